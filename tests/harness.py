@@ -146,7 +146,9 @@ def running(ranks, *command, flags=(), launcher=None, **options):
 
 
 def ctl(*words, **options):
-    return json.loads(rankscope("ctl", "job.h5", *words, "--json", **options).stdout)
+    result = rankscope("ctl", "job.h5", *words, "--json", **options)
+    assert result.stdout, result.stderr
+    return json.loads(result.stdout)
 
 
 def python(source, *, gpu=False):

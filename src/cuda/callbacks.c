@@ -14,9 +14,6 @@
 
 #define DRIVER(name) CUPTI_DRIVER_TRACE_CBID_##name
 
-/* For launches that began before we watched, and so are not in the gate. */
-#define UNSEEN_LAUNCH_NS (10 * RS_MS)
-
 enum call { LAUNCH, LAUNCH_EX, GRAPH_LAUNCH, BEGIN_CAPTURE, END_CAPTURE, TRANSFER };
 
 /* Each has a twin for per-thread default streams. */
@@ -43,7 +40,7 @@ static struct {
     CUpti_SubscriberHandle _Atomic subscriber;
     atomic_bool follows_nccl, follows_resources, is_stopping, has_stopped;
     atomic_bool is_transfer[RS_MOST_CALL_IDS]; /* copies and fills, which may launch kernels */
-    atomic_bool watching, sees_all; /* the second: no launch from before that is under way */
+    atomic_bool watching;
     _Atomic int64_t launches_to_skip;
 } callbacks = {.switching = PTHREAD_MUTEX_INITIALIZER};
 
@@ -121,7 +118,7 @@ static void before_call(enum call call, bool per_thread, const CUpti_CallbackDat
         current.state = MEASURING;
         return;
     }
-    if (may_open && !counts && !rs_gate_captures && callbacks.sees_all && !is_captured(&launch))
+    if (may_open && !counts && !rs_gate_captures && callbacks.watching && !is_captured(&launch))
         rs_stations_before_launch(data->context);
     rs_gate_enter();
     if (RS_WITH_COUNTERS && counts)
@@ -223,7 +220,7 @@ static rs_status watch(bool on) {
     if (!on && !rs_gate_shut())
         return RS_OK;
     if (!on) {
-        callbacks.watching = callbacks.sees_all = false;
+        callbacks.watching = false;
         rs_gate_captures = 0;
         rs_gate_open();
     }
@@ -246,7 +243,6 @@ static rs_status watch(bool on) {
 void rs_callbacks_start(const struct rs_options *options) {
     callbacks.options = options;
     callbacks.launches_to_skip = options->skip_launches;
-    callbacks.sees_all = always_watches(options);
     if ((options->metrics || options->sample_metrics) && !RS_WITH_COUNTERS)
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
                                   "no hardware counters: this rankscope was built with a CUDA "
@@ -293,10 +289,6 @@ void rs_callbacks_tend(bool close_stations) {
     bool is_ordered = rankscope_runtime.samples_on_order() && !always_watches(callbacks.options);
     if (is_ordered && !callbacks.watching && (subscribe() != RS_OK || watch(true) != RS_OK))
         rs_stations_complain(rs_pc_sampling);
-    if (is_ordered && callbacks.watching && !callbacks.sees_all) {
-        rs_sleep_ns(UNSEEN_LAUNCH_NS);
-        callbacks.sees_all = true;
-    }
     if (!callbacks.subscriber || (rs_gate_captures && !close_stations))
         return;
     if (rs_stations_tend(close_stations) || rs_stations_wanted())

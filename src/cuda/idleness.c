@@ -1,6 +1,7 @@
 #include "cuda/idleness.h"
 
 #include "base/numbers.h"
+#include "base/process.h"
 #include "cuda/launch_gate.h"
 
 #define FIRST_PATIENCE_NS (50 * RS_MS)
@@ -29,6 +30,14 @@ rs_status rs_await_idleness(CUcontext context, int attempt) {
         rs_cuda.cuEventDestroy_v2(event);
     /* Nothing runs in a context that has failed, or after the driver has ended. */
     return result == CUDA_ERROR_NOT_READY ? fail_busy() : RS_OK;
+}
+
+rs_status rs_await_unseen_launches(CUcontext context, int attempt) {
+    if (rs_await_idleness(context, attempt) != RS_OK) /* it may be waiting for room in a queue */
+        return RS_FAILED;
+    if (!rs_process_await_turns(FIRST_PATIENCE_NS << attempt))
+        return rs_fail("the rank's threads were short of CPU time while launches were held back");
+    return rs_await_idleness(context, 0);
 }
 
 rs_status rs_shut_gate_when_idle(CUcontext context) {

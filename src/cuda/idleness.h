@@ -12,5 +12,9 @@ enum { RS_IDLE_TRIES = 6 };
 /* One try, from 0, with the gate shut. */
 rs_status rs_await_idleness(CUcontext context, int attempt);
 
+/* The same, where launches have only just begun to pass the gate. One from before may still be
+ * under way, however long ago it began, if its thread was preempted. */
+rs_status rs_await_unseen_launches(CUcontext context, int attempt);
+
 /* All tries. The gate is shut if and only if it succeeds. */
 rs_status rs_shut_gate_when_idle(CUcontext context);

@@ -2,6 +2,11 @@
 
 #include "base/numbers.h"
 
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 /* For the gate to open, which may take a kernel's time; and for launches to return. */
 #define OPENING_PATIENCE_NS (5 * RS_SECOND)
 #define LAUNCH_PATIENCE_NS RS_SECOND
@@ -13,13 +18,23 @@ static atomic_bool shut;
 static _Thread_local bool has_shut; /* CUPTI may copy or launch on that thread */
 static atomic_int inside;
 static atomic_uint ajar; /* odd while each thread may pass once */
+/* A futex. Threads at the gate must be asleep, to be told from one that is preempted in a launch.
+ */
+static atomic_uint openings;
 
-/* Returns whether there is time left. `deadline_ns` starts at 0. */
-static bool pause_until(int64_t *deadline_ns, int64_t patience_ns) {
+/* Returns whether there was time left. `deadline_ns` starts at 0. */
+static bool await_opening(unsigned seen, int64_t *deadline_ns) {
     int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
-    *deadline_ns = *deadline_ns ? *deadline_ns : now_ns + patience_ns;
-    rs_sleep_ns(20 * RS_US);
+    *deadline_ns = *deadline_ns ? *deadline_ns : now_ns + OPENING_PATIENCE_NS;
+    struct timespec until = {*deadline_ns / RS_SECOND, *deadline_ns % RS_SECOND};
+    syscall(SYS_futex, &openings, FUTEX_WAIT_BITSET_PRIVATE, seen, &until, NULL,
+            FUTEX_BITSET_MATCH_ANY);
     return now_ns < *deadline_ns;
+}
+
+static void announce_opening(void) {
+    openings++;
+    syscall(SYS_futex, &openings, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 static bool bars(unsigned passed) {
@@ -30,11 +45,13 @@ static bool bars(unsigned passed) {
 void rs_gate_enter(void) {
     static _Thread_local unsigned passed;
     int64_t deadline_ns = 0;
-    bool patient = true;
-    for (inside++; patient && bars(passed); inside++) {
+    for (bool patient = true;;) {
+        unsigned seen = openings;
+        inside++;
+        if (!patient || !bars(passed))
+            break;
         inside--;
-        while (patient && bars(passed))
-            patient = pause_until(&deadline_ns, OPENING_PATIENCE_NS);
+        patient = await_opening(seen, &deadline_ns);
     }
     passed = ajar;
 }
@@ -44,8 +61,9 @@ void rs_gate_leave(void) {
 }
 
 static bool await_launches(void) {
-    for (int64_t deadline_ns = 0; inside;) {
-        if (!pause_until(&deadline_ns, LAUNCH_PATIENCE_NS)) {
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + LAUNCH_PATIENCE_NS;
+    for (; inside; rs_sleep_ns(20 * RS_US)) {
+        if (rs_clock_ns(CLOCK_MONOTONIC) >= deadline_ns) {
             rs_gate_open();
             return false;
         }
@@ -54,8 +72,9 @@ static bool await_launches(void) {
 }
 
 bool rs_gate_shut(void) {
-    for (int64_t deadline_ns = 0; atomic_exchange(&shut, true);)
-        if (!pause_until(&deadline_ns, OPENING_PATIENCE_NS))
+    int64_t deadline_ns = 0;
+    for (unsigned seen = openings; atomic_exchange(&shut, true); seen = openings)
+        if (!await_opening(seen, &deadline_ns))
             return false;
     has_shut = true;
     return await_launches();
@@ -63,6 +82,7 @@ bool rs_gate_shut(void) {
 
 bool rs_gate_admit_waiting(void) {
     ajar++;
+    announce_opening();
     rs_sleep_ns(AJAR_NS);
     ajar++;
     return await_launches();
@@ -71,4 +91,5 @@ bool rs_gate_admit_waiting(void) {
 void rs_gate_open(void) {
     has_shut = false;
     shut = false;
+    announce_opening();
 }

@@ -76,6 +76,15 @@ static void release(struct place *place, enum state to) {
     place->state = to;
 }
 
+static rs_status await_moment(const struct place *place) {
+    if (!place->instrument->drain)
+        return RS_OK;
+    bool is_unplanned =
+        place->instrument == rs_pc_sampling && !rankscope_runtime.prepare()->pc_sampling;
+    return (is_unplanned ? rs_await_unseen_launches : rs_await_idleness)(place->context,
+                                                                         place->attempts);
+}
+
 static void open_place(struct place *place, const struct rs_instrument *instrument) {
     CUdevice device = 0;
     char uuid[RS_UUID_BYTES];
@@ -85,7 +94,7 @@ static void open_place(struct place *place, const struct rs_instrument *instrume
         rs_failure_set("the driver did not say which GPU is in use");
     } else if ((place->claim = rs_device_claim("counters", uuid)) < 0) {
         rs_failure_set("another rank or context on the same GPU owns its counters");
-    } else if (instrument->drain && rs_await_idleness(place->context, place->attempts) != RS_OK) {
+    } else if (await_moment(place) != RS_OK) {
         close(place->claim);
         if (++place->attempts < RS_IDLE_TRIES) {
             place->state = CLOSED;

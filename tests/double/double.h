@@ -12,7 +12,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* For the test program. Each GPU has one stream. */
+/* For the test program. Each GPU has one stream. Launching "laborious" takes 2 ms of CPU time. */
 void double_launch(int ordinal, const char *name, int blocks, int64_t duration_ns);
 void double_launch_without_times(int ordinal, const char *name);
 void double_copy(int ordinal, int64_t bytes, int64_t duration_ns);

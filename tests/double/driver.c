@@ -177,6 +177,12 @@ static void emit_kernel(int ordinal, const char *name, int blocks, uint32_t corr
                                                .blockZ = 1}});
 }
 
+static int64_t used_ns(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000000 + used.tv_nsec;
+}
+
 void double_launch(int ordinal, const char *name, int blocks, int64_t duration_ns) {
     uint64_t called = double_now();
     uint32_t correlation = ++correlations;
@@ -184,6 +190,9 @@ void double_launch(int ordinal, const char *name, int blocks, int64_t duration_n
     name = lasting(name);
     call_back(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_API_ENTER, correlation, name);
     double_launches_under_way++;
+    if (strcmp(name, "laborious") == 0)
+        for (int64_t end_ns = used_ns() + 2000000; used_ns() < end_ns;) {
+        }
     if (!capturing) {
         uint64_t start = enqueue(ordinal, duration_ns), end = start + (uint64_t)duration_ns;
         void (*observer)(const struct double_kernel *) = double_kernel_observer;

@@ -129,6 +129,27 @@ def test_sampling_starts_and_stops_at_no_moment_when(begin, end):
     assert "rankscope:" not in job.errors and Trace().rows("pc_samples", name="release")
 
 
+def test_sampling_waits_for_a_launch_that_was_preempted_before_the_order():
+    """Beside a spinning thread, one of the lowest priority needs about 0.1 s for its launch."""
+    source = """
+        import hashlib, threading
+        def repeat(work, niceness=0):
+            os.nice(niceness)
+            while not os.path.exists("end"):
+                work()
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        gpu.start(0)
+        for job in [lambda: gpu.launch("laborious", 1000), 19], [lambda: hashlib.md5(bytes(1 << 25))]:
+            threading.Thread(target=repeat, args=job).start()
+        print(flush=True)
+        repeat(lambda: (gpu.launch("quick", 1000), time.sleep(0.001)))
+    """
+    with running(1, *python(source, gpu=True), env=double() | {"DOUBLE_STRICT": 1}):
+        ctl("sample", status=None)
+        assert any(ctl("status")["ranks"][0]["sampling"] for _ in range(100))
+    assert Trace().rows("pc_samples", name="quick")
+
+
 def test_of_ranks_on_one_gpu_one_samples_and_the_other_says_why_not():
     with launchers(DOUBLE_GPUS=0):
         ranks = sorted(ctl("sample")["ranks"], key=lambda each: each["sampling"])

@@ -54,18 +54,15 @@ static bool always_watches(const struct rs_options *options) {
     return options->metrics || options->sample_metrics || options->pc_sampling;
 }
 
-/* With the lock held. Those for NCCL stay on. */
+/* With the lock held. */
 static rs_status switch_callback(bool on, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    for (const struct rs_callback_name *name = rs_nccl_callbacks; name->id; name++)
-        on |= callbacks.follows_nccl && name->domain == domain && name->id == id;
     return callbacks.has_stopped
                ? RS_OK
                : rs_cupti_check(rs_cuda.cuptiEnableCallback(on, callbacks.subscriber, domain, id),
                                 "call us back");
 }
 
-/* Only once an instrument is wanted, and modules no longer than that: with these on from the start,
- * CUPTI names no kernel in the PC samples of a later window. */
+/* Modules only while they are sampled, since CUPTI then calls back at every launch. */
 static bool follow_resources(bool on) {
     const CUpti_CallbackIdResource events[] = {
         CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
@@ -190,9 +187,9 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
     errno = saved_errno;
 }
 
-static rs_status enable(bool on, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+static rs_status enable(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
     pthread_mutex_lock(&callbacks.switching);
-    rs_status status = switch_callback(on, domain, id);
+    rs_status status = switch_callback(true, domain, id);
     pthread_mutex_unlock(&callbacks.switching);
     return status;
 }
@@ -214,29 +211,20 @@ static rs_status subscribe(void) {
     return rs_cupti_check(result, "call us back");
 }
 
-/* Launches are watched only once all callbacks are on, and never half: an entry without its exit
- * would block the gate. */
-static rs_status watch(bool on) {
-    if (!on && !rs_gate_shut())
-        return RS_OK;
-    if (!on) {
-        callbacks.watching = false;
-        rs_gate_captures = 0;
-        rs_gate_open();
-    }
+/* For good: CUPTI may never again report a call on a thread that was inside it when its callback
+ * was switched off. And never half: an entry without its exit would block the gate. */
+static rs_status watch(void) {
     rs_status status = RS_OK;
     for (size_t i = 0; i < 2 * RS_COUNT_OF(calls) && status == RS_OK; i++)
-        status = enable(on, CUPTI_CB_DOMAIN_DRIVER_API,
+        status = enable(CUPTI_CB_DOMAIN_DRIVER_API,
                         i % 2 ? calls[i / 2].per_thread_id : calls[i / 2].id);
     /* Counters shut the gate for every launch, which a blocking copy would delay. */
     for (CUpti_CallbackId id = 1;
          id < RS_MOST_CALL_IDS && !callbacks.options->metrics && status == RS_OK; id++) {
-        if (on && rs_calls_transfers(id))
-            callbacks.is_transfer[id] = true;
-        if (callbacks.is_transfer[id])
-            status = enable(on, CUPTI_CB_DOMAIN_DRIVER_API, id);
+        if ((callbacks.is_transfer[id] = rs_calls_transfers(id)))
+            status = enable(CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
-    callbacks.watching = on && status == RS_OK;
+    callbacks.watching = status == RS_OK;
     return status;
 }
 
@@ -251,9 +239,9 @@ void rs_callbacks_start(const struct rs_options *options) {
     bool triggers = options->trigger == RS_TRIGGER_CUDA;
     if (!watches && !triggers)
         return;
-    if (subscribe() == RS_OK && (!watches || watch(true) == RS_OK) &&
-        (!triggers || (enable(true, CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
-                       enable(true, CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK)))
+    if (subscribe() == RS_OK && (!watches || watch() == RS_OK) &&
+        (!triggers || (enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
+                       enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK)))
         return;
     char text[RS_MESSAGE_BYTES];
     snprintf(
@@ -271,7 +259,7 @@ static void follow_nccl(void) {
     rs_status status = subscribe();
     for (const struct rs_callback_name *name = rs_nccl_callbacks; name->id && status == RS_OK;
          name++)
-        status = enable(true, name->domain, name->id);
+        status = enable(name->domain, name->id);
     if (status == RS_OK)
         return;
     char text[RS_MESSAGE_BYTES];
@@ -287,23 +275,22 @@ void rs_callbacks_follow_nccl(void) {
 
 void rs_callbacks_tend(bool close_stations) {
     bool is_ordered = rankscope_runtime.samples_on_order() && !always_watches(callbacks.options);
-    if (is_ordered && !callbacks.watching && (subscribe() != RS_OK || watch(true) != RS_OK))
+    if (is_ordered && !callbacks.watching && (subscribe() != RS_OK || watch() != RS_OK))
         rs_stations_complain(rs_pc_sampling);
     if (!callbacks.subscriber || (rs_gate_captures && !close_stations))
         return;
-    if (rs_stations_tend(close_stations) || rs_stations_wanted())
-        return;
-    follow_resources(false);
-    if (callbacks.watching && !always_watches(callbacks.options) && callbacks.launches_to_skip <= 0)
-        (void)watch(false);
+    if (!rs_stations_tend(close_stations) && !rs_stations_wanted())
+        follow_resources(false);
 }
 
 /* So that the application's own client can subscribe. */
 void rs_callbacks_stop(void) {
     callbacks.is_stopping = true;
     rs_stations_tend(true);
-    if (callbacks.watching)
-        (void)watch(false);
+    if (callbacks.watching && rs_gate_shut()) {
+        callbacks.watching = false;
+        rs_gate_open();
+    }
     pthread_mutex_lock(&callbacks.switching);
     callbacks.has_stopped = true;
     if (callbacks.subscriber &&

@@ -13,7 +13,7 @@ struct api {
     const char *prefix;
     rs_call_switch *const *switch_one;
     struct choices {
-        bool are_known;
+        bool are_known, are_single; /* the second: they are on, and the whole kind is not */
         uint8_t of[RS_MOST_CALL_IDS];
     } * choices;
 };
@@ -94,16 +94,18 @@ static rs_status switch_each(const struct api *api, enum choice choice, bool on)
 }
 
 /* Tracing only some calls costs less per launch than tracing all, which early 12.x must. But once
- * CUDA has started, switching single ones on has no effect while all are off. And calls that were
- * switched off only as a whole still pass through CUPTI. */
+ * CUDA has started, switching single ones on has no effect while all are off. */
 static rs_status switch_api(const struct api *api, enum rs_call_tracing tracing) {
-    bool on = tracing != RS_CALLS_OFF;
-    if (!*api->switch_one)
-        return switch_whole(api, on);
-    rs_status whole = tracing == RS_CALLS_FROM_START ? RS_OK : switch_whole(api, on);
-    rs_status each = tracing == RS_CALLS_FROM_NOW ? switch_each(api, UNTRACED, false)
-                                                  : switch_each(api, TRACED, on);
-    return whole == RS_OK ? each : whole;
+    bool was_single = api->choices->are_single;
+    api->choices->are_single = *api->switch_one && tracing == RS_CALLS_FROM_START;
+    if (api->choices->are_single)
+        return switch_each(api, TRACED, true);
+    if (was_single && *api->switch_one)
+        return switch_each(api, TRACED, false);
+    rs_status status = switch_whole(api, tracing != RS_CALLS_OFF);
+    return status == RS_OK && tracing != RS_CALLS_OFF && *api->switch_one
+               ? switch_each(api, UNTRACED, false)
+               : status;
 }
 
 rs_status rs_calls_switch(enum rs_call_tracing tracing) {

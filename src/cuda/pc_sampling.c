@@ -13,6 +13,7 @@ enum {
     CYCLES_LOG2 = 17, /* between two samples of a multiprocessor */
     HARDWARE_BYTES = 128 << 20,
     ADDRESSES_AT_ONCE = 2048,
+    FEW_SAMPLES = 1000,
     MOST_BATCHES = 64,
     MOST_REASONS = 128,
     MOST_TOTALS = 1 << 15 /* their rows must fit the journal */
@@ -242,10 +243,11 @@ static void close_station(struct rs_station *station) {
     if (is_off)
         add_batch(sampler, &sampler->rest);
     end_period(station);
-    if (2 * sampler->nameless_samples > sampler->samples)
+    if (sampler->nameless_samples > RS_MAX(sampler->samples / 2, FEW_SAMPLES))
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
-                                  "most PC samples are left out: CUPTI named no kernel for them, "
-                                  "as for the driver's own copies and fills");
+                                  "most PC samples are left out: CUPTI names neither the driver's "
+                                  "own kernels, nor one that ran between two windows before its "
+                                  "first sample. For the second, start the job with --pc-sampling");
     rs_vector_free(&sampler->totals);
     free(sampler->batch.pPcData);
     if (!is_off) { /* CUPTI may still write to what it was given */

@@ -13,9 +13,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-static const CUpti_ActivityKind kinds[] = {
-    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
-    CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_SYNCHRONIZATION};
+static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                           CUPTI_ACTIVITY_KIND_MEMSET,
+                                           CUPTI_ACTIVITY_KIND_SYNCHRONIZATION};
 
 /* After the start, the control thread's. */
 static struct {
@@ -25,7 +25,7 @@ static struct {
     char failure[256];  /* the first */
 } tracing;
 
-static atomic_bool switch_failed;
+static atomic_bool switch_failed, traces_kernels;
 
 static void note(rs_status status) {
     if (status != RS_OK && !*tracing.failure)
@@ -41,6 +41,9 @@ static void note_callbacks(void) {
 
 static rs_status switch_on(enum rs_call_tracing calls) {
     rs_status status = rs_calls_switch(calls);
+    if (status == RS_OK && !atomic_exchange(&traces_kernels, true))
+        status = rs_cupti_check(rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
+                                "start tracing");
     for (size_t i = 0; status == RS_OK && i < RS_COUNT_OF(kinds); i++)
         status = rs_cupti_check(rs_cuda.cuptiActivityEnable(kinds[i]), "start tracing");
     /* Without these, the analysis infers from the times what waited for an event. */
@@ -49,22 +52,28 @@ static rs_status switch_on(enum rs_call_tracing calls) {
     return status;
 }
 
-static void switch_off(void) {
+static void switch_off(bool but_kernels) {
     (void)rs_calls_switch(RS_CALLS_OFF);
+    traces_kernels = but_kernels;
+    if (!but_kernels)
+        rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
     for (size_t i = 0; i < RS_COUNT_OF(kinds); i++)
         rs_cuda.cuptiActivityDisable(kinds[i]);
     rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
 }
 
-static void switch_for_window(bool on) {
+/* CUPTI refuses to begin tracing kernels while it samples PCs, and the next window may open before
+ * the sampler has stopped. */
+static bool switch_for_window(bool on) {
     if (!on)
-        switch_off();
+        switch_off(rs_stations_sample_pcs());
     else if (switch_on(RS_CALLS_FROM_NOW) != RS_OK)
         switch_failed = true;
+    return on || !traces_kernels;
 }
 
 static void disable(void) {
-    switch_off();
+    switch_off(false);
     if (tracing.tried_migrations)
         rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
 }

@@ -142,6 +142,8 @@ static CUptiResult set_call(const char *function, bool *calls, CUpti_CallbackId 
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && double_samples_pcs)
+        return CUPTI_ERROR_NOT_COMPATIBLE;
     return set_kind(__func__, kind, true);
 }
 

@@ -12,3 +12,5 @@ CUptiResult double_outcome(const char *function);
 CUptiResult double_take_counters(const char *function,
                                  void (*observer)(const struct double_kernel *));
 void double_return_counters(void);
+
+extern _Atomic bool double_samples_pcs;

@@ -20,6 +20,14 @@ def test_a_window_holds_exactly_the_kernels_that_were_launched_in_it(trigger):
     assert len(trace.rows("cuda_calls", 1, function="cuEventRecord")) == 50
 
 
+@pytest.mark.parametrize("mode", ["--pc-sampling", "--sample-metrics", "--metrics basic"])
+def test_windows_follow_each_other_closely_beside_an_instrument(mode):
+    flags = ["--trigger", "nvtx:chosen", *mode.split()]
+    lines = our_lines(profile(1, program("cuda_insides"), "phases", "nvtx", flags=flags))
+    assert [line for line in lines if "inside CUDA graphs" not in line] == []
+    assert Trace().launches()["inside"] == 50
+
+
 def test_a_job_whose_window_never_opens_says_nothing():
     assert (
         our_lines(profile(1, program("cuda_insides"), "kernels", 2, flags=["--trigger", "ctl"]))
@@ -51,6 +59,32 @@ def test_a_kernel_that_was_loaded_long_ago_is_sampled_on_demand(flags):
     assert any(each.file.endswith("cuda_insides.cu") for each in rows)
 
 
+def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again():
+    with running(2, program("cuda_insides"), "launchers") as job:
+        ctl("stop")
+        for _ in range(3):
+            assert ctl("sample", "--ranks", 0)["ranks"][0]["sampling"]
+            ctl("stop")
+        ctl("start")
+        time.sleep(0.3)
+        ctl("stop")
+    trace = Trace()
+    assert "rankscope:" not in job.errors
+    for rank in range(2):
+        last = max(each.start for each in trace.rows("windows", rank) if each.duration)
+        calls = [each for each in trace.rows("cuda_calls", rank) if each.start > last]
+        assert len({each.thread for each in calls if "Launch" in each.function}) == 4
+
+
+def test_a_kernel_that_ran_between_windows_has_samples_or_the_user_hears_why_not():
+    with running(1, program("cuda_insides"), "launchers", flags=["--trigger", "ctl"]) as job:
+        for order in "start", "stop":
+            ctl(order)
+            time.sleep(0.1)
+        sample_once(0.1)
+    assert bool(Trace().rows("pc_samples")) != ("between two windows" in job.errors)
+
+
 def test_sampling_never_makes_a_kernel_wait_in_vain_for_the_next_launch():
     with running(1, program("cuda_insides"), "pairs") as job:
         sample_once(0.3)
@@ -58,16 +92,15 @@ def test_sampling_never_makes_a_kernel_wait_in_vain_for_the_next_launch():
 
 
 def test_500_rounds_of_tracing_and_100_of_sampling_while_four_threads_launch_on_two_ranks():
-    with running(2, program("cuda_insides"), "launchers", flags=["--trigger", "ctl"]):
-        start = time.monotonic()
-        for _ in range(500):
-            assert [each["recording"] for each in ctl("start")["ranks"]] == [True, True]
-            assert [each["recording"] for each in ctl("stop")["ranks"]] == [False, False]
-        print(f"tracing took {time.monotonic() - start:.0f} s", flush=True)
-        for round in range(100):
-            assert ctl("sample", "--ranks", round % 2, status=None)["ranks"][0]["sampling"], round
-            assert [each["sampling"] for each in ctl("stop")["ranks"]] == [False, False], round
-        print(f"sampling too, {time.monotonic() - start:.0f} s", flush=True)
+    with running(2, program("cuda_insides"), "launchers", flags=["--trigger", "ctl"]) as job:
+        for pair in range(50):
+            for rank in range(2):
+                assert ctl("sample", "--ranks", rank)["ranks"][0]["sampling"], pair
+                assert [each["sampling"] for each in ctl("stop")["ranks"]] == [False, False], pair
+            for _ in range(10):
+                assert [each["recording"] for each in ctl("start")["ranks"]] == [True, True]
+                assert [each["recording"] for each in ctl("stop")["ranks"]] == [False, False]
     trace = Trace()
     assert [len(trace.rows("windows", rank)) for rank in range(2)] == [551, 551]
-    assert {each.rank for each in trace.rows("pc_samples", name="spin")} == {0, 1}
+    periods = {(each.rank, each.start) for each in trace.rows("pc_samples", name="spin")}
+    assert len(periods) >= 100 and "rankscope:" not in job.errors

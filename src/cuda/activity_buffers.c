@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "clock/ticks.h"
+#include "cuda/window_edges.h"
 #include "runtime/injection.h"
 
 #include <pthread.h>
@@ -84,6 +85,7 @@ static void CUPTIAPI on_request(uint8_t **records, size_t *size, size_t *most_re
     *size = buffer ? buffer->size : may_refuse ? 0 : sizeof last_resort;
     if (buffer) {
         buffer->lent_ticks = ticks;
+        buffer->lent_edges = rs_edges_count();
         append(&pool.lent_end, buffer);
     }
 }
@@ -117,6 +119,7 @@ static void CUPTIAPI on_return(CUcontext context, uint32_t stream, uint8_t *reco
     if (!buffer)
         return;
     buffer->filled = filled;
+    buffer->returned_edges = rs_edges_count();
     if (buffer->over_limit) {
         discard(buffer);
         return;

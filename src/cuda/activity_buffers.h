@@ -12,6 +12,7 @@ struct rs_activity_buffer {
     uint8_t *records;
     size_t size, filled;
     int64_t lent_ticks;
+    uint32_t lent_edges, returned_edges; /* rs_edges_count() at those times */
     bool over_limit; /* lent to a CUPTI that cannot be refused; its records are only counted */
 };
 

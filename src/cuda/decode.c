@@ -5,6 +5,7 @@
 #include "cuda/devices.h"
 #include "cuda/events.h"
 #include "cuda/library.h"
+#include "cuda/window_edges.h"
 #include "runtime/injection.h"
 
 /* CUPTI grows its records at the end, so the layouts of 12.0 are a prefix of every later one. */
@@ -45,6 +46,14 @@ static bool put(enum rs_table_id table, const void *record, size_t size) {
     return valid;
 }
 
+static bool put_work(enum rs_table_id table, const void *record, size_t size,
+                     uint32_t correlation) {
+    return rs_edges_defer(table, record, size, correlation) || put(table, record, size);
+}
+
+#define PUT_WORK(table, record) \
+    put_work(rs_table_##table, &(record), WORK_SIZE(table, record), (record).correlation)
+
 static bool decode_kernel(const kernel_activity *kernel) {
     /* The range profiler runs this one of its own after each that it measures. */
     if (rankscope_runtime.prepare()->metrics && kernel->name && strcmp(kernel->name, "WaitNs") == 0)
@@ -60,7 +69,7 @@ static bool decode_kernel(const kernel_activity *kernel) {
                                        .registers = kernel->registersPerThread,
                                        .shared_memory = kernel->staticSharedMemory +
                                                         kernel->dynamicSharedMemory};
-    return put(rs_table_kernels, &record, WORK_SIZE(kernels, record));
+    return PUT_WORK(kernels, record);
 }
 
 static int32_t copy_kind(unsigned kind) {
@@ -97,13 +106,13 @@ static bool decode_copy(const copy_activity *copy) {
         GPU_WORK(copy), .kind = copy_kind(copy->copyKind), .bytes = (int64_t)copy->bytes,
         .pageable = (int8_t)(copy->srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
                              copy->dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE)};
-    return put(rs_table_copies, &record, WORK_SIZE(copies, record));
+    return PUT_WORK(copies, record);
 }
 
 static bool decode_peer_copy(const peer_copy_activity *copy) {
     struct rs_copies_record record = {GPU_WORK(copy), .kind = copy_kind(copy->copyKind),
                                       .bytes = (int64_t)copy->bytes};
-    return put(rs_table_copies, &record, WORK_SIZE(copies, record));
+    return PUT_WORK(copies, record);
 }
 
 /* It belongs to no stream and no call. One without times is no loss worth a gap. */
@@ -124,13 +133,14 @@ static void decode_migration(const migration_activity *pages) {
 
 static bool decode_memset(const memset_activity *fill) {
     struct rs_memsets_record record = {GPU_WORK(fill), .bytes = (int64_t)fill->bytes};
-    return put(rs_table_memsets, &record, WORK_SIZE(memsets, record));
+    return PUT_WORK(memsets, record);
 }
 
 static bool decode_call(const CUpti_ActivityAPI *call) {
     struct rs_call_name name = rs_calls_name(call);
     if (name.effect == RS_UNWANTED || (!call->start && call->end)) /* a window opened inside it */
         return true;
+    rs_edges_note_call(call->correlationId);
     saw_managed_memory |= name.effect == RS_MAKES_MANAGED_MEMORY;
     if (name.effect == RS_RECORDS_EVENT && call->start > 0 && call->end >= call->start)
         rs_events_note_call(call);
@@ -181,15 +191,18 @@ static bool decode(const void *activity) {
     }
 }
 
-rs_status rs_decode_buffer(uint8_t *records, size_t size, int64_t *invalid) {
+rs_status rs_decode_buffer(const struct rs_activity_buffer *buffer, int64_t *invalid) {
+    if (!rs_edges_begin_buffer(buffer->lent_edges, buffer->returned_edges))
+        return RS_OK;
     CUpti_Activity *activity = NULL;
     CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
-    while (size &&
-           (result = rs_cuda.cuptiActivityGetNextRecord(records, size, &activity)) == CUPTI_SUCCESS)
+    while (buffer->filled && (result = rs_cuda.cuptiActivityGetNextRecord(
+                                  buffer->records, buffer->filled, &activity)) == CUPTI_SUCCESS)
         *invalid += !decode(activity);
     /* An incomplete record ends the walk, and hides any that follow it. */
     *invalid += result == CUPTI_ERROR_INVALID_KIND;
+    rs_status status = rs_edges_end_buffer(put, invalid);
     if (result == CUPTI_ERROR_MAX_LIMIT_REACHED || result == CUPTI_ERROR_INVALID_KIND)
-        return RS_OK;
+        return status;
     return rs_cupti_check(result, "read its records");
 }

@@ -245,9 +245,8 @@ static void close_station(struct rs_station *station) {
     end_period(station);
     if (sampler->nameless_samples > RS_MAX(sampler->samples / 2, FEW_SAMPLES))
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
-                                  "most PC samples are left out: CUPTI names neither the driver's "
-                                  "own kernels, nor one that ran between two windows before its "
-                                  "first sample. For the second, start the job with --pc-sampling");
+                                  "most PC samples are left out: CUPTI named no kernel for them, "
+                                  "as for the driver's own copies and fills");
     rs_vector_free(&sampler->totals);
     free(sampler->batch.pPcData);
     if (!is_off) { /* CUPTI may still write to what it was given */

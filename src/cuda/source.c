@@ -8,14 +8,18 @@
 #include "cuda/devices.h"
 #include "cuda/health.h"
 #include "cuda/stations.h"
+#include "cuda/window_edges.h"
 #include "runtime/injection.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 
-static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
-                                           CUPTI_ACTIVITY_KIND_MEMSET,
-                                           CUPTI_ACTIVITY_KIND_SYNCHRONIZATION};
+/* Switched on with the first window, and off only for good. Switching them on a second time can
+ * corrupt CUPTI's memory while threads launch, and is refused while it samples PCs; and a kernel
+ * that has run while they were off has no name in later samples. */
+static const CUpti_ActivityKind work_kinds[] = {
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
+    CUPTI_ACTIVITY_KIND_MEMSET};
 
 /* After the start, the control thread's. */
 static struct {
@@ -25,7 +29,7 @@ static struct {
     char failure[256];  /* the first */
 } tracing;
 
-static atomic_bool switch_failed, traces_kernels;
+static atomic_bool switch_failed;
 
 static void note(rs_status status) {
     if (status != RS_OK && !*tracing.failure)
@@ -39,41 +43,42 @@ static void note_callbacks(void) {
         note(rs_fail("CUPTI could not start tracing for a window"));
 }
 
+static rs_status enable_kind(CUpti_ActivityKind kind) {
+    return rs_cupti_check(rs_cuda.cuptiActivityEnable(kind), "start tracing");
+}
+
 static rs_status switch_on(enum rs_call_tracing calls) {
+    static atomic_bool traces_work;
     rs_status status = rs_calls_switch(calls);
-    if (status == RS_OK && !atomic_exchange(&traces_kernels, true))
-        status = rs_cupti_check(rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
-                                "start tracing");
-    for (size_t i = 0; status == RS_OK && i < RS_COUNT_OF(kinds); i++)
-        status = rs_cupti_check(rs_cuda.cuptiActivityEnable(kinds[i]), "start tracing");
+    if (!atomic_exchange(&traces_work, true))
+        for (size_t i = 0; status == RS_OK && i < RS_COUNT_OF(work_kinds); i++)
+            status = enable_kind(work_kinds[i]);
+    if (status == RS_OK)
+        status = enable_kind(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
     /* Without these, the analysis infers from the times what waited for an event. */
     if (status == RS_OK && !rs_cuda.times_events)
         rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
     return status;
 }
 
-static void switch_off(bool but_kernels) {
+static void switch_off_calls(void) {
     (void)rs_calls_switch(RS_CALLS_OFF);
-    traces_kernels = but_kernels;
-    if (!but_kernels)
-        rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-    for (size_t i = 0; i < RS_COUNT_OF(kinds); i++)
-        rs_cuda.cuptiActivityDisable(kinds[i]);
+    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
     rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
 }
 
-/* CUPTI refuses to begin tracing kernels while it samples PCs, and the next window may open before
- * the sampler has stopped. */
-static bool switch_for_window(bool on) {
-    if (!on)
-        switch_off(rs_stations_sample_pcs());
-    else if (switch_on(RS_CALLS_FROM_NOW) != RS_OK)
+static void switch_for_window(bool on) {
+    if (on && switch_on(RS_CALLS_FROM_NOW) != RS_OK)
         switch_failed = true;
-    return on || !traces_kernels;
+    rs_edges_cross(on);
+    if (!on)
+        switch_off_calls();
 }
 
 static void disable(void) {
-    switch_off(false);
+    switch_off_calls();
+    for (size_t i = 0; i < RS_COUNT_OF(work_kinds); i++)
+        rs_cuda.cuptiActivityDisable(work_kinds[i]);
     if (tracing.tried_migrations)
         rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
 }
@@ -195,7 +200,7 @@ static bool poll_buffers(void) {
     if (!buffer)
         return false;
     int64_t invalid = 0;
-    if (rs_decode_buffer(buffer->records, buffer->filled, &invalid) != RS_OK) {
+    if (rs_decode_buffer(buffer, &invalid) != RS_OK) {
         if (tracing.stopped && !*tracing.failure)
             report_end(buffer->lent_ticks, rs_failure());
         tracing.previous_flush = RS_MIN(tracing.previous_flush, buffer->lent_ticks);
@@ -228,6 +233,7 @@ static void journal_version(void) {
 static void restart(void) {
     journal_version();
     rs_device_forget_numbers();
+    rs_edges_forget_rows();
     tracing.held_since = 0;
 }
 

@@ -21,7 +21,7 @@ enum state { CLOSED, BUSY, OPEN, REFUSED };
 static struct place {
     struct rs_station station; /* first, so that it has the place's address */
     _Atomic CUcontext context; /* NULL in a vacant place */
-    const struct rs_instrument *_Atomic instrument;
+    const struct rs_instrument *instrument;
     _Atomic enum state state;
     int claim;
     atomic_int attempts; /* that have failed, to open it or to close it */
@@ -89,10 +89,6 @@ static void open_place(struct place *place, const struct rs_instrument *instrume
     CUdevice device = 0;
     char uuid[RS_UUID_BYTES];
     place->instrument = instrument;
-    if (instrument != rs_stations_wanted()) { /* it has ended while this thread was at the gate */
-        place->state = CLOSED;
-        return;
-    }
     if (rs_cuda.cuCtxGetDevice(&device) != CUDA_SUCCESS ||
         !rs_device_uuid((uint32_t)device, uuid)) {
         rs_failure_set("the driver did not say which GPU is in use");
@@ -131,7 +127,8 @@ struct rs_station *rs_stations_before_launch(CUcontext context) {
     if (instrument && (!place || place->state == CLOSED) && rs_gate_shut()) {
         if (!(place = find_place(context)) && (place = find_place(NULL)))
             place->context = context;
-        if (place && seize(place, CLOSED))
+        /* The sample may have ended while this thread waited for the gate. */
+        if (place && instrument == rs_stations_wanted() && seize(place, CLOSED))
             open_place(place, instrument);
         rs_gate_open();
     }
@@ -214,15 +211,6 @@ bool rs_stations_tend(bool close_all) {
         rs_lock_release(&trouble.lock);
     }
     return any_open;
-}
-
-bool rs_stations_sample_pcs(void) {
-    bool any = false;
-    for (const struct place *place = places; place < places + MOST_STATIONS; place++) {
-        enum state state = place->state;
-        any |= (state == OPEN || state == BUSY) && place->instrument == rs_pc_sampling;
-    }
-    return any;
 }
 
 bool rs_stations_are_overdue(void) {

@@ -43,9 +43,6 @@ void rs_stations_forget(CUcontext context);
  * Returns whether any is still open. */
 bool rs_stations_tend(bool close_all);
 
-/* Any thread. If this is false outside a window, it stays so until the next. */
-bool rs_stations_sample_pcs(void);
-
 /* Whether one is open that is no longer wanted. */
 bool rs_stations_are_overdue(void);
 

@@ -25,7 +25,7 @@ static struct {
     rs_tracing_switch *_Atomic tracing;
     _Atomic enum rs_edge_cause cause; /* of the latest change to them */
 
-    atomic_bool stale, busy, is_traced, is_half_switched, is_open;
+    atomic_bool stale, busy, is_traced, is_open;
     atomic_bool is_limited; /* it has been closed at some time */
     _Atomic int64_t opened_ticks;
     _Atomic enum rs_edge_cause opened_by;
@@ -85,8 +85,8 @@ static void switch_to(bool open) {
     rs_tracing_switch *tracing = windows.tracing;
     if (!open && windows.is_open)
         close_window(rs_ticks(), cause);
-    if (tracing && (atomic_exchange(&windows.is_traced, open) != open || windows.is_half_switched))
-        windows.is_half_switched = !tracing(open);
+    if (tracing && atomic_exchange(&windows.is_traced, open) != open)
+        tracing(open);
     if (open && !windows.is_open) {
         rs_buffer_keep_before = INT64_MAX;
         windows.opened_by = cause;

@@ -6,9 +6,8 @@
 #include "format/order.h"
 
 /* Turns the tracing of GPU work on or off. Any thread may be the one to call it, but only one at a
- * time, and with no lock that another would wait for without end. Returns whether it is done; if
- * not, it is called again. */
-typedef bool rs_tracing_switch(bool on);
+ * time, and with no lock that another would wait for without end. */
+typedef void rs_tracing_switch(bool on);
 
 /* By the wall clock. It may be set first, and again later. */
 void rs_windows_set_origin(int64_t origin_ns);

@@ -142,8 +142,10 @@ static CUptiResult set_call(const char *function, bool *calls, CUpti_CallbackId 
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && double_samples_pcs)
-        return CUPTI_ERROR_NOT_COMPATIBLE;
+    static atomic_bool has_traced_kernels;
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL &&
+        atomic_exchange(&has_traced_kernels, true) && getenv("DOUBLE_STRICT"))
+        abort();
     return set_kind(__func__, kind, true);
 }
 

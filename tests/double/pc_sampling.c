@@ -69,13 +69,8 @@ static void deliver(CUpti_PCSamplingData *data, uint32_t reason) {
     pthread_mutex_unlock(&sampler.lock);
 }
 
-_Atomic bool double_samples_pcs;
-
 CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams *ask) {
-    CUptiResult result =
-        ask->ctx ? double_take_counters(__func__, sample_kernel) : CUPTI_ERROR_INVALID_PARAMETER;
-    double_samples_pcs = result == CUPTI_SUCCESS;
-    return result;
+    return ask->ctx ? double_take_counters(__func__, sample_kernel) : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 /* The real ones wait for the context's kernels. */
@@ -95,7 +90,6 @@ CUptiResult cuptiPCSamplingStop(CUpti_PCSamplingStopParams *ask) {
 CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams *ask) {
     (void)ask;
     double_return_counters();
-    double_samples_pcs = false;
     if (sampler.rest)
         deliver(sampler.rest, SELECTED);
     sampler.rest = NULL;

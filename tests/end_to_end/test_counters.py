@@ -170,12 +170,11 @@ def test_pm_samples_show_activity_and_bandwidth_where_the_kernel_ran():
     assert activity["sm_active"] * seconds == pytest.approx(0.1, 0.01)
 
 
-def test_a_window_may_open_before_the_sampler_has_stopped_and_tracing_ends_after_it():
+def test_a_window_may_open_before_the_sampler_has_stopped():
     source = """
 for _ in range(20):
-    MPI.Pcontrol(1); gpu.launch("inside", 1000); MPI.Pcontrol(0)
-time.sleep(0.6); gpu.launch("later", 1000)"""
-    assert measure(source, "--pc-sampling", "--trigger", "mpi") == []
+    MPI.Pcontrol(1); gpu.launch("inside", 1000); MPI.Pcontrol(0); gpu.launch("outside", 1000)"""
+    assert measure(source, "--pc-sampling", "--trigger", "mpi", env={"DOUBLE_STRICT": 1}) == []
     assert Trace().launches() == {"inside": 20}
 
 

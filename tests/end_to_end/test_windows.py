@@ -1,5 +1,8 @@
 """What is recorded when windows open and close."""
 
+import json
+from collections import Counter
+
 import h5py
 import numpy as np
 import pytest
@@ -72,6 +75,23 @@ def test_a_trigger_records_exactly_its_ranges_and_all_of_them_match(trigger):
 def test_pcontrol_pauses_a_recording_unless_it_is_told_not_to(flags, outside, inside):
     profile(2, program("phases"), "mpi", flags=flags, env=double())
     assert Trace().launches(0) == {"outside": outside, "inside": inside}
+
+
+def test_windows_of_any_length_hold_exactly_their_kernels_and_copies():
+    source = """
+        import collections, json, random
+        gpu.start(0); draw, made = random.Random(1), collections.Counter()
+        for window in range(120):
+            MPI.Pcontrol(window % 2 == 0)
+            for _ in range(draw.choice([0, 1, 3, 10, 60])):
+                gpu.launch(f"k{window}", 2000); gpu.copy(window + 1, 1000)
+                made[window] += window % 2 == 0
+        gpu.synchronize(); print(json.dumps(+made))
+    """
+    made = json.loads(profile_on_double(1, source, env={"DOUBLE_STRICT": 1}).stdout)
+    trace = Trace()
+    assert trace.launches() == {f"k{window}": count for window, count in made.items()}
+    assert Counter(str(each.bytes - 1) for each in trace.rows("copies")) == made
 
 
 @pytest.mark.sanitized

@@ -7,6 +7,8 @@ import pytest
 from harness import ctl, our_lines, profile, program, running
 from reading import Trace
 
+PINNED = ["mpirun", "-n", 4, "--bind-to", "core"]
+
 
 @pytest.mark.parametrize("trigger", ["nvtx:chosen", "cuda", "mpi"])
 def test_a_window_holds_exactly_the_kernels_that_were_launched_in_it(trigger):
@@ -25,7 +27,7 @@ def test_windows_follow_each_other_closely_beside_an_instrument(mode):
     flags = ["--trigger", "nvtx:chosen", *mode.split()]
     lines = our_lines(profile(1, program("cuda_insides"), "phases", "nvtx", flags=flags))
     assert [line for line in lines if "inside CUDA graphs" not in line] == []
-    assert Trace().launches()["inside"] == 50
+    assert Trace().launches() == {"inside": 50, "spin": 50}
 
 
 def test_a_job_whose_window_never_opens_says_nothing():
@@ -59,10 +61,12 @@ def test_a_kernel_that_was_loaded_long_ago_is_sampled_on_demand(flags):
     assert any(each.file.endswith("cuda_insides.cu") for each in rows)
 
 
-def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again():
-    with running(2, program("cuda_insides"), "launchers") as job:
+@pytest.mark.parametrize("attempt", range(3))
+def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(attempt):
+    """A process has only one second window, and CUPTI's fault there shows in a third of them."""
+    with running(4, program("cuda_insides"), "launchers", launcher=PINNED) as job:
         ctl("stop")
-        for _ in range(3):
+        for _ in range(2):
             assert ctl("sample", "--ranks", 0)["ranks"][0]["sampling"]
             ctl("stop")
         ctl("start")
@@ -70,19 +74,22 @@ def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again():
         ctl("stop")
     trace = Trace()
     assert "rankscope:" not in job.errors
-    for rank in range(2):
+    for rank in range(4):
         last = max(each.start for each in trace.rows("windows", rank) if each.duration)
         calls = [each for each in trace.rows("cuda_calls", rank) if each.start > last]
-        assert len({each.thread for each in calls if "Launch" in each.function}) == 4
+        launches = [each for each in calls if "Launch" in each.function]
+        kernels = {each.correlation for each in trace.rows("kernels", rank)}
+        assert len({each.thread for each in launches}) == 4
+        assert len({each.correlation for each in launches} - kernels) <= 4  # under way at the stop
 
 
-def test_a_kernel_that_ran_between_windows_has_samples_or_the_user_hears_why_not():
+def test_a_kernel_that_ran_between_windows_is_sampled():
     with running(1, program("cuda_insides"), "launchers", flags=["--trigger", "ctl"]) as job:
         for order in "start", "stop":
             ctl(order)
             time.sleep(0.1)
         sample_once(0.1)
-    assert bool(Trace().rows("pc_samples")) != ("between two windows" in job.errors)
+    assert "rankscope:" not in job.errors and Trace().rows("pc_samples", name="spin")
 
 
 def test_sampling_never_makes_a_kernel_wait_in_vain_for_the_next_launch():

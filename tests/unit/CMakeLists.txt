@@ -1,6 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-foreach(name analysis base clock packing)
+foreach(name analysis base clock packing window_edges)
   add_executable(unit_${name} test_${name}.c)
   target_link_libraries(unit_${name} PRIVATE rs_analysis PkgConfig::CMOCKA m)
   add_test(NAME ${name} COMMAND unit_${name})
 endforeach()
+target_sources(unit_window_edges PRIVATE ${PROJECT_SOURCE_DIR}/src/cuda/window_edges.c)

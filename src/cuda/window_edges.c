@@ -1,0 +1,84 @@
+#include "cuda/window_edges.h"
+
+#include "base/map.h"
+#include "base/vector.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+/* A call's record follows those of its work, which may fill many buffers; and buffers may come
+ * back out of order. So a row waits for some that bring calls, unless very many rows do. */
+enum { BUFFERS_AWAITED = 4, MANY_ROWS = 1 << 16, LEAST_CALLS_KEPT = 4096 };
+
+struct doubtful_row {
+    union {
+        struct rs_kernels_record kernel;
+        struct rs_copies_record copy;
+        struct rs_memsets_record fill;
+    } record;
+    uint32_t correlation;
+    uint8_t table, size, age;
+};
+
+static _Atomic uint32_t edges; /* odd between windows */
+
+static struct {
+    bool spans_edge, has_calls, has_failed;
+    struct rs_map calls, older_calls; /* the correlations of recorded launches */
+    RS_VECTOR(struct doubtful_row) rows;
+} sifting;
+
+void rs_edges_cross(bool opens) {
+    edges += edges % 2 == opens;
+}
+
+uint32_t rs_edges_count(void) {
+    return edges;
+}
+
+bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned) {
+    sifting.spans_edge = count_when_lent != count_when_returned;
+    sifting.has_calls = false;
+    return sifting.spans_edge || count_when_lent % 2 == 0;
+}
+
+void rs_edges_note_call(uint32_t correlation) {
+    sifting.has_calls = true;
+    if (edges && correlation)
+        sifting.has_failed |= !rs_map_insert(&sifting.calls, correlation);
+}
+
+bool rs_edges_defer(enum rs_table_id table, const void *record, size_t size, uint32_t correlation) {
+    if (!sifting.spans_edge) {
+        rs_edges_note_call(correlation); /* since that lies in a window for sure */
+        return false;
+    }
+    struct doubtful_row row = {.correlation = correlation, (uint8_t)table, (uint8_t)size};
+    memcpy(&row.record, record, size);
+    sifting.has_failed |= correlation && rs_vector_push(&sifting.rows, row) != RS_OK;
+    return true;
+}
+
+rs_status rs_edges_end_buffer(bool (*put)(enum rs_table_id, const void *, size_t),
+                              int64_t *invalid) {
+    bool ages = sifting.has_calls || sifting.rows.count > MANY_ROWS;
+    size_t left = 0;
+    RS_VECTOR_EACH (row, &sifting.rows) {
+        if (rs_map_find(&sifting.calls, row->correlation) ||
+            rs_map_find(&sifting.older_calls, row->correlation))
+            *invalid += !put(row->table, &row->record, row->size);
+        else if ((row->age += ages) <= BUFFERS_AWAITED)
+            sifting.rows.items[left++] = *row;
+    }
+    sifting.rows.count = left;
+    if (sifting.calls.count >= LEAST_CALLS_KEPT) {
+        rs_map_free(&sifting.older_calls);
+        sifting.older_calls = sifting.calls;
+        sifting.calls = (struct rs_map){0};
+    }
+    return sifting.has_failed ? rs_fail_memory() : RS_OK;
+}
+
+void rs_edges_forget_rows(void) {
+    sifting.rows.count = 0;
+}

@@ -1,0 +1,30 @@
+/* Tells the GPU work that was launched in a window from the rest. CUPTI goes on tracing that work
+ * between windows, but not the calls; and it takes room in a buffer at the launch. So only in a
+ * buffer that it held across an edge must each row be looked up among the calls. */
+#pragma once
+
+#include "base/status.h"
+#include "format/schema.h"
+
+/* Any thread, but one at a time. Until the first call, a window counts as open. */
+void rs_edges_cross(bool opens);
+
+/* How many there have been. Any thread. */
+uint32_t rs_edges_count(void);
+
+/* The rest is for the control thread, one buffer at a time. */
+
+/* Takes the counts from when CUPTI got and returned it. Returns whether it is worth decoding. */
+bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned);
+
+void rs_edges_note_call(uint32_t correlation);
+
+/* Returns whether the row of GPU work is in doubt. If so, it has been taken. */
+bool rs_edges_defer(enum rs_table_id table, const void *record, size_t size, uint32_t correlation);
+
+/* Gives `put` the rows whose calls have come, and adds those that it refuses to `invalid`. */
+rs_status rs_edges_end_buffer(bool (*put)(enum rs_table_id, const void *, size_t),
+                              int64_t *invalid);
+
+/* For a new spool, in which the rows' strings have other numbers. */
+void rs_edges_forget_rows(void);

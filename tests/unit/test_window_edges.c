@@ -1,0 +1,74 @@
+#include "unit.h"
+
+#include "base/numbers.h"
+#include "cuda/window_edges.h"
+
+static int kept[16];
+
+static bool keep(enum rs_table_id table, const void *record, size_t size) {
+    (void)table, (void)size;
+    kept[((const struct rs_kernels_record *)record)->correlation]++;
+    return true;
+}
+
+/* A buffer with `kernels` of one launch, and then a call unless that is 0. */
+static void decode(uint32_t lent, uint32_t returned, int kernels, uint32_t launch, uint32_t call) {
+    struct rs_kernels_record record = {.correlation = launch};
+    int64_t invalid = 0;
+    if (!rs_edges_begin_buffer(lent, returned))
+        return;
+    for (int i = 0; i < kernels; i++)
+        if (!rs_edges_defer(rs_table_kernels, &record, sizeof record, launch))
+            keep(rs_table_kernels, &record, sizeof record);
+    if (call)
+        rs_edges_note_call(call);
+    assert_int_equal(rs_edges_end_buffer(keep, &invalid), RS_OK);
+}
+
+static void only_changes_are_edges(void **state) {
+    (void)state;
+    const bool opens[] = {true, false, false, true, true, false};
+    for (size_t i = 0; i < RS_COUNT_OF(opens); i++)
+        rs_edges_cross(opens[i]);
+    assert_int_equal(rs_edges_count(), 3);
+}
+
+static void a_graph_is_whole_however_many_buffers_it_fills(void **state) {
+    (void)state;
+    for (int i = 0; i < 100; i++)
+        decode(2, 3, 9, 1, 0);
+    decode(2, 3, 9, 1, 1);
+    assert_int_equal(kept[1], 909);
+    decode(1, 2, 9, 2, 0);
+    for (int i = 0; i < 100; i++)
+        decode(2, 2, 9, 2, 0);
+    assert_int_equal(kept[2], 909);
+}
+
+static void a_call_may_come_back_before_its_kernel(void **state) {
+    (void)state;
+    decode(2, 2, 0, 0, 3);
+    decode(1, 2, 1, 3, 0);
+    assert_int_equal(kept[3], 1);
+}
+
+static void work_without_a_call_is_left_out(void **state) {
+    (void)state;
+    decode(1, 1, 5, 4, 0);
+    decode(1, 2, 5, 5, 6);
+    decode(1, 2, 5, 0, 0);
+    for (int i = 0; i < 5; i++)
+        decode(2, 2, 1, 7, 7);
+    decode(2, 2, 0, 0, 5); /* the ids have wrapped */
+    assert_int_equal(kept[0] + kept[4] + kept[5], 0);
+    assert_int_equal(kept[7], 5);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_changes_are_edges),
+        cmocka_unit_test(a_graph_is_whole_however_many_buffers_it_fills),
+        cmocka_unit_test(a_call_may_come_back_before_its_kernel),
+        cmocka_unit_test(work_without_a_call_is_left_out)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -179,7 +179,8 @@ int64_t rs_activity_buffers_discarded(void) {
 
 int64_t rs_activity_buffers_held_since(void) {
     pthread_mutex_lock(&pool.lock);
-    int64_t ticks = pool.lent ? pool.lent->lent_ticks : 0;
+    int64_t ticks =
+        pool.lent && !rs_edges_is_closed_since(pool.lent->lent_edges) ? pool.lent->lent_ticks : 0;
     pthread_mutex_unlock(&pool.lock);
     return ticks;
 }

@@ -28,7 +28,7 @@ void rs_activity_buffers_recycle(struct rs_activity_buffer *buffer);
 /* Records thrown away since the last call. */
 int64_t rs_activity_buffers_discarded(void);
 
-/* When the oldest buffer that CUPTI still holds was lent, or 0. */
+/* When the oldest buffer that CUPTI still holds was lent; 0 if none has a window's records. */
 int64_t rs_activity_buffers_held_since(void);
 
 /* When CUPTI last called us. */

@@ -221,7 +221,8 @@ static rs_status watch(void) {
     /* Counters shut the gate for every launch, which a blocking copy would delay. */
     for (CUpti_CallbackId id = 1;
          id < RS_MOST_CALL_IDS && !callbacks.options->metrics && status == RS_OK; id++) {
-        if ((callbacks.is_transfer[id] = rs_calls_transfers(id)))
+        callbacks.is_transfer[id] = rs_calls_transfers(id);
+        if (callbacks.is_transfer[id])
             status = enable(CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
     callbacks.watching = status == RS_OK;

@@ -165,16 +165,16 @@ static bool decode_synchronization(const synchronization_activity *wait) {
     return put(rs_table_synchronizations, &record, sizeof record);
 }
 
-static bool decode(const void *activity) {
+static bool decode(const void *activity, bool wants_work) {
     switch (((const CUpti_Activity *)activity)->kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-        return decode_kernel(activity);
+        return !wants_work || decode_kernel(activity);
     case CUPTI_ACTIVITY_KIND_MEMCPY:
-        return decode_copy(activity);
+        return !wants_work || decode_copy(activity);
     case CUPTI_ACTIVITY_KIND_MEMCPY2:
-        return decode_peer_copy(activity);
+        return !wants_work || decode_peer_copy(activity);
     case CUPTI_ACTIVITY_KIND_MEMSET:
-        return decode_memset(activity);
+        return !wants_work || decode_memset(activity);
     case CUPTI_ACTIVITY_KIND_DRIVER:
     case CUPTI_ACTIVITY_KIND_RUNTIME:
         return decode_call(activity);
@@ -192,13 +192,12 @@ static bool decode(const void *activity) {
 }
 
 rs_status rs_decode_buffer(const struct rs_activity_buffer *buffer, int64_t *invalid) {
-    if (!rs_edges_begin_buffer(buffer->lent_edges, buffer->returned_edges))
-        return RS_OK;
+    bool wants_work = rs_edges_begin_buffer(buffer->lent_edges, buffer->returned_edges);
     CUpti_Activity *activity = NULL;
     CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
     while (buffer->filled && (result = rs_cuda.cuptiActivityGetNextRecord(
                                   buffer->records, buffer->filled, &activity)) == CUPTI_SUCCESS)
-        *invalid += !decode(activity);
+        *invalid += !decode(activity, wants_work);
     /* An incomplete record ends the walk, and hides any that follow it. */
     *invalid += result == CUPTI_ERROR_INVALID_KIND;
     rs_status status = rs_edges_end_buffer(put, invalid);

@@ -25,8 +25,9 @@ static const CUpti_ActivityKind work_kinds[] = {
 static struct {
     bool stopped, tried_migrations;
     int64_t previous_flush, last_flush;
-    int64_t held_since; /* at the last flush */
-    char failure[256];  /* the first */
+    int64_t held_since;     /* at the last flush */
+    uint32_t flushed_edges; /* likewise */
+    char failure[256];      /* the first */
 } tracing;
 
 static atomic_bool switch_failed;
@@ -70,7 +71,9 @@ static void switch_off_calls(void) {
 static void switch_for_window(bool on) {
     if (on && switch_on(RS_CALLS_FROM_NOW) != RS_OK)
         switch_failed = true;
-    rs_edges_cross(on);
+    uint64_t now_ns = 0;
+    rs_cuda.cuptiGetTimestamp(&now_ns);
+    rs_edges_cross(on, (int64_t)now_ns);
     if (!on)
         switch_off_calls();
 }
@@ -153,11 +156,14 @@ static void flush(bool forced) {
     tracing.held_since = rs_activity_buffers_held_since();
     tracing.previous_flush = tracing.last_flush;
     tracing.last_flush = rankscope_runtime.ticks();
+    uint32_t edges = rs_edges_count();
     size_t refused = 0;
     note(rs_cupti_check(rs_cuda.cuptiActivityGetNumDroppedRecords(NULL, 0, &refused),
                         "count dropped records"));
     int64_t dropped = (int64_t)refused + rs_activity_buffers_discarded();
-    if (dropped)
+    bool was_closed = rs_edges_is_closed_since(tracing.flushed_edges);
+    tracing.flushed_edges = edges;
+    if (dropped && !was_closed)
         log_loss(dropped, 0,
                  rs_activity_buffers_failed() ? "there was no memory for CUPTI's buffers"
                                               : "CUPTI ran out of buffers (raise --buffer)");

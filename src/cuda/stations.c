@@ -26,6 +26,7 @@ static struct place {
     int claim;
     atomic_int attempts; /* that have failed, to open it or to close it */
     bool has_failed;
+    bool sees_all;            /* each launch that is under way has passed the gate */
     int64_t resting_until_ns; /* the control thread's */
 } places[MOST_STATIONS];
 
@@ -76,13 +77,14 @@ static void release(struct place *place, enum state to) {
     place->state = to;
 }
 
-static rs_status await_moment(const struct place *place) {
+static rs_status await_moment(struct place *place) {
+    const struct rs_options *options = rankscope_runtime.prepare();
     if (!place->instrument->drain)
         return RS_OK;
-    bool is_unplanned =
-        place->instrument == rs_pc_sampling && !rankscope_runtime.prepare()->pc_sampling;
-    return (is_unplanned ? rs_await_unseen_launches : rs_await_idleness)(place->context,
-                                                                         place->attempts);
+    if (place->sees_all || options->pc_sampling || options->sample_metrics)
+        return rs_await_idleness(place->context, place->attempts);
+    place->sees_all = rs_await_unseen_launches(place->context, place->attempts) == RS_OK;
+    return place->sees_all ? RS_OK : RS_FAILED;
 }
 
 static void open_place(struct place *place, const struct rs_instrument *instrument) {
@@ -159,6 +161,7 @@ void rs_stations_forget(CUcontext context) {
         else
             return;
     }
+    place->sees_all = false;
     place->context = NULL;
     place->attempts = 0;
     place->state = CLOSED;

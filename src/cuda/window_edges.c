@@ -8,7 +8,7 @@
 
 /* A call's record follows those of its work, which may fill many buffers; and buffers may come
  * back out of order. So a row waits for some that bring calls, unless very many rows do. */
-enum { BUFFERS_AWAITED = 4, MANY_ROWS = 1 << 16, LEAST_CALLS_KEPT = 4096 };
+enum { BUFFERS_AWAITED = 4, MANY_ROWS = 1 << 16, LEAST_CALLS_KEPT = 4096, EDGES_KEPT = 256 };
 
 struct doubtful_row {
     union {
@@ -20,25 +20,37 @@ struct doubtful_row {
     uint8_t table, size, age;
 };
 
-static _Atomic uint32_t edges; /* odd between windows */
+static _Atomic uint32_t edges;              /* odd between windows */
+static _Atomic int64_t ends_ns[EDGES_KEPT]; /* by count, when it went up */
 
 static struct {
     bool spans_edge, has_calls, has_failed;
+    int64_t sure_before_ns;           /* the end of the window in which the buffer was lent, or 0 */
     struct rs_map calls, older_calls; /* the correlations of recorded launches */
     RS_VECTOR(struct doubtful_row) rows;
 } sifting;
 
-void rs_edges_cross(bool opens) {
-    edges += edges % 2 == opens;
+void rs_edges_cross(bool opens, int64_t cupti_ns) {
+    if (edges % 2 != opens)
+        return;
+    ends_ns[edges % EDGES_KEPT] = cupti_ns;
+    edges++;
 }
 
 uint32_t rs_edges_count(void) {
     return edges;
 }
 
+bool rs_edges_is_closed_since(uint32_t count) {
+    return count % 2 == 1 && count == edges;
+}
+
 bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned) {
     sifting.spans_edge = count_when_lent != count_when_returned;
     sifting.has_calls = false;
+    sifting.sure_before_ns = ends_ns[count_when_lent % EDGES_KEPT];
+    if (count_when_lent % 2 == 1 || edges - count_when_lent >= EDGES_KEPT)
+        sifting.sure_before_ns = 0;
     return sifting.spans_edge || count_when_lent % 2 == 0;
 }
 
@@ -49,7 +61,9 @@ void rs_edges_note_call(uint32_t correlation) {
 }
 
 bool rs_edges_defer(enum rs_table_id table, const void *record, size_t size, uint32_t correlation) {
-    if (!sifting.spans_edge) {
+    int64_t start_ns;
+    memcpy(&start_ns, record, sizeof start_ns);
+    if (!sifting.spans_edge || (start_ns > 0 && start_ns < sifting.sure_before_ns)) {
         rs_edges_note_call(correlation); /* since that lies in a window for sure */
         return false;
     }

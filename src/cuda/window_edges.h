@@ -7,14 +7,18 @@
 #include "format/schema.h"
 
 /* Any thread, but one at a time. Until the first call, a window counts as open. */
-void rs_edges_cross(bool opens);
+void rs_edges_cross(bool opens, int64_t cupti_ns);
 
 /* How many there have been. Any thread. */
 uint32_t rs_edges_count(void);
 
+/* Whether no window has been open since that count. Any thread. */
+bool rs_edges_is_closed_since(uint32_t count);
+
 /* The rest is for the control thread, one buffer at a time. */
 
-/* Takes the counts from when CUPTI got and returned it. Returns whether it is worth decoding. */
+/* Takes the counts from when CUPTI got and returned it. Returns false if none of its work was
+ * launched in a window. */
 bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned);
 
 void rs_edges_note_call(uint32_t correlation);

@@ -4,6 +4,7 @@
 #include "cuda/window_edges.h"
 
 static int kept[16];
+static int64_t start_ns = 1000; /* the edges are at 100, 300 and 500 */
 
 static bool keep(enum rs_table_id table, const void *record, size_t size) {
     (void)table, (void)size;
@@ -13,11 +14,10 @@ static bool keep(enum rs_table_id table, const void *record, size_t size) {
 
 /* A buffer with `kernels` of one launch, and then a call unless that is 0. */
 static void decode(uint32_t lent, uint32_t returned, int kernels, uint32_t launch, uint32_t call) {
-    struct rs_kernels_record record = {.correlation = launch};
+    struct rs_kernels_record record = {.start = start_ns, .correlation = launch};
     int64_t invalid = 0;
-    if (!rs_edges_begin_buffer(lent, returned))
-        return;
-    for (int i = 0; i < kernels; i++)
+    bool wants_work = rs_edges_begin_buffer(lent, returned);
+    for (int i = 0; wants_work && i < kernels; i++)
         if (!rs_edges_defer(rs_table_kernels, &record, sizeof record, launch))
             keep(rs_table_kernels, &record, sizeof record);
     if (call)
@@ -29,8 +29,10 @@ static void only_changes_are_edges(void **state) {
     (void)state;
     const bool opens[] = {true, false, false, true, true, false};
     for (size_t i = 0; i < RS_COUNT_OF(opens); i++)
-        rs_edges_cross(opens[i]);
+        rs_edges_cross(opens[i], 100 * (int64_t)i);
     assert_int_equal(rs_edges_count(), 3);
+    assert_true(rs_edges_is_closed_since(3));
+    assert_false(rs_edges_is_closed_since(1) || rs_edges_is_closed_since(2));
 }
 
 static void a_graph_is_whole_however_many_buffers_it_fills(void **state) {
@@ -64,11 +66,23 @@ static void work_without_a_call_is_left_out(void **state) {
     assert_int_equal(kept[7], 5);
 }
 
+static void work_that_began_in_the_buffers_window_needs_no_call(void **state) {
+    (void)state;
+    start_ns = 99;
+    decode(0, 3, 1, 8, 0);
+    start_ns = 400; /* it may have been launched between the windows */
+    decode(0, 3, 1, 9, 0);
+    decode(1, 3, 1, 9, 0);
+    decode(2, 3, 1, 8, 0);
+    assert_true(kept[8] == 2 && kept[9] == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_changes_are_edges),
         cmocka_unit_test(a_graph_is_whole_however_many_buffers_it_fills),
         cmocka_unit_test(a_call_may_come_back_before_its_kernel),
-        cmocka_unit_test(work_without_a_call_is_left_out)};
+        cmocka_unit_test(work_without_a_call_is_left_out),
+        cmocka_unit_test(work_that_began_in_the_buffers_window_needs_no_call)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

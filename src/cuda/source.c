@@ -69,13 +69,13 @@ static void switch_off_calls(void) {
 }
 
 static void switch_for_window(bool on) {
-    if (on && switch_on(RS_CALLS_FROM_NOW) != RS_OK)
-        switch_failed = true;
     uint64_t now_ns = 0;
     rs_cuda.cuptiGetTimestamp(&now_ns);
-    rs_edges_cross(on, (int64_t)now_ns);
     if (!on)
         switch_off_calls();
+    else if (switch_on(RS_CALLS_FROM_NOW) != RS_OK)
+        switch_failed = true;
+    rs_edges_cross(on, (int64_t)now_ns);
 }
 
 static void disable(void) {

@@ -139,7 +139,8 @@ def test_sampling_waits_for_a_launch_that_was_preempted_before_the_order():
                 work()
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         gpu.start(0)
-        for job in [lambda: gpu.launch("laborious", 1000), 19], [lambda: hashlib.md5(bytes(1 << 25))]:
+        spin = lambda: hashlib.md5(bytes(1 << 25))
+        for job in [lambda: gpu.launch("laborious", 1000), 19], [spin]:
             threading.Thread(target=repeat, args=job).start()
         print(flush=True)
         repeat(lambda: (gpu.launch("quick", 1000), time.sleep(0.001)))

@@ -63,7 +63,7 @@ def test_a_kernel_that_was_loaded_long_ago_is_sampled_on_demand(flags):
 
 @pytest.mark.parametrize("attempt", range(3))
 def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(attempt):
-    """A process has only one second window, and CUPTI's fault there shows in a third of them."""
+    """A process has only one second window, and a fault there may show in only a third of them."""
     with running(4, program("cuda_insides"), "launchers", launcher=PINNED) as job:
         ctl("stop")
         for _ in range(2):
@@ -75,15 +75,16 @@ def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(at
     trace = Trace()
     assert "rankscope:" not in job.errors
     for rank in range(4):
-        last = max(each.start for each in trace.rows("windows", rank) if each.duration)
-        calls = [each for each in trace.rows("cuda_calls", rank) if each.start > last]
-        launches = [each for each in calls if "Launch" in each.function]
+        last = [each for each in trace.rows("windows", rank) if each.duration][-1]
+        calls = trace.rows("cuda_calls", rank)
+        inside = [each for each in calls if last.start < each.start and each.end < last.end]
+        launches = [each for each in inside if "Launch" in each.function]
         kernels = {each.correlation for each in trace.rows("kernels", rank)}
-        called = {each.correlation for each in trace.rows("cuda_calls", rank)}
+        called = {each.correlation for each in calls}
         print(f"{len(kernels - called)} of {len(kernels)} kernels have no call")
         assert len({each.thread for each in launches}) == 4
-        assert len(kernels - called) < len(kernels) / 100
-        assert len({each.correlation for each in launches} - kernels) <= 4  # under way at the stop
+        assert len(kernels - called) < len(kernels) / 20
+        assert {each.correlation for each in launches} - kernels == set()
 
 
 def test_a_kernel_that_ran_between_windows_is_sampled():

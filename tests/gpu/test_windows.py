@@ -114,5 +114,6 @@ def test_500_rounds_of_tracing_and_100_of_sampling_while_four_threads_launch_on_
     trace = Trace()
     assert [len(trace.rows("windows", rank)) for rank in range(2)] == [551, 551]
     periods = {(each.rank, each.start) for each in trace.rows("pc_samples", name="spin")}
-    print(len(periods), "periods have samples", job.errors)
-    assert len(periods) >= 90 and "rankscope:" not in job.errors
+    assert len(periods) >= 90
+    # A sample this short may be mostly of the program's fills.
+    assert all("copies and fills" in line for line in job.errors.splitlines())

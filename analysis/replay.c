@@ -9,19 +9,27 @@
 #include "analysis/post.h"
 #include "analysis/progress.h"
 
+#include <string.h>
+
 enum { KEEP_ALL_EDGES, KEEP_FORWARD_EDGES, KEEP_NO_EDGES };
 
-enum { IS_KNOWN = 1 << RS_INDEX_BITS };
+/* A point's state is how many will read its times. Then it may become IS_AWAITED plus the last
+ * walker to sleep on it, and in the end IS_KNOWN plus its row. */
+enum { IS_AWAITED = 1 << RS_INDEX_BITS };
+#define IS_KNOWN (UINT32_C(1) << (RS_INDEX_BITS + 1))
 
 /* A point's new times, one for each change, are kept only until all have read them. */
-struct state {
-    uint32_t place; /* the first walker that sleeps on it; later IS_KNOWN plus its times' row */
-    uint32_t readers;
+struct row {
+    int64_t readers; /* or the next vacant row */
+    int64_t times_ns[];
 };
 
+/* It carries the times of the point that it has just passed, so most points need no row. */
 struct walker {
     uint32_t point, edge; /* the edge that it sleeps on */
     uint32_t next;        /* that sleeps on the same point, is awake too, or is vacant too */
+    uint32_t readers;     /* of the point that it sleeps on */
+    uint32_t row;         /* what it carries, or 0 */
 };
 
 struct arrival {
@@ -33,9 +41,10 @@ struct replay {
     const struct rs_graph *graph;
     const struct rs_change *changes;
     size_t count;
-    struct state *states;     /* by point */
-    RS_VECTOR(int64_t) times; /* in rows of `count`; a vacant one begins with the next vacant one */
-    uint32_t rows, vacant_row;
+    uint32_t *states;  /* by point */
+    uint64_t *relayed; /* a bit for each point */
+    RS_VECTOR(int64_t) rows;
+    uint32_t row_count, vacant_row;
     RS_VECTOR(struct walker) walkers;
     uint32_t awake, vacant;
     int64_t asleep;
@@ -43,49 +52,74 @@ struct replay {
 };
 
 static bool is_known(const struct replay *replay, uint32_t point) {
-    return replay->states[point].place & IS_KNOWN;
+    return replay->states[point] & IS_KNOWN;
 }
 
-static int64_t *row_at(const struct replay *replay, uint32_t row) {
-    return replay->times.items + row * replay->count;
+static struct row *row_at(const struct replay *replay, uint32_t number) {
+    return (struct row *)(replay->rows.items + number * (replay->count + 1));
 }
 
-static uint32_t add_row(struct replay *replay) {
-    rs_must(rs_vector_reserve(&replay->times, replay->times.count + replay->count));
-    replay->times.count += replay->count;
-    return replay->rows++;
+static uint32_t keep_times(struct replay *replay, const int64_t *times_ns, uint32_t readers) {
+    uint32_t number = replay->vacant_row;
+    if (number) {
+        replay->vacant_row = (uint32_t)row_at(replay, number)->readers;
+    } else {
+        number = ++replay->row_count;
+        replay->rows.count = (number + 1) * (replay->count + 1);
+        rs_must(rs_vector_reserve(&replay->rows, replay->rows.count));
+    }
+    struct row *row = row_at(replay, number);
+    row->readers = readers;
+    for (size_t i = 0; i < replay->count; i++)
+        row->times_ns[i] = times_ns[i];
+    return number;
+}
+
+static void read_row(struct replay *replay, uint32_t number, int64_t *times_ns) {
+    struct row *row = row_at(replay, number);
+    for (size_t i = 0; i < replay->count; i++)
+        times_ns[i] = row->times_ns[i];
+    if (--row->readers == 0) {
+        row->readers = replay->vacant_row;
+        replay->vacant_row = number;
+    }
 }
 
 /* Copies a known point's times for one of its readers. */
 static void read_times(struct replay *replay, uint32_t point, int64_t *times_ns) {
-    struct state *state = &replay->states[point];
-    uint32_t row = state->place - IS_KNOWN;
-    for (size_t i = 0; i < replay->count; i++)
-        times_ns[i] = row_at(replay, row)[i];
-    if (--state->readers == 0) {
-        *row_at(replay, row) = replay->vacant_row;
-        replay->vacant_row = row;
+    read_row(replay, replay->states[point] - IS_KNOWN, times_ns);
+}
+
+static uint32_t readers_of(const struct replay *replay, uint32_t state) {
+    return state & IS_AWAITED ? replay->walkers.items[state - IS_AWAITED].readers : state;
+}
+
+static void relay_times(struct replay *replay, uint32_t point, const int64_t *times_ns) {
+    const struct rs_relay *relays = replay->graph->relays.items;
+    size_t count = replay->graph->relays.count;
+    struct arrival arrival;
+    memcpy(arrival.times_ns, times_ns, replay->count * sizeof *times_ns);
+    for (size_t at = RS_BISECT(i, 0, count, relays[i].point < point);
+         at < count && relays[at].point == point; at++) {
+        arrival.ghost = relays[at].ghost;
+        rs_post_queue(&replay->post, relays[at].member, &arrival);
     }
 }
 
 static void set_times(struct replay *replay, uint32_t point, const int64_t *times_ns) {
-    struct state *state = &replay->states[point];
-    if (!state->readers)
+    if (replay->relayed[point / 64] >> point % 64 & 1)
+        relay_times(replay, point, times_ns);
+    uint32_t state = replay->states[point];
+    if (!state)
         return;
-    for (uint32_t number = state->place, next; number; number = next) {
+    replay->states[point] = IS_KNOWN + keep_times(replay, times_ns, readers_of(replay, state));
+    for (uint32_t number = state & IS_AWAITED ? state - IS_AWAITED : 0, next; number;
+         number = next) {
         struct walker *walker = &replay->walkers.items[number];
         next = walker->next;
         walker->next = replay->awake;
         replay->awake = number;
     }
-    uint32_t row = replay->vacant_row;
-    if (row)
-        replay->vacant_row = (uint32_t)*row_at(replay, row);
-    else
-        row = add_row(replay);
-    state->place = IS_KNOWN + row;
-    for (size_t i = 0; i < replay->count; i++)
-        row_at(replay, row)[i] = RS_MAX(RS_MIN(times_ns[i], RS_LATEST_TIME), -RS_LATEST_TIME);
 }
 
 static void arrive(void *replay, const void *item) {
@@ -93,7 +127,8 @@ static void arrive(void *replay, const void *item) {
     set_times(replay, rs_point(arrival->ghost, RS_END), arrival->times_ns);
 }
 
-static void fall_asleep(struct replay *replay, uint32_t point, const struct rs_edge *edge) {
+static void fall_asleep(struct replay *replay, uint32_t point, const struct rs_edge *edge,
+                        uint32_t row) {
     if (!replay->vacant) {
         replay->vacant = (uint32_t)replay->walkers.count;
         RS_PUSH(&replay->walkers, (struct walker){0});
@@ -101,9 +136,13 @@ static void fall_asleep(struct replay *replay, uint32_t point, const struct rs_e
     uint32_t number = replay->vacant;
     struct walker *walker = &replay->walkers.items[number];
     replay->vacant = walker->next;
-    *walker = (struct walker){point, (uint32_t)(edge - replay->graph->edges.items),
-                              replay->states[edge->source].place};
-    replay->states[edge->source].place = number;
+    uint32_t state = replay->states[edge->source];
+    *walker = (struct walker){.point = point,
+                              .edge = (uint32_t)(edge - replay->graph->edges.items),
+                              .next = state & IS_AWAITED ? state - IS_AWAITED : 0,
+                              .readers = readers_of(replay, state),
+                              .row = row};
+    replay->states[edge->source] = IS_AWAITED + number;
     replay->asleep++;
 }
 
@@ -118,18 +157,24 @@ static bool is_kept(const struct rs_graph *graph, const struct rs_edge *edge, ui
             rs_time_of(graph, edge->source) < rs_time_of(graph, point));
 }
 
-static void time_point(struct replay *replay, uint32_t point) {
+/* Whether the node follows the start of the one before it, which its walker has left behind. */
+static bool overlaps(const struct rs_node *node) {
+    return node->previous && node->previous % 2 == RS_START;
+}
+
+/* Turns `base_ns` from the times of the point before this one into this one's. */
+static void time_point(struct replay *replay, uint32_t point, int64_t *base_ns) {
     const struct rs_graph *graph = replay->graph;
     const struct rs_node *node = rs_node_of(graph, point);
     uint32_t before = point % 2 == RS_END ? point - 1 : node->previous;
     struct rs_awaited awaited = {.base.was_ns = -RS_LATEST_TIME, .sources.was_ns = -RS_LATEST_TIME};
-    int64_t base_ns[RS_MOST_CHANGES], sources_ns[RS_MOST_CHANGES], times_ns[RS_MOST_CHANGES];
+    int64_t sources_ns[RS_MOST_CHANGES], times_ns[RS_MOST_CHANGES];
     for (size_t i = 0; i < RS_MOST_CHANGES; i++)
-        base_ns[i] = sources_ns[i] = -RS_LATEST_TIME;
-    if (before) {
+        sources_ns[i] = -RS_LATEST_TIME;
+    if (before)
         awaited.base.was_ns = rs_time_of(graph, before);
+    if (point % 2 == RS_START && overlaps(node))
         read_times(replay, before, base_ns);
-    }
     RS_EACH_EDGE (edge, graph, node) {
         if (!leads_to(edge, point))
             continue;
@@ -153,46 +198,47 @@ static void time_point(struct replay *replay, uint32_t point) {
     for (size_t i = 0; i < replay->count; i++) {
         awaited.base.now_ns = base_ns[i];
         awaited.sources.now_ns = sources_ns[i];
-        times_ns[i] = rs_change_time(graph, &replay->changes[i], point, &awaited);
+        int64_t time_ns = rs_change_time(graph, &replay->changes[i], point, &awaited);
+        base_ns[i] = RS_MAX(RS_MIN(time_ns, RS_LATEST_TIME), -RS_LATEST_TIME);
     }
-    set_times(replay, point, times_ns);
+    set_times(replay, point, base_ns);
 }
 
-static void pass_on(struct replay *replay, uint32_t point) {
-    const struct rs_node *node = rs_node_of(replay->graph, point);
-    struct arrival arrival = {.ghost = node->ghost};
-    for (size_t i = 0; i < replay->count; i++)
-        arrival.times_ns[i] = -RS_LATEST_TIME;
-    RS_EACH_EDGE (edge, replay->graph, node) {
+static void time_junction(struct replay *replay, uint32_t point, int64_t *latest_ns) {
+    RS_EACH_EDGE (edge, replay->graph, rs_node_of(replay->graph, point)) {
         int64_t times_ns[RS_MOST_CHANGES];
         read_times(replay, edge->source, times_ns);
         for (size_t i = 0; i < replay->count; i++)
-            arrival.times_ns[i] = RS_MAX(arrival.times_ns[i], times_ns[i]);
+            latest_ns[i] = RS_MAX(latest_ns[i], times_ns[i]);
     }
-    set_times(replay, point, arrival.times_ns);
-    if (node->kind == RS_NODE_RELAY)
-        rs_post_send(&replay->post, (int)node->member, &arrival);
+    set_times(replay, point, latest_ns);
 }
 
 /* The point's edges before `first_edge` are known already. */
-static void walk(struct replay *replay, uint32_t point, uint32_t first_edge) {
+static void walk(struct replay *replay, uint32_t point, uint32_t first_edge, uint32_t row) {
     const struct rs_graph *graph = replay->graph;
     const struct rs_edge *edges = graph->edges.items;
+    int64_t times_ns[RS_MOST_CHANGES];
+    for (size_t i = 0; i < RS_MOST_CHANGES; i++)
+        times_ns[i] = -RS_LATEST_TIME;
+    if (row)
+        read_row(replay, row, times_ns);
     while (point) {
         const struct rs_node *node = rs_node_of(graph, point);
         for (const struct rs_edge *edge = edges + first_edge; edge > edges;
              edge = edges + edge->next) {
             if (leads_to(edge, point) && !is_known(replay, edge->source) &&
                 is_kept(graph, edge, point)) {
-                fall_asleep(replay, point, edge);
+                bool carries = node->kind != RS_NODE_JUNCTION;
+                fall_asleep(replay, point, edge, carries ? keep_times(replay, times_ns, 1) : 0);
                 return;
             }
         }
-        if (node->kind >= RS_NODE_JUNCTION) {
-            pass_on(replay, point);
+        if (node->kind == RS_NODE_JUNCTION) {
+            time_junction(replay, point, times_ns);
             return;
         }
-        time_point(replay, point);
+        time_point(replay, point, times_ns);
         point = point % 2 == RS_START ? point + 1 : rs_point(node->next, RS_START);
         first_edge = rs_node_of(graph, point)->edges;
     }
@@ -206,7 +252,7 @@ static void wake_all(struct replay *replay) {
         replay->walkers.items[number].next = replay->vacant;
         replay->vacant = number;
         replay->asleep--;
-        walk(replay, walker.point, walker.edge);
+        walk(replay, walker.point, walker.edge, walker.row);
     }
 }
 
@@ -214,18 +260,17 @@ static void count_readers(struct replay *replay) {
     const struct rs_graph *graph = replay->graph;
     RS_VECTOR_EACH (node, &graph->nodes) {
         uint32_t start = rs_point(rs_node_number(graph, node), RS_START);
-        if (node->kind < RS_NODE_JUNCTION) {
-            replay->states[node->previous].readers++;
-            replay->states[start].readers++;
-        }
+        if (node->kind < RS_NODE_JUNCTION && overlaps(node))
+            replay->states[node->previous]++;
         RS_EACH_EDGE (edge, graph, node) {
             uint32_t point = leads_to(edge, start) ? start : start + 1;
-            replay->states[edge->source].readers +=
-                leads_to(edge, point) && is_kept(graph, edge, point);
+            replay->states[edge->source] += leads_to(edge, point) && is_kept(graph, edge, point);
         }
     }
     RS_VECTOR_EACH (own, &graph->own)
-        replay->states[rs_point(own->finish, RS_START)].readers++;
+        replay->states[rs_point(own->finish, RS_START)]++;
+    RS_VECTOR_EACH (relay, &graph->relays)
+        replay->relayed[relay->point / 64] |= UINT64_C(1) << relay->point % 64;
 }
 
 static void walk_all(struct replay *replay) {
@@ -233,7 +278,7 @@ static void walk_all(struct replay *replay) {
     RS_VECTOR_EACH (node, &graph->nodes) {
         bool is_junction = node->kind >= RS_NODE_JUNCTION;
         if (is_junction ? node->kind != RS_NODE_GHOST : !node->previous)
-            walk(replay, rs_point(rs_node_number(graph, node), is_junction), node->edges);
+            walk(replay, rs_point(rs_node_number(graph, node), is_junction), node->edges, 0);
     }
     do
         wake_all(replay);
@@ -244,11 +289,13 @@ static void walk_all(struct replay *replay) {
 static bool run(const struct rs_graph *graph, const struct rs_change *changes, size_t count,
                 int64_t *end_ns) {
     size_t arrival_size = offsetof(struct arrival, times_ns) + count * sizeof(int64_t);
-    struct replay replay = {graph, changes, count, RS_NEW(struct state, 2 * graph->nodes.count),
+    struct replay replay = {graph,
+                            changes,
+                            count,
+                            RS_NEW(uint32_t, 2 * graph->nodes.count),
+                            RS_NEW(uint64_t, 2 * graph->nodes.count / 64 + 1),
                             .post = {graph->team, arrival_size, arrive, &replay, NULL, 0}};
-    /* So that 0 means none. */
-    add_row(&replay);
-    RS_PUSH(&replay.walkers, (struct walker){0});
+    RS_PUSH(&replay.walkers, (struct walker){0}); /* so that 0 means none */
     count_readers(&replay);
     walk_all(&replay);
     for (size_t i = 0; i < RS_MOST_CHANGES; i++)
@@ -263,7 +310,8 @@ static bool run(const struct rs_graph *graph, const struct rs_change *changes, s
     }
     rs_post_free(&replay.post);
     rs_vector_free(&replay.walkers);
-    rs_vector_free(&replay.times);
+    rs_vector_free(&replay.rows);
+    free(replay.relayed);
     free(replay.states);
     RS_TEAM_SUM(graph->team, &replay.asleep, 1);
     return !replay.asleep;

@@ -103,6 +103,7 @@ rs_status rs_report_complete(struct rs_report *report) {
     /* The nodes are most of the memory, and no renderer needs them. */
     rs_vector_free(&report->graph.nodes);
     rs_vector_free(&report->graph.edges);
+    rs_vector_free(&report->graph.relays);
     bool ok =
         !is_first || (rs_report_ending(report) == RS_OK && rs_report_warnings(report) == RS_OK);
     return rs_team_agree(report->team, ok ? RS_OK : RS_FAILED);

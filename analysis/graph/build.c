@@ -4,9 +4,6 @@
 #include "analysis/progress.h"
 #include "analysis/ranges.h"
 
-/* Other processes' mail waits for no more ranks than this many rounds make. */
-enum { ROUNDS = 32 };
-
 struct reading {
     struct rs_building building;
     struct rs_span whole_data; /* `covered`, before the user's choice of time */
@@ -136,16 +133,12 @@ static void read_ranks(struct reading *reading) {
     building->subscriptions = rs_subscriptions_of(graph);
     building->messages = rs_messages_start(building);
     building->collectives = rs_collectives_start(building);
-    for (size_t round = 1, done = 0; round <= ROUNDS; round++) {
-        for (; done < graph->own.count * round / ROUNDS; done++) {
-            rs_progress("reading", done, graph->own.count);
-            read_rank(reading, &graph->own.items[done]);
-        }
-        rs_messages_exchange(building->messages);
-        rs_collectives_exchange(building->collectives);
-        rs_post_exchange(&building->notices);
-        rs_post_exchange(&building->subscriptions);
+    for (size_t done = 0; done < graph->own.count; done++) {
+        rs_progress("reading", done, graph->own.count);
+        read_rank(reading, &graph->own.items[done]);
     }
+    while (rs_exchange_mail(building, false))
+        continue;
     for (size_t i = 0; i < RS_HOST_TABLES; i++)
         rs_rows_free(&building->host_tables[i].rows);
     for (size_t i = 0; i < RS_GPU_TABLES; i++)
@@ -154,10 +147,7 @@ static void read_ranks(struct reading *reading) {
     rs_progress("matching", 0, 0);
     rs_messages_finish(building->messages);
     rs_collectives_finish(building->collectives);
-    rs_post_exchange(&building->notices);
-    rs_post_exchange(&building->subscriptions);
-    rs_post_free(&building->notices);
-    rs_post_free(&building->subscriptions);
+    rs_links_finish(building);
 }
 
 static rs_status find_run(struct rs_graph *graph, const struct rs_selection *selection) {

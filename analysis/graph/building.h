@@ -81,6 +81,7 @@ struct rs_building {
     struct rs_messages *messages;
     struct rs_collectives *collectives;
     struct rs_post notices, subscriptions;
+    int rows_since_mail;
 
     /* Of the rank that is being read. */
     struct rs_own_rank *own;
@@ -140,8 +141,18 @@ struct rs_notice {
 struct rs_post rs_notices_of(struct rs_building *building);
 /* The point in this process that has the source's time: the source itself, or a new ghost. */
 uint32_t rs_link(struct rs_building *building, const struct rs_source *source);
-void rs_add_relay(struct rs_graph *graph, uint32_t point, int member, uint32_t ghost);
 struct rs_post rs_subscriptions_of(struct rs_graph *graph);
+/* Collective. Returns whether any process is still reading. */
+bool rs_exchange_mail(struct rs_building *building, bool is_reading);
+void rs_links_finish(struct rs_building *building); /* collective */
+
+/* Before each row, since delivering mail adds nodes. So mail does not pile up behind a long rank.
+ */
+static inline void rs_count_row(struct rs_building *building) {
+    enum { ROWS_A_ROUND = 1 << 15 };
+    if (RS_UNLIKELY(++building->rows_since_mail == ROWS_A_ROUND))
+        rs_exchange_mail(building, true);
+}
 
 /* owners.c. Collective. Ranks that share a GPU get the same owner. */
 rs_status rs_assign_owners(struct rs_graph *graph);

@@ -1,5 +1,5 @@
 /* Joins the members of each collective in a junction. Where they lie in several processes, each
- * process joins its own, and one of them, the collective's home, joins those parts. */
+ * process joins its own, and one of them, the collective's home, adds the others' parts to its. */
 #include "analysis/graph/building.h"
 #include "base/hash.h"
 
@@ -26,25 +26,58 @@ struct rs_collectives {
     struct rs_building *building;
     struct rs_graph *graph;
     struct rs_map junctions; /* to the node, and the number of members */
+    struct rs_map foreign;   /* to the node, for those at home here without a member here */
     int32_t ranks_with_data;
     struct rs_post member_post, part_post;
     RS_VECTOR(struct member) members;
-    RS_VECTOR(struct part) parts;
 };
 
 static int home_of(const struct rs_collectives *collectives, uint64_t key) {
     return (int)(key % (uint64_t)collectives->graph->team->size);
 }
 
+static uint32_t add_junction(struct rs_graph *graph, int32_t size) {
+    return rs_add_node(graph, (struct rs_node){.at = {RS_ALL_TIME.end, RS_ALL_TIME.start},
+                                               .activity = (uint32_t)size,
+                                               .kind = RS_NODE_JUNCTION});
+}
+
+static void feed(struct rs_graph *graph, uint32_t junction, uint32_t point, int64_t earliest_ns) {
+    rs_add_edge(graph, junction, point, RS_EDGE_COLLECTIVE);
+    struct rs_node *node = &graph->nodes.items[junction];
+    struct rs_source source = rs_source_at(graph, point);
+    struct rs_origin latest = {node->origin_rank, node->origin_point};
+    node->at[RS_START] = RS_MIN(node->at[RS_START], earliest_ns);
+    if (!latest.point || source.time_ns > node->at[RS_END] ||
+        (source.time_ns == node->at[RS_END] && rs_origin_precedes(source.origin, latest))) {
+        node->at[RS_END] = source.time_ns;
+        node->origin_rank = source.origin.rank;
+        node->origin_point = source.origin.point;
+    }
+}
+
 static void take_member(void *context, const void *item) {
     RS_PUSH(&((struct rs_collectives *)context)->members, *(const struct member *)item);
+}
+
+static void join_part(struct rs_collectives *collectives, const struct part *part) {
+    struct rs_graph *graph = collectives->graph;
+    struct rs_map_slot *own = rs_map_find(&collectives->junctions, part->key);
+    union rs_word *known = own ? &own->value : rs_map_at(&collectives->foreign, part->key);
+    if (!known->number)
+        known->halves[0] = (int32_t)add_junction(graph, part->size);
+    uint32_t whole = (uint32_t)known->halves[0];
+    graph->nodes.items[whole].activity -= (uint32_t)part->size - (uint32_t)part->missing;
+    if (part->latest.point)
+        feed(graph, whole, rs_link(collectives->building, &part->latest), part->earliest_ns);
+    RS_PUSH(&graph->relays, (struct rs_relay){rs_point(whole, RS_END), part->ghost, part->member});
 }
 
 static void take_part(void *context, const void *item) {
     struct rs_collectives *collectives = context;
     const struct part *part = item;
     if (part->key) {
-        RS_PUSH(&collectives->parts, *part);
+        join_part(collectives, part);
         return;
     }
     collectives->graph->nodes.items[part->ghost] =
@@ -66,26 +99,6 @@ struct rs_collectives *rs_collectives_start(struct rs_building *building) {
     for (size_t rank = 0; rank < all->graph->rank_count; rank++)
         all->ranks_with_data += all->graph->ranks[rank].has_data;
     return all;
-}
-
-static uint32_t add_junction(struct rs_graph *graph, int32_t size) {
-    return rs_add_node(graph, (struct rs_node){.at = {RS_ALL_TIME.end, RS_ALL_TIME.start},
-                                               .activity = (uint32_t)size,
-                                               .kind = RS_NODE_JUNCTION});
-}
-
-static void feed(struct rs_graph *graph, uint32_t junction, uint32_t point, int64_t earliest_ns) {
-    rs_add_edge(graph, junction, point, RS_EDGE_COLLECTIVE);
-    struct rs_node *node = &graph->nodes.items[junction];
-    struct rs_source source = rs_source_at(graph, point);
-    struct rs_origin latest = {node->origin_rank, node->origin_point};
-    node->at[RS_START] = RS_MIN(node->at[RS_START], earliest_ns);
-    if (!latest.point || source.time_ns > node->at[RS_END] ||
-        (source.time_ns == node->at[RS_END] && rs_origin_precedes(source.origin, latest))) {
-        node->at[RS_END] = source.time_ns;
-        node->origin_rank = source.origin.rank;
-        node->origin_point = source.origin.point;
-    }
 }
 
 /* Whether the member's entry holds others up, and how it waits for them itself. */
@@ -174,60 +187,62 @@ static void guess_waits(struct rs_collectives *collectives, const struct member 
     }
 }
 
+/* The members' edges lead to the junction, which becomes a ghost. So a copy keeps its inputs,
+ * unless there is only one. */
+static struct rs_source latest_of(struct rs_graph *graph, uint32_t junction) {
+    struct rs_node own = graph->nodes.items[junction];
+    const struct rs_edge *input = &graph->edges.items[own.edges];
+    return rs_source_at(graph, input->next ? rs_point(rs_add_node(graph, own), RS_END)
+                                           : (uint32_t)input->source);
+}
+
+static void send_part(struct rs_collectives *collectives, const struct part *part, int member) {
+    rs_post_send(&collectives->part_post, member, part);
+    if (rs_post_is_full(&collectives->part_post))
+        rs_post_exchange(&collectives->part_post);
+}
+
 static void send_parts_home(struct rs_collectives *collectives) {
     struct rs_graph *graph = collectives->graph;
     for (size_t i = 0; i < collectives->junctions.capacity; i++) {
         const struct rs_map_slot *slot = &collectives->junctions.slots[i];
         uint32_t junction = (uint32_t)slot->value.halves[0];
-        if (!slot->key || !graph->nodes.items[junction].activity)
+        int home = home_of(collectives, slot->key);
+        if (!slot->key || home == graph->team->rank || !graph->nodes.items[junction].activity)
             continue;
-        /* The members' edges lead to the old node, so it is the copy that keeps the inputs. */
-        struct rs_node own = graph->nodes.items[junction];
         struct part part = {.key = slot->key,
-                            .earliest_ns = own.at[RS_START],
+                            .earliest_ns = graph->nodes.items[junction].at[RS_START],
                             .ghost = junction,
                             .member = graph->team->rank,
                             .size = slot->value.halves[1],
-                            .missing = (int32_t)own.activity};
-        if (own.edges)
-            part.latest = rs_source_at(graph, rs_point(rs_add_node(graph, own), RS_END));
-        rs_post_send(&collectives->part_post, home_of(collectives, part.key), &part);
+                            .missing = (int32_t)graph->nodes.items[junction].activity};
+        part.latest = latest_of(graph, junction);
+        send_part(collectives, &part, home);
     }
+    rs_post_drain(&collectives->part_post);
 }
 
-static void join_parts(struct rs_collectives *collectives) {
-    struct rs_graph *graph = collectives->graph;
-    struct rs_map wholes = {0};
-    RS_VECTOR_EACH (part, &collectives->parts) {
-        union rs_word *whole = rs_map_at(&wholes, part->key);
-        if (!whole->number)
-            whole->number = add_junction(graph, part->size);
-        graph->nodes.items[whole->number].activity -=
-            (uint32_t)part->size - (uint32_t)part->missing;
-        if (part->latest.point)
-            feed(graph, (uint32_t)whole->number, rs_link(collectives->building, &part->latest),
-                 part->earliest_ns);
+/* Each part that came has left a relay, from `first` on. */
+static void send_wholes_back(struct rs_collectives *collectives, size_t first) {
+    const struct rs_graph *graph = collectives->graph;
+    for (size_t i = first; i < graph->relays.count; i++) {
+        struct rs_relay relay = graph->relays.items[i];
+        struct part whole = {.latest = rs_source_at(graph, relay.point),
+                             .earliest_ns = rs_node_of(graph, relay.point)->at[RS_START],
+                             .ghost = relay.ghost,
+                             .missing = (int32_t)rs_node_of(graph, relay.point)->activity};
+        send_part(collectives, &whole, relay.member);
     }
-    RS_VECTOR_EACH (part, &collectives->parts) {
-        uint32_t point = rs_point((uint32_t)rs_map_at(&wholes, part->key)->number, RS_END);
-        rs_add_relay(graph, point, part->member, part->ghost);
-        struct part whole = {.latest = rs_source_at(graph, point),
-                             .earliest_ns = rs_node_of(graph, point)->at[RS_START],
-                             .ghost = part->ghost,
-                             .missing = (int32_t)rs_node_of(graph, point)->activity};
-        rs_post_send(&collectives->part_post, part->member, &whole);
-    }
-    rs_map_free(&wholes);
+    rs_post_drain(&collectives->part_post);
 }
 
 void rs_collectives_finish(struct rs_collectives *collectives) {
+    size_t first_relay = collectives->graph->relays.count;
     if (collectives->graph->team->size > 1)
         send_parts_home(collectives);
     rs_map_free(&collectives->junctions);
-    rs_post_exchange(&collectives->part_post);
-    join_parts(collectives);
-    rs_post_exchange(&collectives->part_post);
-    rs_vector_free(&collectives->parts);
+    rs_map_free(&collectives->foreign);
+    send_wholes_back(collectives, first_relay);
 
     rs_vector_sort(&collectives->members, by_key_then_entry);
     const struct member *members = collectives->members.items;

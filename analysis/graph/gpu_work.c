@@ -151,8 +151,10 @@ void rs_read_gpu_work(struct rs_building *building, size_t process) {
     for (size_t i = 0; i < RS_GPU_TABLES; i++)
         rs_scanner_seek(&building->gpu_tables[i], process);
     for (struct rs_scanner *rows; (rows = rs_scanner_earliest(building->gpu_tables, RS_GPU_TABLES));
-         rows->next++)
+         rows->next++) {
+        rs_count_row(building);
         read_work(&sweep, rows);
+    }
     rs_link_gpu_waits(building, &sweep.streams);
     RS_VECTOR_EACH (stream, &sweep.streams.all)
         rs_vector_free(&stream->work);

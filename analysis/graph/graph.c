@@ -41,6 +41,7 @@ void rs_graph_free(struct rs_graph *graph) {
     rs_vector_free(&graph->own);
     rs_vector_free(&graph->nodes);
     rs_vector_free(&graph->edges);
+    rs_vector_free(&graph->relays);
     rs_vector_free(&graph->activities);
     rs_vector_free(&graph->labels);
     rs_map_free(&graph->label_numbers);

@@ -25,8 +25,7 @@ enum rs_node_kind {
     RS_NODE_COMMUNICATION, /* NCCL, NVSHMEM, and whatever an MPI call launched */
     /* These belong to no rank, and have an end only. */
     RS_NODE_JUNCTION, /* the latest of its edges, as in a collective */
-    RS_NODE_GHOST,    /* stands for a point in another process */
-    RS_NODE_RELAY     /* passes its one edge on to a ghost */
+    RS_NODE_GHOST     /* stands for a point in another process */
 };
 
 enum rs_node_flag {
@@ -49,9 +48,6 @@ struct rs_node {
         };
         struct { /* of a junction or a ghost: whose time it has; the point is its owner's */
             uint32_t origin_rank, origin_point;
-        };
-        struct { /* of a relay */
-            uint32_t member, ghost;
         };
     };
     uint32_t edges; /* the first, or 0 */
@@ -103,6 +99,12 @@ struct rs_edge {
     uint64_t source : RS_INDEX_BITS; /* a point */
     uint64_t next : RS_INDEX_BITS;   /* the node's next edge, or 0 */
     uint64_t kind : 4;
+};
+
+/* A point of this process's that has a ghost in another. */
+struct rs_relay {
+    uint32_t point, ghost;
+    int32_t member;
 };
 
 /* The parts of an activity's time. */
@@ -200,6 +202,7 @@ struct rs_graph {
     RS_VECTOR(struct rs_own_rank) own; /* in order */
     RS_VECTOR(struct rs_node) nodes;   /* the first is unused, so that 0 means none */
     RS_VECTOR(struct rs_edge) edges;   /* likewise */
+    RS_VECTOR(struct rs_relay) relays; /* in the order of their points */
     rs_activities activities;
     RS_VECTOR(uint64_t) labels; /* each one's key, which is the same in every process */
     struct rs_map label_numbers;

@@ -340,6 +340,7 @@ void rs_read_host_calls(struct rs_building *building, size_t process) {
     for (size_t i = 0; i < RS_HOST_TABLES; i++)
         rs_scanner_seek(&tables[i], process);
     for (; (rows = rs_scanner_earliest(tables, RS_HOST_TABLES)); rows->next++) {
+        rs_count_row(building);
         if (sweep.queries.count && rows != &tables[SYNCHRONIZATIONS])
             end_queries(&sweep);
         if (rows == &tables[REQUESTS])

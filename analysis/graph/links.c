@@ -1,11 +1,6 @@
 /* Edges between processes: a relay in the source's process feeds a ghost in the target's. */
 #include "analysis/graph/building.h"
 
-struct subscription {
-    uint32_t point, ghost;
-    int member;
-};
-
 struct rs_source rs_source_at(const struct rs_graph *graph, uint32_t point) {
     if (!point)
         return (struct rs_source){0};
@@ -21,23 +16,17 @@ uint32_t rs_link(struct rs_building *building, const struct rs_source *source) {
                                                          .origin_rank = source->origin.rank,
                                                          .origin_point = source->origin.point,
                                                          .kind = RS_NODE_GHOST});
-    struct subscription subscription = {source->point, ghost, graph->team->rank};
-    rs_post_send(&building->subscriptions, source->member, &subscription);
+    struct rs_relay relay = {source->point, ghost, graph->team->rank};
+    rs_post_send(&building->subscriptions, source->member, &relay);
     return rs_point(ghost, RS_END);
 }
 
-void rs_add_relay(struct rs_graph *graph, uint32_t point, int member, uint32_t ghost) {
-    struct rs_node relay = {.member = (uint32_t)member, .ghost = ghost, .kind = RS_NODE_RELAY};
-    rs_add_edge(graph, rs_add_node(graph, relay), point, RS_EDGE_COLLECTIVE);
-}
-
-static void subscribe(void *graph, const void *item) {
-    const struct subscription *subscription = item;
-    rs_add_relay(graph, subscription->point, subscription->member, subscription->ghost);
+static void subscribe(void *context, const void *item) {
+    RS_PUSH(&((struct rs_graph *)context)->relays, *(const struct rs_relay *)item);
 }
 
 struct rs_post rs_subscriptions_of(struct rs_graph *graph) {
-    return (struct rs_post){graph->team, sizeof(struct subscription), subscribe, graph, NULL, 0};
+    return (struct rs_post){graph->team, sizeof(struct rs_relay), subscribe, graph, NULL, 0};
 }
 
 static void take_notice(void *context, const void *item) {
@@ -53,4 +42,28 @@ static void take_notice(void *context, const void *item) {
 struct rs_post rs_notices_of(struct rs_building *building) {
     return (struct rs_post){
         building->graph->team, sizeof(struct rs_notice), take_notice, building, NULL, 0};
+}
+
+bool rs_exchange_mail(struct rs_building *building, bool is_reading) {
+    building->rows_since_mail = 0;
+    rs_messages_exchange(building->messages);
+    rs_collectives_exchange(building->collectives);
+    rs_post_exchange(&building->notices);
+    rs_post_exchange(&building->subscriptions);
+    int64_t readers = is_reading;
+    RS_TEAM_SUM(building->graph->team, &readers, 1);
+    return readers;
+}
+
+static int by_point(const void *left, const void *right) {
+    const struct rs_relay *a = left, *b = right;
+    return RS_ORDER(a->point, b->point);
+}
+
+void rs_links_finish(struct rs_building *building) {
+    rs_post_exchange(&building->notices);
+    rs_post_exchange(&building->subscriptions);
+    rs_post_free(&building->notices);
+    rs_post_free(&building->subscriptions);
+    rs_vector_sort(&building->graph->relays, by_point);
 }

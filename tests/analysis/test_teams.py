@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import RANKSCOPE, RECORDED, mpirun, our_lines, rankscope
+from harness import BUILD, RANKSCOPE, RECORDED, mpirun, our_lines, rankscope
 from simulator import Job, cases, fault_on, simulate
 
 pytestmark = pytest.mark.sanitized
@@ -17,6 +17,19 @@ def assert_same(processes, *arguments):
 )
 def test_planted_cases(seed):
     assert_same(2 + seed % 4, "report", "--json", simulate(cases.planted(seed)[0]))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("processes", [2, 3])
+def test_ranks_so_long_that_mail_is_exchanged_while_they_are_read(processes):
+    job = Job("stencil", 3, 2000, streams=True, faults=(fault_on([1], "slower_gpu"),))
+    assert_same(processes, "report", "--json", simulate(job))
+
+
+@pytest.mark.large
+def test_more_collectives_than_one_exchange_holds():
+    mpirun(2, RANKSCOPE, "run", "-o", "ring.h5", BUILD / "tests/mpi_calls", 45_000)
+    assert_same(2, "report", "--json", "ring.h5")
 
 
 @pytest.mark.parametrize("name", ["heat-stiff", "ddp-skip"])

@@ -46,7 +46,7 @@ def read_all(path):
 
 
 def measure(name, make, settings):
-    """Returns the ratio to h5py."""
+    """Returns the ratio to h5py, and the most bytes an event in K times the largest process."""
     make("small.h5", settings.events // 10)
     make("large.h5", settings.events)
     few, events = events_in("small.h5"), events_in("large.h5")
@@ -61,11 +61,14 @@ def measure(name, make, settings):
     )
     growth, seconds = growth * 10 * few / events, statistics.median(results["large"])
     launchers = [["mpirun", "-n", k, "--oversubscribe"] * (k > 1) for k in settings.processes]
-    sizes = "".join(f"{peak_of(*each, *report, 'large.h5') / events:8.1f}" for each in launchers)
+    peaks = [peak_of(*each, *report, "large.h5") / events for each in launchers]
+    sizes = "".join(f"{peak:8.1f}" for peak in peaks)
     print(
         f"{name:20}{events / 1e6:7.1f}M{seconds:8.2f} s{ratio:8.1f}{growth:8.1f}{sizes}", flush=True
     )
-    return ratio
+    ranks = int(name.split()[-1])
+    shares = zip(peaks, settings.processes, strict=True)
+    return ratio, max(peak * min(processes, ranks) for peak, processes in shares)
 
 
 def main():
@@ -90,8 +93,9 @@ def main():
     print(f"{'':20}{'events':>8}{'report':>10}{'/ h5py':>8}{'growth':>8}{sizes}")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        worst = max(measure(name, make, settings) for name, make in jobs.items())
-    print_row("the slowest report", worst, 5, "times h5py")
+        results = [measure(name, make, settings) for name, make in jobs.items()]
+    print_row("the slowest report", max(ratio for ratio, _ in results), 5, "times h5py")
+    print_row("the largest report", max(size for _, size in results), 100, "bytes an event")
 
 
 if __name__ == "__main__":

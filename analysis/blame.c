@@ -90,7 +90,7 @@ static void clear(struct profile *profile) {
     profile->used.count = 0;
 }
 
-static void add_leg(struct flow *flow, const struct rs_node *node, enum rs_part part,
+RS_INLINE void add_leg(struct flow *flow, const struct rs_node *node, enum rs_part part,
                     struct rs_span time) {
     add_time(&flow->walked, node->activity, part, rs_span_length(time));
     if (flow->map && time.end > time.start)

@@ -36,7 +36,7 @@ static double kernel_factor(const struct rs_graph *graph, const struct rs_change
 static int64_t change_delay(const struct rs_graph *graph, const struct rs_change *change,
                             const struct rs_node *node, const struct rs_node *running,
                             int64_t delay_ns) {
-    if (rs_is_gpu(node->kind) && crowding_of(graph, change, node) == 0)
+    if (rs_is_gpu(node->kind) && rs_change_ends_turns(graph, change, node))
         return RS_MIN(delay_ns, LAUNCH_LATENCY_NS);
     if (running && !(running->flags & RS_NODE_OUTSIDE))
         return rs_whole((double)delay_ns * kernel_factor(graph, change, running));
@@ -55,7 +55,7 @@ static double change_kernel(const struct rs_graph *graph, const struct rs_change
     double paging_ns = 0;
     if (node->flags & RS_NODE_PAGING)
         paging_ns = RS_MAX(time_ns - rs_kernel_own_ns(graph, node), 0);
-    else if (crowding_of(graph, change, node) == 0 && (node->flags & RS_NODE_PREEMPTED))
+    else if (rs_change_ends_turns(graph, change, node) && (node->flags & RS_NODE_PREEMPTED))
         time_ns = rs_kernel_own_ns(graph, node);
     return (time_ns - paging_ns) * kernel_factor(graph, change, node) +
            paging_ns * factor_of(graph, change, node, RS_LOAD_TRANSFERS);
@@ -79,10 +79,13 @@ static int64_t change_duration(const struct rs_graph *graph, const struct rs_cha
                : time_ns;
 }
 
+struct moved {
+    int64_t was_ns, now_ns;
+};
+
 /* A message can travel before its receive begins. How far is known from the job's other calls. */
 static int64_t time_receive(const struct rs_graph *graph, const struct rs_change *change,
-                            const struct rs_node *node, struct rs_latest start,
-                            struct rs_latest sent) {
+                            const struct rs_node *node, struct moved start, struct moved sent) {
     const struct rs_activity *call = rs_activity_of(graph, node);
     int64_t flight_ns = node->at[RS_END] - sent.was_ns;
     int64_t own_ns = RS_MIN(flight_ns, node->at[RS_END] - start.was_ns);
@@ -98,20 +101,34 @@ bool rs_change_ends_turns(const struct rs_graph *graph, const struct rs_change *
     return crowding_of(graph, change, node) == 0;
 }
 
-int64_t rs_change_time(const struct rs_graph *graph, const struct rs_change *change, uint32_t point,
-                       const struct rs_awaited *awaited) {
+/* Most changes are to a few ranks. */
+static bool may_touch(const struct rs_change *change, const struct rs_node *node, size_t own) {
+    return change->scales || change->crowding || (change->remedies && change->remedies[own]) ||
+           (change->ideal_network &&
+            (node->kind == RS_NODE_MESSAGE || node->kind == RS_NODE_COMMUNICATION));
+}
+
+void rs_change_times(const struct rs_graph *graph, const struct rs_change *changes, size_t count,
+                     uint32_t point, const struct rs_awaited *awaited) {
     const struct rs_node *node = rs_node_of(graph, point);
-    struct rs_latest base = awaited->base, sources = awaited->sources;
-    if (awaited->kinds == 1U << RS_EDGE_LATE_SENDER && !change->ideal_network)
-        return time_receive(graph, change, node, base, sources);
-    int64_t ready_ns = RS_MAX(base.now_ns, sources.now_ns);
-    if (ready_ns == -RS_LATEST_TIME)
-        return node->at[point % 2];
+    const struct rs_latest base = awaited->base, sources = awaited->sources;
+    size_t own = graph->ranks[rs_activity_of(graph, node)->rank].own;
     int64_t own_ns = node->at[point % 2] - RS_MAX(base.was_ns, sources.was_ns);
-    if (own_ns <= 0)
-        return ready_ns + own_ns;
-    if (point % 2 == RS_END)
-        return ready_ns + change_duration(graph, change, node, own_ns);
-    int64_t delay_ns = change_delay(graph, change, node, awaited->running, own_ns);
-    return RS_MAX(ready_ns + delay_ns, base.now_ns);
+    for (size_t i = 0; i < count; i++) {
+        const struct rs_change *change = &changes[i];
+        int64_t ready_ns = RS_MAX(base.now_ns[i], sources.now_ns[i]), time_ns;
+        if (awaited->kinds == 1U << RS_EDGE_LATE_SENDER && !change->ideal_network)
+            time_ns = time_receive(graph, change, node, (struct moved){base.was_ns, base.now_ns[i]},
+                                   (struct moved){sources.was_ns, sources.now_ns[i]});
+        else if (ready_ns == -RS_LATEST_TIME)
+            time_ns = node->at[point % 2];
+        else if (own_ns <= 0 || !(awaited->running || may_touch(change, node, own)))
+            time_ns = ready_ns + own_ns;
+        else if (point % 2 == RS_END)
+            time_ns = ready_ns + change_duration(graph, change, node, own_ns);
+        else
+            time_ns = RS_MAX(ready_ns + change_delay(graph, change, node, awaited->running, own_ns),
+                             base.now_ns[i]);
+        base.now_ns[i] = RS_MAX(RS_MIN(time_ns, RS_LATEST_TIME), -RS_LATEST_TIME);
+    }
 }

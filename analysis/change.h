@@ -16,9 +16,11 @@ struct rs_change {
 /* No replayed time lies beyond this. Its negative stands for none. */
 #define RS_LATEST_TIME (INT64_C(1) << 62)
 
-/* The latest of some points, as measured and in the replay. */
+enum { RS_MOST_CHANGES = 8 };
+
+/* The latest of some points, as measured and under each change. */
 struct rs_latest {
-    int64_t was_ns, now_ns;
+    int64_t was_ns, *now_ns;
 };
 
 /* What a point waits for. */
@@ -33,5 +35,6 @@ struct rs_awaited {
 bool rs_change_ends_turns(const struct rs_graph *graph, const struct rs_change *change,
                           const struct rs_node *node);
 
-int64_t rs_change_time(const struct rs_graph *graph, const struct rs_change *change, uint32_t point,
-                       const struct rs_awaited *awaited);
+/* Replaces the base's times with the point's. */
+void rs_change_times(const struct rs_graph *graph, const struct rs_change *changes, size_t count,
+                     uint32_t point, const struct rs_awaited *awaited);

@@ -167,8 +167,9 @@ static void time_point(struct replay *replay, uint32_t point, int64_t *base_ns) 
     const struct rs_graph *graph = replay->graph;
     const struct rs_node *node = rs_node_of(graph, point);
     uint32_t before = point % 2 == RS_END ? point - 1 : node->previous;
-    struct rs_awaited awaited = {.base.was_ns = -RS_LATEST_TIME, .sources.was_ns = -RS_LATEST_TIME};
     int64_t sources_ns[RS_MOST_CHANGES], times_ns[RS_MOST_CHANGES];
+    struct rs_awaited awaited = {.base = {-RS_LATEST_TIME, base_ns},
+                                 .sources = {-RS_LATEST_TIME, sources_ns}};
     for (size_t i = 0; i < RS_MOST_CHANGES; i++)
         sources_ns[i] = -RS_LATEST_TIME;
     if (before)
@@ -195,12 +196,7 @@ static void time_point(struct replay *replay, uint32_t point, int64_t *base_ns) 
                 sources_ns[i] = RS_MAX(sources_ns[i], now_ns - error_ns);
         }
     }
-    for (size_t i = 0; i < replay->count; i++) {
-        awaited.base.now_ns = base_ns[i];
-        awaited.sources.now_ns = sources_ns[i];
-        int64_t time_ns = rs_change_time(graph, &replay->changes[i], point, &awaited);
-        base_ns[i] = RS_MAX(RS_MIN(time_ns, RS_LATEST_TIME), -RS_LATEST_TIME);
-    }
+    rs_change_times(graph, replay->changes, replay->count, point, &awaited);
     set_times(replay, point, base_ns);
 }
 

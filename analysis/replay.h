@@ -3,8 +3,6 @@
 
 #include "analysis/change.h"
 
-enum { RS_MOST_CHANGES = 8 };
-
 /* Collective. Gives how much shorter each change, by itself, makes the run. Most of a replay's time
  * goes to fetching the graph, so several changes at once cost much less than one after another. */
 void rs_replay(struct rs_graph *graph, const struct rs_change *changes, size_t count,

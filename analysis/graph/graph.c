@@ -16,6 +16,7 @@ struct rs_binding rs_binding_of(const struct rs_graph *graph, uint32_t point, un
     int64_t base_ns = best.ready_ns;
     kinds &= is_end ? RS_TO_END : RS_TO_START;
     RS_EACH_EDGE (edge, graph, node) {
+        rs_prefetch_sources(graph, edge);
         if (!(kinds >> edge->kind & 1))
             continue;
         int64_t time_ns = rs_time_of(graph, edge->source);

@@ -297,6 +297,16 @@ static inline double rs_kernel_own_ns(const struct rs_graph *graph, const struct
          activity < (graph)->activities.items + (own)->end_activity; activity++)
 // NOLINTEND(bugprone-macro-parentheses)
 
+/* Passes go through a rank's edges in order, forwards or backwards, and these lead far away. */
+RS_INLINE void rs_prefetch_sources(const struct rs_graph *graph, const struct rs_edge *edge) {
+    enum { AHEAD = 12 };
+    size_t number = (size_t)(edge - graph->edges.items);
+    if (number >= AHEAD && number + AHEAD < graph->edges.count) {
+        __builtin_prefetch(rs_node_of(graph, edge[AHEAD].source));
+        __builtin_prefetch(rs_node_of(graph, edge[-AHEAD].source));
+    }
+}
+
 static inline uint32_t rs_node_number(const struct rs_graph *graph, const struct rs_node *node) {
     return (uint32_t)(node - graph->nodes.items);
 }

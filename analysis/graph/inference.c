@@ -12,6 +12,7 @@ bool rs_may_have_awaited(const struct rs_graph *graph, struct rs_span call, int6
 
 static void settle_junctions(const struct rs_graph *graph, struct rs_node *node) {
     RS_EACH_EDGE (edge, graph, node) {
+        rs_prefetch_sources(graph, edge);
         const struct rs_node *source = rs_node_of(graph, edge->source);
         if (source->kind < RS_NODE_JUNCTION)
             continue;

@@ -91,7 +91,7 @@ static void clear(struct profile *profile) {
 }
 
 RS_INLINE void add_leg(struct flow *flow, const struct rs_node *node, enum rs_part part,
-                    struct rs_span time) {
+                       struct rs_span time) {
     add_time(&flow->walked, node->activity, part, rs_span_length(time));
     if (flow->map && time.end > time.start)
         RS_PUSH(&flow->legs, (struct leg){time, (size_t)node->activity * RS_PARTS + part});

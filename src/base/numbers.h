@@ -28,7 +28,12 @@
     })
 // NOLINTEND(bugprone-macro-parentheses)
 
+// Without the optimiser, inlining into every MPI wrapper only multiplies the time to compile.
+#ifdef __OPTIMIZE__
 #define RS_INLINE static inline __attribute__((always_inline))
+#else
+#define RS_INLINE static inline
+#endif
 #define RS_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define RS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

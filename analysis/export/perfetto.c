@@ -12,9 +12,9 @@
 #include <string.h>
 
 /* In a tie, a call comes before what happened in it. */
-static const enum rs_table_id tables[] = {rs_table_windows, rs_table_gaps,       rs_table_nvtx,
-                                          rs_table_mpi,     rs_table_cuda_calls, rs_table_requests,
-                                          rs_table_kernels, rs_table_copies,     rs_table_memsets};
+static const enum rs_table_id tables[] = {
+    rs_table_windows,    rs_table_gaps,     rs_table_nvtx,    rs_table_mpi,    rs_table_nccl,
+    rs_table_cuda_calls, rs_table_requests, rs_table_kernels, rs_table_copies, rs_table_memsets};
 
 /* In the order in which a rank shows them. */
 enum track_kind { WINDOWS, GAPS, RANGES, CALLS, STREAM };
@@ -158,6 +158,10 @@ static void put_row(struct exporting *to, const struct rs_scanner *rows) {
         track = track_of(to, CALLS, rs_scanner_get(rows, rs_mpi_thread), -1);
         put_slice(to, rows, track, take_name(to, rows, rs_mpi_function));
         put_message(to, rows, track);
+        break;
+    case rs_table_nccl:
+        track = track_of(to, CALLS, rs_scanner_get(rows, rs_nccl_thread), -1);
+        put_slice(to, rows, track, take_name(to, rows, rs_nccl_function));
         break;
     case rs_table_requests:
         put_message(to, rows, track_of(to, CALLS, rs_scanner_get(rows, rs_requests_thread), -1));

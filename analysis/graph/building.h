@@ -146,8 +146,7 @@ struct rs_post rs_subscriptions_of(struct rs_graph *graph);
 bool rs_exchange_mail(struct rs_building *building, bool is_reading);
 void rs_links_finish(struct rs_building *building); /* collective */
 
-/* Before each row, since delivering mail adds nodes. So mail does not pile up behind a long rank.
- */
+/* Keeps mail from piling up behind a long rank. Call it before a row: delivery adds nodes. */
 static inline void rs_count_row(struct rs_building *building) {
     enum { ROWS_A_ROUND = 1 << 15 };
     if (RS_UNLIKELY(++building->rows_since_mail == ROWS_A_ROUND))

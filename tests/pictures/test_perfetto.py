@@ -82,8 +82,8 @@ class Timeline:
 
 
 def rows_of(trace):
-    names = "mpi", "cuda_calls", "kernels", "copies", "memsets", "nvtx", "gaps"
-    return [row for name in names for row in trace.rows(name)]
+    names = "mpi", "nccl", "cuda_calls", "kernels", "copies", "memsets", "nvtx", "gaps"
+    return [row for name in names if name in trace.tables for row in trace.rows(name)]
 
 
 def spans_of(rows):
@@ -117,6 +117,22 @@ def test_slices_have_their_names_tracks_and_details():
     row = trace.rows("mpi", 2, function="MPI_Isend")[0]
     assert send.track == f"Thread {row.thread}" and "heat_cuda" in send.details["called_from"]
     assert (send.details["peer"], send.details["bytes"]) == (row.peer, row.bytes)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("name", ["ddp-even", "nccl-graphs"])
+def test_nccl_calls_lie_on_their_threads_with_what_matches_them(name):
+    trace, timeline = Trace(RECORDED / f"{name}.h5"), Timeline(RECORDED / f"{name}.h5")
+    assert timeline.spans() == spans_of(rows_of(trace))
+    shown = Counter(
+        (each.rank, each.track, each.name, each.details["comm"], each.details["sequence"])
+        for each in timeline.slices
+        if "comm" in each.details and each.name.startswith("nccl")
+    )
+    assert shown and shown == Counter(
+        (row.rank, f"Thread {row.thread}", row.function, row.comm, row.sequence)
+        for row in trace.rows("nccl")
+    )
 
 
 def test_filters_keep_what_overlaps_and_cut_it_to_the_range():

@@ -41,8 +41,23 @@ int64_t double_steady_ns(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
+/* How far the wall clock is ahead of the steady one. It takes the tightest of several tries, since
+ * one that was interrupted would move work along its stream. */
+static int64_t wall_lead_ns(void) {
+    int64_t lead_ns = 0, least_width = INT64_MAX;
+    for (int attempt = 0; attempt < 3; attempt++) {
+        int64_t before = double_steady_ns(), wall = read_clock(CLOCK_REALTIME);
+        int64_t after = double_steady_ns();
+        if (after - before < least_width) {
+            least_width = after - before;
+            lead_ns = wall - after;
+        }
+    }
+    return lead_ns;
+}
+
 static void emit(uint64_t end, union double_record record) {
-    record.later.done_ns = double_steady_ns() + (int64_t)(end - double_now());
+    record.later.done_ns = end ? (int64_t)end - wall_lead_ns() : 0;
     void (*observer)(const union double_record *) = double_observer;
     if (observer)
         observer(&record);
@@ -61,12 +76,11 @@ static void emit_call(CUpti_ActivityKind api, CUpti_CallbackId id, uint32_t corr
 /* Returns when the work starts, on CUPTI's clock. */
 static uint64_t enqueue(int ordinal, int64_t duration_ns) {
     pthread_mutex_lock(&lock);
-    uint64_t wall = double_now();
     int64_t now = double_steady_ns();
     int64_t start = (busy_until[ordinal] > now ? busy_until[ordinal] : now) + LATENCY_NS;
     busy_until[ordinal] = start + duration_ns;
     pthread_mutex_unlock(&lock);
-    return wall + (uint64_t)(start - now);
+    return (uint64_t)(start + wall_lead_ns());
 }
 
 static int by_text(const void *left, const void *right) {

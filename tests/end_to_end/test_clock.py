@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -132,3 +133,18 @@ def test_a_step_of_the_wall_clock_is_repaired(step_s):
     for first, kernel, last in zip(before, trace.rows("kernels"), after, strict=True):
         assert first.start < kernel.start < kernel.end < last.start
         assert kernel.duration == pytest.approx(20e6, rel=1e-3)
+
+
+def test_an_interrupted_reading_of_the_wall_clock_moves_no_gpu_work():
+    source = """
+        import ctypes
+        ctypes.CDLL(None).skewed_clock_interrupt_wall(7)
+        gpu.start(0)
+        for _ in range(50):
+            gpu.launch('k', 4 * MS)
+        gpu.synchronize()
+    """
+    profile_on_double(1, source, env={"LD_PRELOAD": built("tests/libskewed_clock.so")})
+    kernels = Trace().rows("kernels")
+    assert len(kernels) == 50
+    assert min(later.start - earlier.end for earlier, later in pairwise(kernels)) > 0

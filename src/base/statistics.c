@@ -37,18 +37,25 @@ struct rs_spread rs_spread_of(double *values, size_t count) {
                               most};
 }
 
-rs_status rs_tally_add(struct rs_tally *tally, int64_t value) {
+static rs_status tally_run(struct rs_tally *tally, int64_t value, size_t length) {
     struct rs_map_slot *slot = rs_map_insert(&tally->counts, rs_map_key32(value));
-    if (slot && ++slot->value.number > tally->most) {
+    if (slot && (slot->value.number += length) > tally->most) {
         tally->most = slot->value.number;
         tally->commonest = value;
     }
     return slot ? RS_OK : RS_FAILED;
 }
 
+rs_status rs_tally_add(struct rs_tally *tally, int64_t value) {
+    return tally_run(tally, value, 1);
+}
+
 rs_status rs_tally_add_all(struct rs_tally *tally, const int64_t *values, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (rs_tally_add(tally, values[i]) != RS_OK)
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && values[end] == values[first])
+            end++;
+        if (tally_run(tally, values[first], end - first) != RS_OK)
             return RS_FAILED;
+    }
     return RS_OK;
 }

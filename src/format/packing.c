@@ -10,7 +10,8 @@
 typedef uint32_t group __attribute__((vector_size(16)));
 
 enum { SLOTS = 64, NEW_SLOT = SLOTS, AS_IS, WORD = 4, LEAST_BYTES = 20, MOST_BYTES = 112 };
-enum { USUAL_GROUPS = 3, READ_AHEAD = USUAL_GROUPS * sizeof(group) - LEAST_BYTES };
+enum { USUAL_GROUPS = 3, USUAL_BYTES = USUAL_GROUPS * sizeof(group) };
+enum { READ_AHEAD = USUAL_BYTES - LEAST_BYTES };
 
 struct slot {
     group groups[MOST_BYTES / sizeof(group)];
@@ -125,16 +126,30 @@ static struct slot *read_slot(struct slot *slots, struct input *input, unsigned 
     return &slots[fields[0]];
 }
 
-static bool read_changes(struct input *input, struct slot *slot) {
+/* Leaves the record at `to`, which has room for MOST_BYTES. It is changed there and in the slot,
+ * since a wide load of words that were just stored would stall the CPU. */
+static bool read_record(struct input *input, struct slot *slot, unsigned char *to) {
     const unsigned char *from = take(input, slot->mask_bytes);
-    uint32_t mask = 0;
-    for (size_t i = 0; from && i < slot->mask_bytes; i++)
+    if (!from)
+        return false;
+    uint32_t mask = from[0];
+    for (size_t i = 1; i < slot->mask_bytes; i++)
         mask |= (uint32_t)from[i] << 8 * i;
     if (mask & ~slot->words)
         return false;
-    for (; mask && (from = take(input, WORD)); mask &= mask - 1)
-        memcpy((unsigned char *)slot->groups + (size_t)__builtin_ctz(mask) * WORD, from, WORD);
-    return from != NULL;
+    memcpy(to, slot->groups, USUAL_BYTES);
+    if (slot->size > USUAL_BYTES)
+        memcpy(to, slot->groups, MOST_BYTES);
+    for (; mask; mask &= mask - 1) {
+        size_t place = (size_t)__builtin_ctz(mask) * WORD;
+        uint32_t word;
+        if (!(from = take(input, WORD)))
+            return false;
+        memcpy(&word, from, WORD);
+        memcpy((unsigned char *)slot->groups + place, &word, WORD);
+        memcpy(to + place, &word, WORD);
+    }
+    return true;
 }
 
 bool rs_unpack(const unsigned char *packed, size_t packed_size, unsigned char *records,
@@ -151,11 +166,17 @@ bool rs_unpack(const unsigned char *packed, size_t packed_size, unsigned char *r
             continue;
         }
         struct slot *slot = read_slot(slots, &input, *code);
-        if (!slot || RS_RECORD_HEADER_BYTES + slot->size > end - to || !read_changes(&input, slot))
+        if (!slot || RS_RECORD_HEADER_BYTES + slot->size > end - to)
             return false;
         *to++ = (unsigned char)slot->type;
         *to++ = (unsigned char)slot->size;
-        to = mempcpy(to, slot->groups, slot->size);
+        unsigned char last[MOST_BYTES];
+        bool has_room = end - to >= MOST_BYTES;
+        if (!read_record(&input, slot, has_room ? to : last))
+            return false;
+        if (!has_room)
+            memcpy(to, last, slot->size);
+        to += slot->size;
     }
     return to == end;
 }

@@ -53,7 +53,7 @@ static bool follows(const struct walk *walk, const struct rs_block_header *heade
 static rs_status take_block(struct walk *walk, int64_t offset) {
     const struct rs_block_header *header = &walk->block.header;
     struct rs_scan *scan = walk->scanner.scan;
-    walk->scanner.block = (struct rs_extent){offset, header->thread, INT64_MAX, header->ticks};
+    walk->scanner.block = (struct rs_extent){offset, header->thread, 0, INT64_MAX, header->ticks};
     scan->bytes += header->packed_size;
     scan->last_ticks = RS_MAX(scan->last_ticks, header->ticks);
 
@@ -172,7 +172,7 @@ static rs_status take_heartbeat(struct walk *walk) {
 }
 
 static rs_status add_ending(struct walk *walk, const char *note) {
-    walk->scanner.block = (struct rs_extent){RS_EXTENT_ADDED, 0, INT64_MAX, INT64_MAX};
+    walk->scanner.block = (struct rs_extent){RS_EXTENT_ADDED, 0, 0, INT64_MAX, INT64_MAX};
     if (take_heartbeat(walk) != RS_OK)
         return RS_FAILED;
     walk->last_rows_ticks = INT64_MAX;

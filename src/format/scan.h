@@ -28,6 +28,7 @@ enum { RS_EXTENT_ADDED = -1 };
 struct rs_extent {
     int64_t offset; /* of its header in the file; RS_EXTENT_ADDED for the scan's added rows */
     int32_t thread;
+    uint32_t rows;
     int64_t first_start;     /* the least, as recorded */
     int64_t delivered_ticks; /* the block was written before this */
 };

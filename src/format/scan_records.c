@@ -154,6 +154,7 @@ static rs_status add_row(struct rs_scanner *scanner, const struct rs_record *rec
         return RS_FAILED;
     struct rs_extent *extent = &extents->items[extents->count - 1];
     extent->first_start = RS_MIN(extent->first_start, span[RS_COLUMN_START]);
+    extent->rows++;
     scan->rows[record->type]++;
     if (rs_tables[record->type].time_source == RS_TIME_HOST)
         scan->first_ticks = RS_MIN(scan->first_ticks, span[RS_COLUMN_START]);

@@ -9,10 +9,8 @@
 void rs_cursor_open(const struct rs_share *share, enum rs_table_id table,
                     struct rs_cursor *cursor) {
     *cursor = (struct rs_cursor){.share = share, .table = table, .file = -1};
-    for (size_t i = RS_COLUMN_DURATION; i < rs_tables[table].column_count; i++) {
-        enum rs_role role = rs_tables[table].columns[i].role;
-        cursor->translated |= (uint32_t)(role >= RS_ROLE_DURATION && role <= RS_ROLE_SITE) << i;
-    }
+    for (size_t i = 0; i < rs_tables[table].column_count; i++)
+        cursor->durations |= (uint32_t)(rs_tables[table].columns[i].role == RS_ROLE_DURATION) << i;
 }
 
 RS_INLINE int64_t common_time(const struct rs_cursor *cursor, const struct rs_extent *extent,
@@ -23,39 +21,49 @@ RS_INLINE int64_t common_time(const struct rs_cursor *cursor, const struct rs_ex
     return rs_share_time(cursor->share, process, recorded);
 }
 
-static void translate(const struct rs_cursor *cursor, const struct rs_extent *extent,
-                      int64_t *row) {
+#define EACH_ROW(row, run, width) \
+    for (int64_t * (row) = (run)->rows; (row) < (run)->end; (row) += (width))
+
+/* Through its end, so that what ended in order still does. */
+RS_INLINE int64_t common_duration(const struct rs_cursor *cursor, const struct rs_extent *extent,
+                                  int64_t recorded_start, int64_t start, int64_t recorded) {
+    if (recorded <= 0)
+        return 0;
+    int64_t end =
+        common_time(cursor, extent, (int64_t)((uint64_t)recorded_start + (uint64_t)recorded));
+    return RS_MAX(end - start, 0);
+}
+
+static void translate_times(const struct rs_cursor *cursor, const struct rs_extent *extent,
+                            const struct rs_run *run) {
+    const size_t width = rs_tables[cursor->table].column_count;
+    EACH_ROW (row, run, width) {
+        int64_t recorded_start = row[RS_COLUMN_START];
+        int64_t start = row[RS_COLUMN_START] = common_time(cursor, extent, recorded_start);
+        for (uint32_t left = cursor->durations; left; left &= left - 1) {
+            int64_t *duration = row + __builtin_ctz(left);
+            *duration = common_duration(cursor, extent, recorded_start, start, *duration);
+        }
+    }
+}
+
+static void translate_numbers(const struct rs_cursor *cursor, const struct rs_run *run) {
     const struct rs_table *table = &rs_tables[cursor->table];
     const struct rs_scan *scan = &cursor->share->processes[cursor->process].scan;
-    uint64_t recorded_start = (uint64_t)row[RS_COLUMN_START];
-    row[RS_COLUMN_START] = common_time(cursor, extent, row[RS_COLUMN_START]);
-    for (uint32_t left = cursor->translated; left; left &= left - 1) {
-        int i = __builtin_ctz(left);
-        switch (table->columns[i].role) {
-        case RS_ROLE_DURATION: /* through its end, so that what ended in order still does */
-            if (row[i] > 0)
-                row[i] = common_time(cursor, extent, (int64_t)(recorded_start + (uint64_t)row[i])) -
-                         row[RS_COLUMN_START];
-            row[i] = RS_MAX(row[i], 0);
-            break;
-        case RS_ROLE_STRING:
-            row[i] = rs_scan_number(scan, RS_DEFINE_STRING, row[i]);
-            break;
-        case RS_ROLE_COMM:
-            if (cursor->table == rs_table_nccl)
+    const size_t width = table->column_count;
+    for (size_t i = 0; i < width; i++) {
+        enum rs_role role = table->columns[i].role;
+        enum rs_definition kind = role == RS_ROLE_STRING ? RS_DEFINE_STRING
+                                  : role == RS_ROLE_COMM ? RS_DEFINE_COMMUNICATOR
+                                  : role == RS_ROLE_GPU  ? RS_DEFINE_GPU
+                                  : role == RS_ROLE_SITE ? RS_DEFINE_SITE
+                                                         : RS_DEFINITION_KINDS;
+        if (role == RS_ROLE_COMM && cursor->table == rs_table_nccl)
+            EACH_ROW (row, run, width)
                 rs_seats_translate(cursor->share, scan, row);
-            else
-                row[i] = rs_scan_number(scan, RS_DEFINE_COMMUNICATOR, row[i]);
-            break;
-        case RS_ROLE_GPU:
-            row[i] = rs_scan_number(scan, RS_DEFINE_GPU, row[i]);
-            break;
-        case RS_ROLE_SITE:
-            row[i] = rs_scan_number(scan, RS_DEFINE_SITE, row[i]);
-            break;
-        default:
-            break;
-        }
+        else if (kind != RS_DEFINITION_KINDS)
+            EACH_ROW (row, run, width)
+                row[i] = rs_scan_number(scan, kind, row[i]);
     }
 }
 
@@ -85,27 +93,28 @@ static rs_status load_run(struct rs_cursor *cursor, const struct rs_extent *exte
         return RS_FAILED;
     const struct rs_table *table = &rs_tables[cursor->table];
     const size_t width = table->column_count;
-    const unsigned char *end = records->items + records->count;
-    struct rs_record record;
-    size_t count = 0;
-    for (const unsigned char *at = records->items; rs_record_next(&at, end, &record);)
-        count += record.type == cursor->table;
-    int64_t *rows = count ? reallocarray(NULL, count * width, sizeof *rows) : NULL, *row = rows;
+    int64_t *rows = reallocarray(NULL, extent->rows * width, sizeof *rows);
     if (!rows)
-        return count ? rs_fail_memory() : rs_fail("a spool has changed while it was being read");
-
-    bool sorted = true;
-    for (const unsigned char *at = records->items; rs_record_next(&at, end, &record);) {
-        if (record.type != cursor->table)
-            continue;
-        rs_record_unpack(table, record.content, record.size, extent->thread, row);
-        translate(cursor, extent, row);
-        sorted = sorted && (row == rows || *(row - width) <= *row);
-        row += width;
+        return rs_fail_memory();
+    int64_t *row = rows, *rows_end = rows + extent->rows * width;
+    const unsigned char *at = records->items, *end = at + records->count;
+    for (struct rs_record record; row < rows_end && rs_record_next(&at, end, &record);) {
+        if (record.type == cursor->table) {
+            rs_record_unpack(table, record.content, record.size, extent->thread, row);
+            row += width;
+        }
     }
-    if (!sorted)
-        qsort(rows, count, width * sizeof *rows, by_start);
-    *run = (struct rs_run){rows, rows, row};
+    if (row < rows_end) {
+        free(rows);
+        return rs_fail("a spool has changed while it was being read");
+    }
+    *run = (struct rs_run){rows, rows, rows_end};
+    translate_times(cursor, extent, run);
+    translate_numbers(cursor, run);
+    for (row = rows + width; row < rows_end && *(row - width) <= *row;)
+        row += width;
+    if (row < rows_end)
+        qsort(rows, extent->rows, width * sizeof *rows, by_start);
     return RS_OK;
 }
 

@@ -10,6 +10,7 @@ enum { SLICE_ROWS = 1 << 16, LAYERS = RS_DOING_IDLE };
 /* One table of one process, in the order of its starts. */
 struct stream {
     enum rs_table_id table;
+    uint32_t columns;
     int64_t next, end; /* rows not yet read */
     struct rs_rows rows;
     size_t at;
@@ -31,6 +32,7 @@ struct sweep {
     struct rs_span last_time;
     int64_t covered_until[LAYERS];
     int64_t main_thread;
+    bool has_other_threads;
 };
 
 size_t rs_overview_usual_bins(const struct rs_trace *trace) {
@@ -96,7 +98,7 @@ static void take_row(struct sweep *sweep, const struct stream *stream, bool is_r
             cover(sweep, span, RS_DOING_UNRECORDED);
     } else if (stream->table != rs_table_mpi) {
         cover(sweep, span, RS_DOING_COPIES);
-    } else if (column[rs_mpi_thread][at] == sweep->main_thread) {
+    } else if (!column[rs_mpi_thread] || column[rs_mpi_thread][at] == sweep->main_thread) {
         double outside_ns = (double)RS_MIN(column[rs_mpi_outside][at], rs_span_length(span));
         if (outside_ns > 0)
             deposit(sweep, span, LAYERS, 1 - outside_ns / (double)rs_span_length(span));
@@ -116,36 +118,38 @@ static void invert_windows(struct rs_rows *rows) {
     }
 }
 
-static rs_status refill(const struct rs_trace *trace, struct stream *stream, uint32_t columns) {
+static rs_status refill(const struct rs_trace *trace, struct stream *stream) {
     bool is_windows = stream->table == rs_table_windows;
     int64_t count = RS_MIN(stream->end - stream->next,
                            is_windows ? INT64_MAX : SLICE_ROWS - stream->next % SLICE_ROWS);
     stream->at = 0;
     stream->next += count;
     rs_status status = rs_trace_read_slice(trace, stream->table, stream->next - count, count,
-                                           columns, &stream->rows);
+                                           stream->columns, &stream->rows);
     if (status == RS_OK && is_windows)
         invert_windows(&stream->rows);
     return status;
 }
 
 static struct stream stream_of(const struct rs_trace *trace, enum rs_table_id table,
-                               size_t process) {
+                               uint32_t columns, size_t process) {
     const int64_t *offsets = trace->offsets[table] + process;
-    return (struct stream){.table = table, .next = offsets[0], .end = offsets[1]};
+    return (struct stream){
+        .table = table, .columns = columns, .next = offsets[0], .end = offsets[1]};
 }
 
 /* As in the report, the thread with the most calls stands for the rank. */
 static rs_status find_main_thread(struct sweep *sweep, size_t rank) {
-    struct stream calls = stream_of(sweep->trace, rs_table_mpi, rank);
+    struct stream calls = stream_of(sweep->trace, rs_table_mpi, RS_BIT(rs_mpi_thread), rank);
     struct rs_tally threads = {0};
     rs_status status = RS_OK;
     while (calls.next < calls.end && status == RS_OK) {
-        status = refill(sweep->trace, &calls, RS_BIT(rs_mpi_thread));
+        status = refill(sweep->trace, &calls);
         if (status == RS_OK)
             status = rs_tally_add_all(&threads, calls.rows.column[rs_mpi_thread], calls.rows.count);
     }
     sweep->main_thread = threads.commonest;
+    sweep->has_other_threads = threads.counts.count > 1;
     rs_map_free(&threads.counts);
     rs_rows_free(&calls.rows);
     return status;
@@ -153,17 +157,20 @@ static rs_status find_main_thread(struct sweep *sweep, size_t rank) {
 
 static const uint32_t columns_of[RS_TABLE_COUNT] = {
     [rs_table_gaps] = RS_SPAN_BITS | RS_BIT(rs_gaps_kind) | RS_BIT(rs_gaps_dropped),
-    [rs_table_mpi] = RS_SPAN_BITS | RS_BIT(rs_mpi_outside) | RS_BIT(rs_mpi_thread),
+    [rs_table_mpi] = RS_SPAN_BITS | RS_BIT(rs_mpi_outside),
     [rs_table_kernels] = RS_SPAN_BITS | RS_BIT(rs_kernels_name),
     [rs_table_copies] = RS_SPAN_BITS,
     [rs_table_memsets] = RS_SPAN_BITS,
     [rs_table_windows] = RS_ALL_BITS};
 
 static rs_status open_streams(struct sweep *sweep, size_t process) {
+    bool is_rank = process < sweep->trace->rank_count;
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT; table++) {
         if (!columns_of[table])
             continue;
-        struct stream stream = stream_of(sweep->trace, table, process);
+        struct stream stream = stream_of(sweep->trace, table, columns_of[table], process);
+        if (table == rs_table_mpi && (sweep->has_other_threads || !is_rank))
+            stream.columns |= RS_BIT(rs_mpi_thread);
         if (stream.next < stream.end && rs_vector_push(&sweep->streams, stream) != RS_OK)
             return RS_FAILED;
     }
@@ -176,7 +183,7 @@ static rs_status find_earliest(struct sweep *sweep, struct stream **earliest) {
     int64_t start = INT64_MAX;
     RS_VECTOR_EACH (stream, &sweep->streams) {
         if (stream->at == stream->rows.count && stream->next < stream->end &&
-            refill(sweep->trace, stream, columns_of[stream->table]) != RS_OK)
+            refill(sweep->trace, stream) != RS_OK)
             return RS_FAILED;
         if (stream->at < stream->rows.count &&
             stream->rows.column[RS_COLUMN_START][stream->at] < start) {

@@ -1,6 +1,6 @@
 #include "store/columns.h"
 
-#include "base/hash.h"
+#include "base/numbers.h"
 
 #include <stdio.h>
 
@@ -91,9 +91,8 @@ static rs_status write_slice(const struct output *output, struct rs_portion_of_t
         rs_hdf5_select(output->datasets[0], portion->first + done, count, &memory, &file);
     for (size_t i = 0; i < output->count; i++) {
         enum rs_file_type type = output->table->columns[i].type;
-        if (count)
-            portion->checksums[i] = rs_checksum(portion->checksums[i], output->slices[i],
-                                                (size_t)count * rs_file_type_size(type));
+        portion->checksums[i] +=
+            rs_column_sum(output->slices[i], type, portion->first + done, count);
         herr_t result = H5Dwrite(output->datasets[i], rs_hdf5_type(type), memory, file,
                                  output->transfer, output->slices[i]);
         if (status == RS_OK)
@@ -148,11 +147,11 @@ static rs_status verify_column(hid_t file, const struct rs_portion_of_table *por
     hid_t dataset = H5Dopen2(file, path, H5P_DEFAULT);
     rs_status status = rs_hdf5_check(dataset);
     uint64_t checksum = 0;
-    for (int64_t done = 0, count; done < portion->count && status == RS_OK; done += count) {
-        count = slice_rows(portion, done);
-        status =
-            rs_hdf5_read(dataset, rs_hdf5_type(column->type), portion->first + done, count, slice);
-        checksum = rs_checksum(checksum, slice, (size_t)count * rs_file_type_size(column->type));
+    const int64_t end = portion->first + portion->count;
+    for (int64_t first = portion->first, count; first < end && status == RS_OK; first += count) {
+        count = RS_MIN(CHUNK_ROWS - first % CHUNK_ROWS, end - first);
+        status = rs_hdf5_read(dataset, rs_hdf5_type(column->type), first, count, slice);
+        checksum += rs_column_sum(slice, column->type, first, count);
     }
     rs_hdf5_release(dataset);
     if (status != RS_OK || checksum != portion->checksums[index])
@@ -160,13 +159,15 @@ static rs_status verify_column(hid_t file, const struct rs_portion_of_table *por
     return RS_OK;
 }
 
-rs_status rs_columns_verify(hid_t file, const struct rs_portion_of_table *portion) {
+rs_status rs_columns_verify(hid_t file, const struct rs_portion_of_table *portion,
+                            uint32_t columns) {
     if (!portion->count)
         return RS_OK;
     void *slice = allocate_slice(portion, RS_TYPE_I64);
     rs_status status = slice ? RS_OK : RS_FAILED;
     for (size_t i = 0; i < rs_tables[portion->table].column_count && status == RS_OK; i++)
-        status = verify_column(file, portion, i, slice);
+        if (columns >> i & 1)
+            status = verify_column(file, portion, i, slice);
     free(slice);
     return status;
 }

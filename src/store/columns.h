@@ -9,7 +9,7 @@
 struct rs_portion_of_table {
     enum rs_table_id table;
     int64_t first, count, total;
-    uint64_t checksums[RS_MOST_COLUMNS]; /* set by the write */
+    uint64_t checksums[RS_MOST_COLUMNS]; /* rs_column_sum(), set by the write */
 };
 
 /* Gives the next rows, with a value per column: at least one, and at most `*count`, which it sets.
@@ -23,5 +23,6 @@ struct rs_row_source {
 rs_status rs_columns_write(const struct rs_team *team, hid_t file, struct rs_row_source source,
                            struct rs_portion_of_table *portion);
 
-/* Not collective. */
-rs_status rs_columns_verify(hid_t file, const struct rs_portion_of_table *portion);
+/* Not collective. `columns` has a bit for each one to read. */
+rs_status rs_columns_verify(hid_t file, const struct rs_portion_of_table *portion,
+                            uint32_t columns);

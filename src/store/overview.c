@@ -155,7 +155,7 @@ static rs_status find_main_thread(struct sweep *sweep, size_t rank) {
     return status;
 }
 
-static const uint32_t columns_of[RS_TABLE_COUNT] = {
+const uint32_t rs_overview_columns[RS_TABLE_COUNT] = {
     [rs_table_gaps] = RS_SPAN_BITS | RS_BIT(rs_gaps_kind) | RS_BIT(rs_gaps_dropped),
     [rs_table_mpi] = RS_SPAN_BITS | RS_BIT(rs_mpi_outside),
     [rs_table_kernels] = RS_SPAN_BITS | RS_BIT(rs_kernels_name),
@@ -166,9 +166,9 @@ static const uint32_t columns_of[RS_TABLE_COUNT] = {
 static rs_status open_streams(struct sweep *sweep, size_t process) {
     bool is_rank = process < sweep->trace->rank_count;
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT; table++) {
-        if (!columns_of[table])
+        if (!rs_overview_columns[table])
             continue;
-        struct stream stream = stream_of(sweep->trace, table, columns_of[table], process);
+        struct stream stream = stream_of(sweep->trace, table, rs_overview_columns[table], process);
         if (table == rs_table_mpi && (sweep->has_other_threads || !is_rank))
             stream.columns |= RS_BIT(rs_mpi_thread);
         if (stream.next < stream.end && rs_vector_push(&sweep->streams, stream) != RS_OK)

@@ -86,6 +86,9 @@ static rs_status read_column(const struct rs_trace *trace, enum rs_table_id tabl
     if (rs_hdf5_read(trace->datasets[table][index], rs_hdf5_type(column->type), first,
                      (int64_t)rows->count, values) != RS_OK)
         return RS_FAILED;
+    if (trace->sums)
+        trace->sums[table][index] +=
+            rs_column_sum(values, column->type, first, (int64_t)rows->count);
     widen(values, rows->count, column->type);
     struct range range = allowed(trace, column->role);
     for (size_t i = 0; i < rows->count; i++)

@@ -31,6 +31,7 @@ struct rs_trace {
     int64_t *offsets[RS_TABLE_COUNT];                        /* of the tables by process */
     struct rs_rows job[RS_TABLE_COUNT];                      /* the other tables, whole */
     int64_t file, datasets[RS_TABLE_COUNT][RS_MOST_COLUMNS]; /* HDF5's ids */
+    uint64_t (*sums)[RS_MOST_COLUMNS]; /* if set, by table: each read adds its rs_column_sum() */
 };
 
 /* A column of one of the job's own tables: RS_JOB(trace, processes, host)[rank]. */

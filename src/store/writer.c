@@ -175,12 +175,32 @@ static rs_status write_job_tables(struct writing *writing) {
     return rs_team_agree(&share->team, status);
 }
 
-static rs_status read_back(struct writing *writing) {
+static rs_status verify(const struct writing *writing, const uint32_t columns[RS_TABLE_COUNT]) {
     hid_t file;
     rs_status status = rs_hdf5_open(writing->temporary, H5F_ACC_RDONLY, &file);
     for (size_t table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
-        status = rs_columns_verify(file, &writing->portions[table]);
+        status = rs_columns_verify(file, &writing->portions[table], columns[table]);
     return rs_team_agree(&writing->share.team, rs_hdf5_close(file, status));
+}
+
+/* All but the columns that the overview is about to read. */
+static rs_status read_back(struct writing *writing) {
+    uint32_t columns[RS_TABLE_COUNT];
+    for (size_t table = 0; table < RS_TABLE_COUNT; table++)
+        columns[table] = ~rs_overview_columns[table];
+    return verify(writing, columns);
+}
+
+/* Where the overview has not read exactly what this writer wrote, as with others' children. */
+static rs_status read_back_rest(const struct writing *writing, uint64_t sums[][RS_MOST_COLUMNS]) {
+    uint32_t columns[RS_TABLE_COUNT];
+    for (size_t table = 0; table < RS_TABLE_COUNT; table++) {
+        columns[table] = rs_overview_columns[table];
+        for (size_t i = 0; i < RS_MOST_COLUMNS; i++)
+            if (sums[table][i] == writing->portions[table].checksums[i])
+                columns[table] &= ~RS_BIT(i);
+    }
+    return verify(writing, columns);
 }
 
 /* Made from the file, since it needs all tables side by side. Opening that also proves the strings
@@ -189,12 +209,15 @@ static rs_status add_overview(struct writing *writing) {
     const struct rs_team *team = &writing->share.team;
     struct rs_trace trace;
     struct rs_overview overview = {0};
+    uint64_t sums[RS_TABLE_COUNT][RS_MOST_COLUMNS] = {{0}};
     rs_status status = rs_team_agree(team, rs_trace_open(writing->temporary, &trace));
+    trace.sums = sums;
     if (status == RS_OK)
         status = rs_overview_build(team, &trace, NULL, rs_trace_extent(&trace),
                                    rs_overview_usual_bins(&trace), &overview);
     rs_trace_close(&trace);
-    status = rs_team_agree(team, status); /* nobody has it open any more */
+    /* After a failure too, since it names the likely cause. Then nobody has the file open. */
+    status = read_back_rest(writing, sums) == RS_OK ? rs_team_agree(team, status) : RS_FAILED;
     if (status == RS_OK && team->rank == 0)
         status = rs_vtk_write(writing->temporary, false, &overview);
     rs_overview_free(&overview);

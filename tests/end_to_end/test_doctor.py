@@ -67,7 +67,7 @@ def test_a_missing_or_foreign_mpirun_is_a_fault():
 def test_without_pmix_or_a_collective_write_it_warns():
     assert_says(doctor(LD_PRELOAD=built("tests/libno_pmix.so")), "PMIx", "warning", "external")
     assert_says(doctor("prlimit", f"--fsize={2**32}"), "HDF5", "warning", "ulimit -f")
-    losing = doctor(LD_PRELOAD=built("tests/liblost_writes.so"), LOST_WRITES_FROM=0)
+    losing = doctor(LD_PRELOAD=built("tests/liblost_writes.so"))
     assert_says(losing, "HDF5", "FAULT", "wrote no file", "--write later")
 
 

@@ -65,6 +65,15 @@ def test_a_file_that_does_not_read_back_is_not_published_and_the_spool_stays():
     assert Trace().calls()["MPI_Allreduce"] == 10
 
 
+def test_one_wrong_bit_is_found_whether_or_not_the_overview_reads_its_column():
+    profile(2, *HEAT, flags=["--write", "later"])
+    for column in "/mpi/start", "/mpi/duration", "/mpi/outside", "/mpi/event", "/requests/tag":
+        shim = {"LD_PRELOAD": BUILD / "tests/libaltered_column.so", "ALTERED_COLUMN": column}
+        result = rankscope("recover", "job.h5", env=shim, status=1)
+        assert f"{column} does not read back as written" in result.stderr
+        assert files_here() == ["job.h5.spool"]
+
+
 def test_the_spool_may_lie_on_another_disk():
     source = "import glob; assert len(glob.glob('scratch/*/*/*.spool')) == 2; world.Barrier()"
     profile(2, *python(source), flags=["--spool", "scratch"])

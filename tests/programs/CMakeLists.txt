@@ -9,10 +9,11 @@ foreach(name languages odd_arguments ring spawner threads)
 endforeach()
 target_compile_options(languages PRIVATE -g)
 
-foreach(name failing_allocation lost_writes no_pmix skewed_clock stalled_disk)
+foreach(name altered_column failing_allocation lost_writes no_pmix skewed_clock stalled_disk)
   add_library(${name} MODULE ${name}.c)
 endforeach()
 target_compile_options(no_pmix PRIVATE -O2)
+target_link_libraries(altered_column PRIVATE parallel_hdf5)
 
 include(CheckLanguage)
 check_language(Fortran)

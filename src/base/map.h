@@ -24,8 +24,13 @@ struct rs_map {
     size_t count;
 };
 
+/* Consecutive keys lie within a page of each other, since in a large map finding the page costs
+ * more than all else; but not side by side, which would make long probes. */
 static inline size_t rs_map_home(const struct rs_map *map, uint64_t key) {
-    return (size_t)(((key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15)) >> 32) & (map->capacity - 1);
+    enum { NEIGHBOURS = 32, STRIDE = 5 };
+    uint64_t group = key / NEIGHBOURS;
+    size_t first = (size_t)(((group ^ group >> 32) * UINT64_C(0x9e3779b97f4a7c15)) >> 32);
+    return (first + key % NEIGHBOURS * STRIDE) & (map->capacity - 1);
 }
 
 /* The key's slot, or the free one where it belongs. The map must have slots. */

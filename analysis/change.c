@@ -112,7 +112,6 @@ void rs_change_times(const struct rs_graph *graph, const struct rs_change *chang
                      uint32_t point, const struct rs_awaited *awaited) {
     const struct rs_node *node = rs_node_of(graph, point);
     const struct rs_latest base = awaited->base, sources = awaited->sources;
-    size_t own = graph->ranks[rs_activity_of(graph, node)->rank].own;
     int64_t own_ns = node->at[point % 2] - RS_MAX(base.was_ns, sources.was_ns);
     for (size_t i = 0; i < count; i++) {
         const struct rs_change *change = &changes[i];
@@ -122,7 +121,7 @@ void rs_change_times(const struct rs_graph *graph, const struct rs_change *chang
                                    (struct moved){sources.was_ns, sources.now_ns[i]});
         else if (ready_ns == -RS_LATEST_TIME)
             time_ns = node->at[point % 2];
-        else if (own_ns <= 0 || !(awaited->running || may_touch(change, node, own)))
+        else if (own_ns <= 0 || !(awaited->running || may_touch(change, node, awaited->own)))
             time_ns = ready_ns + own_ns;
         else if (point % 2 == RS_END)
             time_ns = ready_ns + change_duration(graph, change, node, own_ns);

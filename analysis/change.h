@@ -29,6 +29,7 @@ struct rs_awaited {
     struct rs_latest sources;      /* of its edges */
     unsigned kinds;                /* of those */
     const struct rs_node *running; /* another rank's kernel that had the GPU meanwhile, or NULL */
+    size_t own;                    /* the number of its rank among this process's */
 };
 
 /* Whether the node's rank has its GPU to itself after the change. */

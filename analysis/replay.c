@@ -30,6 +30,7 @@ struct walker {
     uint32_t next;        /* that sleeps on the same point, is awake too, or is vacant too */
     uint32_t readers;     /* of the point that it sleeps on */
     uint32_t row;         /* what it carries, or 0 */
+    uint32_t own;         /* its rank; to look that up at each point would miss the cache */
 };
 
 struct arrival {
@@ -128,7 +129,7 @@ static void arrive(void *replay, const void *item) {
 }
 
 static void fall_asleep(struct replay *replay, uint32_t point, const struct rs_edge *edge,
-                        uint32_t row) {
+                        uint32_t row, uint32_t own) {
     if (!replay->vacant) {
         replay->vacant = (uint32_t)replay->walkers.count;
         RS_PUSH(&replay->walkers, (struct walker){0});
@@ -141,7 +142,8 @@ static void fall_asleep(struct replay *replay, uint32_t point, const struct rs_e
                               .edge = (uint32_t)(edge - replay->graph->edges.items),
                               .next = state & IS_AWAITED ? state - IS_AWAITED : 0,
                               .readers = readers_of(replay, state),
-                              .row = row};
+                              .row = row,
+                              .own = own};
     replay->states[edge->source] = IS_AWAITED + number;
     replay->asleep++;
 }
@@ -163,13 +165,13 @@ static bool overlaps(const struct rs_node *node) {
 }
 
 /* Turns `base_ns` from the times of the point before this one into this one's. */
-static void time_point(struct replay *replay, uint32_t point, int64_t *base_ns) {
+static void time_point(struct replay *replay, uint32_t point, uint32_t own, int64_t *base_ns) {
     const struct rs_graph *graph = replay->graph;
     const struct rs_node *node = rs_node_of(graph, point);
     uint32_t before = point % 2 == RS_END ? point - 1 : node->previous;
     int64_t sources_ns[RS_MOST_CHANGES], times_ns[RS_MOST_CHANGES];
-    struct rs_awaited awaited = {.base = {-RS_LATEST_TIME, base_ns},
-                                 .sources = {-RS_LATEST_TIME, sources_ns}};
+    struct rs_awaited awaited = {
+        .base = {-RS_LATEST_TIME, base_ns}, .sources = {-RS_LATEST_TIME, sources_ns}, .own = own};
     for (size_t i = 0; i < RS_MOST_CHANGES; i++)
         sources_ns[i] = -RS_LATEST_TIME;
     if (before)
@@ -211,7 +213,8 @@ static void time_junction(struct replay *replay, uint32_t point, int64_t *latest
 }
 
 /* The point's edges before `first_edge` are known already. */
-static void walk(struct replay *replay, uint32_t point, uint32_t first_edge, uint32_t row) {
+static void walk(struct replay *replay, uint32_t point, uint32_t first_edge, uint32_t row,
+                 uint32_t own) {
     const struct rs_graph *graph = replay->graph;
     const struct rs_edge *edges = graph->edges.items;
     int64_t times_ns[RS_MOST_CHANGES];
@@ -226,7 +229,8 @@ static void walk(struct replay *replay, uint32_t point, uint32_t first_edge, uin
             if (leads_to(edge, point) && !is_known(replay, edge->source) &&
                 is_kept(graph, edge, point)) {
                 bool carries = node->kind != RS_NODE_JUNCTION;
-                fall_asleep(replay, point, edge, carries ? keep_times(replay, times_ns, 1) : 0);
+                fall_asleep(replay, point, edge, carries ? keep_times(replay, times_ns, 1) : 0,
+                            own);
                 return;
             }
         }
@@ -234,7 +238,7 @@ static void walk(struct replay *replay, uint32_t point, uint32_t first_edge, uin
             time_junction(replay, point, times_ns);
             return;
         }
-        time_point(replay, point, times_ns);
+        time_point(replay, point, own, times_ns);
         point = point % 2 == RS_START ? point + 1 : rs_point(node->next, RS_START);
         first_edge = rs_node_of(graph, point)->edges;
     }
@@ -248,7 +252,7 @@ static void wake_all(struct replay *replay) {
         replay->walkers.items[number].next = replay->vacant;
         replay->vacant = number;
         replay->asleep--;
-        walk(replay, walker.point, walker.edge, walker.row);
+        walk(replay, walker.point, walker.edge, walker.row, walker.own);
     }
 }
 
@@ -272,9 +276,12 @@ static void count_readers(struct replay *replay) {
 static void walk_all(struct replay *replay) {
     const struct rs_graph *graph = replay->graph;
     RS_VECTOR_EACH (node, &graph->nodes) {
-        bool is_junction = node->kind >= RS_NODE_JUNCTION;
-        if (is_junction ? node->kind != RS_NODE_GHOST : !node->previous)
-            walk(replay, rs_point(rs_node_number(graph, node), is_junction), node->edges, 0);
+        uint32_t number = rs_node_number(graph, node);
+        if (node->kind == RS_NODE_JUNCTION)
+            walk(replay, rs_point(number, RS_END), node->edges, 0, 0);
+        else if (node->kind < RS_NODE_JUNCTION && !node->previous)
+            walk(replay, rs_point(number, RS_START), node->edges, 0,
+                 (uint32_t)graph->ranks[rs_activity_of(graph, node)->rank].own);
     }
     do
         wake_all(replay);

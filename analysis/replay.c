@@ -108,7 +108,7 @@ static void relay_times(struct replay *replay, uint32_t point, const int64_t *ti
 }
 
 static void set_times(struct replay *replay, uint32_t point, const int64_t *times_ns) {
-    if (replay->relayed[point / 64] >> point % 64 & 1)
+    if (replay->graph->relays.count && (replay->relayed[point / 64] >> point % 64 & 1))
         relay_times(replay, point, times_ns);
     uint32_t state = replay->states[point];
     if (!state)

@@ -1,6 +1,6 @@
+/* The work that the GPUs are given: when it runs, and its records and callbacks. */
 #include "double.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdatomic.h>
@@ -16,7 +16,6 @@ void (*_Atomic double_observer)(const union double_record *record);
 
 void (*_Atomic double_callback)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 void (*_Atomic double_kernel_observer)(const struct double_kernel *kernel);
-_Atomic bool double_has_started;
 _Atomic int double_launches_under_way;
 
 static _Thread_local int current_ordinal;
@@ -25,7 +24,6 @@ static _Atomic uint64_t peers_awaited_until;
 static atomic_uint correlations;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int64_t busy_until[MOST_GPUS]; /* on the monotonic clock, since a GPU ignores wall steps */
-static _Alignas(4096) char device_memory[4096];
 
 static int64_t read_clock(clockid_t clock) {
     struct timespec now;
@@ -191,12 +189,6 @@ static void emit_kernel(int ordinal, const char *name, int blocks, uint32_t corr
                                                .blockZ = 1}});
 }
 
-static int64_t used_ns(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000 + used.tv_nsec;
-}
-
 void double_launch(int ordinal, const char *name, int blocks, int64_t duration_ns) {
     uint64_t called = double_now();
     uint32_t correlation = ++correlations;
@@ -205,7 +197,8 @@ void double_launch(int ordinal, const char *name, int blocks, int64_t duration_n
     call_back(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_API_ENTER, correlation, name);
     double_launches_under_way++;
     if (strcmp(name, "laborious") == 0)
-        for (int64_t end_ns = used_ns() + 2000000; used_ns() < end_ns;) {
+        for (int64_t end_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) + 2000000;
+             read_clock(CLOCK_THREAD_CPUTIME_ID) < end_ns;) {
         }
     if (!capturing) {
         uint64_t start = enqueue(ordinal, duration_ns), end = start + (uint64_t)duration_ns;
@@ -354,36 +347,10 @@ void double_migrate(int64_t bytes, int64_t duration_ns) {
                           .end = end}});
 }
 
-void *double_device_memory(void) {
-    return device_memory;
-}
-
-static const char *gpu_digits(void) {
-    const char *digits = getenv("DOUBLE_GPUS");
-    return digits ? digits : "0";
-}
-
-CUresult cuInit(unsigned flags) {
-    (void)flags;
-    const char *error = getenv("DOUBLE_INIT_ERROR");
-    if (error)
-        return (CUresult)strtol(error, NULL, 10);
-    const char *path = getenv("CUDA_INJECTION64_PATH");
-    void *injection = path ? dlopen(path, RTLD_NOW) : NULL;
-    int (*initialize)(void) = injection ? dlsym(injection, "InitializeInjection") : NULL;
-    double_has_started = !initialize || initialize();
-    return double_has_started ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
-}
-
 CUresult cuDriverGetVersion(int *version) {
     *version = CUDA_VERSION;
     emit_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion,
               ++correlations, double_now());
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceGetCount(int *count) {
-    *count = (int)strlen(gpu_digits());
     return CUDA_SUCCESS;
 }
 
@@ -453,12 +420,6 @@ CUresult cuCtxSynchronize(void) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
-    (void)bytes;
-    *address = (CUdeviceptr)device_memory;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuMemsetD8_v2(CUdeviceptr address, unsigned char value, size_t bytes) {
     (void)address, (void)value;
     uint64_t start = enqueue(0, LATENCY_NS), end = start + LATENCY_NS;
@@ -469,35 +430,5 @@ CUresult cuMemsetD8_v2(CUdeviceptr address, unsigned char value, size_t bytes) {
                                              .contextId = 1,
                                              .streamId = STREAM,
                                              .correlationId = ++correlations}});
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceGet(CUdevice *device, int ordinal) {
-    *device = ordinal;
-    return (size_t)ordinal < strlen(gpu_digits()) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
-}
-
-CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
-    memset(uuid, (gpu_digits()[device] - '0') * 0x11, sizeof *uuid);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
-    (void)device;
-    snprintf(name, (size_t)size, "test double");
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceGetPCIBusId(char *bus, int size, CUdevice device) {
-    snprintf(bus, (size_t)size, "0000:0%c:00.0", gpu_digits()[device]);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **results,
-                                CUdeviceptr address) {
-    if (count != 1 || *attributes != CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
-        return CUDA_ERROR_NOT_SUPPORTED;
-    *(unsigned *)results[0] =
-        address - (CUdeviceptr)device_memory < sizeof device_memory ? CU_MEMORYTYPE_DEVICE : 0;
     return CUDA_SUCCESS;
 }

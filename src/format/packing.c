@@ -11,6 +11,7 @@ typedef uint32_t group __attribute__((vector_size(16)));
 
 enum { SLOTS = 64, NEW_SLOT = SLOTS, AS_IS, WORD = 4, LEAST_BYTES = 20, MOST_BYTES = 112 };
 enum { USUAL_GROUPS = 3, USUAL_BYTES = USUAL_GROUPS * sizeof(group) };
+enum { START_BIT = 1, DURATION_BIT = 4 }; /* in a mask: the low words of a row's span */
 enum { READ_AHEAD = USUAL_BYTES - LEAST_BYTES };
 
 struct slot {
@@ -76,9 +77,15 @@ static unsigned char *pack_record(struct slot *slots, const struct rs_record *re
     } else {
         *to++ = (unsigned char)number;
     }
-    uint32_t mask = find_changes(slot, record);
+    /* A short duration often repeats, at random, which no branch predictor can follow. */
+    uint32_t mask = find_changes(slot, record) | START_BIT | DURATION_BIT;
     memcpy(to, &mask, sizeof mask);
     to += slot->mask_bytes;
+    if (RS_LIKELY(!(mask & START_BIT << 1))) {
+        to = mempcpy(to, record->content, WORD);
+        to = mempcpy(to, record->content + sizeof(int64_t), WORD);
+        mask ^= START_BIT | DURATION_BIT;
+    }
     for (; mask; mask &= mask - 1, to += WORD)
         memcpy(to, record->content + (size_t)__builtin_ctz(mask) * WORD, WORD);
     return to;

@@ -2,6 +2,7 @@
 #include "analysis/json.h"
 #include "analysis/ranges.h"
 #include "analysis/symbols.h"
+#include "base/path.h"
 
 /* A rank and an activity make a row, so all would be too many to read. */
 enum { MOST_BLAME_ROWS = 1000 };

@@ -1,6 +1,7 @@
 /* The steps, the waiting, its causes and the critical path, as tables of bounded length. */
 #include "analysis/phrases.h"
 #include "analysis/ranges.h"
+#include "base/path.h"
 #include "base/statistics.h"
 #include "base/text.h"
 

@@ -1,6 +1,7 @@
-add_library(rs_base STATIC base/claim.c base/hash.c base/loaded.c base/map.c base/options.c base/preload.c
-                           base/process.c base/quantities.c base/set.c base/spans.c base/statistics.c base/status.c
-                           base/text.c base/vector.c)
+add_library(rs_base STATIC
+  base/claim.c base/descriptor.c base/hash.c base/loaded.c base/map.c base/options.c base/path.c
+  base/preload.c base/process.c base/quantities.c base/set.c base/spans.c base/statistics.c
+  base/status.c base/text.c base/vector.c)
 target_link_libraries(rs_base PUBLIC product_settings)
 
 add_library(rs_format STATIC format/block.c format/heartbeat.c format/order.c format/packing.c format/scan.c
@@ -72,7 +73,7 @@ install(TARGETS probe DESTINATION lib/rankscope)
 add_executable(rankscope
   cli/analysing.c cli/arguments.c cli/check.c cli/ctl.c cli/diff.c cli/doctor.c cli/export.c cli/main.c
   cli/metrics.c cli/output.c cli/recover.c cli/report.c cli/run.c cli/whatif.c clock/ticks.c doctor/clock.c doctor/gpu.c
-  doctor/mpi.c doctor/trial.c steering/exchange.c steering/wording.c)
+  doctor/mpi.c doctor/trial.c job/launcher.c steering/exchange.c steering/wording.c)
 target_link_libraries(rankscope PRIVATE rs_analysis PkgConfig::JANSSON)
 set_target_properties(rankscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS rankscope DESTINATION bin)

@@ -1,6 +1,7 @@
 """Runs jobs under the built product. RANKSCOPE_TEST_BUILD names the build folder."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import shutil
@@ -58,6 +59,11 @@ def needs(command):
     if not shutil.which(command):
         pytest.skip(f"{command} is not installed")
     return command
+
+
+def needs_modules(*names):
+    if missing := [name for name in names if not importlib.util.find_spec(name)]:
+        pytest.skip(f"Python lacks {' and '.join(missing)}")
 
 
 def start(*command, env=None, stdin=subprocess.DEVNULL, **options):
@@ -173,12 +179,20 @@ def rankscope(*arguments, **options):
 
 
 def recovered(path="job.h5"):
+    """Ages the spools first, since `recover` waits to see whether a fresh one is still written."""
+    for spool in filter(Path.is_file, Path(f"{path}.spool").rglob("*.spool")):
+        os.utime(spool, ns=(spool.stat().st_mtime_ns - 3600 * 10**9,) * 2)
     rankscope("recover", path)
     return path
 
 
 def report(path="job.h5", *flags):
     return json.loads(rankscope("report", "--json", path, *flags).stdout)
+
+
+def inside(name):
+    """What the report says of a kernel's counters and samples."""
+    return next(each for each in report()["inside_kernels"] if each["name"] == name)
 
 
 def whatif(*flags, path="job.h5"):

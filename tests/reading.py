@@ -1,6 +1,8 @@
 """Reads a trace with stock h5py alone, following docs/format.md."""
 
+import json
 from collections import Counter, defaultdict
+from pathlib import Path
 from types import SimpleNamespace
 
 import h5py
@@ -94,6 +96,23 @@ class Trace:
         assert "unmatched: 0 sends, 0 receives, 0 collectives, 0 unnumbered" in self.check
         assert "received before they were sent: 0" in self.check
         return pairs
+
+    def true_clock_errors(self, table, **wanted):
+        """Each rank's largest error at these rows, whose true times are in marks-RANK.json. Checks
+        each against the stored bound."""
+        largest = []
+        for rank in np.flatnonzero(self.tables["processes"]["coverage"]):
+            recorded = np.array([row.start for row in self.rows(table, rank, **wanted)])
+            true = np.array(json.loads(Path(f"marks-{rank}.json").read_text()))
+            if rank == 0:
+                common_clock = np.polynomial.Polynomial.fit(true, recorded, 1)
+            errors, segments = abs(recorded - common_clock(true)).round(), self.rows("clock", rank)
+            for moment, error in zip(recorded, errors, strict=True):
+                (bound,) = (each.error for each in segments if each.start <= moment < each.end)
+                assert error <= bound + 2  # for rounding
+                assert bound <= self.tables["processes"]["clock_error"][rank]
+            largest.append(errors.max())
+        return largest
 
     def nccl_kernels(self):
         """Each row of /nccl, with its row of /kernels."""

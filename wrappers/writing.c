@@ -1,5 +1,6 @@
 #include "wrappers/writing.h"
 
+#include "base/path.h"
 #include "runtime/environment.h"
 
 #include <dlfcn.h>

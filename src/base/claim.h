@@ -2,13 +2,15 @@
  * data ever passes through them. Any thread. */
 #pragma once
 
+#include "base/descriptor.h"
+
 #include <stdint.h>
 
-/* Returns a descriptor, whose closing gives the claim up, or -1 if it is taken. */
-int rs_claim(const char *purpose, uint64_t key);
+/* Closing the descriptor gives the claim up. It is not open if the claim is taken. */
+struct rs_descriptor rs_claim(const char *purpose, uint64_t key);
 
 /* Lets others await the end of a claim. */
-void rs_claim_show(int claim);
+void rs_claim_show(const struct rs_descriptor *claim);
 
-/* A descriptor that becomes readable when that claim is given up, or -1. */
-int rs_claim_await(const char *purpose, uint64_t key);
+/* Becomes readable when that claim is given up. It is not open if nobody shows one. */
+struct rs_descriptor rs_claim_await(const char *purpose, uint64_t key);

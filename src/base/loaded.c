@@ -1,5 +1,6 @@
 #include "base/loaded.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "base/vector.h"
 
@@ -51,11 +52,6 @@ static void *search(void *scope, const char *name) {
     return address;
 }
 
-/* The global scope comes first, since a copy relocation moves data into the executable. */
-void *rs_loaded_symbol(const char *name) {
-    return search(RTLD_DEFAULT, name);
-}
-
 void *rs_loaded_next(const char *name) {
     return search(RTLD_NEXT, name);
 }
@@ -72,8 +68,9 @@ void *rs_loaded_next_for(const void *caller, const char *name) {
     return address && !is_ours(address) ? address : rs_loaded_next(name);
 }
 
+/* The global scope comes first, since a copy relocation moves data into the executable. */
 void *rs_loaded_library(const char *symbol) {
-    void *address = rs_loaded_symbol(symbol);
+    void *address = search(RTLD_DEFAULT, symbol);
     Dl_info info;
     if (!address || !dladdr(address, &info))
         return NULL;

@@ -5,9 +5,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The definition that the application uses of a symbol that we do not define, or NULL. */
-void *rs_loaded_symbol(const char *name);
-
 /* The function that a wrapper of this name hides, or NULL. */
 void *rs_loaded_next(const char *name);
 
@@ -15,7 +12,7 @@ void *rs_loaded_next(const char *name);
  * `caller` would have been given. */
 void *rs_loaded_next_for(const void *caller, const char *name);
 
-/* A dlopen handle of the library that has that definition, or NULL. */
+/* A dlopen handle of the library whose definition of the symbol the application uses, or NULL. */
 void *rs_loaded_library(const char *symbol);
 
 /* The allocated path of `relative`, taken from the calling library's or program's folder; NULL on

@@ -1,6 +1,7 @@
 #include "base/options.h"
 
 #include "base/numbers.h"
+#include "base/path.h"
 #include "base/quantities.h"
 
 #include <regex.h>
@@ -8,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #define DEFAULT_BUFFER_BYTES (40 * RS_MIB)
 #define DEFAULT_SPOOL_BYTES (4 * RS_GIB)
@@ -23,9 +23,8 @@ static rs_status parse_choice(const char *value, const char *no, const char *yes
 }
 
 static rs_status parse_output(const char *value, struct rs_options *options) {
-    struct stat facts;
-    if (value[strlen(value) - 1] == '/' || (stat(value, &facts) == 0 && S_ISDIR(facts.st_mode)))
-        return rs_fail("'%s' is a folder; name a file in it", value);
+    if (rs_path_check_output(value) != RS_OK)
+        return RS_FAILED;
     options->output = value;
     return RS_OK;
 }

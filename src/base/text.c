@@ -3,11 +3,9 @@
 #include "base/vector.h"
 
 #include <iconv.h>
-#include <libgen.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <string.h>
-#include <unistd.h>
 
 void rs_text_print_wrapped(const char *lead, const char *text, FILE *out) {
     size_t room = RS_TEXT_WIDTH - strlen(lead);
@@ -63,38 +61,4 @@ char *rs_text_shell_word(const char *text) {
     }
     *to = '\'';
     return word;
-}
-
-char *rs_path_absolute(const char *path) {
-    char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
-    char *absolute = here ? rs_text_format("%s/%s", here, path) : rs_text_format("%s", path);
-    free(here);
-    return absolute;
-}
-
-char *rs_pattern_absolute(const char *pattern) {
-    char *path = rs_path_absolute(pattern);
-    char *escaped = path ? rs_allocate(2 * strlen(path) + 1, 1) : NULL, *to = escaped;
-    size_t folder_length = escaped ? strlen(path) - strlen(pattern) : 0;
-    for (size_t i = 0; escaped && path[i]; i++) {
-        if (path[i] == '%' && i < folder_length)
-            *to++ = '%';
-        *to++ = path[i];
-    }
-    free(path);
-    return escaped;
-}
-
-char *rs_path_folder(const char *path) {
-    char *copy = rs_text_format("%s", path);
-    char *folder = copy ? rs_text_format("%s", dirname(copy)) : NULL;
-    free(copy);
-    return folder;
-}
-
-char *rs_path_with_tag(const char *path, const char *tag) {
-    const char *ending = strrchr(path, '.');
-    if (!ending || strchr(ending, '/'))
-        ending = path + strlen(path);
-    return rs_text_format("%.*s.%s%s", (int)(ending - path), path, tag, ending);
 }

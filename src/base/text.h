@@ -1,4 +1,4 @@
-/* Text and paths. Results are allocated, and NULL when out of memory. Any thread may call these. */
+/* Text. Results are allocated, and NULL when out of memory. Any thread may call these. */
 #pragma once
 
 #include "base/status.h"
@@ -17,13 +17,3 @@ char *rs_text_utf8(const char *text);
 
 /* The text as one word of a shell command. */
 char *rs_text_shell_word(const char *text);
-
-/* Does not need the path to exist. */
-char *rs_path_absolute(const char *path);
-char *rs_path_folder(const char *path);
-
-/* Like rs_path_absolute, for a pattern: a % in the current folder's name is doubled. */
-char *rs_pattern_absolute(const char *pattern);
-
-/* "a/job.h5" and "x" give "a/job.x.h5". */
-char *rs_path_with_tag(const char *path, const char *tag);

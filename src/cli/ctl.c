@@ -1,11 +1,11 @@
 /* `rankscope ctl` */
+#include "base/path.h"
 #include "cli/commands.h"
 #include "steering/wording.h"
+#include "store/publish.h"
 #include "store/reader.h"
-#include "store/writer.h"
 
 #include <signal.h>
-#include <string.h>
 #include <strings.h>
 
 #define USUAL_TIMEOUT_NS (10 * RS_SECOND)
@@ -95,7 +95,7 @@ static int run(int argc, char **argv) {
     }
     const char *output = read_words(argv + optind, argc - optind, &exchange.order);
     const char *snapshot = exchange.order.verb == RS_VERB_SNAPSHOT ? argv[argc - 1] : NULL;
-    if (snapshot && strcmp(snapshot, output) == 0)
+    if (snapshot && rs_path_has_same_target(snapshot, output))
         rs_usage_error(&rs_command_ctl, "the job itself writes %s; name another file", output);
 
     signal(SIGXFSZ, SIG_IGN);

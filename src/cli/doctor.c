@@ -42,20 +42,21 @@ bool rs_doctor_say(const char *subject, enum rs_health health, const char *remed
     return health == RS_HEALTH_OK;
 }
 
+static bool has_prefix(const char *variable, const char *const *prefixes) {
+    while (*prefixes && strncmp(variable, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes != NULL;
+}
+
 /* The trials are to run on this machine alone, also inside a job, and in the usual way. */
 static void leave_the_job(void) {
-    static const char *const prefixes[] = {"SLURM_",           "PMI_",
-                                           "PMIX_NAMESPACE=",  "PMIX_RANK=",
-                                           "PMIX_SERVER_",     "RANKSCOPE_SPOOL=",
-                                           "RANKSCOPE_WRITE=", "RANKSCOPE_NO_GPU="};
+    static const char *const of_the_job[] = {
+        "SLURM_", "PMI_", "PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_SERVER_", "RANKSCOPE_", NULL};
+    static const char *const of_the_machine[] = {"RANKSCOPE_CUPTI=", "RANKSCOPE_CLOCK=", NULL};
     char **kept = environ;
-    for (char **variable = environ; *variable; variable++) {
-        bool keep = true;
-        for (size_t i = 0; i < RS_COUNT_OF(prefixes); i++)
-            keep &= strncmp(*variable, prefixes[i], strlen(prefixes[i])) != 0;
-        *kept = *variable;
-        kept += keep;
-    }
+    for (char **variable = environ; *variable; variable++)
+        if (!has_prefix(*variable, of_the_job) || has_prefix(*variable, of_the_machine))
+            *kept++ = *variable;
     *kept = NULL;
 }
 

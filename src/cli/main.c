@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "format/spool.h"
+#include "job/launcher.h"
 #include "store/reader.h"
 
 #include <errno.h>
@@ -63,7 +64,8 @@ const char *rs_trace_argument(char *argument) {
 }
 
 struct rs_team rs_command_team(void) {
-    bool launched = getenv("PMIX_NAMESPACE") != NULL;
+    /* A task can start MPI only once, and a lone one may be a shell that has already done so. */
+    bool launched = getenv("PMIX_NAMESPACE") && rs_launcher_gives_job_id();
     if (launched)
         MPI_Init(NULL, NULL);
     rs_store_start();

@@ -1,6 +1,6 @@
 /* `rankscope recover` picks the folder of spools, for a user or for a job that is ending. */
 #include "base/numbers.h"
-#include "base/text.h"
+#include "base/path.h"
 #include "cli/commands.h"
 #include "format/spool_folder.h"
 #include "store/families.h"

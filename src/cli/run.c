@@ -1,8 +1,8 @@
 /* `rankscope run` only turns its options into variables, adds the preload, and becomes the program.
  * So it records exactly what a plain LD_PRELOAD does. */
 #include "base/options.h"
+#include "base/path.h"
 #include "base/preload.h"
-#include "base/text.h"
 #include "cli/commands.h"
 
 #include <errno.h>

@@ -84,7 +84,7 @@ static struct rs_clock_probe_record ask(MPI_Comm comm, int parent) {
             break;
         /* On one core, trips are slow and lopsided. Waking up moves us to an idle one. */
         if (trip % TRIPS_BETWEEN_NAPS == 1)
-            nanosleep(&(struct timespec){.tv_nsec = 20 * RS_US}, NULL);
+            rs_sleep_ns(20 * RS_US);
         struct rs_clock_probe_record probe = {.sent_ticks = rs_ticks_ordered(),
                                               .peer_rank = parent};
         send_word(comm, parent, true);

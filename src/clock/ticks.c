@@ -9,6 +9,8 @@
 
 bool rs_ticks_use_counter;
 
+static _Atomic int64_t rough_ticks_a_second; /* 0 until measured */
+
 static bool counter_is_invariant(void) {
 #if defined(__x86_64__)
     unsigned eax, ebx, ecx, edx;
@@ -22,6 +24,7 @@ static bool counter_is_invariant(void) {
 
 void rs_ticks_choose(bool force_monotonic) {
     rs_ticks_use_counter = !force_monotonic && counter_is_invariant();
+    rough_ticks_a_second = 0;
 }
 
 static void fence(void) {
@@ -56,17 +59,21 @@ struct rs_clock_pair_record rs_ticks_pair(enum rs_pair_clock clock, int64_t (*re
     return best;
 }
 
-static int64_t read_monotonic(void) {
-    return rs_clock_ns(CLOCK_MONOTONIC);
+int64_t rs_read_monotonic(void) {
+    return rs_clock_ns(CLOCK_MONOTONIC_RAW);
 }
 
 int64_t rs_ticks_roughly(int64_t duration_ns) {
-    struct rs_clock_pair_record first = rs_ticks_pair(RS_PAIR_MONOTONIC, read_monotonic), last;
-    do
-        last = rs_ticks_pair(RS_PAIR_MONOTONIC, read_monotonic);
-    while (last.other_ns - first.other_ns < 20 * RS_US);
-    return rs_round((double)duration_ns * (double)(last.ticks - first.ticks) /
-                    (double)(last.other_ns - first.other_ns));
+    if (!rough_ticks_a_second) {
+        struct rs_clock_pair_record first = rs_ticks_pair(RS_PAIR_MONOTONIC, rs_read_monotonic),
+                                    last;
+        do
+            last = rs_ticks_pair(RS_PAIR_MONOTONIC, rs_read_monotonic);
+        while (last.other_ns - first.other_ns < 20 * RS_US);
+        rough_ticks_a_second = rs_round((double)RS_SECOND * (double)(last.ticks - first.ticks) /
+                                        (double)(last.other_ns - first.other_ns));
+    }
+    return rs_round((double)duration_ns * (double)rough_ticks_a_second / (double)RS_SECOND);
 }
 
 uint64_t rs_ticks_key(void) {

@@ -36,3 +36,6 @@ int64_t rs_ticks_roughly(int64_t duration_ns);
 uint64_t rs_ticks_key(void);
 
 struct rs_clock_pair_record rs_ticks_pair(enum rs_pair_clock clock, int64_t (*read_ns)(void));
+
+/* The clock of RS_PAIR_MONOTONIC. */
+int64_t rs_read_monotonic(void);

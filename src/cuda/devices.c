@@ -27,7 +27,7 @@ bool rs_device_uuid(uint32_t ordinal, char text[RS_UUID_BYTES]) {
     return true;
 }
 
-int rs_device_claim(const char *purpose, const char *uuid) {
+struct rs_descriptor rs_device_claim(const char *purpose, const char *uuid) {
     uint64_t job = rs_hash_text(0, rankscope_runtime.prepare()->output);
     return rs_claim(purpose, rs_hash_text(rs_hash_text(job, getenv("PMIX_NAMESPACE")), uuid));
 }

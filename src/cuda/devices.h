@@ -1,6 +1,8 @@
 /* What we ask the driver: which GPU an ordinal means, and whether an address is on one. */
 #pragma once
 
+#include "base/descriptor.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,7 +14,7 @@ void rs_device_forget_numbers(void);
  * purpose; see base/claim.h. */
 enum { RS_UUID_BYTES = 41 };
 bool rs_device_uuid(uint32_t ordinal, char text[RS_UUID_BYTES]);
-int rs_device_claim(const char *purpose, const char *uuid);
+struct rs_descriptor rs_device_claim(const char *purpose, const char *uuid);
 
 /* Any thread. Answers are remembered until the next rs_device_forget_addresses(). */
 bool rs_device_owns_address(const void *address);

@@ -6,7 +6,6 @@
 #include "runtime/injection.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #define PERIOD_NS RS_SECOND
 
@@ -27,7 +26,7 @@ static struct {
 static struct {
     struct watched {
         void *device;
-        int claim;
+        struct rs_descriptor claim;
         int16_t number;
     } gpus[MOST_GPUS];
     size_t count;
@@ -53,12 +52,13 @@ static bool open_nvml(void) {
 }
 
 void rs_health_watch(int16_t number, const char *uuid, const char *pci_bus) {
-    struct watched gpu = {.claim = health.count < MOST_GPUS ? rs_device_claim("nvml", uuid) : -1,
-                          .number = number};
-    if (gpu.claim >= 0 && open_nvml() && nvml.find(pci_bus, &gpu.device) == 0)
+    if (health.count == MOST_GPUS)
+        return;
+    struct watched gpu = {.claim = rs_device_claim("nvml", uuid), .number = number};
+    if (gpu.claim.is_open && open_nvml() && nvml.find(pci_bus, &gpu.device) == 0)
         health.gpus[health.count++] = gpu;
-    else if (gpu.claim >= 0)
-        close(gpu.claim);
+    else
+        rs_descriptor_close(&gpu.claim);
 }
 
 static int32_t read_number(int (*get)(void *, int, unsigned *), void *device, int which) {
@@ -86,5 +86,5 @@ void rs_health_sample(void) {
 
 void rs_health_forget(void) {
     while (health.count)
-        close(health.gpus[--health.count].claim);
+        rs_descriptor_close(&health.gpus[--health.count].claim);
 }

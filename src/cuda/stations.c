@@ -7,7 +7,6 @@
 #include "runtime/injection.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 enum { MOST_STATIONS = 64 };
 
@@ -23,7 +22,7 @@ static struct place {
     _Atomic CUcontext context; /* NULL in a vacant place */
     const struct rs_instrument *instrument;
     _Atomic enum state state;
-    int claim;
+    struct rs_descriptor claim;
     atomic_int attempts; /* that have failed, to open it or to close it */
     bool has_failed;
     bool sees_all;            /* each launch that is under way has passed the gate */
@@ -71,7 +70,7 @@ static bool seize(struct place *place, enum state from) {
 
 static void release(struct place *place, enum state to) {
     place->instrument->close(&place->station);
-    close(place->claim);
+    rs_descriptor_close(&place->claim);
     place->attempts = 0;
     place->has_failed = false;
     place->state = to;
@@ -94,10 +93,10 @@ static void open_place(struct place *place, const struct rs_instrument *instrume
     if (rs_cuda.cuCtxGetDevice(&device) != CUDA_SUCCESS ||
         !rs_device_uuid((uint32_t)device, uuid)) {
         rs_failure_set("the driver did not say which GPU is in use");
-    } else if ((place->claim = rs_device_claim("counters", uuid)) < 0) {
+    } else if (!(place->claim = rs_device_claim("counters", uuid)).is_open) {
         rs_failure_set("another rank or context on the same GPU owns its counters");
     } else if (await_moment(place) != RS_OK) {
-        close(place->claim);
+        rs_descriptor_close(&place->claim);
         if (++place->attempts < RS_IDLE_TRIES) {
             place->state = CLOSED;
             return;

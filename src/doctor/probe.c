@@ -16,8 +16,9 @@ static int use_gpu(void) {
         {"cuCtxSynchronize", &wait},  {"cuCtxSetCurrent", &make_current},
         {"cuMemAlloc_v2", &allocate}, {"cuMemsetD8_v2", &fill}};
     void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context = NULL;
-    if (!driver || rs_loaded_bind(driver, symbols, RS_COUNT_OF(symbols))) {
-        puts(dlerror());
+    const char *missing = driver ? rs_loaded_bind(driver, symbols, RS_COUNT_OF(symbols)) : NULL;
+    if (!driver || missing) {
+        printf("%s%s\n", missing ? "the driver lacks " : "", missing ? missing : dlerror());
         return 1;
     }
     uint64_t memory = 0;

@@ -116,8 +116,7 @@ enum rs_role {
     RS_ROLE_SITE,
     RS_ROLE_RANK,
     RS_ROLE_EVENT,
-    RS_ROLE_THREAD, /* where a record leaves it out, the thread that made the record */
-    RS_ROLE_COUNT
+    RS_ROLE_THREAD /* where a record leaves it out, the thread that made the record */
 };
 
 enum rs_layout {

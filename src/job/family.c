@@ -4,6 +4,7 @@
 #include "base/loaded.h"
 #include "base/numbers.h"
 #include "base/options.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "format/spool_folder.h"
 #include "job/naming.h"

@@ -1,11 +1,10 @@
 #include "job/naming.h"
 
 #include "base/numbers.h"
-#include "base/text.h"
+#include "base/path.h"
 #include "base/vector.h"
 #include "job/launcher.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { MOST_PADDING = 10 }; /* as in Slurm */

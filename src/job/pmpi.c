@@ -41,5 +41,5 @@ void rs_pmpi_wait_politely(MPI_Request *request) {
     for (long tests = 1; rs_pmpi.Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;
          tests++)
         if (tests % TESTS_BETWEEN_NAPS == 0)
-            nanosleep(&(struct timespec){.tv_nsec = RS_MIN(tests * RS_US, RS_MS)}, NULL);
+            rs_sleep_ns(RS_MIN(tests * RS_US, RS_MS));
 }

@@ -2,6 +2,7 @@
 
 #include "base/loaded.h"
 #include "base/numbers.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "runtime/journal.h"
 

@@ -9,6 +9,9 @@
 /* Bounds the memory of a program that makes communicators while the disk stands still. */
 #define MOST_PENDING_BYTES (8 * RS_MIB)
 
+/* Past this much text, further names become one placeholder. */
+enum { MOST_STRING_BYTES = 6 << 20 };
+
 static struct journal {
     pthread_mutex_t lock;
     rs_bytes definitions, rows;
@@ -82,7 +85,7 @@ int32_t rs_journal_string(const char *text) {
     pthread_mutex_lock(&journal.lock);
     /* Each string also costs about this much in the set's index. */
     size_t used = journal.strings.packed.count + 48 * rs_set_count(&journal.strings);
-    if (used > RS_MOST_STRING_BYTES && rs_set_find(&journal.strings, text, strlen(text)) < 0)
+    if (used > MOST_STRING_BYTES && rs_set_find(&journal.strings, text, strlen(text)) < 0)
         text = "(too many distinct names)";
     int64_t member = rs_set_add(&journal.strings, text, strlen(text));
     if (member < 0)

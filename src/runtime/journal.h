@@ -6,9 +6,6 @@
 #include "base/vector.h"
 #include "format/spool.h"
 
-/* Past this much text, further names become one placeholder. */
-enum { RS_MOST_STRING_BYTES = 6 << 20 };
-
 /* The definition is `head` followed by `tail`, which may be empty. */
 void rs_journal_put_parts(unsigned type, const void *head, size_t head_size, const void *tail,
                           size_t tail_size);

@@ -2,7 +2,7 @@
 
 #include "base/claim.h"
 #include "base/hash.h"
-#include "base/text.h"
+#include "base/path.h"
 #include "format/spool_folder.h"
 #include "runtime/control.h"
 #include "runtime/pulse.h"
@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -29,20 +30,14 @@ static const char purpose[] = "orders";
 
 static struct {
     const char *_Atomic job_folder, *_Atomic entry;
-    const char *watched; /* the folder that the rest is about */
-    int claim, awaited;  /* at most one is open */
+    const char *watched;                 /* the folder that the rest is about */
+    struct rs_descriptor claim, awaited; /* at most one is open */
     int64_t due_ns, looked_ns, taken_ns;
     struct rs_order order; /* the latest */
     bool is_for_us, owes_answer;
-    int original, copy;
+    struct rs_descriptor original, copy;
     int copy_error;
-} orders = {.claim = -1, .awaited = -1, .original = -1, .copy = -1};
-
-static void drop(int *descriptor) {
-    if (*descriptor >= 0)
-        close(*descriptor);
-    *descriptor = -1;
-}
+} orders;
 
 static int own_rank(void) {
     int rank = rs_spool_entry_rank(basename(orders.entry));
@@ -53,14 +48,15 @@ static int own_rank(void) {
 }
 
 static bool may_have_news(int64_t now_ns) {
-    struct pollfd watcher = {orders.awaited, POLLIN, 0};
-    if (orders.awaited >= 0 && poll(&watcher, 1, 0) == 0)
+    struct pollfd watcher = {rs_descriptor_number(&orders.awaited), POLLIN, 0};
+    if (watcher.fd >= 0 && poll(&watcher, 1, 0) == 0)
         return now_ns - orders.looked_ns > OWN_LOOK_NS;
-    if (orders.claim < 0) {
+    if (rs_descriptor_number(&orders.claim) < 0) {
         uint64_t key = rs_hash_text(0, orders.watched);
-        drop(&orders.awaited);
-        if ((orders.claim = rs_claim(purpose, key)) >= 0)
-            rs_claim_show(orders.claim);
+        rs_descriptor_close(&orders.awaited);
+        orders.claim = rs_claim(purpose, key);
+        if (orders.claim.is_open)
+            rs_claim_show(&orders.claim);
         else
             orders.awaited = rs_claim_await(purpose, key);
     }
@@ -69,30 +65,37 @@ static bool may_have_news(int64_t now_ns) {
 
 /* Only a spool that is a link lies on this node's own disk. */
 static void begin_copy(void) {
-    char *path = rs_copy_path(orders.entry), target;
-    if (readlink(orders.entry, &target, 1) > 0 &&
-        (!path || (orders.original = open(orders.entry, O_RDONLY | O_CLOEXEC)) < 0 ||
-         (orders.copy = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0))
+    char target;
+    if (readlink(orders.entry, &target, 1) <= 0)
+        return;
+    char *path = rs_copy_path(orders.entry);
+    if (path)
+        orders.original = rs_descriptor_of(open(orders.entry, O_RDONLY | O_CLOEXEC));
+    if (path && orders.original.is_open)
+        orders.copy = rs_descriptor_of(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    if (!orders.copy.is_open)
         orders.copy_error = errno;
     free(path);
 }
 
 /* A piece at a time, so that spooling goes on. Returns whether more is left. */
 static bool go_on_copying(void) {
-    ssize_t size =
-        orders.copy >= 0 ? sendfile(orders.copy, orders.original, NULL, COPY_PIECE_BYTES) : 0;
+    ssize_t size = orders.copy.is_open
+                       ? sendfile(rs_descriptor_number(&orders.copy),
+                                  rs_descriptor_number(&orders.original), NULL, COPY_PIECE_BYTES)
+                       : 0;
     if (size == COPY_PIECE_BYTES)
         return true;
     orders.copy_error = size < 0 ? errno : orders.copy_error;
-    drop(&orders.original);
-    drop(&orders.copy);
+    rs_descriptor_close(&orders.original);
+    rs_descriptor_close(&orders.copy);
     return false;
 }
 
 static unsigned accept_order(const struct rs_order *order, bool is_old, int64_t now_ns) {
-    drop(&orders.claim); /* which wakes the others */
-    drop(&orders.original);
-    drop(&orders.copy);
+    rs_descriptor_close(&orders.claim); /* which wakes the others */
+    rs_descriptor_close(&orders.original);
+    rs_descriptor_close(&orders.copy);
     orders.order = *order;
     orders.taken_ns = now_ns;
     orders.owes_answer = true;
@@ -158,14 +161,14 @@ void rs_orders_answer(void) {
 }
 
 int64_t rs_orders_due_ns(void) {
-    return orders.copy >= 0 ? 0 : orders.watched ? orders.due_ns : INT64_MAX;
+    return orders.copy.is_open ? 0 : orders.watched ? orders.due_ns : INT64_MAX;
 }
 
 void rs_orders_leave(void) {
-    drop(&orders.claim);
-    drop(&orders.awaited);
-    drop(&orders.original);
-    drop(&orders.copy);
+    rs_descriptor_close(&orders.claim);
+    rs_descriptor_close(&orders.awaited);
+    rs_descriptor_close(&orders.original);
+    rs_descriptor_close(&orders.copy);
     orders.watched = NULL;
     orders.owes_answer = false;
 }

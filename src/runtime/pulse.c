@@ -26,17 +26,13 @@ void rs_pulse_describe(int family_root, int world_size) {
     pulse.world_size = world_size;
 }
 
-static int64_t read_monotonic(void) {
-    return rs_clock_ns(CLOCK_MONOTONIC_RAW);
-}
-
 static int64_t read_wall(void) {
     return rs_clock_ns(CLOCK_REALTIME);
 }
 
 static void read_clocks(int64_t (*read_gpu_clock)(void),
                         void (*put)(unsigned, const void *, size_t)) {
-    int64_t (*const readers[RS_PAIR_CLOCKS])(void) = {read_monotonic, read_wall, read_gpu_clock};
+    int64_t (*const readers[RS_PAIR_CLOCKS])(void) = {rs_read_monotonic, read_wall, read_gpu_clock};
     for (enum rs_pair_clock clock = 0; clock < RS_PAIR_CLOCKS && readers[clock]; clock++) {
         struct rs_clock_pair_record pair = rs_ticks_pair(clock, readers[clock]);
         if (pair.other_ns > 0) {
@@ -55,13 +51,13 @@ void rs_pulse_start(int64_t (*read_gpu_clock)(void)) {
         (struct rs_heartbeat){.pid = getpid(), .birth = rs_process_birth(getpid()), .cpu_use = -1};
     gethostname(pulse.beat.host, sizeof pulse.beat.host - 1);
     pulse.cpu_ns = application_cpu_ns();
-    pulse.cpu_read_ns = read_monotonic();
+    pulse.cpu_read_ns = rs_read_monotonic();
     read_clocks(read_gpu_clock, rs_journal_put);
 }
 
 void rs_pulse_read_clocks(int64_t (*read_gpu_clock)(void)) {
     read_clocks(read_gpu_clock, rs_journal_put_row);
-    int64_t elapsed_ns = read_monotonic() - pulse.cpu_read_ns;
+    int64_t elapsed_ns = rs_read_monotonic() - pulse.cpu_read_ns;
     if (elapsed_ns >= RS_SECOND / 2) {
         int64_t used_ns = application_cpu_ns() - pulse.cpu_ns;
         pulse.beat.cpu_use = (int32_t)(RS_MAX(used_ns, 0) * 100 / elapsed_ns);

@@ -1,5 +1,6 @@
 #include "runtime/spool_file.h"
 
+#include "base/descriptor.h"
 #include "clock/ticks.h"
 #include "format/packing.h"
 #include "format/spool_folder.h"
@@ -9,14 +10,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { BATCH_BLOCKS = 64, FOLDER_ATTEMPTS = 4 };
 
 static struct spool {
-    int file;
-    struct stat facts;
+    struct rs_descriptor file;
     int64_t segment_bytes, heartbeats;
     struct rs_progress progress;
     bool begun;
@@ -27,19 +26,12 @@ static struct spool {
     rs_bytes definitions, rows;
     rs_bytes batch; /* blocks that follow each other in the file */
     int64_t batch_offset;
-} spool = {.file = -1};
+} spool;
 
 static int create_file(const char *unused, const char *path) {
     (void)unused;
-    spool.file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return spool.file < 0 ? -1 : fstat(spool.file, &spool.facts);
-}
-
-/* A program that closes every descriptor may since have been given ours for a file of its own. */
-static bool is_ours(void) {
-    struct stat facts;
-    return fstat(spool.file, &facts) == 0 && facts.st_dev == spool.facts.st_dev &&
-           facts.st_ino == spool.facts.st_ino;
+    spool.file = rs_descriptor_of(open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    return spool.file.is_open ? 0 : -1;
 }
 
 /* Tries again, since a process that is leaving may remove an empty folder under us. */
@@ -85,11 +77,12 @@ rs_status rs_spool_move(const char *from, const char *to) {
 }
 
 static rs_status write_at(int64_t offset, const void *bytes, size_t size) {
-    if (size && !is_ours())
+    int file = size ? rs_descriptor_number(&spool.file) : 0;
+    if (file < 0)
         return rs_fail("the program has closed the spool's file descriptor");
     for (size_t done = 0; done < size;) {
         ssize_t written =
-            pwrite(spool.file, (const char *)bytes + done, size - done, offset + (int64_t)done);
+            pwrite(file, (const char *)bytes + done, size - done, offset + (int64_t)done);
         if (written < 0 && errno != EINTR)
             return rs_fail("cannot write the spool: %s", strerror(errno));
         done += (size_t)RS_MAX(written, 0);
@@ -210,9 +203,8 @@ rs_status rs_spool_beat(struct rs_heartbeat *beat) {
 }
 
 void rs_spool_after_fork(void) {
-    if (is_ours())
-        close(spool.file);
-    spool = (struct spool){.file = -1};
+    rs_descriptor_close(&spool.file);
+    spool = (struct spool){0};
 }
 
 void rs_spool_close(void) {

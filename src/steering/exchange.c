@@ -1,12 +1,12 @@
 #include "steering/exchange.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "format/spool_folder.h"
 #include "store/recovery.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 /* After this long without any answer, the heartbeats are asked whether the job is alive. */
@@ -68,15 +68,6 @@ static rs_status list_members(struct rs_exchange *exchange) {
         return rs_fail("the job has no rank %d; its last is %d",
                        (int)order->ranks[order->rank_spans - 1].end - 1, next - 1);
     return status;
-}
-
-/* Two commands take turns, where the file system has locks. */
-static int take_turn(const char *folder, int64_t deadline_ns) {
-    int lock = open(folder, O_RDONLY | O_CLOEXEC);
-    while (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-           rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
-        rs_sleep_ns(5 * RS_MS);
-    return lock;
 }
 
 static enum rs_standing standing_after(const struct rs_order *order, enum rs_standing before) {
@@ -173,7 +164,7 @@ rs_status rs_exchange_run(const char *output, const char *from, int64_t timeout_
                           struct rs_exchange *exchange) {
     if (find_job(output, from, exchange) != RS_OK || list_members(exchange) != RS_OK)
         return RS_FAILED;
-    int lock = take_turn(folder_of(exchange), rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns);
+    int lock = rs_folder_lock(folder_of(exchange), timeout_ns); /* two commands take turns */
     rs_status status = leave_order(exchange);
     if (status == RS_OK)
         status = await_answers(output, timeout_ns, exchange);
@@ -189,15 +180,12 @@ rs_status rs_exchange_write_snapshot(struct rs_exchange *exchange, const char *p
         struct rs_found spool = *found;
         spool.path =
             access(found->path, F_OK) == 0 ? strdup(found->path) : rs_copy_path(found->path);
-        spool.state =
-            spool.path && access(spool.path, R_OK) == 0 ? RS_FOUND_READABLE : RS_FOUND_ELSEWHERE;
-        spool.world_size =
-            found->in_family ? 0 : exchange->members.items[exchange->members.count - 1].rank + 1;
-        if (rs_vector_push(&spools, spool) != RS_OK) {
+        if (!spool.path || rs_vector_push(&spools, spool) != RS_OK) {
             free(spool.path);
             status = RS_FAILED;
         }
     }
+    rs_survey_glance(&spools);
     if (status == RS_OK)
         status = rs_recover_snapshot(path, basename(folder_of(exchange)), &spools);
     RS_VECTOR_EACH (found, &exchange->survey) {

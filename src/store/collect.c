@@ -1,7 +1,5 @@
 #include "store/collect.h"
 
-#include "base/numbers.h"
-#include "base/text.h"
 #include "format/spool_folder.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "store/families.h"
 
-#include "base/text.h"
+#include "base/path.h"
 #include "format/scan.h"
 #include "format/spool_folder.h"
 #include "store/reader.h"

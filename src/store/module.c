@@ -2,6 +2,7 @@
 
 #include "format/spool_folder.h"
 #include "store/hdf5_calls.h"
+#include "store/publish.h"
 #include "store/recovery.h"
 
 static rs_status write_own_spool(const struct rs_store_task *task, struct rs_team team) {

@@ -3,13 +3,6 @@
 
 #include <mpi.h>
 #include <stdbool.h>
-#include <string.h>
-
-/* Open MPI 4 overruns a buffer on a longer file name, and ROMIO takes what precedes a colon for the
- * name of a file system. Other paths are written without MPI-IO. */
-static inline bool rs_path_suits_mpi_io(const char *path) {
-    return strlen(path) <= 180 && !strchr(path, ':');
-}
 
 struct rs_store_task {
     MPI_Comm comm;

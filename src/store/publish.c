@@ -1,6 +1,7 @@
 #include "store/publish.h"
 
 #include "base/numbers.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "store/reader.h"
 
@@ -13,6 +14,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#define TURN_PATIENCE_NS (RS_SECOND / 2)
 
 /* Free space says nothing of quotas, and not every file system can reserve; so both are asked. */
 static rs_status check_room(int file, int64_t bytes) {
@@ -59,35 +62,25 @@ static bool must_stay(const char *output, const char *fresh, int64_t start_unix_
     return stays;
 }
 
-/* Two jobs that end together take turns, where the file system has locks. */
-static int lock_folder_of(const char *path) {
-    enum { ATTEMPTS = 100 };
-    char *folder = rs_path_folder(path);
-    int lock = folder ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
-    for (int i = 0; i < ATTEMPTS && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-         i++)
-        usleep(5000);
-    free(folder);
-    return lock;
-}
-
 rs_status rs_temporary_publish(const struct rs_write_order *order, const char *path, int file,
                                int64_t start_unix_ns, char **written) {
     if (fdatasync(file) != 0)
         return rs_fail("%s", strerror(errno));
-    int lock = lock_folder_of(path);
-    char *name = !order->replace && must_stay(order->output, path, start_unix_ns)
-                     ? rs_path_with_tag(order->output, order->job)
-                     : rs_text_format("%s", order->output);
-    rs_status status = !name                     ? RS_FAILED
-                       : rename(path, name) == 0 ? RS_OK
-                                                 : rs_fail("%s", strerror(errno));
+    char *folder = rs_path_folder(path), *target = rs_path_target(order->output);
+    int lock = rs_folder_lock(folder, TURN_PATIENCE_NS); /* two jobs may end together */
+    bool stays = target && !order->replace && must_stay(target, path, start_unix_ns);
+    char *name = stays ? rs_path_with_tag(target, order->job) : rs_text_format("%s", order->output);
+    rs_status status = !name || !target                           ? RS_FAILED
+                       : rename(path, stays ? name : target) == 0 ? RS_OK
+                                                                  : rs_fail("%s", strerror(errno));
     if (lock >= 0)
         close(lock);
     if (status == RS_OK)
         *written = name;
     else
         free(name);
+    free(target);
+    free(folder);
     return status;
 }
 

@@ -9,3 +9,6 @@ int rs_temporary_create(const char *path, int64_t spool_bytes);
 
 rs_status rs_temporary_publish(const struct rs_write_order *order, const char *path, int file,
                                int64_t start_unix_ns, char **written);
+
+/* Tells the user where the file is: always if that is not where they asked. */
+void rs_write_announce(const char *output, const char *written, bool wanted);

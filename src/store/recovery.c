@@ -1,11 +1,12 @@
 #include "store/recovery.h"
 
 #include "base/numbers.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "format/spool_folder.h"
 #include "store/collect.h"
 #include "store/families.h"
-#include "store/module.h"
+#include "store/publish.h"
 #include "store/reader.h"
 
 #include <stdio.h>

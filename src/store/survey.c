@@ -68,6 +68,17 @@ rs_status rs_survey_list(const char *folder, rs_survey *survey) {
     return status;
 }
 
+/* When its first spool was last written, or INT64_MIN without one. The folder's own time changes
+ * with each order and mark, also long after the run. */
+static int64_t last_written_ns(const char *run) {
+    rs_survey survey = {0};
+    struct stat facts;
+    bool has_spool = run && rs_survey_list(run, &survey) == RS_OK && survey.count &&
+                     lstat(survey.items[0].path, &facts) == 0;
+    rs_survey_free(&survey);
+    return has_spool ? rs_timespec_ns(facts.st_mtim) : INT64_MIN;
+}
+
 static char *newest_run(const char *spool) {
     DIR *listing = opendir(spool);
     if (!listing) {
@@ -81,10 +92,11 @@ static char *newest_run(const char *spool) {
         if (entry->d_name[0] == '.' || fstatat(dirfd(listing), entry->d_name, &facts, 0) != 0 ||
             !S_ISDIR(facts.st_mode))
             continue;
-        count++;
-        int64_t changed_ns = rs_timespec_ns(facts.st_mtim);
-        if (changed_ns > newest_ns) {
-            newest_ns = changed_ns;
+        char *run = rs_text_format("%s/%s", spool, entry->d_name);
+        int64_t written_ns = last_written_ns(run);
+        free(run);
+        if (!count++ || written_ns > newest_ns) {
+            newest_ns = written_ns;
             snprintf(name, sizeof name, "%s", entry->d_name);
         }
     }
@@ -179,6 +191,12 @@ void rs_survey_examine(rs_survey *survey, bool at_exit) {
                 examine(found, at_exit, true);
         waits = !at_exit && rs_survey_first_live(survey, !has_ranks);
     }
+    rs_survey_sort(survey);
+}
+
+void rs_survey_glance(rs_survey *survey) {
+    RS_VECTOR_EACH (found, survey)
+        examine(found, false, false);
     rs_survey_sort(survey);
 }
 

@@ -35,6 +35,9 @@ rs_status rs_survey_find_run(const char *output, const char *from, rs_bytes *fol
  * rank's is, since killed ranks may linger. `at_exit` means that the caller is of the job. */
 void rs_survey_examine(rs_survey *survey, bool at_exit);
 
+/* The same, without waiting to see which are live. */
+void rs_survey_glance(rs_survey *survey);
+
 /* The first that is in this state, or NULL. */
 const struct rs_found *rs_survey_first(const rs_survey *survey, int state);
 const struct rs_found *rs_survey_first_live(const rs_survey *survey, bool families_too);

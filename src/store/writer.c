@@ -1,5 +1,6 @@
 #include "store/writer.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "store/align.h"
 #include "store/cursor.h"
@@ -59,11 +60,14 @@ static rs_status reserve_file(struct writing *writing) {
         bytes += share->processes[i].scan.bytes;
     rs_team_reduce(&share->team, &bytes, 1, MPI_SUM);
     /* Named by the job, so that `recover` takes over what a killed writer has left. */
+    char *target = rs_path_target(writing->order->output);
     writing->temporary =
-        rs_text_format("%s.%s.partial", writing->order->output, writing->order->job);
+        target ? rs_text_format("%s.%s.partial", target, writing->order->job) : NULL;
+    free(target);
     rs_status status = writing->temporary ? RS_OK : RS_FAILED;
     if (status == RS_OK && share->team.rank == 0 &&
-        (writing->temporary_file = rs_temporary_create(writing->temporary, bytes)) < 0)
+        (rs_path_check_output(writing->order->output) != RS_OK ||
+         (writing->temporary_file = rs_temporary_create(writing->temporary, bytes)) < 0))
         status = RS_FAILED;
     if (rs_team_agree(&share->team, status) != RS_OK)
         return RS_FAILED;

@@ -28,8 +28,5 @@ struct rs_write_order {
 
 /* Collective. The file appears only once it has read back whole; the spools are left to the caller.
  * Writer 0 gets its allocated path in `written`. That is not the output if another job has written
- * that meanwhile. */
+ * that meanwhile, or earlier in the same batch job. */
 rs_status rs_write_file(const struct rs_write_order *order, char **written);
-
-/* Tells the user where the file is: always if that is not where they asked. */
-void rs_write_announce(const char *output, const char *written, bool wanted);

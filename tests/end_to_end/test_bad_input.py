@@ -93,6 +93,7 @@ def test_check_counts_what_does_not_match():
         ("run", "run needs a program"),
         ("run -o", "-o needs a value"),
         ("run -o . true", "'.' is a folder"),
+        ("run -o /dev/null true", "'/dev/null' is a device or a pipe"),
         ("run -z true", "unknown option '-z'"),
         ("run --buffer 3 true", "not between 256KiB and 64GiB"),
         ("run --clock sundial true", "'sundial' is neither 'auto' nor 'monotonic'"),

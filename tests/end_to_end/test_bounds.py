@@ -140,6 +140,7 @@ def test_spools_are_private_and_hold_no_other_variables():
     paths = [*Path().glob("*.spool/**/*"), *Path("local").rglob("*"), Path("job.h5.spool")]
     assert len(paths) >= 6
     assert all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in paths)
+    assert not any(secret.encode() in path.read_bytes() for path in paths if path.is_file())
     trace = Trace(recovered())
     assert trace.attributes["slurm_job_id"] == "77"
     with h5py.File("job.h5") as file:

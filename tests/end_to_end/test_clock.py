@@ -1,10 +1,8 @@
 """The common clock against planted offsets, drifts and steps."""
 
-import json
 import re
 import time
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,19 +38,7 @@ def skewed(skews, *command, hosts=None):
 
 
 def true_errors(trace):
-    """Yields each rank's largest error, having checked every mark against the stored bound."""
-    for rank in np.flatnonzero(trace.tables["processes"]["coverage"]):
-        recorded = np.array([row.start for row in trace.rows("mpi", rank, function="MPI_Pcontrol")])
-        true = np.array(json.loads(Path(f"marks-{rank}.json").read_text()))
-        if rank == 0:
-            common_clock = np.polynomial.Polynomial.fit(true, recorded, 1)
-        errors = abs(recorded - common_clock(true)).round()
-        segments = trace.rows("clock", rank)
-        for moment, error in zip(recorded, errors, strict=True):
-            (bound,) = (each.error for each in segments if each.start <= moment < each.end)
-            assert error <= bound + 2  # for rounding
-            assert bound <= trace.rows("processes")[rank].clock_error
-        yield errors.max()
+    return trace.true_clock_errors("mpi", function="MPI_Pcontrol")
 
 
 def bounds_while_messages_flowed(trace):

@@ -7,6 +7,7 @@ import pytest
 from harness import (
     built,
     double,
+    inside,
     our_lines,
     profile_on_double,
     program,
@@ -25,10 +26,6 @@ def measure(source, *flags, ranks=1, gpu="rank", **options):
     built("lib/rankscope/metrics")
     source = f"gpu.start({gpu})\n{source}\ngpu.synchronize()"
     return our_lines(profile_on_double(ranks, source, flags=flags, **options))
-
-
-def inside(name):
-    return next(each for each in report()["inside_kernels"] if each["name"] == name)
 
 
 def test_each_selected_launch_has_its_row_and_the_report_their_spread():

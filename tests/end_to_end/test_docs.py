@@ -49,7 +49,7 @@ def test_each_command_has_help_with_an_example_and_is_in_the_man_page():
         usage, example = run(*call, "--help").stdout.split("Example:")
         assert name in example
         for word in [name, *re.findall(r"--[a-z-]+|RANKSCOPE_[A-Z_]+", usage)]:
-            assert word in shown.stdout or word == "--partition"
+            assert re.search(rf"{word}(?![\w-])", shown.stdout) or word == "--partition"
 
 
 def test_every_link_leads_to_a_page_and_a_heading():
@@ -70,8 +70,8 @@ def test_every_option_and_json_key_is_described():
     for word in re.findall(r"--[a-z-]+|RANKSCOPE_\w+", rankscope("run", "--help").stdout):
         assert word in options or word in ("--output", "--steps")
     keys = set()
-    path = RECORDED / "heat-stiff.h5"
-    for words in (["report", path], ["whatif", path], ["diff", path, path]):
-        json.loads(rankscope(*words, "--json").stdout, object_hook=keys.update)
+    for path in RECORDED.glob("*.h5"):
+        for words in (["report", path], ["whatif", path], ["diff", path, path]):
+            json.loads(rankscope(*words, "--json").stdout, object_hook=keys.update)
     text = page("docs/json.md") + page("docs/report.md")
     assert [key for key in keys if not re.search(rf"`{key}(\[\])?`", text)] == []

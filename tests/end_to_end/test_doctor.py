@@ -32,7 +32,8 @@ def gpu():
 
 
 def test_a_sound_machine_passes_and_keeps_no_files():
-    checks = doctor(**gpu(), RANKSCOPE_WRITE="later", RANKSCOPE_OUTPUT="mine.h5")
+    options = {"RANKSCOPE_WRITE": "later", "RANKSCOPE_OUTPUT": "mine.h5", "RANKSCOPE_DELAY": "1h"}
+    checks = doctor(**gpu(), **options)
     subjects = ["install", "MPI", "PMIx", "HDF5", "driver", "CUPTI"]
     assert [checks[subject][0] for subject in subjects] == ["ok"] * 6
     assert {"counters", "clock", "wall time"} < set(checks)

@@ -203,18 +203,24 @@ def test_a_limit_on_file_size_kills_nothing():
     assert Trace(recovered()).calls()["MPI_Barrier"] == 1
 
 
-def test_a_descriptor_that_the_program_reuses_is_not_written_to():
+def test_descriptors_that_the_program_reuses_are_neither_written_to_nor_closed():
     source = """
         import glob
         time.sleep(0.3)
-        (ours,) = (fd for fd in glob.glob("/proc/self/fd/*") if ".spool" in os.path.realpath(fd))
-        os.dup2(os.open("own", os.O_WRONLY | os.O_CREAT), int(os.path.basename(ours)))
+        claims = [line.split()[6] for line in open("/proc/net/unix") if "@rankscope-" in line]
+        marks = [".spool", *(f"socket:[{inode}]" for inode in claims)]
+        paths = {int(os.path.basename(fd)): os.path.realpath(fd) for fd in glob.glob("/dev/fd/*")}
+        ours = [fd for fd, path in paths.items() if any(mark in path for mark in marks)]
+        for number in ours:
+            os.dup2(os.open("own", os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
         world.Barrier()
-        time.sleep(0.3)
+        time.sleep(0.5)
+        for number in ours:
+            os.write(number, b"x")
     """
     (line,) = our_lines(profile(1, *python(source)))
     assert "the program has closed the spool's file descriptor" in line
-    assert os.path.getsize("own") == 0
+    assert Path("own").read_text() == "xx"
 
 
 def test_without_its_helper_the_data_is_kept():

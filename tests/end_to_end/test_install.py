@@ -39,7 +39,7 @@ def assert_profiles_and_reports(prefix, gpu=None):
     assert trace.launches()["k"] == 2 * gpu
     assert run("rankscope", "report", output, env=variables).stdout.startswith("job 1.h5: 2 ranks")
     for binary in [prefix / "bin/rankscope", *prefix.glob("lib/**/*.so")]:
-        assert str(BUILD) not in run("ldd", binary).stdout or "matrix" in BUILD.parts
+        assert str(BUILD) not in run("ldd", binary).stdout
 
 
 def package(generator, pattern):

@@ -29,6 +29,7 @@ from harness import (
 from reading import Trace
 
 KILLS = 200 if THOROUGH else 6
+SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV]
 
 
 def missing_s(trace, killed_ns, table="mpi"):
@@ -45,7 +46,7 @@ def test_a_kill_at_any_moment_recovers_to_a_valid_file(seed):
     """Every other kill is aimed at the final write, which begins after 0.4 s."""
     choose = random.Random(seed)
     moment = choose.uniform(0.4, 0.7) if seed % 2 else choose.uniform(0.05, 0.4)
-    options = {"how": choose.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV])}
+    options = {"how": choose.choice(SIGNALS)}
     options |= {
         "flags": choose.choice([[], ["--max-size", "1MiB"]]),
         "victims": choose.choice([1, 2]),
@@ -60,7 +61,7 @@ def test_a_kill_at_any_moment_recovers_to_a_valid_file(seed):
     assert all(rank["has_data"] for rank in report()["ranks"])
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV])
+@pytest.mark.parametrize("how", SIGNALS if THOROUGH else [signal.SIGKILL])
 def test_at_most_two_seconds_are_missing(how):
     killed_ns = profile_and_kill(2, program("ring"), 60, 1000, after_s=2.2, how=how)
     assert "run: rankscope recover job.h5" in rankscope("report", "job.h5", status=1).stderr
@@ -143,10 +144,19 @@ def test_an_older_file_points_to_the_spool_of_a_later_run():
     assert Trace().size == 2
 
 
+@pytest.fixture(scope="module")
+def ring(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ring")
+    result = profile(3, program("ring"), 0.7, 50, flags=["--write", "later"], cwd=folder)
+    return folder, int(result.stdout.split()[1])
+
+
 @pytest.fixture
-def sends():
+def sends(ring):
     """Leaves the spools of three ranks, and returns how many messages each sent."""
-    return int(profile(3, program("ring"), 0.7, 50, flags=["--write", "later"]).stdout.split()[1])
+    folder, count = ring
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    return count
 
 
 @pytest.mark.sanitized

@@ -99,13 +99,11 @@ def test_the_trace_is_what_the_program_did(language):
     assert [describe(row) for row in trace.rows("requests", 0)] == EVENTS
     assert all(trace.calls(rank) == trace.calls(0) for rank in range(4))
     assert len(trace.assert_all_matched()) == 4 * 7
+    if language in ("", "_f08"):
+        assert_calls_have_their_places(TESTS / f"programs/languages.{'F90' if language else 'c'}")
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize(("name", "source"), [("languages", "c"), ("languages_f08", "F90")])
-def test_a_call_is_reported_with_its_function_file_and_line(name, source):
-    profile(4, program(name))
-    path = TESTS / f"programs/languages.{source}"
+def assert_calls_have_their_places(path):
     lines = path.read_text().splitlines()
     for call in report()["mpi"]:
         assert Path(call["site"]["file"]) == path

@@ -86,7 +86,7 @@ def test_the_rank_that_skipped_a_collective_is_named_with_it():
 def test_the_invariants_hold(path):
     """NCCL's kernels spin through their turns on a shared GPU, and that is nobody's excess."""
     result = report(path)
-    most = 1 if result["communication"] else 0.05
+    most = 0.85 if result["communication"] else 0.05
     assert 0 <= result["waiting"]["unexplained_ns"] < most * result["waiting"]["total_ns"]
     assert result["critical_path"]["length_ns"] == result["run_ns"]
     assert whatif(path=path)["predicted_ns"] == result["run_ns"]

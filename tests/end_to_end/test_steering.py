@@ -217,6 +217,14 @@ def test_a_job_that_is_gone_is_a_clear_failure():
     assert "the job that wrote job.h5 has ended" in complaint()
 
 
+def test_an_order_to_a_dead_run_does_not_make_it_the_newest():
+    profile_and_kill(1, *loop(), after_s=0.1)
+    (dead,) = Path("job.h5.spool").iterdir()
+    with running(2, *loop()):
+        rankscope("ctl", "job.h5", "status", "--from", dead, "--timeout", "1ms", status=1)
+        assert len(ctl("status")["ranks"]) == 2
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
@@ -224,6 +232,7 @@ def test_a_job_that_is_gone_is_a_clear_failure():
         ("job.h5 pause", "unknown order 'pause'"),
         ("job.h5 snapshot", "needs one file to write"),
         ("job.h5 snapshot job.h5", "name another file"),
+        ("job.h5 snapshot ./job.h5", "name another file"),
         ("job.h5 stop --duration 1s", "goes with start and sample"),
         ("job.h5 start --ranks 1", "goes with sample"),
         ("job.h5 sample --duration 5x", "not a duration"),

@@ -131,10 +131,20 @@ def test_writing_later_gives_the_command_once():
     assert (outputs(), kernels()) == (["job.h5"], ["k0", "k1", "k2"])
 
 
-def test_a_snapshot_has_the_ranks():
-    source = "work(); meet(2); print(flush=True)\nwhile not os.path.exists('end'): time.sleep(0.01)"
-    with running(2, *task(source), env=double()):
+def test_a_snapshot_has_the_ranks_and_children_that_the_file_will_have():
+    source = """
+        rank or subprocess.run([sys.executable, "-c", sys.argv[1] + "work('c')"])
+        rank == 2 or work()
+        meet(3)
+        print(flush=True)
+        while not os.path.exists("end"):
+            time.sleep(0.01)
+    """
+    with running(3, *task(source), PRELUDE, env=double()):
         time.sleep(0.3)
+        spools = Path("job.h5.spool").glob("*/family-0/*.spool")
+        childs = min(spools, key=lambda path: path.stat().st_mtime)
+        childs.rename(childs.with_name("-sorts-first.spool"))
         assert len(ctl("status")["ranks"]) == 2
         rankscope("ctl", "job.h5", "snapshot", "now.h5")
-    assert kernels("now.h5") == ["k0", "k1"]
+    assert kernels("now.h5") == kernels() == ["k0", "k1", "", "c0"]

@@ -79,3 +79,26 @@ def test_the_spool_may_lie_on_another_disk():
     profile(2, *python(source), flags=["--spool", "scratch"])
     assert (files_here(), os.listdir("scratch")) == (["job.h5", "scratch"], [])
     assert Trace().calls()["MPI_Barrier"] == 2
+
+
+@pytest.mark.parametrize("folder", ["scratch", "with:colon"])
+def test_a_link_is_written_through_whether_or_not_its_file_exists(folder):
+    os.mkdir(folder)
+    os.symlink(f"{folder}/link.h5", "job.h5")
+    os.symlink("real.h5", f"{folder}/link.h5")
+    for ranks in 2, 1:
+        assert our_lines(profile(ranks, *HEAT)) == []
+        assert Trace(f"{folder}/real.h5").size == ranks
+    assert Path("job.h5").is_symlink() and sorted(os.listdir(folder)) == ["link.h5", "real.h5"]
+
+
+def test_a_pipe_is_not_replaced_and_the_spool_stays():
+    profile(1, *HEAT, flags=["--write", "later"])
+    os.mkfifo("job.h5")
+    assert "is a device or a pipe" in rankscope("recover", "job.h5", status=1).stderr
+    assert Path("job.h5").is_fifo() and files_here() == ["job.h5", "job.h5.spool"]
+
+
+def test_a_lone_task_can_report_on_the_program_that_it_has_run():
+    script = '"$0" run -o job.h5 -- "$@" && "$0" report job.h5'
+    assert "job.h5: 1 rank" in mpirun(1, "sh", "-c", script, RANKSCOPE, *HEAT).stdout

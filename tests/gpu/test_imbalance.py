@@ -1,10 +1,18 @@
 """Four ranks, one with twice the work in one short kernel, in CUDA C++ and in Python."""
 
-import importlib.util
-
 import pytest
 
-from harness import built, files_here, mpirun, our_lines, profile, rankscope, report, script
+from harness import (
+    built,
+    files_here,
+    mpirun,
+    needs_modules,
+    our_lines,
+    profile,
+    rankscope,
+    report,
+    script,
+)
 from reading import Trace
 
 STEPS = 200
@@ -65,8 +73,7 @@ def test_a_preempted_kernel_is_not_held_against_its_rank():
 
 @pytest.mark.parametrize("heavy_rank", [1, -1])
 def test_an_unmodified_cupy_script(gpus, heavy_rank):
-    if not (importlib.util.find_spec("cupy") and importlib.util.find_spec("mpi4py")):
-        pytest.skip("CuPy or mpi4py is not installed")
+    needs_modules("cupy", "mpi4py")
     profile(4, *script("cupy_ring.py"), STEPS, heavy_rank, timeout=300)
     if heavy_rank >= 0:
         assert first_finding() == ("more_work", [heavy_rank], "iterate")

@@ -1,20 +1,20 @@
 """Hardware counters, PM sampling and PC sampling on a real GPU."""
 
 import csv
-import importlib.util
 import statistics
 
 import pytest
 
 from harness import (
     TESTS,
+    inside,
     mpirun,
     needs,
+    needs_modules,
     our_lines,
     profile,
     program,
     rankscope,
-    report,
     run,
     script,
 )
@@ -29,10 +29,6 @@ def measure(*flags, rounds=5, ranks=1):
     if any("for administrators only" in line for line in lines):
         pytest.skip("this user may not read the GPU's counters")
     return lines
-
-
-def inside(name):
-    return next(each for each in report()["inside_kernels"] if each["name"] == name)
 
 
 def means(name):
@@ -70,8 +66,7 @@ def test_metrics_of_several_passes_are_spread_and_no_kernel_runs_twice():
 
 
 def test_a_pytorch_model_has_a_row_for_each_of_over_ten_thousand_launches():
-    if not importlib.util.find_spec("torch"):
-        pytest.skip("PyTorch is not installed")
+    needs_modules("torch")
     model = [*script("torch_model.py"), 145]
     result = rankscope("run", "-o", "job.h5", "--metrics", BYTES, *model, timeout=300)
     trace = Trace()

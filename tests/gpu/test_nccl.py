@@ -1,6 +1,5 @@
 """Real NCCL and PyTorch on a real GPU, which the ranks share."""
 
-import importlib.util
 import signal
 import socket
 
@@ -11,6 +10,7 @@ from harness import (
     RANKSCOPE,
     TESTS,
     files_here,
+    needs_modules,
     our_lines,
     profile,
     profile_and_kill,
@@ -23,9 +23,11 @@ from reading import Trace
 
 STEPS = 40
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1, "MASTER_ADDR": "127.0.0.1"}
-needs_torch = pytest.mark.skipif(
-    not importlib.util.find_spec("torch"), reason="PyTorch is not installed"
-)
+
+
+@pytest.fixture
+def torch():
+    needs_modules("torch")
 
 
 def variables():
@@ -59,7 +61,7 @@ def imbalances(result):
     return [(each["cause"], each["ranks"]) for each in result["findings"] if each["ranks"]]
 
 
-@needs_torch
+@pytest.mark.usefixtures("torch")
 def test_an_even_run_under_torchrun_and_mpirun_keeps_its_losses_and_has_no_imbalance():
     losses = torchrun("even").stdout
     assert len(set(losses.split())) > STEPS // 2
@@ -72,7 +74,7 @@ def test_an_even_run_under_torchrun_and_mpirun_keeps_its_losses_and_has_no_imbal
         assert imbalances(checked_report()) == []
 
 
-@needs_torch
+@pytest.mark.usefixtures("torch")
 @pytest.mark.parametrize(("mode", "cause"), [("longer", "more_work"), ("loader", "host_work")])
 def test_the_straggler_is_named_first(mode, cause):
     torchrun(mode, RANKSCOPE, "run", "-o", "job.h5", "--")
@@ -81,7 +83,7 @@ def test_the_straggler_is_named_first(mode, cause):
     assert result["ranks"][1]["blame_ns"] > result["ranks"][0]["blame_ns"]
 
 
-@needs_torch
+@pytest.mark.usefixtures("torch")
 def test_a_rank_that_skips_a_collective_is_named_with_it():
     profile_and_kill(2, PYTHON, *training("skip"), after_s=6, how=signal.SIGKILL, env=variables())
     ending = report(recovered())["ending"]

@@ -1,6 +1,5 @@
 """What CUPTI and NVTX record of a program that uses each kind of GPU work."""
 
-import importlib.util
 import json
 import os
 from collections import Counter
@@ -11,6 +10,7 @@ import pytest
 from harness import (
     INJECTION,
     files_here,
+    needs_modules,
     our_lines,
     profile,
     program,
@@ -105,8 +105,7 @@ def test_another_cupti_than_the_one_built_against():
 
 
 def test_counts_and_times_are_those_of_torch_profiler_in_another_run():
-    if not importlib.util.find_spec("torch"):
-        pytest.skip("PyTorch is not installed")
+    needs_modules("torch")
     model = [*script("torch_model.py"), 100, 65536]
     rankscope("run", "-o", "job.h5", *model, timeout=120)
     run(*model, "theirs.json", timeout=120)

@@ -1,6 +1,5 @@
 """What must not harm a job on a real GPU, and what must survive its death."""
 
-import importlib.util
 import re
 
 import h5py
@@ -10,6 +9,7 @@ from harness import (
     built,
     files_here,
     mpirun,
+    needs_modules,
     our_lines,
     profile,
     profile_and_kill,
@@ -103,8 +103,7 @@ def test_a_hang_in_a_kernel_is_told_from_one_on_the_host(stress, rank, doing):
 
 
 def test_torch_profiler_keeps_working_and_the_file_says_what_it_cost():
-    if not (importlib.util.find_spec("torch") and importlib.util.find_spec("mpi4py")):
-        pytest.skip("PyTorch or mpi4py is not installed")
+    needs_modules("torch", "mpi4py")
     result = profile(1, *script("torch_profiler.py"), timeout=300)
     (line,) = our_lines(result)
     assert "the program uses CUPTI itself" in line

@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "base/options.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/set.h"
 #include "base/text.h"

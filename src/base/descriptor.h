@@ -1,0 +1,22 @@
+/* A file descriptor that we keep open inside the program. One that closes every descriptor may be
+ * given our number for a file of its own, which we must then neither use nor close. A zeroed one is
+ * closed. The caller serialises access. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct rs_descriptor {
+    bool is_open;
+    int number;
+    dev_t device;
+    ino_t inode;
+};
+
+/* Takes what open() or socket() has returned. After -1, errno is still theirs. */
+struct rs_descriptor rs_descriptor_of(int number);
+
+/* Its number, or -1 if it is closed or no longer ours. */
+int rs_descriptor_number(const struct rs_descriptor *descriptor);
+
+void rs_descriptor_close(struct rs_descriptor *descriptor);

@@ -1,5 +1,6 @@
 #include "analysis/coverage.h"
 
+#include "analysis/must.h"
 #include "base/numbers.h"
 
 /* A rank, with its children. */
@@ -51,8 +52,8 @@ static rs_status read_limits(const struct rs_trace *trace, int64_t wanted_until_
 rs_status rs_find_coverage(const struct rs_trace *trace, int64_t until_ns, struct rs_span wanted,
                            struct rs_span *covered, bool *whole) {
     *covered = RS_ALL_TIME;
-    struct limits *limits = rs_allocate(trace->rank_count, sizeof *limits);
-    if (!limits || read_limits(trace, wanted.end, limits, covered) != RS_OK) {
+    struct limits *limits = RS_NEW(struct limits, trace->rank_count);
+    if (read_limits(trace, wanted.end, limits, covered) != RS_OK) {
         free(limits);
         return RS_FAILED;
     }

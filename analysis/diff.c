@@ -9,8 +9,6 @@
 
 enum { BEFORE, AFTER, RUNS, MOST_ROWS = 8 };
 
-#define TIME(time_ns) rs_phrase_time((double)(time_ns)).text
-
 struct row {
     const char *name, *label;
     double time_ns[RUNS];
@@ -157,7 +155,8 @@ static json_t *json_of(const struct diff *diff) {
 }
 
 static void print_change(const char *what, double before_ns, double after_ns, FILE *out) {
-    fprintf(out, "%s takes %s instead of %s", what, TIME(after_ns), TIME(before_ns));
+    fprintf(out, "%s takes %s instead of %s", what, RS_TIME_TEXT(after_ns),
+            RS_TIME_TEXT(before_ns));
     if (before_ns > 0 && after_ns != before_ns)
         fprintf(out, ": %.1f%% %s", 100 * fabs(after_ns / before_ns - 1),
                 after_ns < before_ns ? "less" : "more");
@@ -171,9 +170,10 @@ static void print_row(const struct row *row, FILE *out) {
              change_ns < 0   ? "-"
              : change_ns > 0 ? "+"
                              : "",
-             TIME(fabs(change_ns)));
-    fprintf(out, "  %9s %9s %9s  %s\n", TIME(row->time_ns[BEFORE]), TIME(row->time_ns[AFTER]),
-            change, rs_phrase_kernel(row->label, RS_TEXT_WIDTH - 33).text);
+             RS_TIME_TEXT(fabs(change_ns)));
+    fprintf(out, "  %9s %9s %9s  %s\n", RS_TIME_TEXT(row->time_ns[BEFORE]),
+            RS_TIME_TEXT(row->time_ns[AFTER]), change,
+            rs_phrase_kernel(row->label, RS_TEXT_WIDTH - 33).text);
 }
 
 static void print_text(const struct diff *diff, FILE *out) {
@@ -191,8 +191,8 @@ static void print_text(const struct diff *diff, FILE *out) {
         fprintf(out, "\nFindings\n  %9s %9s\n", "before", "after");
     RS_VECTOR_EACH (pair, &diff->pairs) {
         const struct rs_finding *old = pair->finding[BEFORE], *new = pair->finding[AFTER];
-        fprintf(out, "  %9s %9s  %-8s %s\n", old ? TIME(old->lost_ns) : "-",
-                new ? TIME(new->lost_ns) : "-", fate_of(pair), pair->title);
+        fprintf(out, "  %9s %9s  %-8s %s\n", old ? RS_TIME_TEXT(old->lost_ns) : "-",
+                new ? RS_TIME_TEXT(new->lost_ns) : "-", fate_of(pair), pair->title);
     }
     fprintf(out, "\nEfficiency (1 is ideal)\n  %9s %9s\n", "before", "after");
     for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++)

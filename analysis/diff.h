@@ -2,7 +2,7 @@
  * numbers need not agree. One thread. */
 #pragma once
 
-#include "analysis/json.h"
+#include "analysis/render/json_values.h"
 
 void rs_diff_print_text(const struct rs_report *before, const struct rs_report *after, FILE *out);
 json_t *rs_diff_json(const struct rs_report *before, const struct rs_report *after);

@@ -6,8 +6,6 @@
 
 #include <inttypes.h>
 
-#define TIME(time_ns) rs_phrase_time((double)(time_ns)).text
-
 struct shape {
     double launches, blocks;
 };
@@ -115,14 +113,14 @@ static void print_excess(const struct rs_story *story, FILE *out) {
             is_rest      ? "They take"
             : has_no_gpu ? "Host code takes"
                          : subjects[worst->cause],
-            TIME(worst->own_ns), worst->rank);
+            RS_TIME_TEXT(worst->own_ns), worst->rank);
     if (worst->cause == RS_NETWORK)
         fputs(" beyond what they take on other ranks.", out);
     else if (worst->typical_ns <= 0)
         fputs(", and nothing on a typical rank.", out);
     else
         fprintf(out, ", %.2fx the typical %s.", (double)worst->own_ns / (double)worst->typical_ns,
-                TIME(worst->typical_ns));
+                RS_TIME_TEXT(worst->typical_ns));
     struct rs_category_name place = report->loads.names[worst->category];
     if (worst->cause == RS_MORE_WORK)
         print_shape(story, out);
@@ -232,7 +230,7 @@ static void print_doubts(const struct rs_story *story, FILE *out) {
     const struct rs_finding *finding = story->finding;
     if (finding->alone_ns < finding->lost_ns / 10 * 9)
         fprintf(out, "\nOther findings hide some of it: fixing only this one saves %s.",
-                TIME(RS_MAX(finding->alone_ns, 0)));
+                RS_TIME_TEXT(RS_MAX(finding->alone_ns, 0)));
     if (finding->certain)
         return;
     bool whole = true;
@@ -250,8 +248,8 @@ void rs_print_evidence(const struct rs_story *story, FILE *out) {
     if (!story->worst) {
         const struct rs_call_site *site = find_busiest_site(report, false);
         fprintf(out, "On an ideal network the run would take %s instead of %s.",
-                TIME(report->graph.reported_ns - report->network_ns),
-                TIME(report->graph.reported_ns));
+                RS_TIME_TEXT(report->graph.reported_ns - report->network_ns),
+                RS_TIME_TEXT(report->graph.reported_ns));
         const struct rs_communication *kernels = &report->communication;
         if ((double)(kernels->total_ns - kernels->waiting_ns) >
             (site ? site->time_ns - site->waiting_ns : 0))

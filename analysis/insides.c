@@ -191,8 +191,8 @@ static void list_kernels(const struct rs_trace *trace, struct rs_insides *inside
     ADD_PARTS(hot_spots, (double)item->samples)
     rs_map_free(&numbers);
     RS_VECTOR_EACH (kernel, &insides->kernels) {
-        kernel->name = rs_got(rs_symbol_demangle(trace->strings[kernel->symbol]));
-        kernel->short_name = rs_got(rs_symbol_shorten(kernel->name));
+        kernel->name = rs_symbol_demangle(trace->strings[kernel->symbol]);
+        kernel->short_name = rs_symbol_shorten(kernel->name);
         for (size_t i = 0; i < kernel->hot_spots.count; i++)
             kernel->samples += insides->hot_spots.items[kernel->hot_spots.first + i].samples;
         rs_inside_judge(trace, insides, kernel);

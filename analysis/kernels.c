@@ -51,8 +51,8 @@ static void summarise(const struct rs_report *report, struct rs_kernel *kernel, 
     kernel->least_ns = spread.least;
     kernel->median_ns = spread.median;
     kernel->most_ns = spread.most;
-    kernel->name = rs_got(rs_symbol_demangle(report->trace->strings[kernel->symbol]));
-    kernel->short_name = rs_got(rs_symbol_shorten(kernel->name));
+    kernel->name = rs_symbol_demangle(report->trace->strings[kernel->symbol]);
+    kernel->short_name = rs_symbol_shorten(kernel->name);
 }
 
 static int by_falling_time(const void *left, const void *right) {

@@ -2,7 +2,7 @@
  * to. One thread. */
 #pragma once
 
-#include "analysis/steps.h"
+#include "analysis/steps/steps.h"
 
 /* The job's main pieces of host code and its main kernels follow these, each with a last category
  * for the rest. A set of categories fits into 32 bits. */

@@ -72,7 +72,7 @@ struct rs_phrase rs_phrase_name(const char *name, size_t width) {
 }
 
 struct rs_phrase rs_phrase_kernel(const char *short_name, size_t width) {
-    char *brief = rs_got(rs_symbol_abbreviate(short_name, width));
+    char *brief = rs_symbol_abbreviate(short_name, width);
     struct rs_phrase result = rs_phrase_name(brief, width);
     free(brief);
     return result;
@@ -122,12 +122,10 @@ struct rs_phrase rs_phrase_activity(const struct rs_report *report,
     if (!activity->is_kernel)
         return phrase("%s%s%s", lead, strstr(name, RS_MIGRATION) ? "" : "copies ",
                       rs_phrase_name(name, NAME_WIDTH).text);
-    char *demangled = rs_got(rs_symbol_demangle(name)),
-         *short_name = rs_got(rs_symbol_shorten(demangled));
+    char *short_name = rs_symbol_brief(name);
     struct rs_phrase result =
         phrase("%skernel %s", lead, rs_phrase_kernel(short_name, NAME_WIDTH).text);
     free(short_name);
-    free(demangled);
     return result;
 }
 

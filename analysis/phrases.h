@@ -10,6 +10,7 @@ struct rs_phrase {
 
 /* Three digits and a unit: "24.2 s", "457 us". */
 struct rs_phrase rs_phrase_time(double time_ns);
+#define RS_TIME_TEXT(time_ns) rs_phrase_time((double)RS_MAX(time_ns, 0)).text
 
 /* "12.5 MB". */
 struct rs_phrase rs_phrase_bytes(double bytes);

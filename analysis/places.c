@@ -42,12 +42,10 @@ static struct rs_source_place locate(Dwfl_Module *module, Dwarf_Addr address) {
         symbol = dwfl_module_addrname(module, address);
     /* Compilers tell their copies of a function apart by endings such as .0 and .cold. */
     char *stem = symbol ? strndup(symbol, strcspn(symbol, ".")) : NULL;
-    char *name = stem ? rs_symbol_demangle(stem) : NULL;
+    char *short_name = stem ? rs_symbol_brief(stem) : NULL;
     free(stem);
-    char *short_name = name ? rs_symbol_shorten(name) : NULL;
     place.function = short_name ? rs_text_utf8(short_name) : NULL;
     free(short_name);
-    free(name);
     Dwfl_Line *line = dwfl_module_getsrc(module, address);
     const char *file = line ? dwfl_lineinfo(line, NULL, &place.line, NULL, NULL, NULL) : NULL;
     place.file = file ? rs_text_utf8(file) : NULL;

@@ -146,5 +146,5 @@ void rs_report_free(struct rs_report *report) {
     rs_loads_free(&report->loads);
     free(report->steps.groups);
     rs_graph_free(&report->graph);
-    rs_ending_free(report->trace, &report->ending);
+    rs_ending_free(&report->ending);
 }

@@ -3,7 +3,7 @@
  * ends up with the whole report. One thread. */
 #pragma once
 
-#include "analysis/ending.h"
+#include "analysis/ending/ending.h"
 #include "analysis/insides.h"
 #include "analysis/loads.h"
 #include "analysis/places.h"
@@ -186,6 +186,8 @@ struct rs_report {
     int64_t clock_error_ns; /* -1 if unknown */
     int64_t network_ns;     /* what an ideal network would save */
     double efficiency[RS_EFFICIENCY_COUNT];
+    RS_VECTOR(struct rs_finding) findings; /* the largest loss first */
+    int64_t lost_ns;                       /* saved by fixing all that name ranks */
     rs_window_summaries surveyed;
     struct rs_overview overview; /* of the steady part; only with pictures */
 
@@ -204,8 +206,6 @@ struct rs_report {
     rs_costs blame, critical_path; /* the largest first; the second is over all ranks */
     int64_t critical_ns;
 
-    RS_VECTOR(struct rs_finding) findings; /* the largest loss first */
-    int64_t lost_ns;                       /* saved by fixing all that name ranks */
     RS_VECTOR(char *) warnings;
     bool nothing_missing;
 };

@@ -1,7 +1,7 @@
 #include "analysis/symbols.h"
 
+#include "analysis/printing.h"
 #include "base/numbers.h"
-#include "base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -14,13 +14,13 @@ char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status
 char *rs_symbol_demangle(const char *symbol) {
     /* Without the prefix, a kernel named "f" would be read as the type float. */
     char *name = strncmp(symbol, "_Z", 2) == 0 ? __cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
-    return name ? name : rs_text_format("%s", symbol);
+    return name ? name : rs_got(strdup(symbol));
 }
 
 char *rs_symbol_shorten(const char *name) {
     const char *end = name + strlen(name);
     if (end == name || end[-1] != ')')
-        return rs_text_format("%s", name);
+        return rs_got(strdup(name));
     /* From the right: first over the parameters, then over the name, up to a space outside any
      * brackets. */
     const char *start = end, *parameters = NULL;
@@ -30,8 +30,14 @@ char *rs_symbol_shorten(const char *name) {
             parameters = start - 1;
     }
     if (!parameters || parameters == start)
-        return rs_text_format("%s", name);
-    return rs_text_format("%.*s", (int)(parameters - start), start);
+        return rs_got(strdup(name));
+    return rs_got(strndup(start, (size_t)(parameters - start)));
+}
+
+char *rs_symbol_brief(const char *symbol) {
+    char *name = rs_symbol_demangle(symbol), *brief = rs_symbol_shorten(name);
+    free(name);
+    return brief;
 }
 
 static size_t word_length(const char *text) {
@@ -82,10 +88,10 @@ static const char *telling_argument(const char *template) {
  * follows those inwards, and keeps the innermost that fit. */
 char *rs_symbol_abbreviate(const char *name, size_t width) {
     enum { MOST_LAYERS = 16, LEAST_OUTER = 8 };
-    char *plain = rs_text_format("%s", name);
-    if (plain && strlen(plain) > width)
+    char *plain = rs_got(strdup(name));
+    if (strlen(plain) > width)
         drop_namespaces(plain);
-    if (!plain || strlen(plain) <= width || plain[word_length(plain)] != '<')
+    if (strlen(plain) <= width || plain[word_length(plain)] != '<')
         return plain;
     const char *layers[MOST_LAYERS] = {plain};
     size_t count = 1, used = word_length(plain) + strlen("<..>");
@@ -94,20 +100,16 @@ char *rs_symbol_abbreviate(const char *name, size_t width) {
     size_t first = count;
     while (first > 1 && (first == count || used + word_length(layers[first - 1]) + 2 <= width))
         used += word_length(layers[--first]) + 2;
-    char *result = NULL;
-    size_t size;
-    FILE *out = open_memstream(&result, &size);
-    if (out) {
-        size_t outer = word_length(plain), over = used > width ? used - width + strlen("..") : 0;
-        size_t kept = outer >= over + LEAST_OUTER ? outer - over : RS_MIN(outer, LEAST_OUTER);
-        fprintf(out, "%.*s%s<", (int)kept, plain, kept < outer ? ".." : "");
-        for (size_t i = first; i < count; i++)
-            fprintf(out, "..%.*s", (int)word_length(layers[i]), layers[i]);
-        fputs("..>", out);
-        fclose(out);
-    }
+    struct rs_printing printing;
+    FILE *out = rs_printing_begin(&printing);
+    size_t outer = word_length(plain), over = used > width ? used - width + strlen("..") : 0;
+    size_t kept = outer >= over + LEAST_OUTER ? outer - over : RS_MIN(outer, LEAST_OUTER);
+    fprintf(out, "%.*s%s<", (int)kept, plain, kept < outer ? ".." : "");
+    for (size_t i = first; i < count; i++)
+        fprintf(out, "..%.*s", (int)word_length(layers[i]), layers[i]);
+    fputs("..>", out);
     free(plain);
-    return result;
+    return rs_printing_end(&printing);
 }
 
 static bool ends_with_name(const char *text, size_t length, const char *name) {
@@ -117,11 +119,10 @@ static bool ends_with_name(const char *text, size_t length, const char *name) {
 }
 
 bool rs_symbol_is_named(const char *symbol, const char *name) {
-    char *whole = rs_symbol_demangle(symbol), *brief = whole ? rs_symbol_shorten(whole) : NULL;
-    bool is_named =
-        strcmp(symbol, name) == 0 ||
-        (brief && (strcmp(whole, name) == 0 || ends_with_name(brief, strlen(brief), name) ||
-                   ends_with_name(brief, strcspn(brief, "<"), name)));
+    char *whole = rs_symbol_demangle(symbol), *brief = rs_symbol_shorten(whole);
+    bool is_named = strcmp(symbol, name) == 0 || strcmp(whole, name) == 0 ||
+                    ends_with_name(brief, strlen(brief), name) ||
+                    ends_with_name(brief, strcspn(brief, "<"), name);
     free(brief);
     free(whole);
     return is_named;

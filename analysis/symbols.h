@@ -1,4 +1,4 @@
-/* Makes symbols readable. Results are allocated, and NULL when out of memory. Any thread. */
+/* Makes symbols readable. Results are allocated. Any thread. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,6 +9,9 @@ char *rs_symbol_demangle(const char *symbol);
 
 /* A demangled function's name without its return type and parameters. */
 char *rs_symbol_shorten(const char *name);
+
+/* Both in turn. */
+char *rs_symbol_brief(const char *symbol);
 
 /* Such a name, nearer to `width` characters if it has more: first without its namespaces, then with
  * only the template arguments that say most about what it does. */

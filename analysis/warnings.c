@@ -6,16 +6,17 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <unistd.h>
 
-/* Takes over the text. */
-static rs_status warn(struct rs_report *report, char *text) {
-    if (text && rs_vector_push(&report->warnings, text) == RS_OK) {
-        text[0] = (char)toupper(text[0]);
-        return RS_OK;
-    }
-    free(text);
-    return RS_FAILED;
+RS_PRINTF(2) static void warn(struct rs_report *report, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    rs_must(vasprintf(&text, format, arguments) > 0 ? RS_OK : RS_FAILED);
+    va_end(arguments);
+    text[0] = (char)toupper(text[0]);
+    RS_PUSH(&report->warnings, text);
 }
 
 static bool lacks_data(const struct rs_report *report, size_t rank) {
@@ -54,19 +55,15 @@ static bool has_unbounded_clock(const struct rs_report *report, size_t rank) {
     return !lacks_data(report, rank) && RS_JOB(report->trace, processes, clock_error)[rank] < 0;
 }
 
-static rs_status warn_of_ranks(struct rs_report *report,
-                               bool (*applies)(const struct rs_report *, size_t),
-                               const char *text) {
+static void warn_of_ranks(struct rs_report *report,
+                          bool (*applies)(const struct rs_report *, size_t), const char *text) {
     rs_rank_list ranks = {0};
-    rs_status status = RS_OK;
-    for (size_t rank = 0; rank < report->graph.rank_count && status == RS_OK; rank++)
+    for (size_t rank = 0; rank < report->graph.rank_count; rank++)
         if (applies(report, rank))
-            status = rs_vector_push(&ranks, (int32_t)rank);
-    if (status == RS_OK && ranks.count)
-        status = warn(report, rs_text_format("%s: %s.",
-                                             rs_phrase_ranks(ranks.items, ranks.count).text, text));
+            RS_PUSH(&ranks, (int32_t)rank);
+    if (ranks.count)
+        warn(report, "%s: %s.", rs_phrase_ranks(ranks.items, ranks.count).text, text);
     rs_vector_free(&ranks);
-    return status;
 }
 
 /* All gaps with one reason. */
@@ -78,36 +75,31 @@ struct loss {
 typedef RS_VECTOR(struct loss) loss_list;
 
 /* `index` has each reason's position, and each pair of a rank and a position that is listed. */
-static rs_status total_gaps(const struct rs_rows *gaps, int32_t rank, struct rs_map *index,
-                            loss_list *losses) {
+static void total_gaps(const struct rs_rows *gaps, int32_t rank, struct rs_map *index,
+                       loss_list *losses) {
     for (size_t i = 0; i < gaps->count; i++) {
-        struct loss fresh = {.reason = gaps->column[rs_gaps_reason][i]};
-        int64_t at = rs_map_position(index, (uint64_t)fresh.reason + 1, losses->count);
-        if (at < 0 || ((size_t)at >= losses->count && rs_vector_push(losses, fresh) != RS_OK))
-            return RS_FAILED;
-        struct loss *loss = &losses->items[at];
+        int64_t reason = gaps->column[rs_gaps_reason][i];
+        struct loss *loss =
+            RS_ITEM_AT(index, (uint64_t)reason + 1, losses, (struct loss){.reason = reason});
         loss->dropped += (uint64_t)gaps->column[rs_gaps_dropped][i];
         loss->invalid += (uint64_t)gaps->column[rs_gaps_invalid][i];
-        size_t known = index->count;
-        if (!rs_map_insert(index, (uint64_t)(rank + 1) << 32 | (uint64_t)at) ||
-            (index->count > known && rs_vector_push(&loss->ranks, rank) != RS_OK))
-            return RS_FAILED;
+        if (!rs_map_at(index, (uint64_t)(rank + 1) << 32 | (uint64_t)(loss - losses->items))
+                 ->number++)
+            RS_PUSH(&loss->ranks, rank);
     }
-    return RS_OK;
 }
 
-static rs_status warn_of_loss(struct rs_report *report, const struct loss *loss) {
+static void warn_of_loss(struct rs_report *report, const struct loss *loss) {
+    const char *reason = report->trace->strings[loss->reason];
     /* A running job has work in flight; the analysis ends before it. */
-    if (report->trace->is_snapshot &&
-        strcmp(report->trace->strings[loss->reason], RS_GPU_UNFINISHED) == 0)
-        return RS_OK;
+    if (report->trace->is_snapshot && strcmp(reason, RS_GPU_UNFINISHED) == 0)
+        return;
     char count[64] = "";
     if (loss->dropped || loss->invalid)
         snprintf(count, sizeof count, "%" PRIu64 " %s: ", loss->dropped + loss->invalid,
                  loss->dropped ? "dropped" : "invalid");
-    return warn(report, rs_text_format(
-                            "%s: %s%s.", rs_phrase_ranks(loss->ranks.items, loss->ranks.count).text,
-                            count, rs_phrase_name(report->trace->strings[loss->reason], 240).text));
+    warn(report, "%s: %s%s.", rs_phrase_ranks(loss->ranks.items, loss->ranks.count).text, count,
+         rs_phrase_name(reason, 240).text);
 }
 
 static rs_status warn_of_gaps(struct rs_report *report) {
@@ -119,12 +111,10 @@ static rs_status warn_of_gaps(struct rs_report *report) {
     for (size_t process = 0; process < trace->process_count && status == RS_OK; process++) {
         status = rs_trace_read(trace, rs_table_gaps, process, RS_ALL_BITS, &gaps);
         if (status == RS_OK)
-            status = total_gaps(&gaps, (int32_t)RS_JOB(trace, processes, rank)[process], &index,
-                                &losses);
+            total_gaps(&gaps, (int32_t)RS_JOB(trace, processes, rank)[process], &index, &losses);
     }
     RS_VECTOR_EACH (loss, &losses) {
-        if (status == RS_OK)
-            status = warn_of_loss(report, loss);
+        warn_of_loss(report, loss);
         rs_vector_free(&loss->ranks);
     }
     rs_vector_free(&losses);
@@ -133,7 +123,7 @@ static rs_status warn_of_gaps(struct rs_report *report) {
     return status;
 }
 
-static rs_status warn_of_sharing(struct rs_report *report) {
+static void warn_of_sharing(struct rs_report *report) {
     int64_t most_ranks = 0, preempted = 0;
     bool untimed = false;
     for (size_t gpu = 0; gpu < report->gpu_count; gpu++)
@@ -142,113 +132,94 @@ static rs_status warn_of_sharing(struct rs_report *report) {
         preempted += kernel->preempted;
         untimed |= kernel->untimed;
     }
-    if (most_ranks < 2)
-        return RS_OK;
     const char *up_to = report->gpu_count > 1 ? "up to " : "";
-    if (!preempted)
-        return warn(report, rs_text_format("%s%" PRId64 " ranks share a GPU.", up_to, most_ranks));
-    return warn(report, rs_text_format(
-                            "%s%" PRId64 " ranks share a GPU, and %s overlapped another rank's. "
-                            "Times marked ~ are estimated without those.%s",
-                            up_to, most_ranks, rs_phrase_count(preempted, "kernel run").text,
-                            untimed ? " Kernels marked ? are compared by their grids alone." : ""));
+    if (most_ranks > 1 && !preempted)
+        warn(report, "%s%" PRId64 " ranks share a GPU.", up_to, most_ranks);
+    else if (most_ranks > 1)
+        warn(report,
+             "%s%" PRId64
+             " ranks share a GPU, and %s overlapped another rank's. Times marked ~ are "
+             "estimated without those.%s",
+             up_to, most_ranks, rs_phrase_count(preempted, "kernel run").text,
+             untimed ? " Kernels marked ? are compared by their grids alone." : "");
 }
 
-static rs_status warn_of_spool(struct rs_report *report) {
-    char *path = rs_text_utf8(report->trace->path), *word = path ? rs_text_shell_word(path) : NULL;
-    char *spool = word ? rs_text_format("%s" RS_SPOOL_ENDING, report->trace->path) : NULL;
-    rs_status status = spool ? RS_OK : RS_FAILED;
-    if (spool && access(spool, F_OK) == 0)
-        status = warn(report,
-                      rs_text_format("a spool lies beside this file, perhaps from a later run that "
-                                     "was killed. If that has ended, run: rankscope recover %s",
-                                     rs_phrase_name(word, 240).text));
+static void warn_of_spool(struct rs_report *report) {
+    char *path = rs_got(rs_text_utf8(report->trace->path)),
+         *word = rs_got(rs_text_shell_word(path));
+    char *spool = rs_got(rs_text_format("%s" RS_SPOOL_ENDING, report->trace->path));
+    if (access(spool, F_OK) == 0)
+        warn(report,
+             "a spool lies beside this file, perhaps from a later run that was killed. If that has "
+             "ended, run: rankscope recover %s",
+             rs_phrase_name(word, 240).text);
     free(spool);
     free(word);
     free(path);
-    return status;
 }
 
-static rs_status warn_of_clipping(struct rs_report *report) {
+static void warn_of_clipping(struct rs_report *report) {
     struct rs_span run = report->graph.run;
-    if (!report->graph.clipped || (report->trace->is_snapshot && !report->ending.hung))
-        return RS_OK;
-    return warn(report,
-                rs_text_format("findings and tables cover the time from %s to %s%s.",
-                               rs_phrase_time((double)run.start).text,
-                               rs_phrase_time((double)run.end).text,
-                               report->ending.hung ? ", before the hang"
-                                                   : ", for which the ranks have whole data"));
+    if (report->graph.clipped && (!report->trace->is_snapshot || report->ending.hung))
+        warn(report, "findings and tables cover the time from %s to %s%s.", RS_TIME_TEXT(run.start),
+             RS_TIME_TEXT(run.end),
+             report->ending.hung ? ", before the hang" : ", for which the ranks have whole data");
 }
 
-static rs_status warn_of_windows(struct rs_report *report) {
+static void warn_of_windows(struct rs_report *report) {
     const struct rs_windows *windows = &report->graph.windows;
     if (windows->state == RS_NEVER_OPEN)
-        return warn(
-            report,
-            rs_text_format(
-                "no window was ever open on all ranks at once. Check --delay, --skip-launches "
-                "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores."));
-    if (!windows->distorted_ns)
-        return RS_OK;
-    return warn(report, rs_text_format(
-                            "counters or PC sampling distorted %s. %s",
-                            rs_phrase_time((double)windows->distorted_ns).text,
-                            windows->state == RS_COMPARABLE
-                                ? "That time is left out of all but 'Inside the kernels'."
-                                : "That is all of the GPU work, so there are no findings, and the "
-                                  "tables' times are too long. --metrics-limit, or 'ctl sample' in "
-                                  "place of --pc-sampling, leaves time to compare."));
+        warn(report, "no window was ever open on all ranks at once. Check --delay, --skip-launches "
+                     "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores.");
+    else if (windows->distorted_ns)
+        warn(report, "counters or PC sampling distorted %s. %s",
+             RS_TIME_TEXT(windows->distorted_ns),
+             windows->state == RS_COMPARABLE
+                 ? "That time is left out of all but 'Inside the kernels'."
+                 : "That is all of the GPU work, so there are no findings, and the tables' times "
+                   "are "
+                   "too long. --metrics-limit, or 'ctl sample' in place of --pc-sampling, leaves "
+                   "time to compare.");
 }
 
-static rs_status warn_of_cycles(struct rs_report *report) {
-    if (!report->graph.leniency)
-        return RS_OK;
-    return warn(report, rs_text_format("some recorded times contradict the order of the messages. "
-                                       "Those waits stay as they are in a replay, so savings may "
-                                       "be understated."));
-}
-
-static rs_status warn_of_nccl(struct rs_report *report) {
+static bool lacks_nccl_calls(const struct rs_report *report) {
     bool has_kernels = false;
     RS_VECTOR_EACH (kernel, &report->kernels)
         has_kernels |= rs_is_nccl_kernel(report->trace->strings[kernel->symbol]);
-    if (!has_kernels || report->trace->row_count[rs_table_nccl])
-        return RS_OK;
-    return warn(
-        report,
-        rs_text_format(
-            "NCCL's calls are not recorded, so its kernels are paired by name and order. They take "
-            "NCCL 2.28 or later, with NCCL_PROFILER_PLUGIN and NCCL_NVTX_DISABLE unset."));
-}
-
-static rs_status warn_of_shortness(struct rs_report *report) {
-    if (report->steps.steady_ns > 0 || report->graph.compared_count < 2)
-        return RS_OK;
-    return warn(report, rs_text_format("this part of the run has too few steps, or barriers, to "
-                                       "compare the ranks' work."));
+    return has_kernels && !report->trace->row_count[rs_table_nccl];
 }
 
 rs_status rs_report_warnings(struct rs_report *report) {
-    if (warn_of_ranks(report, lacks_data, "no data") != RS_OK ||
-        warn_of_ranks(report, is_cut_short, "the recording was cut short") != RS_OK ||
-        warn_of_ranks(report, has_child_cut_short,
-                      "a process's recording was cut short, as by a signal. A pool's workers end "
-                      "cleanly after close() and join()") != RS_OK ||
-        warn_of_gaps(report) != RS_OK)
+    warn_of_ranks(report, lacks_data, "no data");
+    warn_of_ranks(report, is_cut_short, "the recording was cut short");
+    warn_of_ranks(report, has_child_cut_short,
+                  "a process's recording was cut short, as by a signal. A pool's workers end "
+                  "cleanly after close() and join()");
+    if (warn_of_gaps(report) != RS_OK)
         return RS_FAILED;
     report->nothing_missing = report->warnings.count == 0;
-    if (warn_of_spool(report) != RS_OK || warn_of_windows(report) != RS_OK ||
-        warn_of_clipping(report) != RS_OK || warn_of_shortness(report) != RS_OK ||
-        warn_of_cycles(report) != RS_OK || warn_of_nccl(report) != RS_OK ||
-        warn_of_ranks(report, is_left_out,
-                      "left out of the findings, and miscounted in the tables, because records "
-                      "are missing") != RS_OK ||
-        warn_of_ranks(report, waits_on_other_threads,
-                      "a second thread spends much time in MPI, which counts neither as waiting "
-                      "nor in the findings") != RS_OK ||
-        warn_of_ranks(report, has_unbounded_clock,
-                      "aligned by the wall clock alone, with an unknown error") != RS_OK)
-        return RS_FAILED;
-    return warn_of_sharing(report);
+    warn_of_spool(report);
+    warn_of_windows(report);
+    warn_of_clipping(report);
+    if (report->steps.steady_ns <= 0 && report->graph.compared_count > 1)
+        warn(report,
+             "this part of the run has too few steps, or barriers, to compare the ranks' work.");
+    if (report->graph.leniency)
+        warn(report,
+             "some recorded times contradict the order of the messages. Those waits stay as "
+             "they are in a replay, so savings may be understated.");
+    if (lacks_nccl_calls(report))
+        warn(report,
+             "NCCL's calls are not recorded, so its kernels are paired by name and order. They "
+             "take NCCL 2.28 or later, with NCCL_PROFILER_PLUGIN and NCCL_NVTX_DISABLE unset.");
+    warn_of_ranks(report, is_left_out,
+                  "left out of the findings, and miscounted in the tables, because records are "
+                  "missing");
+    warn_of_ranks(report, waits_on_other_threads,
+                  "a second thread spends much time in MPI, which counts neither as waiting nor in "
+                  "the findings");
+    warn_of_ranks(report, has_unbounded_clock,
+                  "aligned by the wall clock alone, with an unknown error");
+    warn_of_sharing(report);
+    return RS_OK;
 }

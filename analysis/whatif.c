@@ -1,9 +1,9 @@
 #include "analysis/whatif.h"
 
-#include "analysis/json.h"
 #include "analysis/phrases.h"
 #include "analysis/post.h"
 #include "analysis/progress.h"
+#include "analysis/render/json_values.h"
 #include "analysis/replay.h"
 #include "analysis/symbols.h"
 

@@ -1,6 +1,7 @@
 #include "analysis/wording.h"
 
 #include "analysis/phrases.h"
+#include "analysis/printing.h"
 
 #include <ctype.h>
 
@@ -129,12 +130,9 @@ static void print_advice(const struct rs_story *story, FILE *out) {
 }
 
 static char *text_of(void (*print)(const struct rs_story *, FILE *), const struct rs_story *story) {
-    char *text = NULL;
-    size_t size;
-    FILE *out = rs_got(open_memstream(&text, &size));
-    print(story, out);
-    fclose(out);
-    return rs_got(text);
+    struct rs_printing printing;
+    print(story, rs_printing_begin(&printing));
+    return rs_printing_end(&printing);
 }
 
 void rs_word_finding(const struct rs_story *story) {

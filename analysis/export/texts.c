@@ -9,7 +9,7 @@ const char *rs_text_of_symbol(struct rs_texts *texts, int64_t string) {
     if (!texts->demangled)
         texts->demangled = RS_NEW(char *, texts->trace->string_count);
     if (!texts->demangled[string])
-        texts->demangled[string] = rs_got(rs_symbol_demangle(texts->trace->strings[string]));
+        texts->demangled[string] = rs_symbol_demangle(texts->trace->strings[string]);
     return texts->demangled[string];
 }
 

@@ -2,6 +2,7 @@
 
 #include "analysis/diff.h"
 #include "analysis/phrases.h"
+#include "analysis/printing.h"
 #include "analysis/symbols.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -19,12 +20,9 @@ enum { DIGITS = 64, FIRST_DIGIT = '?', UNKNOWN_LEVEL = DIGITS * DIGITS - 1 };
 
 static json_t *text_of(void (*print)(const struct rs_report *, FILE *),
                        const struct rs_report *report) {
-    char *text = NULL;
-    size_t size;
-    FILE *out = rs_got(open_memstream(&text, &size));
-    print(report, out);
-    fclose(out);
-    char *valid = rs_got(rs_text_utf8(rs_got(text)));
+    struct rs_printing printing;
+    print(report, rs_printing_begin(&printing));
+    char *text = rs_printing_end(&printing), *valid = rs_got(rs_text_utf8(text));
     json_t *result = json_string(valid);
     free(valid);
     free(text);
@@ -251,7 +249,7 @@ json_t *rs_page_diff(const struct rs_report *before, const struct rs_report *aft
     for (size_t i = 0; i < json_array_size(kernels); i++) {
         json_t *row = json_array_get(kernels, i);
         const char *name = json_string_value(json_object_get(row, "name"));
-        char *short_name = rs_got(rs_symbol_shorten(name));
+        char *short_name = rs_symbol_shorten(name);
         json_object_set_new(row, "label",
                             json_string(rs_phrase_kernel(short_name, LABEL_WIDTH).text));
         json_object_set_new(row, "name", name_of(name));

@@ -4,7 +4,6 @@
 const COLOURS = {
   cause: "#d55e00",
   blue: "#0072b2",
-  sky: "#56b4e9",
   green: "#009e73",
   yellow: "#f0e442",
   purple: "#cc79a7",

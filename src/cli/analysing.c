@@ -65,7 +65,7 @@ int rs_analysing_end(struct rs_analysing *analysing, rs_status status) {
 static bool *match_kernels(const struct rs_trace *trace, const regex_t *pattern) {
     bool *matches = RS_NEW(bool, trace->string_count);
     for (size_t i = 0; i < trace->string_count; i++) {
-        char *name = rs_got(rs_symbol_demangle(trace->strings[i]));
+        char *name = rs_symbol_demangle(trace->strings[i]);
         matches[i] = regexec(pattern, name, 0, NULL, 0) == 0 ||
                      regexec(pattern, trace->strings[i], 0, NULL, 0) == 0;
         free(name);

@@ -1,7 +1,7 @@
 #include "steering/wording.h"
 
-#include "analysis/json.h"
 #include "analysis/phrases.h"
+#include "analysis/render/json_values.h"
 #include "base/statistics.h"
 #include "base/text.h"
 

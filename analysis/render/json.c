@@ -1,5 +1,5 @@
-/* The report as JSON. docs/report.md lists the keys, which are stable. */
-#include "analysis/json.h"
+/* The report as JSON. docs/json.md lists the keys, which are stable. */
+#include "analysis/render/json_values.h"
 
 static json_t *findings(const struct rs_report *report) {
     json_t *array = json_array();

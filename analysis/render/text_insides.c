@@ -14,8 +14,6 @@ enum {
     MOST_GPUS = 8
 };
 
-#define TIME(time_ns) rs_phrase_time((double)(time_ns)).text
-
 void rs_report_print_windows(const struct rs_report *report, FILE *out) {
     if (!report->surveyed.count)
         return;
@@ -24,8 +22,9 @@ void rs_report_print_windows(const struct rs_report *report, FILE *out) {
             "lost", "first finding");
     RS_VECTOR_EACH (window, &report->surveyed) {
         int64_t length_ns = rs_span_length(window->time);
-        fprintf(out, "  %6zu %9s %9s %6.1f%%", window->number, TIME(window->time.start),
-                TIME(length_ns), 100 * (double)window->lost_ns / (double)RS_MAX(length_ns, 1));
+        fprintf(out, "  %6zu %9s %9s %6.1f%%", window->number, RS_TIME_TEXT(window->time.start),
+                RS_TIME_TEXT(length_ns),
+                100 * (double)window->lost_ns / (double)RS_MAX(length_ns, 1));
         if (window->rank >= 0)
             fprintf(out, "  %s on rank %d", rs_cause_key(window->cause), window->rank);
         fputc('\n', out);

@@ -1,6 +1,7 @@
 /* Puts a killed job's ending into words: a summary, the ranks that never arrived, then the others
  * in groups. */
 #include "analysis/phrases.h"
+#include "analysis/printing.h"
 #include "analysis/symbols.h"
 #include "base/numbers.h"
 
@@ -10,29 +11,11 @@
 
 enum { MOST_DESCRIBED = 4, MOST_GROUPS = 8, NAME_WIDTH = 48, BUSY_PERCENT = 50, IDLE_PERCENT = 5 };
 
-#define TIME(time_ns) rs_phrase_time((double)RS_MAX(time_ns, 0)).text
-
-/* A line that is being printed into memory. */
-struct line {
-    FILE *out;
-    char *text;
-    size_t size;
-};
-
-static bool open_line(struct line *line) {
-    line->out = open_memstream(&line->text, &line->size);
-    return line->out != NULL;
-}
-
-static rs_status add_line(struct rs_ending *ending, struct line *line) {
-    if (!line->out)
-        return rs_fail_memory();
-    if (fclose(line->out) == 0 && rs_vector_push(&ending->lines, line->text) == RS_OK) {
-        line->text[0] = (char)toupper(line->text[0]);
-        return RS_OK;
-    }
-    free(line->text);
-    return rs_fail_memory();
+static char *add_line(struct rs_ending *ending, struct rs_printing *line) {
+    char *text = rs_printing_end(line);
+    text[0] = (char)toupper(text[0]);
+    RS_PUSH(&ending->lines, text);
+    return text;
 }
 
 static void print_call(const struct rs_report *report, const struct rs_rank_end *end, FILE *out) {
@@ -67,7 +50,8 @@ static void print_place(const struct rs_report *report, const struct rs_rank_end
             print_call(report, end, out);
         if (inside && !several && end->peer >= 0)
             fprintf(out, " with rank %d", end->peer);
-        fprintf(out, " for %s%s", several ? "at least " : "", TIME(end->last_ns - end->since_ns));
+        fprintf(out, " for %s%s", several ? "at least " : "",
+                RS_TIME_TEXT(end->last_ns - end->since_ns));
         if (!inside) {
             fputs(", since ", out);
             print_call(report, end, out);
@@ -76,7 +60,7 @@ static void print_place(const struct rs_report *report, const struct rs_rank_end
     if (end->silent)
         fprintf(out,
                 ", and fell silent %s before the end: crashed, stopped, or cut off from the disk",
-                TIME(report->ending.end_ns - end->last_ns));
+                RS_TIME_TEXT(report->ending.end_ns - end->last_ns));
     fputc('.', out);
 }
 
@@ -104,7 +88,7 @@ static rs_status print_gpu(const struct rs_trace *trace, size_t rank, int64_t la
         int64_t duration = rows->column[rs_gaps_duration][i];
         if (strcmp(trace->strings[rows->column[rs_gaps_reason][i]], RS_GPU_UNFINISHED) == 0)
             fprintf(out, " Its GPU was still running work launched within the last %s.",
-                    TIME(duration));
+                    RS_TIME_TEXT(duration));
         return RS_OK;
     }
     if (rs_trace_read(trace, rs_table_kernels, rank, RS_SPAN_BITS | RS_BIT(rs_kernels_name),
@@ -113,44 +97,36 @@ static rs_status print_gpu(const struct rs_trace *trace, size_t rank, int64_t la
     if (!rows->count)
         return RS_OK;
     size_t last = rows->count - 1;
-    char *name = rs_symbol_demangle(trace->strings[rows->column[rs_kernels_name][last]]);
-    char *short_name = name ? rs_symbol_shorten(name) : NULL;
-    rs_status status = short_name ? RS_OK : RS_FAILED;
-    if (short_name)
-        fprintf(out, " Its last kernel, %s, ended %s before the end.",
-                rs_phrase_kernel(short_name, NAME_WIDTH).text,
-                TIME(last_ns - rows->column[rs_kernels_start][last] -
-                     rows->column[rs_kernels_duration][last]));
-    free(short_name);
+    char *name = rs_symbol_brief(trace->strings[rows->column[rs_kernels_name][last]]);
+    fprintf(out, " Its last kernel, %s, ended %s before the end.",
+            rs_phrase_kernel(name, NAME_WIDTH).text,
+            RS_TIME_TEXT(last_ns - rs_rows_span(rows, last).end));
     free(name);
-    return status;
+    return RS_OK;
 }
 
 static rs_status describe_absentee(struct rs_report *report, int32_t rank) {
     const struct rs_trace *trace = report->trace;
     struct rs_rank_end *end = &report->ending.ranks[rank];
-    struct line line = {0};
+    struct rs_printing line;
+    FILE *out = rs_printing_begin(&line);
+    fprintf(out, "Rank %d", rank);
+    if (end->place != RS_NO_DATA)
+        fprintf(out, " (%s)", rs_phrase_host(report, rank).text);
+    print_place(report, end, false, out);
     struct rs_rows rows = {0};
-    bool ok = open_line(&line);
-    if (ok) {
-        fprintf(line.out, "Rank %d", rank);
-        if (end->place != RS_NO_DATA)
-            fprintf(line.out, " (%s)", rs_phrase_host(report, rank).text);
-        print_place(report, end, false, line.out);
-        ok = print_ranges(trace, (size_t)rank, &rows, line.out) == RS_OK &&
-             print_gpu(trace, (size_t)rank, end->last_ns, &rows, line.out) == RS_OK;
-        int64_t use = RS_JOB(trace, processes, last_cpu_use)[rank];
-        if (use >= 0 && end->place == RS_OUTSIDE_MPI)
-            fprintf(line.out, " It was %s (%d%% of a core).",
-                    use <= IDLE_PERCENT   ? "asleep or blocked"
-                    : use >= BUSY_PERCENT ? "busy on the CPU"
-                                          : "using the CPU",
-                    (int)use);
-    }
+    bool ok = print_ranges(trace, (size_t)rank, &rows, out) == RS_OK &&
+              print_gpu(trace, (size_t)rank, end->last_ns, &rows, out) == RS_OK;
     rs_rows_free(&rows);
-    if (add_line(&report->ending, &line) != RS_OK || !ok)
-        return RS_FAILED;
-    return (end->doing = strdup(line.text)) ? RS_OK : rs_fail_memory();
+    int64_t use = RS_JOB(trace, processes, last_cpu_use)[rank];
+    if (use >= 0 && end->place == RS_OUTSIDE_MPI)
+        fprintf(out, " It was %s (%d%% of a core).",
+                use <= IDLE_PERCENT   ? "asleep or blocked"
+                : use >= BUSY_PERCENT ? "busy on the CPU"
+                                      : "using the CPU",
+                (int)use);
+    end->doing = add_line(&report->ending, &line);
+    return ok ? RS_OK : RS_FAILED;
 }
 
 /* Of the ranks that wait in NCCL for a missed one, the one that has waited longest; or NULL. */
@@ -175,7 +151,7 @@ static void print_summary(const struct rs_report *report, FILE *out) {
         stuck += ending->ranks[rank].stuck;
         if (ending->ranks[rank].place == RS_ABORTED) {
             fprintf(out, "Rank %d aborted the job after %s.", rank,
-                    TIME(ending->ranks[rank].since_ns));
+                    RS_TIME_TEXT(ending->ranks[rank].since_ns));
             return;
         }
     }
@@ -183,12 +159,12 @@ static void print_summary(const struct rs_report *report, FILE *out) {
         fprintf(out, "%s after %s, with no sign of a hang.",
                 report->trace->is_snapshot ? "This is a snapshot of the running job"
                                            : "The recording was cut short",
-                TIME(ending->end_ns));
+                RS_TIME_TEXT(ending->end_ns));
         return;
     }
     fprintf(out, "The job hung%s: %s had waited for %s or more",
             ending->deadlock ? " in a deadlock" : "", rs_phrase_count(stuck, "rank").text,
-            TIME(ending->end_ns - ending->hung_since_ns));
+            RS_TIME_TEXT(ending->end_ns - ending->hung_since_ns));
     if (ending->never_arrived.count)
         fprintf(out, ", and %s%s never arrived", ending->certain ? "" : "one or more of ",
                 rs_phrase_ranks(ending->never_arrived.items, ending->never_arrived.count).text);
@@ -221,7 +197,8 @@ static int by_place(const void *left, const void *right, void *ends) {
     return order ? order : RS_ORDER(a, b);
 }
 
-static rs_status describe_groups(struct rs_report *report, int32_t *ranks) {
+static void describe_groups(struct rs_report *report) {
+    int32_t *ranks = RS_NEW(int32_t, report->trace->rank_count);
     struct rs_rank_end *ends = report->ending.ranks;
     size_t count = 0;
     for (int32_t rank = 0; (size_t)rank < report->trace->rank_count; rank++)
@@ -234,33 +211,30 @@ static rs_status describe_groups(struct rs_report *report, int32_t *ranks) {
             if (ends[ranks[end]].last_ns - ends[ranks[end]].since_ns <
                 newest->last_ns - newest->since_ns)
                 newest = &ends[ranks[end]];
-        struct line line = {0};
-        if (open_line(&line) && ++groups > MOST_GROUPS) {
-            fprintf(line.out, "--json has the other %zu.", count - first);
+        struct rs_printing line;
+        FILE *out = rs_printing_begin(&line);
+        if (++groups > MOST_GROUPS) {
+            fprintf(out, "--json has the other %zu.", count - first);
             end = count;
-        } else if (line.out) {
-            fputs(rs_phrase_ranks(ranks + first, end - first).text, line.out);
-            print_place(report, newest, end - first > 1, line.out);
+        } else {
+            fputs(rs_phrase_ranks(ranks + first, end - first).text, out);
+            print_place(report, newest, end - first > 1, out);
         }
-        if (add_line(&report->ending, &line) != RS_OK)
-            return RS_FAILED;
+        add_line(&report->ending, &line);
     }
-    return RS_OK;
+    free(ranks);
 }
 
 rs_status rs_report_ending(struct rs_report *report) {
     struct rs_ending *ending = &report->ending;
     if (!ending->ranks)
         return RS_OK;
-    struct line summary = {0};
-    if (open_line(&summary))
-        print_summary(report, summary.out);
-    rs_status status = add_line(ending, &summary);
-    for (size_t i = 0; i < RS_MIN(ending->never_arrived.count, MOST_DESCRIBED) && status == RS_OK;
-         i++)
-        status = describe_absentee(report, ending->never_arrived.items[i]);
-    int32_t *ranks = status == RS_OK ? rs_allocate(report->trace->rank_count, sizeof *ranks) : NULL;
-    status = ranks ? describe_groups(report, ranks) : RS_FAILED;
-    free(ranks);
-    return status;
+    struct rs_printing summary;
+    print_summary(report, rs_printing_begin(&summary));
+    add_line(ending, &summary);
+    for (size_t i = 0; i < RS_MIN(ending->never_arrived.count, MOST_DESCRIBED); i++)
+        if (describe_absentee(report, ending->never_arrived.items[i]) != RS_OK)
+            return RS_FAILED;
+    describe_groups(report);
+    return RS_OK;
 }

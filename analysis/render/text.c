@@ -1,7 +1,7 @@
 /* The report for a terminal: the answer first, in words, then tables of bounded length. */
+#include "base/text.h"
 #include "analysis/phrases.h"
 #include "base/numbers.h"
-#include "base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,8 +20,6 @@ enum {
 /* And so is this much waiting, as a share of the run. */
 #define NOTABLE_WAITING 0.1
 
-#define TIME(time_ns) rs_phrase_time((double)(time_ns)).text
-
 static void print_selection(const struct rs_report *report, FILE *out) {
     const struct rs_selection *selection = report->selection;
     const char *link = "Only ";
@@ -38,16 +36,16 @@ static void print_selection(const struct rs_report *report, FILE *out) {
         link = ", ";
     }
     if (rs_selects_time(selection) || windows->chosen) {
-        fprintf(out, "%sfrom %s to %s", link, TIME(report->graph.run.start),
-                TIME(report->graph.run.end));
+        fprintf(out, "%sfrom %s to %s", link, RS_TIME_TEXT(report->graph.run.start),
+                RS_TIME_TEXT(report->graph.run.end));
         link = ", ";
     }
     if (selection->nvtx)
-        fprintf(out, "%sthe %s inside '%s'", link, TIME(report->graph.reported_ns),
+        fprintf(out, "%sthe %s inside '%s'", link, RS_TIME_TEXT(report->graph.reported_ns),
                 rs_phrase_name(selection->nvtx, 40).text);
     else if (windows->program_count)
         fprintf(out, "%sthe %s in the %s that the program opened", link,
-                TIME(report->graph.reported_ns),
+                RS_TIME_TEXT(report->graph.reported_ns),
                 rs_phrase_count((int64_t)windows->program_count, "window").text);
     if (*link == ',' || selection->nvtx || windows->program_count)
         fputs(".\n", out);
@@ -60,13 +58,13 @@ void rs_report_print_title(const struct rs_report *report, FILE *out) {
     size_t children = report->trace->process_count - report->trace->rank_count;
     if (children)
         fprintf(out, "%zu child process%s, ", children, children == 1 ? "" : "es");
-    fprintf(out, "%s, %s, ",
-            report->gpu_count ? rs_phrase_count((int64_t)report->gpu_count, "GPU").text
-                              : "no GPU work",
-            TIME(rs_span_length(report->graph.windows.chosen ? rs_trace_extent(report->trace)
-                                                             : report->graph.run)));
+    fprintf(
+        out, "%s, %s, ",
+        report->gpu_count ? rs_phrase_count((int64_t)report->gpu_count, "GPU").text : "no GPU work",
+        RS_TIME_TEXT(rs_span_length(report->graph.windows.chosen ? rs_trace_extent(report->trace)
+                                                                 : report->graph.run)));
     if (report->clock_error_ns > 0)
-        fprintf(out, "clocks within %s", TIME(report->clock_error_ns));
+        fprintf(out, "clocks within %s", RS_TIME_TEXT(report->clock_error_ns));
     else
         fputs(report->clock_error_ns == 0 ? "one clock" : "clock error unknown", out);
     fputs(report->nothing_missing ? ", nothing dropped\n" : ", DATA MISSING\n", out);
@@ -114,7 +112,8 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         const struct rs_cost *first = report->blame.items;
         fprintf(
             out, "Ranks wait %s each all the same. Of that, %.0f%% goes back to rank %d:\n  %s\n",
-            TIME(waiting_ns), 100 * first->cost_ns / report->waiting_ns, first->activity->rank,
+            RS_TIME_TEXT(waiting_ns), 100 * first->cost_ns / report->waiting_ns,
+            first->activity->rank,
             rs_phrase_name(rs_phrase_activity(report, first->activity, first->part).text, WIDTH - 2)
                 .text);
         return;
@@ -134,7 +133,7 @@ void rs_report_print_verdict(const struct rs_report *report, FILE *out) {
         first = !first && finding->ranks.count ? finding : first;
     if (first)
         fprintf(out, "%s costs %s (%.1f%% of %s).\n",
-                first->gpu >= 0 ? "GPU imbalance" : "Imbalance", TIME(report->lost_ns),
+                first->gpu >= 0 ? "GPU imbalance" : "Imbalance", RS_TIME_TEXT(report->lost_ns),
                 100 * (double)report->lost_ns / (double)report->graph.reported_ns,
                 report->graph.windows.chosen || report->graph.windows.program_count ? "that time"
                                                                                     : "the run");
@@ -146,7 +145,7 @@ void rs_report_print_verdict(const struct rs_report *report, FILE *out) {
         fprintf(out,
                 "In start-up and wind-down, which findings leave out, ranks wait %s each; see "
                 "--time.\n",
-                TIME(unsteady_ns));
+                RS_TIME_TEXT(unsteady_ns));
 }
 
 static void print_findings(const struct rs_report *report, FILE *out) {
@@ -154,7 +153,7 @@ static void print_findings(const struct rs_report *report, FILE *out) {
     for (size_t i = 0; i < report->findings.count; i++) {
         const struct rs_finding *finding = &report->findings.items[i];
         fprintf(out, "%s%zu. %-*s %9s\n", i <= whole ? "\n" : "", i + 1, WIDTH - 13, finding->title,
-                TIME(finding->lost_ns));
+                RS_TIME_TEXT(finding->lost_ns));
         if (i < whole) {
             rs_text_print_wrapped("   ", finding->evidence, out);
             rs_text_print_wrapped("   ", finding->advice, out);
@@ -182,9 +181,10 @@ static void print_rank(const struct rs_report *report, size_t rank, FILE *out) {
         return;
     }
     if (report->gpu_count)
-        fprintf(out, " %10s %10s %10s %10s", TIME(time->gpu.kernels_ns), TIME(time->gpu.copies_ns),
-                TIME(time->gpu.communication_ns), TIME(time->gpu.idle_ns));
-    fprintf(out, " %10s %12s\n", TIME(time->mpi_ns), TIME(time->outside_mpi_ns));
+        fprintf(out, " %10s %10s %10s %10s", RS_TIME_TEXT(time->gpu.kernels_ns),
+                RS_TIME_TEXT(time->gpu.copies_ns), RS_TIME_TEXT(time->gpu.communication_ns),
+                RS_TIME_TEXT(time->gpu.idle_ns));
+    fprintf(out, " %10s %12s\n", RS_TIME_TEXT(time->mpi_ns), RS_TIME_TEXT(time->outside_mpi_ns));
 }
 
 static int by_falling_load(const void *left, const void *right, void *data) {
@@ -227,8 +227,8 @@ static void print_kernels(const struct rs_report *report, FILE *out) {
     for (size_t i = 0; i < RS_MIN(report->kernels.count, MOST_KERNELS); i++) {
         const struct rs_kernel *kernel = &report->kernels.items[i];
         fprintf(out, "  %9" PRId64 " %9s %9s %9s%s %7d  %s%s\n", kernel->launches,
-                TIME(kernel->least_ns), TIME(kernel->median_ns), TIME(kernel->most_ns),
-                rs_kernel_mark(kernel), kernel->slowest_rank,
+                RS_TIME_TEXT(kernel->least_ns), RS_TIME_TEXT(kernel->median_ns),
+                RS_TIME_TEXT(kernel->most_ns), rs_kernel_mark(kernel), kernel->slowest_rank,
                 rs_phrase_kernel(kernel->short_name, WIDTH - 52).text,
                 kernel->communication ? " (communication)" : "");
     }
@@ -243,7 +243,7 @@ static void print_call_sites(const struct rs_report *report, FILE *out) {
             "function", "called from");
     for (size_t i = 0; i < RS_MIN(report->call_sites.count, MOST_SITES); i++) {
         const struct rs_call_site *site = &report->call_sites.items[i];
-        fprintf(out, "  %9" PRId64 " %9s  %-24s %s\n", site->calls, TIME(site->time_ns),
+        fprintf(out, "  %9" PRId64 " %9s  %-24s %s\n", site->calls, RS_TIME_TEXT(site->time_ns),
                 rs_phrase_name(report->trace->strings[site->function], 40).text,
                 rs_phrase_site(report->trace, report->places, site->site).text);
     }

@@ -1,8 +1,9 @@
 /* Tells the steady steps from start-up and wind-down, and puts every node into its step. */
-#include "analysis/steps.h"
+#include "analysis/steps/steps.h"
 
 #include "analysis/post.h"
 #include "analysis/progress.h"
+#include "analysis/steps/marks.h"
 #include "base/statistics.h"
 
 /* A first or last step with this many steps' worth of work on some rank is not one of them. */

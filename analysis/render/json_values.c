@@ -1,4 +1,4 @@
-#include "analysis/json.h"
+#include "analysis/render/json_values.h"
 
 #include "base/text.h"
 

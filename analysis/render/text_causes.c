@@ -1,7 +1,6 @@
 /* The steps, the waiting, its causes and the critical path, as tables of bounded length. */
 #include "analysis/phrases.h"
 #include "analysis/ranges.h"
-#include "base/path.h"
 #include "base/statistics.h"
 #include "base/text.h"
 
@@ -9,8 +8,6 @@
 #include <string.h>
 
 enum { MOST_ROWS = 6, MOST_STRETCHES = 8, NAME_WIDTH = RS_TEXT_WIDTH - 32 };
-
-#define TIME(time_ns) rs_phrase_time((double)(time_ns)).text
 
 static void print_stretch(const struct rs_report *report, size_t first, size_t end, FILE *out) {
     const struct rs_steps *steps = &report->steps;
@@ -24,7 +21,8 @@ static void print_stretch(const struct rs_report *report, size_t first, size_t e
         imbalance_ns += (double)group->imbalance_ns / (double)count;
         rs_must(rs_tally_add(&slowest, group->slowest_rank));
     }
-    fprintf(out, "  %9" PRId64 " %9s %10s  ", first_step, TIME(duration_ns), TIME(imbalance_ns));
+    fprintf(out, "  %9" PRId64 " %9s %10s  ", first_step, RS_TIME_TEXT(duration_ns),
+            RS_TIME_TEXT(imbalance_ns));
     if (2 * slowest.most > end - first)
         fprintf(out, "%" PRId64 "\n", slowest.commonest);
     else
@@ -39,7 +37,8 @@ static void print_steps(const struct rs_report *report, FILE *out) {
     const char *name = report->trace->strings[steps->name];
     char *stem = rs_got(strndup(name, rs_range_stem_length(name)));
     fprintf(out, "\n%s after %s of start-up, by %s%s\n", rs_phrase_count(steps->count, "step").text,
-            TIME(steps->startup_ns), steps->source == RS_STEPS_FROM_NVTX ? "the NVTX range " : "",
+            RS_TIME_TEXT(steps->startup_ns),
+            steps->source == RS_STEPS_FROM_NVTX ? "the NVTX range " : "",
             steps->source == RS_STEPS_FROM_NVTX
                 ? rs_phrase_name(stem, 40).text
                 : rs_phrase_call(report, steps->name, steps->site).text);
@@ -57,7 +56,7 @@ static void print_communication(const struct rs_communication *time, FILE *out) 
     fprintf(out,
             "\nCommunication kernels (summed over ranks)\n  %9s  waiting for partners\n  %9s  "
             "transfer\n",
-            TIME(time->waiting_ns), TIME(time->total_ns - time->waiting_ns));
+            RS_TIME_TEXT(time->waiting_ns), RS_TIME_TEXT(time->total_ns - time->waiting_ns));
     fprintf(out, "  %8.1f%%  of both is hidden behind compute\n",
             100 * (double)time->hidden_ns / (double)time->total_ns);
 }
@@ -68,10 +67,10 @@ static void print_waiting(const struct rs_report *report, FILE *out) {
     fputs("\nWaiting (summed over ranks)\n", out);
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         if (report->waits_ns[i] > 0)
-            fprintf(out, "  %9s  %s\n", TIME(report->waits_ns[i]), rs_wait_names[i].label);
+            fprintf(out, "  %9s  %s\n", RS_TIME_TEXT(report->waits_ns[i]), rs_wait_names[i].label);
     if (report->unmatched_ns > 0)
         fprintf(out, "  %9s  more in calls whose partner is not in the trace\n",
-                TIME(report->unmatched_ns));
+                RS_TIME_TEXT(report->unmatched_ns));
 
     fprintf(out, "\nFirst causes of the waiting\n  %9s %6s %7s  %s\n", "waiting", "share", "rank",
             "cause");
@@ -79,16 +78,16 @@ static void print_waiting(const struct rs_report *report, FILE *out) {
     for (size_t i = 0; i < RS_MIN(report->blame.count, MOST_ROWS); i++) {
         const struct rs_cost *cost = &report->blame.items[i];
         fprintf(
-            out, "  %9s %5.1f%% %7d  %s\n", TIME(cost->cost_ns),
+            out, "  %9s %5.1f%% %7d  %s\n", RS_TIME_TEXT(cost->cost_ns),
             100 * cost->cost_ns / report->waiting_ns, cost->activity->rank,
             rs_phrase_name(rs_phrase_activity(report, cost->activity, cost->part).text, NAME_WIDTH)
                 .text);
         rest_ns -= cost->cost_ns;
     }
     if (report->blame.count > MOST_ROWS)
-        fprintf(out, "  %9s %5.1f%% %7s  %zu more\n", TIME(rest_ns),
+        fprintf(out, "  %9s %5.1f%% %7s  %zu more\n", RS_TIME_TEXT(rest_ns),
                 100 * rest_ns / report->waiting_ns, "", report->blame.count - MOST_ROWS);
-    fprintf(out, "  %9s %5.1f%% %7s  unexplained\n", TIME(report->unexplained_ns),
+    fprintf(out, "  %9s %5.1f%% %7s  unexplained\n", RS_TIME_TEXT(report->unexplained_ns),
             100 * report->unexplained_ns / report->waiting_ns, "");
 }
 
@@ -99,8 +98,8 @@ static void print_critical_path(const struct rs_report *report, FILE *out) {
             "activity");
     for (size_t i = 0; i < RS_MIN(report->critical_path.count, MOST_ROWS); i++) {
         const struct rs_cost *cost = &report->critical_path.items[i];
-        fprintf(out, "  %9s %9s %9d  %s\n", TIME(cost->cost_ns), TIME(rs_path_imbalance_ns(cost)),
-                cost->activity->rank,
+        fprintf(out, "  %9s %9s %9d  %s\n", RS_TIME_TEXT(cost->cost_ns),
+                RS_TIME_TEXT(rs_path_imbalance_ns(cost)), cost->activity->rank,
                 rs_phrase_name(rs_phrase_activity(report, cost->activity, cost->part).text,
                                NAME_WIDTH - 1)
                     .text);

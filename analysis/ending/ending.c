@@ -1,7 +1,8 @@
-#include "analysis/ending.h"
+#include "analysis/ending/ending.h"
 
 #include "analysis/coverage.h"
-#include "analysis/waits.h"
+#include "analysis/ending/waits.h"
+#include "analysis/must.h"
 
 #include <string.h>
 
@@ -131,7 +132,7 @@ static rs_status place_ranks(const struct rs_trace *trace, struct rs_ending *end
 }
 
 /* Ranks that wait for ranks that are still at work, as in a task farm, are no hang. */
-static rs_status judge(const struct rs_waits *waits, struct rs_ending *ending) {
+static void judge(const struct rs_waits *waits, struct rs_ending *ending) {
     bool stuck = false;
     for (const struct rs_rank_end *end = ending->ranks;
          end < ending->ranks + waits->trace->rank_count; end++) {
@@ -139,8 +140,8 @@ static rs_status judge(const struct rs_waits *waits, struct rs_ending *ending) {
         if (end->stuck)
             ending->hung_since_ns = RS_MAX(ending->hung_since_ns, end->since_ns);
     }
-    if (stuck && rs_waits_follow(waits, ending) != RS_OK)
-        return RS_FAILED;
+    if (stuck)
+        rs_waits_follow(waits, ending);
     ending->hung = stuck;
     RS_VECTOR_EACH (rank, &ending->never_arrived)
         ending->hung &= !ending->ranks[*rank].active;
@@ -149,7 +150,6 @@ static rs_status judge(const struct rs_waits *waits, struct rs_ending *ending) {
         ending->deadlock = false;
         ending->never_arrived.count = 0;
     }
-    return RS_OK;
 }
 
 rs_status rs_ending_read(const struct rs_trace *trace, struct rs_ending *ending) {
@@ -163,17 +163,17 @@ rs_status rs_ending_read(const struct rs_trace *trace, struct rs_ending *ending)
     if (last_cut_ns < 0 || last_cut_ns < ending->end_ns - RS_KILLING_NS ||
         !(trace->row_count[rs_table_mpi] + trace->row_count[rs_table_nccl]))
         return RS_OK;
-    struct rs_waits waits = {trace, .ranks = rs_allocate(trace->rank_count, sizeof *waits.ranks)};
-    ending->ranks = rs_allocate(trace->rank_count, sizeof *ending->ranks);
-    bool ok = waits.ranks && ending->ranks && place_ranks(trace, ending, &waits) == RS_OK &&
-              rs_place_in_nccl(&waits, ending) == RS_OK && judge(&waits, ending) == RS_OK;
+    struct rs_waits waits = {trace, .ranks = RS_NEW(struct rs_waiter, trace->rank_count)};
+    ending->ranks = RS_NEW(struct rs_rank_end, trace->rank_count);
+    bool ok =
+        place_ranks(trace, ending, &waits) == RS_OK && rs_place_in_nccl(&waits, ending) == RS_OK;
+    if (ok)
+        judge(&waits, ending);
     rs_waits_free(&waits);
     return ok ? RS_OK : RS_FAILED;
 }
 
-void rs_ending_free(const struct rs_trace *trace, struct rs_ending *ending) {
-    for (size_t rank = 0; ending->ranks && rank < trace->rank_count; rank++)
-        free(ending->ranks[rank].doing);
+void rs_ending_free(struct rs_ending *ending) {
     free(ending->ranks);
     rs_vector_free(&ending->never_arrived);
     RS_VECTOR_EACH (line, &ending->lines)

@@ -24,7 +24,7 @@ struct rs_rank_end {
     bool is_first_held; /* in NCCL, and directly by a rank that never arrived */
     bool active;        /* it was still making calls at its usual pace */
     bool silent;        /* its recording ended well before the others' */
-    char *doing;        /* in words; only for the first few that never arrived */
+    const char *doing;  /* one of the lines; only for the first few that never arrived */
 };
 
 struct rs_ending {
@@ -44,4 +44,4 @@ struct rs_ending {
 
 /* Leaves the words to rs_report_ending(). Free it after a failure too. */
 rs_status rs_ending_read(const struct rs_trace *trace, struct rs_ending *ending);
-void rs_ending_free(const struct rs_trace *trace, struct rs_ending *ending);
+void rs_ending_free(struct rs_ending *ending);

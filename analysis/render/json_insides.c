@@ -1,5 +1,5 @@
 /* Windows, counters and samples as JSON. */
-#include "analysis/json.h"
+#include "analysis/render/json_values.h"
 
 enum { MOST_HOT_SPOTS = 20 };
 

@@ -1,7 +1,7 @@
 /* Who waits for whom at the end of a trace. One thread. */
 #pragma once
 
-#include "analysis/ending.h"
+#include "analysis/ending/ending.h"
 #include "base/map.h"
 
 /* An operation that a rank has begun and not seen the end of. */
@@ -25,22 +25,22 @@ struct rs_waits {
 rs_status rs_waits_add(struct rs_waits *waits, int32_t rank, const struct rs_rows *calls,
                        int64_t current);
 
-/* nccl_ending.c: after all ranks, adds what they do in NCCL, to their places too. */
+/* nccl.c: after all ranks, adds what they do in NCCL, to their places too. */
 rs_status rs_place_in_nccl(struct rs_waits *waits, struct rs_ending *ending);
 
 /* For that. The second longest of the recent pauses between calls; the longest may be start-up. */
 int64_t rs_usual_pause(const struct rs_rows *calls);
 struct rs_wait rs_wait_in_row(const struct rs_rows *rows, enum rs_table_id table, size_t i);
-rs_status rs_waits_count(struct rs_waits *waits, int32_t rank, const struct rs_rows *rows,
-                         enum rs_table_id table);
+void rs_waits_count(struct rs_waits *waits, int32_t rank, const struct rs_rows *rows,
+                    enum rs_table_id table);
 /* From now on the rank counts as not having come to that collective. */
-rs_status rs_waits_retract(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
+void rs_waits_retract(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
 /* Whether a partner with data has not come to the operation. */
 bool rs_waits_lacks_partner(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
 /* Since when nothing of the rank is missing; INT64_MAX if it ended outside a window. */
 rs_status rs_whole_since(const struct rs_trace *trace, int32_t rank, int64_t *since_ns);
 
 /* Follows the waits of the stuck ranks, and fills in `never_arrived`, `certain` and `deadlock`. */
-rs_status rs_waits_follow(const struct rs_waits *waits, struct rs_ending *ending);
+void rs_waits_follow(const struct rs_waits *waits, struct rs_ending *ending);
 
 void rs_waits_free(struct rs_waits *waits);

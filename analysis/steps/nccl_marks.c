@@ -1,7 +1,7 @@
 /* A training step has many of NCCL's operations, such as one for each bucket of gradients, but some
  * size occurs only once in it. A step ends with the launch of that one. */
 #include "analysis/scanner.h"
-#include "analysis/steps.h"
+#include "analysis/steps/marks.h"
 #include "base/hash.h"
 
 /* A share of a rank's bytes or work. Below it are such things as the odd reduction for a log. */

@@ -1,8 +1,7 @@
 /* The steps, the waiting, its causes and the critical path, as JSON. */
-#include "analysis/json.h"
 #include "analysis/ranges.h"
+#include "analysis/render/json_values.h"
 #include "analysis/symbols.h"
-#include "base/path.h"
 
 /* A rank and an activity make a row, so all would be too many to read. */
 enum { MOST_BLAME_ROWS = 1000 };
@@ -26,7 +25,7 @@ static const char *kind_of(const struct rs_cost *cost) {
 static json_t *name_of(const struct rs_report *report, const struct rs_activity *activity) {
     if (activity->name < 0)
         return json_null();
-    char *name = rs_got(rs_symbol_demangle(report->trace->strings[activity->name]));
+    char *name = rs_symbol_demangle(report->trace->strings[activity->name]);
     json_t *text = json_string(name);
     free(name);
     return text;

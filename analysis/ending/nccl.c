@@ -1,8 +1,8 @@
 /* A host goes on after launching NCCL's kernel, and one that never ends leaves no record. So the
  * operation that a rank is stuck in is found from its partners: it is the first that one of them
  * has not launched. */
+#include "analysis/ending/waits.h"
 #include "analysis/must.h"
-#include "analysis/waits.h"
 #include "base/hash.h"
 #include "base/statistics.h"
 
@@ -44,9 +44,9 @@ static rs_status read_tail(struct rs_waits *waits, int32_t rank, const struct rs
                            struct rs_rows *rows, struct tail *tail) {
     int64_t since_ns = INT64_MIN;
     if (rs_whole_since(waits->trace, rank, &since_ns) != RS_OK ||
-        rs_trace_read(waits->trace, rs_table_nccl, (size_t)rank, RS_ALL_BITS, rows) != RS_OK ||
-        rs_waits_count(waits, rank, rows, rs_table_nccl) != RS_OK)
+        rs_trace_read(waits->trace, rs_table_nccl, (size_t)rank, RS_ALL_BITS, rows) != RS_OK)
         return RS_FAILED;
+    rs_waits_count(waits, rank, rows, rs_table_nccl);
     for (size_t i = rows->count - RS_MIN(rows->count, TAIL); i < rows->count; i++) {
         struct operation operation = {
             rs_wait_in_row(rows, rs_table_nccl, i), (int32_t)rows->column[rs_nccl_function][i],
@@ -117,33 +117,30 @@ static int64_t predict(const struct tail *tail, const struct operation *disputed
 
 /* NCCL pairs collectives by their order, so a rank that skips one offers the next in its place.
  * The majority is right; without one, those that go on as before. */
-static rs_status settle_dispute(struct rs_waits *waits, struct tail *tails,
-                                struct rs_ending *ending) {
+static void settle_dispute(struct rs_waits *waits, struct tail *tails, struct rs_ending *ending) {
     size_t count = waits->trace->rank_count, members = 0;
     const struct operation *dispute = find_dispute(tails, count);
     struct rs_tally shapes = {0};
     int64_t right = -1;
-    rs_status status = RS_OK;
-    for (size_t rank = 0; dispute && rank < count && status == RS_OK; rank++) {
+    for (size_t rank = 0; dispute && rank < count; rank++) {
         const struct operation *own = tails[rank].astray =
             find_collective(&tails[rank], &dispute->wait);
         if (!own)
             continue;
         members++;
-        status = rs_tally_add(&shapes, (int64_t)shape_of(own));
+        rs_must(rs_tally_add(&shapes, (int64_t)shape_of(own)));
         if (right < 0 && predict(&tails[rank], own) == (int64_t)shape_of(own))
             right = (int64_t)shape_of(own);
     }
     right = 2 * shapes.most > members ? shapes.commonest : right;
     ending->disputed = dispute && right < 0;
-    for (size_t rank = 0; dispute && rank < count && status == RS_OK; rank++) {
+    for (size_t rank = 0; dispute && rank < count; rank++) {
         if (tails[rank].astray && (int64_t)shape_of(tails[rank].astray) == right)
             tails[rank].astray = NULL;
         if (tails[rank].astray)
-            status = rs_waits_retract(waits, (int32_t)rank, &dispute->wait);
+            rs_waits_retract(waits, (int32_t)rank, &dispute->wait);
     }
     rs_map_free(&shapes.counts);
-    return status;
 }
 
 /* A send or a broadcast may have ended without its partner, if the GPU is idle. */
@@ -210,10 +207,10 @@ rs_status rs_place_in_nccl(struct rs_waits *waits, struct rs_ending *ending) {
     rs_status status = RS_OK;
     for (size_t rank = 0; rank < count && status == RS_OK; rank++)
         status = read_tail(waits, (int32_t)rank, &ending->ranks[rank], &rows, &tails[rank]);
-    if (status == RS_OK && count)
-        status = settle_dispute(waits, tails, ending);
-    if (status == RS_OK && count)
+    if (status == RS_OK && count) {
+        settle_dispute(waits, tails, ending);
         find_all_blocked(waits, tails, ending);
+    }
     for (size_t rank = 0; rank < count && status == RS_OK; rank++)
         if (tails[rank].operations.count)
             place(waits, (int32_t)rank, &tails[rank], ending);

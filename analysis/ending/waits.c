@@ -1,4 +1,4 @@
-#include "analysis/waits.h"
+#include "analysis/ending/waits.h"
 
 #include "analysis/must.h"
 #include "base/hash.h"
@@ -29,28 +29,24 @@ struct rs_wait rs_wait_in_row(const struct rs_rows *rows, enum rs_table_id table
                             (int32_t)rows->column[at.peer][i], (int32_t)rows->column[at.tag][i]};
 }
 
-static rs_status raise_count(struct rs_waits *waits, uint64_t key, int64_t count) {
-    struct rs_map_slot *slot = rs_map_insert(&waits->counts, key);
-    if (slot)
-        slot->value.number = (uint64_t)count;
-    return slot ? RS_OK : RS_FAILED;
+static void set_count(struct rs_waits *waits, uint64_t key, int64_t count) {
+    rs_map_at(&waits->counts, key)->number = (uint64_t)count;
 }
 
 /* Messages are also totalled under the tag -1, for receives of any tag. */
-rs_status rs_waits_count(struct rs_waits *waits, int32_t rank, const struct rs_rows *rows,
-                         enum rs_table_id table) {
+void rs_waits_count(struct rs_waits *waits, int32_t rank, const struct rs_rows *rows,
+                    enum rs_table_id table) {
     for (size_t i = 0; i < rows->count; i++) {
         struct rs_wait row = rs_wait_in_row(rows, table, i);
         bool collective = row.event == RS_EVENT_COLLECTIVE;
         uint64_t total = count_key(row.event, row.comm, rank, collective ? -1 : row.peer, -1);
         uint64_t own = collective ? total : count_key(row.event, row.comm, rank, row.peer, row.tag);
         int64_t before = count_of(waits, own), now = (int64_t)row.sequence + 1;
-        if (row.sequence >= 0 && (!before || exceeds(now, before)) &&
-            (raise_count(waits, total, count_of(waits, total) + now - before) != RS_OK ||
-             raise_count(waits, own, now) != RS_OK))
-            return RS_FAILED;
+        if (row.sequence >= 0 && (!before || exceeds(now, before))) {
+            set_count(waits, total, count_of(waits, total) + now - before);
+            set_count(waits, own, now);
+        }
     }
-    return RS_OK;
 }
 
 static bool begins(int64_t event) {
@@ -82,11 +78,10 @@ static rs_status add_pending(struct rs_waits *waits, int32_t rank, const struct 
     struct rs_map ended = {0};
     int64_t after_ns = INT64_MIN;
     rs_status status = rs_whole_since(waits->trace, rank, &after_ns);
-    for (size_t i = 0; i < requests->count && status == RS_OK; i++) {
+    for (size_t i = 0; i < requests->count; i++) {
         int64_t id = requests->column[rs_requests_request][i];
-        if (id >= 0 && !begins(requests->column[rs_requests_event][i]) &&
-            !rs_map_insert(&ended, (uint64_t)id + 1))
-            status = RS_FAILED;
+        if (id >= 0 && !begins(requests->column[rs_requests_event][i]))
+            rs_map_at(&ended, (uint64_t)id + 1);
     }
     const struct {
         const struct rs_rows *rows;
@@ -96,12 +91,12 @@ static rs_status add_pending(struct rs_waits *waits, int32_t rank, const struct 
                    {requests, rs_table_requests, rs_requests_request}};
     for (size_t source = 0; source < RS_COUNT_OF(sources); source++) {
         const struct rs_rows *rows = sources[source].rows;
-        for (size_t i = 0; i < rows->count && status == RS_OK; i++) {
+        for (size_t i = 0; i < rows->count; i++) {
             int64_t id = rows->column[sources[source].id_column][i];
             struct rs_wait wait = rs_wait_in_row(rows, sources[source].table, i);
             if (id >= 0 && begins(wait.event) && rows->column[RS_COLUMN_START][i] >= after_ns &&
                 !rs_map_find(&ended, (uint64_t)id + 1))
-                status = rs_vector_push(&waits->ranks[rank].open, wait);
+                RS_PUSH(&waits->ranks[rank].open, wait);
         }
     }
     rs_map_free(&ended);
@@ -125,28 +120,29 @@ static rs_status add_open(struct rs_waits *waits, int32_t rank, const struct rs_
         if (!after ||
             requests->column[rs_requests_start][after - 1] != calls->column[rs_mpi_start][current])
             return RS_OK; /* from any source */
-        if (rs_vector_push(&waiter->open, rs_wait_in_row(requests, rs_table_requests, after - 1)) !=
-            RS_OK)
-            return RS_FAILED;
+        RS_PUSH(&waiter->open, rs_wait_in_row(requests, rs_table_requests, after - 1));
     }
-    return rs_vector_push(&waiter->open, rs_wait_in_row(calls, rs_table_mpi, current));
+    RS_PUSH(&waiter->open, rs_wait_in_row(calls, rs_table_mpi, current));
+    return RS_OK;
 }
 
 rs_status rs_waits_add(struct rs_waits *waits, int32_t rank, const struct rs_rows *calls,
                        int64_t current) {
     struct rs_rows requests = {0};
-    bool ok = rs_trace_read(waits->trace, rs_table_requests, (size_t)rank, RS_ALL_BITS,
-                            &requests) == RS_OK &&
-              rs_waits_count(waits, rank, calls, rs_table_mpi) == RS_OK &&
-              rs_waits_count(waits, rank, &requests, rs_table_requests) == RS_OK;
-    ok = ok && (current < 0 || add_open(waits, rank, calls, (size_t)current, &requests) == RS_OK);
+    rs_status status =
+        rs_trace_read(waits->trace, rs_table_requests, (size_t)rank, RS_ALL_BITS, &requests);
+    if (status == RS_OK) {
+        rs_waits_count(waits, rank, calls, rs_table_mpi);
+        rs_waits_count(waits, rank, &requests, rs_table_requests);
+        if (current >= 0)
+            status = add_open(waits, rank, calls, (size_t)current, &requests);
+    }
     rs_rows_free(&requests);
-    return ok ? RS_OK : RS_FAILED;
+    return status;
 }
 
-rs_status rs_waits_retract(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait) {
-    return raise_count(waits, count_key(RS_EVENT_COLLECTIVE, wait->comm, rank, -1, -1),
-                       wait->sequence);
+void rs_waits_retract(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait) {
+    set_count(waits, count_key(RS_EVENT_COLLECTIVE, wait->comm, rank, -1, -1), wait->sequence);
 }
 
 static const int64_t *members_of(const struct rs_trace *trace, int32_t comm, const int64_t **end) {
@@ -199,7 +195,8 @@ static void await(struct search *search, int64_t rank) {
 
 static bool follows_first(struct search *search, uint64_t key) {
     size_t before = search->followed.count;
-    return !rs_map_insert(&search->followed, key) || search->followed.count > before;
+    rs_map_at(&search->followed, key);
+    return search->followed.count > before;
 }
 
 /* A rank that skipped this collective gives its number to the next one. */
@@ -266,15 +263,13 @@ static bool passes_on(const struct search *search, size_t rank) {
 }
 
 /* The call that most stuck ranks are in, or -1. MPI_Finalize counts last: it waits for everyone. */
-static rs_status find_commonest(const struct search *search, int64_t *commonest) {
+static int64_t find_commonest(const struct search *search) {
     struct rs_tally functions = {.commonest = -1};
-    rs_status status = RS_OK;
-    for (size_t rank = 0; rank < search->waits->trace->rank_count && status == RS_OK; rank++)
+    for (size_t rank = 0; rank < search->waits->trace->rank_count; rank++)
         if (passes_on(search, rank))
-            status = rs_tally_add(&functions, search->ending->ranks[rank].function);
-    *commonest = functions.commonest;
+            rs_must(rs_tally_add(&functions, search->ending->ranks[rank].function));
     rs_map_free(&functions.counts);
-    return status;
+    return functions.commonest;
 }
 
 /* For NCCL's, of which a rank has one open. */
@@ -288,11 +283,9 @@ static bool awaits(const struct rs_waits *waits, int32_t rank, int32_t missed) {
     return count ? !exceeds((int64_t)count->value.number, wait->sequence) : wait->sequence == 0;
 }
 
-static rs_status name_ranks(struct search *search, struct rs_ending *ending) {
+static void name_ranks(struct search *search, struct rs_ending *ending) {
     size_t count = search->waits->trace->rank_count;
-    int64_t commonest;
-    if (find_commonest(search, &commonest) != RS_OK)
-        return RS_FAILED;
+    int64_t commonest = find_commonest(search);
     for (int32_t rank = 0; (size_t)rank < count; rank++)
         if (ending->ranks[rank].stuck &&
             (commonest < 0 || ending->ranks[rank].function == commonest))
@@ -322,34 +315,29 @@ static rs_status name_ranks(struct search *search, struct rs_ending *ending) {
     if (ending->deadlock)
         for (size_t i = direct; i < search->queue.count; i++)
             search->awaited[search->queue.items[i]] = false;
-    for (int32_t rank = 0; (size_t)rank < count; rank++) {
-        if (search->awaited[rank] && (ending->deadlock || !passes_on(search, (size_t)rank)) &&
-            rs_vector_push(&ending->never_arrived, rank) != RS_OK)
-            return RS_FAILED;
-    }
+    for (int32_t rank = 0; (size_t)rank < count; rank++)
+        if (search->awaited[rank] && (ending->deadlock || !passes_on(search, (size_t)rank)))
+            RS_PUSH(&ending->never_arrived, rank);
     for (int32_t rank = 0; (size_t)rank < count && ending->never_arrived.count; rank++)
         ending->ranks[rank].is_first_held =
             ending->ranks[rank].in_nccl &&
             awaits(search->waits, rank, *ending->never_arrived.items);
-    return RS_OK;
 }
 
-rs_status rs_waits_follow(const struct rs_waits *waits, struct rs_ending *ending) {
+void rs_waits_follow(const struct rs_waits *waits, struct rs_ending *ending) {
     size_t count = waits->trace->rank_count;
     struct search search = {.waits = waits,
                             .ending = ending,
-                            .awaited = rs_allocate(count, sizeof(bool)),
-                            .queue.items = rs_allocate(count, sizeof(int32_t))};
-    rs_status status =
-        search.awaited && search.queue.items ? name_ranks(&search, ending) : RS_FAILED;
+                            .awaited = RS_NEW(bool, count),
+                            .queue.items = RS_NEW(int32_t, count)};
+    name_ranks(&search, ending);
     rs_map_free(&search.followed);
     rs_vector_free(&search.queue);
     free(search.awaited);
-    return status;
 }
 
 void rs_waits_free(struct rs_waits *waits) {
-    for (size_t rank = 0; waits->ranks && rank < waits->trace->rank_count; rank++)
+    for (size_t rank = 0; rank < waits->trace->rank_count; rank++)
         rs_vector_free(&waits->ranks[rank].open);
     free(waits->ranks);
     rs_map_free(&waits->counts);

@@ -1,0 +1,34 @@
+/* The job's steps: its repeating NVTX range, or else its repeating communication. They make up the
+ * steady part of the run, in which ranks are compared. One thread. */
+#pragma once
+
+#include "analysis/graph/graph.h"
+
+enum rs_step_source { RS_NO_STEPS, RS_STEPS_FROM_NVTX, RS_STEPS_FROM_MPI, RS_STEPS_FROM_NCCL };
+
+/* Consecutive steps; a single one, unless the run has very many. */
+struct rs_step_group {
+    int64_t start_ns, duration_ns; /* means over the compared ranks */
+    int64_t imbalance_ns;          /* the most work of any rank, less the mean */
+    int64_t slowest_rank;
+};
+
+/* Without steps, there is one group, from the first kernel to the end. */
+struct rs_steps {
+    enum rs_step_source source;
+    int32_t name, site;   /* of the range or the function that marks them; the site may be -1 */
+    int64_t first, count; /* of the steady ones; the run's first is number 0 */
+    int64_t per_group;
+    size_t group_count;
+    struct rs_step_group *groups;
+    int64_t startup_ns, steady_ns;
+    bool may_be_offset; /* one number may mean a different step on each rank */
+};
+
+/* Collective. Gives each node its step, and each call of a main thread its amount of host code. The
+ * caller frees `groups`, after a failure too. */
+rs_status rs_find_steps(struct rs_graph *graph, struct rs_steps *steps);
+
+static inline int64_t rs_first_step_of(const struct rs_steps *steps, size_t group) {
+    return steps->first + (int64_t)group * steps->per_group;
+}

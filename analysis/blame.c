@@ -145,15 +145,23 @@ static size_t waits_since(const struct flow *flow, const struct waiter *waiter, 
     return first;
 }
 
+/* Of a rank's waiting since then, as much as its last way back has room for. The rest was beside
+ * that way, as a send's that no work follows, and so held nothing up. */
+static int64_t waited_on_way(const struct flow *flow, uint32_t point, int64_t since_ns,
+                             int64_t waited_ns) {
+    int64_t room_ns = rs_time_of(flow->graph, point) - since_ns;
+    RS_VECTOR_EACH (slot, &flow->walked.used)
+        room_ns -= flow->walked.times_ns[*slot];
+    return RS_MIN(waited_ns, RS_MAX(room_ns, 0));
+}
+
 static int64_t share_of(int64_t amount, int64_t part, int64_t whole) {
     return whole > 0 ? (int64_t)((__int128)amount * part / whole) : 0;
 }
 
-static void charge(struct flow *flow, const struct letter *claim, int64_t direct_ns,
-                   int64_t cost_ns) {
+/* To the last way back. */
+static void charge(struct flow *flow, int64_t direct_ns, int64_t cost_ns) {
     struct rs_activity *activities = flow->graph->activities.items;
-    walk_back(flow, claim->late.point, claim->since_ns,
-              MOST_LEGS_PER_LEG * claim->legs + SPARE_LEGS);
     int64_t excess_ns = 0;
     RS_VECTOR_EACH (slot, &flow->walked.used) {
         size_t label = activities[*slot / RS_PARTS].label;
@@ -173,7 +181,6 @@ static void charge(struct flow *flow, const struct letter *claim, int64_t direct
     RS_VECTOR_EACH (leg, &flow->legs)
         rs_wait_map_add(flow->map, RS_LAYER_BLAME, activities[leg->slot / RS_PARTS].rank, leg->time,
                         flow->rates[leg->slot]);
-    clear(&flow->walked);
 }
 
 static void list_ready(struct flow *flow, struct waiter *waiter) {
@@ -188,6 +195,9 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
     struct wait *waits = flow->waits.items;
     int64_t waited_ns;
     size_t first = waits_since(flow, late, end, claim->since_ns, &waited_ns);
+    walk_back(flow, claim->late.point, claim->since_ns,
+              MOST_LEGS_PER_LEG * claim->legs + SPARE_LEGS);
+    waited_ns = waited_on_way(flow, claim->late.point, claim->since_ns, waited_ns);
     int64_t indirect_ns = RS_MAX(RS_MIN(waited_ns - claim->waited_ns, claim->wait_ns), 0);
     int64_t passed_ns = share_of(claim->cost_ns, indirect_ns, claim->wait_ns);
     bool is_awaited = end > late->first && waits[end - 1].pending;
@@ -199,7 +209,8 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
             waits[first - 1].rate -= rate;
     }
     if (indirect_ns < claim->wait_ns)
-        charge(flow, claim, claim->wait_ns - indirect_ns, claim->cost_ns - passed_ns);
+        charge(flow, claim->wait_ns - indirect_ns, claim->cost_ns - passed_ns);
+    clear(&flow->walked);
     clear(&flow->offsets);
     if (is_awaited && --waits[end - 1].pending == 0)
         list_ready(flow, late);
@@ -295,8 +306,9 @@ static void settle(struct flow *flow, struct waiter *waiter) {
                     (is_counted(graph, &graph->nodes.items[wait->node]) ? claim.wait_ns : 0);
     claim.since_ns = last_meeting(flow, waiter, number, claim.late.rank);
     waits_since(flow, waiter, number, claim.since_ns, &claim.waited_ns);
-    claim.legs = walk_back(flow, rs_ready_point(graph, wait->node), claim.since_ns,
-                           2 * (size_t)graph->events);
+    uint32_t ready = rs_ready_point(graph, wait->node);
+    claim.legs = walk_back(flow, ready, claim.since_ns, 2 * (size_t)graph->events);
+    claim.waited_ns = waited_on_way(flow, ready, claim.since_ns, claim.waited_ns);
     int owner = graph->ranks[claim.late.rank].owner;
     RS_VECTOR_EACH (slot, &flow->walked.used) {
         uint32_t label = graph->activities.items[*slot / RS_PARTS].label;

@@ -82,8 +82,7 @@ def test_blame_sums_to_the_waiting_and_explains_nearly_all_of_it(outcomes):
         waiting, ranks = result["waiting"], result["ranks"]
         blame_ns = sum(rank["blame_ns"] for rank in ranks)
         assert sum(rank["waiting_ns"] for rank in ranks) == waiting["total_ns"], job
-        least = 0.9 if job.shape == "pipeline_parallel" else 0.95
-        assert least * waiting["total_ns"] <= blame_ns <= waiting["total_ns"], job
+        assert 0.95 * waiting["total_ns"] <= blame_ns <= waiting["total_ns"], job
         assert blame_ns + waiting["unexplained_ns"] == waiting["total_ns"], job
 
 

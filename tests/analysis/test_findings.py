@@ -143,3 +143,11 @@ def test_the_answer_fits_the_first_screen_at_4096_ranks():
     assert len(lines) < 120
     assert max(map(len, lines)) <= 100
     assert all(f"{number}. Rank" in report_text() for number in (1, 2, 3))
+
+
+def test_a_send_that_no_work_follows_does_not_keep_blame_from_the_late_stage():
+    """The stage before the late one waits in its sends, and again in the reduction after them."""
+    fault = fault_on([2], "more_work", 0.4, steps=[2, 7, 12], kernel="mlp")
+    job = Job("pipeline_parallel", 4, 17, streams=True, reduce_every=0, faults=(fault,))
+    waiting = report(simulate(job))["waiting"]
+    assert waiting["unexplained_ns"] < 0.01 * waiting["total_ns"]

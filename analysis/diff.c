@@ -64,16 +64,18 @@ static struct pair *pair_of(struct diff *diff, const struct rs_finding *finding)
 
 static void add_run(struct diff *diff, int run) {
     const struct rs_report *report = diff->runs[run];
-    double ranks = (double)RS_MAX(report->graph.compared_count, 1);
+    double compared = (double)RS_MAX(report->graph.compared_count, 1), calling = 0;
+    for (size_t i = 0; i < report->graph.rank_count; i++)
+        calling += report->graph.ranks[i].selected && report->graph.ranks[i].has_data;
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         if (report->waits_ns[i] > 0)
             add(&diff->tables[WAITING], run, rs_wait_names[i].label, rs_wait_names[i].label,
-                report->waits_ns[i] / ranks);
+                report->waits_ns[i] / compared);
     RS_VECTOR_EACH (kernel, &report->kernels)
         add(&diff->tables[KERNELS], run, kernel->name, kernel->short_name, kernel->most_ns);
     RS_VECTOR_EACH (site, &report->call_sites) {
         const char *function = report->trace->strings[site->function];
-        add(&diff->tables[MPI_CALLS], run, function, function, site->time_ns / ranks);
+        add(&diff->tables[MPI_CALLS], run, function, function, site->time_ns / RS_MAX(calling, 1));
     }
     RS_VECTOR_EACH (finding, &report->findings) {
         struct pair *pair = pair_of(diff, finding);

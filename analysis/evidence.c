@@ -34,13 +34,6 @@ static struct shape typical_shape(const struct rs_kernel *kernel) {
 
 static void print_shape(const struct rs_story *story, FILE *out) {
     const struct rs_kernel *kernel = story->finding->kernel;
-    if (!story->worst->more_blocks) {
-        fputs(story->worst->others_equal
-                  ? "\nLaunches and grids are no larger, and other kernels take their usual time."
-                  : "\nLaunches and grids are no larger, so a slower GPU would look the same.",
-              out);
-        return;
-    }
     struct shape own = {1, 1}, typical = {1, 1};
     if (kernel) {
         own = shape_of(kernel, story->worst);
@@ -53,8 +46,14 @@ static void print_shape(const struct rs_story *story, FILE *out) {
         fprintf(out, "\nIt is launched %.0f times against %.0f.", own.launches, typical.launches);
     if (larger)
         fprintf(out, "\nIts grids average %.0f blocks against %.0f.", own_grid, typical_grid);
-    if (!more_launches && !larger)
-        fputs("\nThe rank launches more blocks in those steps.", out);
+    if (more_launches || larger)
+        return;
+    fputs(story->worst->more_blocks
+              ? "\nThe rank's kernels together have more blocks in those steps."
+          : story->worst->others_equal
+              ? "\nLaunches and grids are no larger, and other kernels take their usual time."
+              : "\nLaunches and grids are no larger, so a slower GPU would look the same.",
+          out);
 }
 
 static void print_health(const struct rs_report *report, int64_t gpu, FILE *out) {

@@ -181,6 +181,9 @@ void rs_report_findings(struct rs_report *report) {
     unsigned kept = try_cases(&trial);
     report->lost_ns = trial.saved_ns[kept];
     report->network_ns = trial.saved_ns[IDEAL_NETWORK];
+    for (size_t i = MOST_CASES; kept >> (MOST_CASES - 1) && i < cases.count; i++)
+        report->has_further_cases |=
+            matters(report, &cases.items[i].finding, cases.items[i].bound_ns);
     for (size_t i = 0; kept >> i; i++) {
         struct rs_case *one = &cases.items[i];
         if (!(kept >> i & 1))

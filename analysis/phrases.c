@@ -64,7 +64,11 @@ struct rs_phrase rs_phrase_name(const char *name, size_t width) {
         if (bytes + sizeof ellipsis >= sizeof result.text)
             break;
         unsigned char byte = (unsigned char)name[bytes];
-        result.text[bytes] = (char)(byte < ' ' || byte == 0x7f ? '?' : byte);
+        /* U+0080 to U+009F are controls too. They become U+00BF, a question mark of two bytes. */
+        bool is_wide_control = bytes && (unsigned char)name[bytes - 1] == 0xc2 && byte < 0xa0;
+        result.text[bytes] = (char)(byte < ' ' || byte == 0x7f ? '?'
+                                    : is_wide_control          ? 0xbf
+                                                               : byte);
     }
     if (name[bytes])
         memcpy(result.text + cut, ellipsis, sizeof ellipsis);

@@ -188,6 +188,7 @@ struct rs_report {
     double efficiency[RS_EFFICIENCY_COUNT];
     RS_VECTOR(struct rs_finding) findings; /* the largest loss first */
     int64_t lost_ns;                       /* saved by fixing all that name ranks */
+    bool has_further_cases;                /* beyond the most that are replayed */
     rs_window_summaries surveyed;
     struct rs_overview overview; /* of the steady part; only with pictures */
 

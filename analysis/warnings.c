@@ -184,8 +184,8 @@ static void warn_of_windows(struct rs_report *report) {
 
 static bool lacks_nccl_calls(const struct rs_report *report) {
     bool has_kernels = false;
-    RS_VECTOR_EACH (kernel, &report->kernels)
-        has_kernels |= rs_is_nccl_kernel(report->trace->strings[kernel->symbol]);
+    for (size_t i = 0; i < report->trace->string_count; i++)
+        has_kernels |= rs_is_nccl_kernel(report->trace->strings[i]);
     return has_kernels && !report->trace->row_count[rs_table_nccl];
 }
 
@@ -204,6 +204,9 @@ rs_status rs_report_warnings(struct rs_report *report) {
     if (report->steps.steady_ns <= 0 && report->graph.compared_count > 1)
         warn(report,
              "this part of the run has too few steps, or barriers, to compare the ranks' work.");
+    if (report->has_further_cases)
+        warn(report, "further ranks may be late for other reasons. Only the largest findings are "
+                     "measured, so the whole loss may be greater.");
     if (report->graph.leniency)
         warn(report,
              "some recorded times contradict the order of the messages. Those waits stay as "

@@ -1,6 +1,7 @@
 /* Makes one rank of its threads and child processes: picks the thread that stands for it, ends
  * that thread, and finds where one thread went on from another. */
 #include "analysis/graph/building.h"
+#include "store/overview.h"
 
 /* A thread that sleeps until another wakes it pauses for at least this long. */
 #define LEAST_SLEEP_NS (50 * RS_US)
@@ -11,12 +12,10 @@ enum { PAGING_PERCENT = 10 };
 /* Of its life, for a thread that communicates on another's behalf. */
 enum { LEAST_MPI_PERCENT = 10 };
 
-/* The thread that began MPI, if it goes on calling beside the others; or else the busiest. */
 static struct rs_thread_summary find_main(const struct rs_building *building) {
-    enum { LEAST_TURNS = 8 };
     struct rs_thread_summary main = {0};
     RS_VECTOR_EACH (thread, &building->threads) {
-        if (thread->initialised && thread->turns >= LEAST_TURNS)
+        if (thread->initialised && thread->turns >= RS_LEAST_MAIN_TURNS)
             return *thread;
         if (thread->mpi_calls > main.mpi_calls || (!main.mpi_calls && thread->calls > main.calls))
             main = *thread;

@@ -10,12 +10,12 @@ function bandsOf([first, end], pixels) {
   return Array.from({length: count}, (_, band) => [edge(band), edge(band + 1)]);
 }
 
-// Of the rows that have a value; NaN is none.
+// Of the rows that have a value; NaN is none. As in the text, of an even count it is the lower one.
 function medianOf(rows, valueOf) {
   const all = new Float64Array(rows);
   for (let row = 0; row < rows; row++) all[row] = valueOf(row);
   const known = all.filter((value) => value >= 0).sort();
-  return (known[(known.length - 1) >> 1] + known[known.length >> 1]) / 2;
+  return known[(known.length - 1) >> 1] ?? NaN;
 }
 
 function rowsIn([first, end]) {

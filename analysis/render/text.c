@@ -131,12 +131,13 @@ void rs_report_print_verdict(const struct rs_report *report, FILE *out) {
     const struct rs_finding *first = NULL;
     RS_VECTOR_EACH (finding, &report->findings)
         first = !first && finding->ranks.count ? finding : first;
+    bool is_part = report->graph.windows.chosen || report->graph.windows.program_count ||
+                   report->selection->nvtx || rs_selects_time(report->selection);
     if (first)
         fprintf(out, "%s costs %s (%.1f%% of %s).\n",
                 first->gpu >= 0 ? "GPU imbalance" : "Imbalance", RS_TIME_TEXT(report->lost_ns),
                 100 * (double)report->lost_ns / (double)report->graph.reported_ns,
-                report->graph.windows.chosen || report->graph.windows.program_count ? "that time"
-                                                                                    : "the run");
+                is_part ? "that time" : "the run");
     else
         print_no_finding(report, out);
     double unsteady_ns = report->unsteady_ns / (double)RS_MAX(report->graph.compared_count, 1);

@@ -138,17 +138,20 @@ static struct stream stream_of(const struct rs_trace *trace, enum rs_table_id ta
         .table = table, .columns = columns, .next = offsets[0], .end = offsets[1]};
 }
 
-/* As in the report, the thread with the most calls stands for the rank. */
 static rs_status find_main_thread(struct sweep *sweep, size_t rank) {
     struct stream calls = stream_of(sweep->trace, rs_table_mpi, RS_BIT(rs_mpi_thread), rank);
     struct rs_tally threads = {0};
+    int64_t first = 0, previous = 0, turns = 0;
     rs_status status = RS_OK;
-    while (calls.next < calls.end && status == RS_OK) {
-        status = refill(sweep->trace, &calls);
-        if (status == RS_OK)
-            status = rs_tally_add_all(&threads, calls.rows.column[rs_mpi_thread], calls.rows.count);
+    while (calls.next < calls.end && status == RS_OK &&
+           (status = refill(sweep->trace, &calls)) == RS_OK) {
+        const int64_t *ids = calls.rows.column[rs_mpi_thread];
+        first = turns ? first : ids[0];
+        for (size_t i = 0; i < calls.rows.count && turns < RS_LEAST_MAIN_TURNS; previous = ids[i++])
+            turns += ids[i] == first && (previous != first || !turns);
+        status = rs_tally_add_all(&threads, ids, calls.rows.count);
     }
-    sweep->main_thread = threads.commonest;
+    sweep->main_thread = turns >= RS_LEAST_MAIN_TURNS ? first : threads.commonest;
     sweep->has_other_threads = threads.counts.count > 1;
     rs_map_free(&threads.counts);
     rs_rows_free(&calls.rows);

@@ -6,6 +6,10 @@
 #include "store/reader.h"
 #include "store/team.h"
 
+/* One thread stands for a rank: the one that began MPI, if this many of its calls follow another
+ * thread's; or else the one with the most calls. */
+enum { RS_LEAST_MAIN_TURNS = 8 };
+
 /* Each moment counts for the first of these that applies, so a cell's shares add up to 1. */
 enum rs_doing {
     RS_DOING_COMPUTE,

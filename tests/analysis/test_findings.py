@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import rankscope, report, report_text
-from simulator import Fault, Job, fault_on, loss_ns, simulate
+from simulator import Fault, Job, fault_on, loss_ns, programs, simulate
 
 pytestmark = pytest.mark.sanitized
 
@@ -151,3 +151,29 @@ def test_a_send_that_no_work_follows_does_not_keep_blame_from_the_late_stage():
     job = Job("pipeline_parallel", 4, 17, streams=True, reduce_every=0, faults=(fault,))
     waiting = report(simulate(job))["waiting"]
     assert waiting["unexplained_ns"] < 0.01 * waiting["total_ns"]
+
+
+def test_more_launches_of_a_small_grid_are_told_beside_large_grids():
+    def edit(tables, strings):
+        kernels = tables["kernels"]
+        kernels["grid_x"] = np.where(kernels["name"] == strings["update"], 8, 100_000)
+
+    fault = fault_on([2], "more_work", kernel="update", way="launches")
+    (finding,) = findings_of(Job("stencil", faults=(fault,)), edit=edit)
+    assert "It is launched 48 times against 24." in finding["evidence"]
+
+
+@pytest.mark.parametrize("count", [6, 7])
+def test_a_warning_tells_of_faults_beyond_the_six_largest(count, monkeypatch):
+    """Each has its own steps, so that none hides another."""
+    shares = {f"kernel{number}": 1 / count for number in range(count)}
+    monkeypatch.setitem(programs.KERNELS, "pipeline_parallel", shares)
+    faults = tuple(
+        fault_on([4 * number], "more_work", 1, range(8 * number, 8 * number + 8), kernel=name)
+        for number, name in enumerate(shares)
+    )
+    result = report(simulate(Job("pipeline_parallel", 32, 8 * count, nvtx=True, faults=faults)))
+    assert len(result["findings"]) == 6
+    assert ["whole loss may be greater" in text for text in result["warnings"]] == [True][
+        : count - 6
+    ]

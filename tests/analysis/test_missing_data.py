@@ -1,9 +1,11 @@
 """Missing records weaken a finding openly, and never make a wrong one."""
 
+import json
+
 import numpy as np
 import pytest
 
-from harness import report
+from harness import rankscope, report
 from reading import GAP_GPU, GAP_OVERWRITTEN, GAP_RECORDS
 from simulator import Job, fault_on, simulate
 from simulator.writing import CUT_SHORT, keep_rows
@@ -103,3 +105,17 @@ def test_a_short_window_is_compared_between_its_barriers_or_not_at_all():
     assert [each["ranks"] for each in one["findings"]] == [[CULPRIT]]
     assert (one["warnings"], none["findings"]) == ([], [])
     assert "too few steps" in none["warnings"][0]
+
+
+def test_a_rank_that_is_left_out_does_not_inflate_a_diffs_mean():
+    job = Job("allreduce", RANKS, 40)
+    whole = simulate(job, "whole.h5")
+
+    def edit(tables, strings):
+        kept = {name: dict(table) for name, table in tables.items()}
+        losing("dropped", 3, np.random.default_rng(0))(tables, strings)
+        tables["mpi"] = kept["mpi"]
+
+    rows = json.loads(rankscope("diff", "--json", whole, simulate(job, edit=edit)).stdout)["mpi"]
+    (row,) = (each for each in rows if each["name"] == "MPI_Allreduce")
+    assert row["after_ns"] == row["before_ns"] > 0

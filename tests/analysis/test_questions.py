@@ -111,6 +111,7 @@ def test_a_time_range_and_a_set_of_ranks_narrow_the_report():
     second_half = report("job.h5", "--time", f"{middle_ns}ns-")
     assert (named(first_half), named(second_half)) == ([early], [late])
     assert first_half["run_ns"] + second_half["run_ns"] == whole["run_ns"]
+    assert "% of that time)" in rankscope("report", "job.h5", "--time", f"{middle_ns}ns-").stdout
     some = report("job.h5", "--ranks", "0-2, 4")
     assert named(some) == [early]
     assert [each["rank"] for each in some["ranks"]] == [0, 1, 2, 4]

@@ -249,9 +249,9 @@ def test_a_straggler_that_moves_shows_step_by_step():
 
 
 def test_a_hostile_kernel_name_stays_text():
-    name = r'b"a\x1b[2J\n\"%s%n\xff<b>\xc3\xa9"'
+    name = r'b"a\x1b[2J\n\"%s%n\xff<b>\xc3\xa9\xc2\x9b"'
     result = run_steps(f"gpu.launch({name}, (12 if rank else 6) * MS)", ranks=2)
-    assert result["findings"][0]["name"] == 'a\x1b[2J\n"%s%n<b>é'
+    assert result["findings"][0]["name"] == 'a\x1b[2J\n"%s%n<b>é\x9b'
     text = rankscope("report", "job.h5").stdout
-    assert 'a?[2J?"%s%n<b>é' in text
-    assert "\x1b" not in text
+    assert 'a?[2J?"%s%n<b>é¿' in text
+    assert "\x1b" not in text and "\x9b" not in text

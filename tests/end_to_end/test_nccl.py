@@ -16,6 +16,7 @@ from harness import (
     report,
     report_text,
     run,
+    whatif,
 )
 from reading import UNFINISHED, Trace
 
@@ -50,6 +51,7 @@ def test_calls_groups_and_graphs_are_matched_and_tied_to_their_kernels(mpi):
         for step in range(6):
             launch() if step % 2 else round()
         gpu.synchronize()
+        backwards.destroy()
     """
     assert our_lines(profile(3, *task(mpi, ROUND, source), env=double())) == []
     trace = Trace()
@@ -76,6 +78,7 @@ def test_numbers_go_on_outside_a_window():
             step == 4 and gpu.switch_profiler(True)
             launch() if step % 2 else round()
         gpu.synchronize()
+        backwards.destroy()
     """
     profile(2, *task(ROUND, source), flags=["--trigger", "cuda"], env=double())
     trace = Trace()
@@ -114,6 +117,7 @@ def test_kernels_without_calls_get_a_warning():
     source = "gpu.launch(nccl.KERNEL, gpu.MS); gpu.synchronize()"
     profile(1, *task(source), env=double())
     assert "NCCL's calls are not recorded" in report_text()
+    assert "NCCL's calls are not recorded" in whatif("--ideal-network")["warnings"][0]
 
 
 @pytest.mark.quiet

@@ -20,6 +20,7 @@ from harness import (
     profile,
     profile_on_double,
     program,
+    python,
     rankscope,
     report,
     run,
@@ -84,6 +85,26 @@ def test_the_trace_carries_the_shares_of_its_rows(job):
     compute_ms = shares[0].mean(axis=1) * (time[1] - time[0]) / 1e6
     assert compute_ms == pytest.approx([80, 80, 240, 80], 1e-3)
     assert all(activity.max() > 0.5 for activity in shares[[1, 2, 4]])
+
+
+def test_a_busier_progress_thread_does_not_stand_for_the_rank():
+    """That thread sits in MPI all the time, and the main one hardly at all."""
+    source = """
+        import threading
+        def serve():
+            for _ in range(20):
+                world.Recv(bytearray(1), 0)
+                [MPI.Pcontrol(2) for _ in range(5)]
+        thread = threading.Thread(target=serve)
+        thread.start()
+        for _ in range(20):
+            time.sleep(0.02)
+            world.Send(b"x", 0)
+        thread.join()
+    """
+    profile(1, *python(source))
+    shares, time = stored("job.h5")
+    assert shares[ACTIVITIES.index("idle")].mean() * (time[1] - time[0]) > 0.35e9
 
 
 @pytest.mark.parametrize("text", ["1.1s:1.25s", "1100-1250ms", " 1.1 : 1.25 ", "1100000 us:1.25S"])

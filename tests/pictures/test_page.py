@@ -94,6 +94,13 @@ def test_ranks_without_a_gpu_hide_the_slow_one_neither_in_its_row_nor_in_the_med
     assert time_in(lines[2]) == pytest.approx(12 * 0.55e9, 0.03)
 
 
+def test_of_two_ranks_the_faster_one_is_the_median_as_in_the_text(show):
+    fault = fault_on([1], "more_work", 0.55, range(12), kernel="backward")
+    page = show("report", simulate(Job("allreduce", 2, 12, 1e9, faults=(fault,))))
+    lines = page.point_at(page.find(".kernel").first.locator(".area").last, x=0.75)
+    assert time_in(lines[1]) == pytest.approx(12 * 0.55e9, 0.03)
+
+
 def test_a_click_on_a_finding_shows_its_evidence_and_its_timeline(show):
     page = show("report", simulate(Job("stencil", 64, faults=TWO_FAULTS)))
     findings = report()["findings"]

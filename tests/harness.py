@@ -110,6 +110,19 @@ def profile(ranks, *command, output="job.h5", flags=(), **options):
     return mpirun(ranks, RANKSCOPE, "run", "-o", output, *flags, "--", *command, **options)
 
 
+def children_of(process):
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
+    return sorted(int(pid) for task in tasks for pid in task.read_text().split())
+
+
+def show_and_end(job):
+    """For a failure that may be a hang: prints where each thread is, and what the job has said."""
+    for pid in children_of(job) if shutil.which("eu-stack") else []:
+        print(run("eu-stack", "--module", "--pid", pid, status=None).stdout)
+    job.terminate()
+    print(job.communicate(timeout=20)[1])
+
+
 def profile_and_kill(
     ranks, *command, after_s, how=signal.SIGKILL, victims=None, flags=(), meanwhile=None, **options
 ):
@@ -119,9 +132,7 @@ def profile_and_kill(
     launcher = start(*words, RANKSCOPE, "run", "-o", "job.h5", *flags, "--", *command, **options)
     try:
         assert launcher.stdout.readline(), launcher.stderr.read()
-        tasks = Path(f"/proc/{launcher.pid}/task").glob("*/children")
-        processes = sorted(int(pid) for task in tasks for pid in task.read_text().split())
-        handles = [os.pidfd_open(pid) for pid in processes[:victims]]
+        handles = [os.pidfd_open(pid) for pid in children_of(launcher)[:victims]]
         time.sleep(after_s)
         if meanwhile:
             meanwhile()
@@ -148,7 +159,8 @@ def running(ranks, *command, flags=(), launcher=None, **options):
         job.errors = job.communicate(timeout=60)[1]
         assert job.returncode == 0, job.errors
     finally:
-        job.terminate()
+        if job.poll() is None:
+            show_and_end(job)
 
 
 def ctl(*words, **options):

@@ -162,7 +162,7 @@ static void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData *data) 
 static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data) {
     if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED || id == CUPTI_CBID_RESOURCE_MODULE_PROFILED) {
         const CUpti_ModuleResourceData *module = data->resourceDescriptor;
-        rs_lines_keep(module->pCubin, module->cubinSize);
+        rs_lines_keep(module->moduleId, module->pCubin, module->cubinSize);
         return;
     }
     bool is_context = id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING;

@@ -24,12 +24,22 @@ static struct {
     rs_lock lock;
     struct module *_Atomic modules;
     int64_t kept_bytes;
-    struct rs_map remembered;
+    struct rs_map shown, remembered; /* modules; and instructions' lines */
 } lines;
 
-void rs_lines_keep(const char *binary, size_t size) {
+static bool is_new(uint32_t id, size_t size) {
+    uint64_t key = rs_hash_combine(id, size) | 1;
+    rs_lock_take(&lines.lock);
+    bool is_known = rs_map_find(&lines.shown, key);
+    if (lines.shown.count < MOST_REMEMBERED)
+        rs_map_insert(&lines.shown, key);
+    rs_lock_release(&lines.lock);
+    return !is_known;
+}
+
+void rs_lines_keep(uint32_t id, const char *binary, size_t size) {
     static const char section[] = ".debug_line";
-    if (!binary || !memmem(binary, size, section, strlen(section)))
+    if (!binary || !is_new(id, size) || !memmem(binary, size, section, strlen(section)))
         return;
     uint64_t hash = rs_checksum(0, binary, size);
     rs_lock_take(&lines.lock);

@@ -1,12 +1,13 @@
 /* From an instruction of a kernel to its line. CUPTI needs the module's binary for that, and shows
- * it only as it is loaded. Any thread. */
+ * it only in callbacks. Any thread. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Copies the binary if it has line information. */
-void rs_lines_keep(const char *binary, size_t size);
+/* Copies the binary if it has line information. CUPTI shows it again at each launch, so only the
+ * first call for a module's id reads it. */
+void rs_lines_keep(uint32_t id, const char *binary, size_t size);
 
 struct rs_source_line {
     int32_t file, line; /* a string number; both are 0 where they are not known */

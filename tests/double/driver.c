@@ -148,9 +148,10 @@ static void tell_of_resource(CUpti_CallbackIdResource id, void *descriptor) {
 }
 
 static char binary[256];
-static CUpti_ModuleResourceData module = {1, 0, binary};
+static CUpti_ModuleResourceData module = {0, 0, binary};
 
 void double_load_module(const char *source) {
+    module.moduleId++;
     module.cubinSize = (size_t)snprintf(binary, sizeof binary, "%.200s%c.debug_line", source, 0);
     tell_of_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED, &module);
 }

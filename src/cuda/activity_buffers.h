@@ -1,5 +1,5 @@
-/* The buffers that CUPTI fills. Its callbacks, on any thread, only move a buffer between lists;
- * the control thread decodes and zeroes. */
+/* The buffers that CUPTI fills. Its callbacks, on any thread, only allocate buffers and move them
+ * between lists; the control thread decodes and zeroes. */
 #pragma once
 
 #include "cuda/library.h"

@@ -38,7 +38,7 @@ static struct {
     const struct rs_options *options;
     pthread_mutex_t switching; /* never awaited in a callback, nor held while waiting for one */
     CUpti_SubscriberHandle _Atomic subscriber;
-    atomic_bool follows_nccl, follows_resources, is_stopping, has_stopped;
+    atomic_bool follows_nccl, follows_resources, has_stopped;
     atomic_bool is_transfer[RS_MOST_CALL_IDS]; /* copies and fills, which may launch kernels */
     atomic_bool watching;
     _Atomic int64_t launches_to_skip;
@@ -109,8 +109,7 @@ static void before_call(enum call call, bool per_thread, const CUpti_CallbackDat
     bool launches = call <= GRAPH_LAUNCH && data->context;
     struct rs_launch launch = launches ? describe(call, per_thread, data) : (struct rs_launch){0};
     bool counts = launches && callbacks.options->metrics;
-    bool may_open =
-        launches && !callbacks.is_stopping && rs_stations_wanted() && follow_resources(true);
+    bool may_open = launches && rs_stations_wanted() && follow_resources(true);
     if (RS_WITH_COUNTERS && counts && may_open && rs_counters_begin(&launch)) {
         current.state = MEASURING;
         return;
@@ -286,8 +285,7 @@ void rs_callbacks_tend(bool close_stations) {
 
 /* So that the application's own client can subscribe. */
 void rs_callbacks_stop(void) {
-    callbacks.is_stopping = true;
-    rs_stations_tend(true);
+    rs_stations_end();
     if (callbacks.watching && rs_gate_shut()) {
         callbacks.watching = false;
         rs_gate_open();

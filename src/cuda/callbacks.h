@@ -12,6 +12,6 @@ void rs_callbacks_start(const struct rs_options *options);
 /* Any thread: from now on, those in nccl_plugin.h go there. */
 void rs_callbacks_follow_nccl(void);
 
-/* For the control thread: tends the stations, and watches launches only while there is need. */
+/* For the control thread: tends the stations, and watches launches from the first sample on. */
 void rs_callbacks_tend(bool close_stations);
 void rs_callbacks_stop(void);

@@ -29,7 +29,9 @@ rs_status rs_await_idleness(CUcontext context, int attempt) {
     if (event)
         rs_cuda.cuEventDestroy_v2(event);
     /* Nothing runs in a context that has failed, or after the driver has ended. */
-    return result == CUDA_ERROR_NOT_READY ? fail_busy() : RS_OK;
+    bool is_busy =
+        result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    return is_busy ? fail_busy() : RS_OK;
 }
 
 rs_status rs_await_unseen_launches(CUcontext context, int attempt) {

@@ -12,6 +12,10 @@
 #define LAUNCH_PATIENCE_NS RS_SECOND
 #define AJAR_NS (5 * RS_MS)
 
+/* The tries to open a station follow each other at once, and a thread may miss every gap between
+ * them. Its patience must not end during the last, in which the sampler starts. */
+enum { MOST_RENEWALS = 8 };
+
 atomic_int rs_gate_captures;
 
 static atomic_bool shut;
@@ -45,6 +49,7 @@ static bool bars(unsigned passed) {
 void rs_gate_enter(void) {
     static _Thread_local unsigned passed;
     int64_t deadline_ns = 0;
+    int renewals = 0;
     for (bool patient = true;;) {
         unsigned seen = openings;
         inside++;
@@ -52,6 +57,10 @@ void rs_gate_enter(void) {
             break;
         inside--;
         patient = await_opening(seen, &deadline_ns);
+        if (seen != openings && renewals++ < MOST_RENEWALS) {
+            deadline_ns = 0;
+            patient = true;
+        }
     }
     passed = ajar;
 }

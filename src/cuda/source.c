@@ -11,6 +11,7 @@
 #include "cuda/window_edges.h"
 #include "runtime/injection.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -260,6 +261,11 @@ static rs_status enable(const struct rs_options *options, bool is_open) {
     return status;
 }
 
+static void on_fork_in_child(void) {
+    rs_stations_after_fork();
+    rs_health_forget();
+}
+
 void rs_source_start(const struct rs_options *options) {
     static const struct rs_source source = {flush, poll_buffers, stop, restart, read_clock};
     static const struct rs_witness witness = {.give_open_rows = give_open_rows,
@@ -275,6 +281,7 @@ void rs_source_start(const struct rs_options *options) {
         return;
     }
     journal_version();
+    pthread_atfork(NULL, NULL, on_fork_in_child);
     rankscope_runtime.follow_windows(switch_for_window, is_open);
     rs_callbacks_start(options);
     rankscope_runtime.watch(RS_WITNESS_GPU, &witness);

@@ -35,12 +35,17 @@ static struct {
     uint64_t reported; /* its hash */
 } trouble;
 
+static atomic_bool has_ended;
+static atomic_int failed_shuts; /* in a row; each has held a launch back */
+
 #if !RS_WITH_COUNTERS
 const struct rs_instrument *const rs_counters = NULL, *const rs_pm_sampling = NULL;
 #endif
 
 const struct rs_instrument *rs_stations_wanted(void) {
     const struct rs_options *options = rankscope_runtime.prepare();
+    if (has_ended)
+        return NULL;
     if (options->metrics)
         return rs_counters;
     if (!rankscope_runtime.is_open())
@@ -122,15 +127,34 @@ static struct place *find_place(CUcontext context) {
     return NULL;
 }
 
+/* A copy that blocks inside the gate may be waiting for the very launches that are held back. */
+static bool shut_gate(const struct rs_instrument *instrument) {
+    if (failed_shuts >= RS_IDLE_TRIES)
+        return false;
+    if (rs_gate_shut()) {
+        failed_shuts = 0;
+        return true;
+    }
+    if (++failed_shuts == RS_IDLE_TRIES) {
+        rs_failure_set("another thread stayed inside a copy or a launch");
+        rs_stations_complain(instrument);
+    }
+    return false;
+}
+
 struct rs_station *rs_stations_before_launch(CUcontext context) {
     const struct rs_instrument *instrument = rs_stations_wanted();
     struct place *place = instrument ? find_place(context) : NULL;
-    if (instrument && (!place || place->state == CLOSED) && rs_gate_shut()) {
+    if (instrument && (!place || place->state == CLOSED) && shut_gate(instrument)) {
         if (!(place = find_place(context)) && (place = find_place(NULL)))
             place->context = context;
-        /* The sample may have ended while this thread waited for the gate. */
-        if (place && instrument == rs_stations_wanted() && seize(place, CLOSED))
-            open_place(place, instrument);
+        /* The sample, or the recording, may have ended while this thread waited for the gate. */
+        if (place && seize(place, CLOSED)) {
+            if (instrument == rs_stations_wanted())
+                open_place(place, instrument);
+            else
+                place->state = CLOSED;
+        }
         rs_gate_open();
     }
     /* One that is busy may be being opened, behind the gate. */
@@ -208,11 +232,26 @@ bool rs_stations_tend(bool close_all) {
         any_open |= place->state == OPEN || place->state == BUSY;
     }
     if (!wanted) {
+        failed_shuts = 0;
         rs_lock_take(&trouble.lock);
         *trouble.text = '\0';
         rs_lock_release(&trouble.lock);
     }
     return any_open;
+}
+
+void rs_stations_end(void) {
+    has_ended = true;
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_PATIENCE_NS;
+    for (const struct place *place = places; place < places + MOST_STATIONS; place++)
+        while (place->state == BUSY && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+            rs_sleep_ns(RS_MS);
+    rs_stations_tend(true);
+}
+
+void rs_stations_after_fork(void) {
+    for (struct place *place = places; place < places + MOST_STATIONS; place++)
+        rs_descriptor_close(&place->claim);
 }
 
 bool rs_stations_are_overdue(void) {

@@ -28,8 +28,8 @@ extern const struct rs_instrument *const rs_counters, *const rs_pm_sampling, *co
 /* What the options, the window and the orders ask for now, or NULL. Any thread. */
 const struct rs_instrument *rs_stations_wanted(void);
 
-/* Before a launch, on its thread and outside the gate. Returns the context's station if it is open,
- * and opens it if that is due. */
+/* Before a launch, on its thread and outside the gate. Opens the context's station if that is due,
+ * and returns it unless it is refused. It need not be open. */
 struct rs_station *rs_stations_before_launch(CUcontext context);
 
 /* With the gate shut: whether it is still open; and ends it, for rs_failure()'s reason. */
@@ -42,6 +42,12 @@ void rs_stations_forget(CUcontext context);
 /* For the control thread. Empties the stations, and closes those that are not wanted, or all.
  * Returns whether any is still open. */
 bool rs_stations_tend(bool close_all);
+
+/* The same for good, also for one that a launch is just opening. */
+void rs_stations_end(void);
+
+/* In a forked child, which would else keep the claims for as long as it lives. */
+void rs_stations_after_fork(void);
 
 /* Whether one is open that is no longer wanted. */
 bool rs_stations_are_overdue(void);

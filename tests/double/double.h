@@ -3,6 +3,7 @@
  *
  * DOUBLE_GPUS     the GPUs behind ordinals 0, 1, ...: a digit each, which fills the UUID
  * DOUBLE_INIT_ERROR  what cuInit returns
+ * DOUBLE_START_US  how long PC sampling takes to start
  * DOUBLE_VERSION  CUPTI's API version
  * DOUBLE_FAIL     a CUPTI function that fails, or the number of the one call that does; a link
  *                 named "failed" then points at the function's name */
@@ -16,6 +17,7 @@
 void double_launch(int ordinal, const char *name, int blocks, int64_t duration_ns);
 void double_launch_without_times(int ordinal, const char *name);
 void double_copy(int ordinal, int64_t bytes, int64_t duration_ns);
+void double_copy_until(const char *path); /* the call blocks until that file is there */
 void double_synchronize(int ordinal);
 void *double_device_memory(void);
 void double_record_event(uint32_t event);

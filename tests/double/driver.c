@@ -294,6 +294,14 @@ void double_copy(int ordinal, int64_t bytes, int64_t duration_ns) {
               called);
 }
 
+void double_copy_until(const char *path) {
+    uint32_t correlation = ++correlations;
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, CUPTI_API_ENTER, correlation, NULL);
+    while (access(path, F_OK) != 0)
+        usleep(1000);
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, CUPTI_API_EXIT, correlation, NULL);
+}
+
 static int64_t idle_from(int ordinal) {
     pthread_mutex_lock(&lock);
     int64_t idle = busy_until[ordinal] + LATENCY_NS;

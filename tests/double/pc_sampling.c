@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define STALLED "smsp__pcsamp_warps_issue_stalled_"
 
@@ -78,6 +79,9 @@ CUptiResult cuptiPCSamplingStart(CUpti_PCSamplingStartParams *ask) {
     if (!ask->ctx || double_must_not_synchronize())
         abort();
     double_profile_module();
+    const char *start_us = getenv("DOUBLE_START_US");
+    if (start_us)
+        usleep((useconds_t)strtol(start_us, NULL, 10));
     return double_outcome(__func__);
 }
 

@@ -13,7 +13,9 @@ from harness import (
     double,
     files_here,
     needs_namespaces,
+    our_lines,
     profile_and_kill,
+    profile_on_double,
     program,
     python,
     rankscope,
@@ -149,6 +151,54 @@ def test_sampling_waits_for_a_launch_that_was_preempted_before_the_order():
         ctl("sample", status=None)
         assert any(ctl("status")["ranks"][0]["sampling"] for _ in range(100))
     assert Trace().rows("pc_samples", name="quick")
+
+
+def test_launches_that_a_blocking_copy_waits_for_are_held_back_only_a_few_times():
+    source = """
+        import threading
+        gpu.start(0)
+        threading.Thread(target=gpu.copy_until, args=[b"launched"]).start()
+        time.sleep(0.1)
+        for _ in range(1000):
+            gpu.launch("awaited", 1000)
+        open("launched", "w").close()
+    """
+    (line,) = our_lines(profile_on_double(1, source, flags=["--pc-sampling"], timeout=30))
+    assert "no PC samples: another thread stayed inside a copy or a launch" in line
+    assert Trace().launches() == {"awaited": 1000}
+
+
+def test_a_sampler_that_is_starting_at_a_detach_is_stopped():
+    source = """
+        gpu.start(0); print(flush=True)
+        while not os.path.exists("end"):
+            gpu.launch("k", 1000); time.sleep(0.001)
+        assert not gpu.counters_are_taken()
+    """
+    slow, flags = double() | {"DOUBLE_START_US": 1_000_000}, ["--trigger", "ctl", "--pc-sampling"]
+    with running(1, *python(source, gpu=True), flags=flags, env=slow):
+        ctl("start")
+        time.sleep(0.1)
+        ctl("detach")
+    assert Trace().rows("pc_samples")
+
+
+def test_a_child_that_was_forked_during_a_sample_does_not_keep_the_counters():
+    source = """
+        gpu.start(0); print(flush=True)
+        child = None
+        while not os.path.exists("end"):
+            if child != 0:
+                gpu.launch("k", 1000)
+            if child is None and gpu.counters_are_taken():
+                child = os.fork()
+            time.sleep(0.001)
+        os.waitpid(child, 0) if child else os._exit(0)
+    """
+    with running(1, *python(source, gpu=True), env=double()):
+        for _ in range(2):
+            assert ctl("sample")["ranks"][0]["sampling"]
+            ctl("stop")
 
 
 def test_of_ranks_on_one_gpu_one_samples_and_the_other_says_why_not():

@@ -32,6 +32,7 @@ def synchronize(ordinal=0):
 
 record_event = _driver.double_record_event
 allocate_managed = _driver.double_allocate_managed
+copy_until = _driver.double_copy_until
 launch_graph = _driver.double_launch_graph
 capture = _driver.double_capture
 switch_profiler = _driver.double_switch_profiler
@@ -41,6 +42,10 @@ destroy_context = _driver.double_destroy_context
 
 def migrate(size, duration_ns):
     _driver.double_migrate(ctypes.c_int64(size), ctypes.c_int64(int(duration_ns)))
+
+
+def counters_are_taken():
+    return bool(ctypes.c_void_p.in_dll(_driver, "double_kernel_observer"))
 
 
 def device_memory():

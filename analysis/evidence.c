@@ -206,16 +206,23 @@ static void print_waiting(const struct rs_story *story, FILE *out) {
         waiting += report->ranks[rank].waiting_ns - report->ranks[story->worst->rank].waiting_ns >=
                    finding->lost_ns / 2;
     const struct rs_call_site *site = find_busiest_site(report, true);
+    /* Waiting is known by rank and by place, and not by its cause. So where much has other causes,
+     * only as much can be claimed as those could not account for. */
+    double others_ns = RS_MAX(report->waiting_ns - report->unexplained_ns - blame_ns, 0);
+    bool is_all = others_ns < blame_ns / 4 ||
+                  (size_t)waiting + finding->ranks.count >= report->graph.compared_count;
     if (finding->pattern == RS_MOVING)
         fputs("\nThe other ranks wait", out);
     else if (waiting)
-        fprintf(out, "\n%s wait%s for %s", rs_phrase_count(waiting, "rank").text,
-                waiting == 1 ? "s" : "", finding->ranks.count > 1 ? "them" : "it");
+        fprintf(out, "\n%s%s wait%s for %s", is_all ? "" : "At least ",
+                rs_phrase_count(waiting, "rank").text, waiting == 1 ? "s" : "",
+                finding->ranks.count > 1 ? "them" : "it");
     else
         return;
-    if (site && site->waiting_ns >= report->waiting_ns / 3)
+    double most_ns = (report->waiting_ns + others_ns) / 2;
+    if (site && site->waiting_ns >= most_ns)
         fprintf(out, ", mostly in %s", rs_phrase_call(report, site->function, site->site).text);
-    else if ((double)report->communication.stalled_ns > report->waiting_ns / 3)
+    else if ((double)report->communication.stalled_ns >= most_ns)
         fputs(", mostly in communication kernels", out);
     fputc('.', out);
     if (finding->pattern != RS_MOVING && blame_ns >= report->waiting_ns / 100)

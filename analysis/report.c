@@ -3,6 +3,8 @@
 #include "analysis/blame.h"
 #include "analysis/post.h"
 
+#include <fnmatch.h>
+
 static void survey_hosts(struct rs_report *report) {
     const struct rs_trace *trace = report->trace;
     struct rs_map hosts = {0};
@@ -17,6 +19,16 @@ static void survey_hosts(struct rs_report *report) {
     report->node_count = hosts.count;
     report->gpu_count = (size_t)trace->row_count[rs_table_gpus];
     rs_map_free(&hosts);
+}
+
+static void total_unfollowed(struct rs_report *report) {
+    const struct rs_graph *graph = &report->graph;
+    RS_VECTOR_EACH (call, &graph->activities)
+        if (call->kind == RS_NODE_OTHER_MPI && graph->ranks[call->rank].compared &&
+            fnmatch("MPI_@(Win_*|File_*_all*)", report->trace->strings[call->name], FNM_EXTMATCH) ==
+                0)
+            report->unfollowed_ns += call->time_ns;
+    RS_TEAM_SUM(report->team, &report->unfollowed_ns, 1);
 }
 
 rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *team,
@@ -34,6 +46,7 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
         return RS_FAILED;
     rs_find_loads(&report->graph, &report->steps, pinned, &report->loads);
     survey_hosts(report);
+    total_unfollowed(report);
     return RS_OK;
 }
 

@@ -184,6 +184,7 @@ struct rs_report {
     double *usual_clocks_mhz; /* by GPU: the median over those of its model; 0 if none is sampled */
     size_t gpu_count, node_count;
     int64_t clock_error_ns; /* -1 if unknown */
+    int64_t unfollowed_ns;  /* the compared ranks' sum, in calls whose waits have no edges */
     int64_t network_ns;     /* what an ideal network would save */
     double efficiency[RS_EFFICIENCY_COUNT];
     RS_VECTOR(struct rs_finding) findings; /* the largest loss first */
@@ -249,6 +250,9 @@ void rs_report_efficiency(struct rs_report *report);
 void rs_report_scenes(struct rs_report *report);
 rs_status rs_report_ending(struct rs_report *report);
 rs_status rs_report_warnings(struct rs_report *report);
+
+/* Adds one, and gives it a capital. */
+void rs_report_warn(struct rs_report *report, const char *format, ...) RS_PRINTF(2);
 
 /* The compute kernel with that symbol, or NULL. */
 const struct rs_kernel *rs_report_kernel(const struct rs_report *report, int32_t symbol);

@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-RS_PRINTF(2) static void warn(struct rs_report *report, const char *format, ...) {
+void rs_report_warn(struct rs_report *report, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
@@ -62,7 +62,7 @@ static void warn_of_ranks(struct rs_report *report,
         if (applies(report, rank))
             RS_PUSH(&ranks, (int32_t)rank);
     if (ranks.count)
-        warn(report, "%s: %s.", rs_phrase_ranks(ranks.items, ranks.count).text, text);
+        rs_report_warn(report, "%s: %s.", rs_phrase_ranks(ranks.items, ranks.count).text, text);
     rs_vector_free(&ranks);
 }
 
@@ -98,8 +98,8 @@ static void warn_of_loss(struct rs_report *report, const struct loss *loss) {
     if (loss->dropped || loss->invalid)
         snprintf(count, sizeof count, "%" PRIu64 " %s: ", loss->dropped + loss->invalid,
                  loss->dropped ? "dropped" : "invalid");
-    warn(report, "%s: %s%s.", rs_phrase_ranks(loss->ranks.items, loss->ranks.count).text, count,
-         rs_phrase_name(reason, 240).text);
+    rs_report_warn(report, "%s: %s%s.", rs_phrase_ranks(loss->ranks.items, loss->ranks.count).text,
+                   count, rs_phrase_name(reason, 240).text);
 }
 
 static rs_status warn_of_gaps(struct rs_report *report) {
@@ -134,14 +134,14 @@ static void warn_of_sharing(struct rs_report *report) {
     }
     const char *up_to = report->gpu_count > 1 ? "up to " : "";
     if (most_ranks > 1 && !preempted)
-        warn(report, "%s%" PRId64 " ranks share a GPU.", up_to, most_ranks);
+        rs_report_warn(report, "%s%" PRId64 " ranks share a GPU.", up_to, most_ranks);
     else if (most_ranks > 1)
-        warn(report,
-             "%s%" PRId64
-             " ranks share a GPU, and %s overlapped another rank's. Times marked ~ are "
-             "estimated without those.%s",
-             up_to, most_ranks, rs_phrase_count(preempted, "kernel run").text,
-             untimed ? " Kernels marked ? are compared by their grids alone." : "");
+        rs_report_warn(report,
+                       "%s%" PRId64
+                       " ranks share a GPU, and %s overlapped another rank's. Times marked ~ are "
+                       "estimated without those.%s",
+                       up_to, most_ranks, rs_phrase_count(preempted, "kernel run").text,
+                       untimed ? " Kernels marked ? are compared by their grids alone." : "");
 }
 
 static void warn_of_spool(struct rs_report *report) {
@@ -149,10 +149,11 @@ static void warn_of_spool(struct rs_report *report) {
          *word = rs_got(rs_text_shell_word(path));
     char *spool = rs_got(rs_text_format("%s" RS_SPOOL_ENDING, report->trace->path));
     if (access(spool, F_OK) == 0)
-        warn(report,
-             "a spool lies beside this file, perhaps from a later run that was killed. If that has "
-             "ended, run: rankscope recover %s",
-             rs_phrase_name(word, 240).text);
+        rs_report_warn(
+            report,
+            "a spool lies beside this file, perhaps from a later run that was killed. If that has "
+            "ended, run: rankscope recover %s",
+            rs_phrase_name(word, 240).text);
     free(spool);
     free(word);
     free(path);
@@ -161,25 +162,40 @@ static void warn_of_spool(struct rs_report *report) {
 static void warn_of_clipping(struct rs_report *report) {
     struct rs_span run = report->graph.run;
     if (report->graph.clipped && (!report->trace->is_snapshot || report->ending.hung))
-        warn(report, "findings and tables cover the time from %s to %s%s.", RS_TIME_TEXT(run.start),
-             RS_TIME_TEXT(run.end),
-             report->ending.hung ? ", before the hang" : ", for which the ranks have whole data");
+        rs_report_warn(report, "findings and tables cover the time from %s to %s%s.",
+                       RS_TIME_TEXT(run.start), RS_TIME_TEXT(run.end),
+                       report->ending.hung ? ", before the hang"
+                                           : ", for which the ranks have whole data");
 }
 
 static void warn_of_windows(struct rs_report *report) {
     const struct rs_windows *windows = &report->graph.windows;
     if (windows->state == RS_NEVER_OPEN)
-        warn(report, "no window was ever open on all ranks at once. Check --delay, --skip-launches "
-                     "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores.");
+        rs_report_warn(
+            report, "no window was ever open on all ranks at once. Check --delay, --skip-launches "
+                    "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores.");
     else if (windows->distorted_ns)
-        warn(report, "counters or PC sampling distorted %s. %s",
-             RS_TIME_TEXT(windows->distorted_ns),
-             windows->state == RS_COMPARABLE
-                 ? "That time is left out of all but 'Inside the kernels'."
-                 : "That is all of the GPU work, so there are no findings, and the tables' times "
-                   "are "
-                   "too long. --metrics-limit, or 'ctl sample' in place of --pc-sampling, leaves "
-                   "time to compare.");
+        rs_report_warn(
+            report, "counters or PC sampling distorted %s. %s", RS_TIME_TEXT(windows->distorted_ns),
+            windows->state == RS_COMPARABLE
+                ? "That time is left out of all but 'Inside the kernels'."
+                : "That is all of the GPU work, so there are no findings, and the tables' times "
+                  "are "
+                  "too long. --metrics-limit, or 'ctl sample' in place of --pc-sampling, leaves "
+                  "time to compare.");
+}
+
+static void warn_of_unfollowed(struct rs_report *report) {
+    enum { NOTABLE_PERCENT = 5 };
+    int64_t each_ns = report->unfollowed_ns / (int64_t)RS_MAX(report->graph.compared_count, 1);
+    if (report->graph.compared_count > 1 &&
+        each_ns > report->graph.reported_ns / 100 * NOTABLE_PERCENT)
+        rs_report_warn(
+            report,
+            "ranks spend %s each in one-sided synchronisation or collective MPI-IO. Waiting there "
+            "is "
+            "not followed, and keeps its length in a replay, so losses and savings may be far off.",
+            RS_TIME_TEXT(each_ns));
 }
 
 static bool lacks_nccl_calls(const struct rs_report *report) {
@@ -202,19 +218,23 @@ rs_status rs_report_warnings(struct rs_report *report) {
     warn_of_windows(report);
     warn_of_clipping(report);
     if (report->steps.steady_ns <= 0 && report->graph.compared_count > 1)
-        warn(report,
-             "this part of the run has too few steps, or barriers, to compare the ranks' work.");
+        rs_report_warn(
+            report,
+            "this part of the run has too few steps, or barriers, to compare the ranks' work.");
     if (report->has_further_cases)
-        warn(report, "further ranks may be late for other reasons. Only the largest findings are "
-                     "measured, so the whole loss may be greater.");
+        rs_report_warn(report,
+                       "further ranks may be late for other reasons. Only the largest findings are "
+                       "measured, so the whole loss may be greater.");
     if (report->graph.leniency)
-        warn(report,
-             "some recorded times contradict the order of the messages. Those waits stay as "
-             "they are in a replay, so savings may be understated.");
+        rs_report_warn(
+            report, "some recorded times contradict the order of the messages. Those waits stay as "
+                    "they are in a replay, so savings may be understated.");
+    warn_of_unfollowed(report);
     if (lacks_nccl_calls(report))
-        warn(report,
-             "NCCL's calls are not recorded, so its kernels are paired by name and order. They "
-             "take NCCL 2.28 or later, with NCCL_PROFILER_PLUGIN and NCCL_NVTX_DISABLE unset.");
+        rs_report_warn(
+            report,
+            "NCCL's calls are not recorded, so its kernels are paired by name and order. They "
+            "take NCCL 2.28 or later, with NCCL_PROFILER_PLUGIN and NCCL_NVTX_DISABLE unset.");
     warn_of_ranks(report, is_left_out,
                   "left out of the findings, and miscounted in the tables, because records are "
                   "missing");

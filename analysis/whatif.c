@@ -7,6 +7,8 @@
 #include "analysis/replay.h"
 #include "analysis/symbols.h"
 
+#define MOST_OF_RUN 0.75
+
 /* By string number. The caller frees it. */
 static bool *find_kernels(const struct rs_trace *trace, const char *name) {
     bool *found = RS_NEW(bool, trace->string_count);
@@ -24,6 +26,13 @@ static rs_status check_kernels(const struct rs_graph *graph, const bool *found, 
         return RS_OK;
     return rs_fail("%s has no compute kernel named '%s'; rankscope report lists the kernels",
                    graph->trace->path, name);
+}
+
+/* Noise grows with the work. But where a rank has hardly any, the ratio is all error. */
+static double with_noise(double new_ns, double measured_ns, double expected_ns) {
+    return expected_ns > measured_ns / 2 && expected_ns < 2 * measured_ns
+               ? new_ns * measured_ns / expected_ns
+               : RS_MAX(new_ns + measured_ns - expected_ns, 0);
 }
 
 /* Each rank gets the mean of the ranks that have such work. A category that a rank lacks cannot be
@@ -56,11 +65,10 @@ static void balance(const struct rs_graph *graph, const struct rs_loads *loads, 
                 }
                 double share =
                     as_one ? all / present : (double)graph->compared_count / (double)takers[i];
-                double expected = RS_MAX(
-                    loads->typical[rs_cell(loads, 0, group) + i] + excess[group], cell[i] / 2);
+                double expected = loads->typical[rs_cell(loads, 0, group) + i] + excess[group];
                 if (cell[i] > 0 && mean[i] > 0)
                     loads->factors[rs_cell(loads, own, group) + i] =
-                        (float)(share * mean[i] / expected);
+                        (float)(with_noise(share * mean[i], cell[i], expected) / cell[i]);
             }
         }
     }
@@ -155,6 +163,11 @@ rs_status rs_whatif(const struct rs_trace *trace, const struct rs_team *team,
     rs_progress_end();
     if (status == RS_OK && team->rank == 0 && (status = rs_report_warnings(&report)) == RS_OK) {
         json_int_t measured_ns = report.graph.reported_ns;
+        if (question->balance && (double)report.steps.steady_ns < MOST_OF_RUN * (double)measured_ns)
+            rs_report_warn(&report,
+                           "only the steps are balanced, which are %s of this time. --time chooses "
+                           "another phase.",
+                           RS_TIME_TEXT(report.steps.steady_ns));
         if (json)
             rs_json_print(json_pack("{so sI sI so}", "file", rs_json_path(&report), "measured_ns",
                                     measured_ns, "predicted_ns", measured_ns - saved_ns, "warnings",

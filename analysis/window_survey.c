@@ -13,7 +13,7 @@ static number_list choose_windows(const struct rs_report *report) {
     int64_t longest_ns = rs_span_length(report->graph.run);
     for (size_t i = 0; i < windows->parts.count; i++) {
         struct rs_span part = rs_span_clip(windows->parts.items[i], report->graph.available);
-        if (i + 1 == windows->chosen || rs_windows_length(report->trace, part) > longest_ns / 4)
+        if (i + 1 == windows->chosen || rs_windows_length(windows, part) > longest_ns / 4)
             RS_PUSH(&all, i + 1);
     }
     for (size_t i = 0; all.count > MOST_SURVEYED && i < MOST_SURVEYED; i++)

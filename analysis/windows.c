@@ -2,6 +2,8 @@
 
 #include "analysis/must.h"
 
+#include <string.h>
+
 /* Ranks take a while to fall back into step, so shorter calm between distortions is none. */
 #define LEAST_CALM_NS (50 * RS_MS)
 
@@ -24,8 +26,24 @@ bool rs_windows_of(struct rs_scanner *rows, size_t process, rs_spans *spans) {
     return by_program;
 }
 
-int64_t rs_windows_length(const struct rs_trace *trace, struct rs_span part) {
-    return rs_span_length(rs_span_clip(part, rs_trace_extent(trace)));
+int64_t rs_windows_length(const struct rs_windows *windows, struct rs_span part) {
+    return rs_span_length(rs_span_clip(part, windows->run));
+}
+
+/* The first window opens at the launch, and may be over before MPI has started. */
+static struct rs_span find_run(const struct rs_trace *trace, rs_status *status) {
+    struct rs_span run = rs_trace_extent(trace);
+    struct rs_rows first = {0};
+    if (*status == RS_OK && trace->row_count[rs_table_mpi])
+        *status = rs_trace_read_slice(trace, rs_table_mpi, 0, 1,
+                                      RS_SPAN_BITS | RS_BIT(rs_mpi_function), &first);
+    if (*status == RS_OK && first.count &&
+        strncmp(trace->strings[*first.column[rs_mpi_function]], "MPI_Init", 8) == 0)
+        run.start = rs_rows_span(&first, 0).end;
+    else
+        run.start = RS_MAX(run.start, rs_trace_recording(trace, 0).start);
+    rs_rows_free(&first);
+    return run;
 }
 
 static void find_common_time(const struct rs_trace *trace, struct rs_windows *windows,
@@ -126,6 +144,7 @@ rs_status rs_windows_read(const struct rs_trace *trace, struct rs_windows *windo
     *windows = (struct rs_windows){.never_open = RS_NEW(bool, trace->rank_count)};
     rs_status status = RS_OK;
     struct rs_span computing = {RS_ALL_TIME.end, RS_ALL_TIME.start};
+    windows->run = find_run(trace, &status);
     find_common_time(trace, windows, &status);
     rs_spans distorted = find_distortion(trace, &computing, &status);
     if (distorted.count && windows->state == RS_COMPARABLE)
@@ -138,12 +157,12 @@ rs_status rs_windows_read(const struct rs_trace *trace, struct rs_windows *windo
     return status;
 }
 
-struct rs_span rs_windows_choose(struct rs_windows *windows, const struct rs_trace *trace,
-                                 size_t number, struct rs_span wanted) {
+struct rs_span rs_windows_choose(struct rs_windows *windows, size_t number, struct rs_span wanted) {
     int64_t most_ns = -1;
     windows->chosen = number;
     for (size_t i = 0; !number && i < windows->parts.count; i++) {
-        int64_t length_ns = rs_windows_length(trace, rs_span_clip(windows->parts.items[i], wanted));
+        int64_t length_ns =
+            rs_windows_length(windows, rs_span_clip(windows->parts.items[i], wanted));
         windows->chosen = length_ns > most_ns ? i + 1 : windows->chosen;
         most_ns = RS_MAX(most_ns, length_ns);
     }

@@ -13,7 +13,8 @@ struct rs_windows {
 
     /* Otherwise one of these is analysed. There are none if the whole run is, or nothing can be. */
     rs_spans parts;
-    size_t chosen; /* from 1 */
+    size_t chosen;      /* from 1 */
+    struct rs_span run; /* roughly, before any rank has been read */
 
     enum { RS_COMPARABLE, RS_NEVER_OPEN, RS_ALL_DISTORTED } state;
     int64_t distorted_ns;
@@ -26,11 +27,10 @@ void rs_windows_free(struct rs_windows *windows);
 
 /* Takes the part with that number, or with 0 the one that has most of the wanted time. Returns its
  * time, which is open where the recording's own start or end bounds it. */
-struct rs_span rs_windows_choose(struct rs_windows *windows, const struct rs_trace *trace,
-                                 size_t number, struct rs_span wanted);
+struct rs_span rs_windows_choose(struct rs_windows *windows, size_t number, struct rs_span wanted);
 
-/* A part's length in the recording. */
-int64_t rs_windows_length(const struct rs_trace *trace, struct rs_span part);
+/* A part's length in the run. */
+int64_t rs_windows_length(const struct rs_windows *windows, struct rs_span part);
 
 /* Replaces `spans` with a process's windows, open-ended likewise; it must have rows. Returns
  * whether only the program opened and closed them. */

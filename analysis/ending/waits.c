@@ -122,7 +122,10 @@ static rs_status add_open(struct rs_waits *waits, int32_t rank, const struct rs_
             return RS_OK; /* from any source */
         RS_PUSH(&waiter->open, rs_wait_in_row(requests, rs_table_requests, after - 1));
     }
-    RS_PUSH(&waiter->open, rs_wait_in_row(calls, rs_table_mpi, current));
+    struct rs_wait wait = rs_wait_in_row(calls, rs_table_mpi, current);
+    if (wait.event == RS_EVENT_NONE && !strstr(name, "robe"))
+        wait.peer = -1; /* a lock's target need not be the rank that holds it */
+    RS_PUSH(&waiter->open, wait);
     return RS_OK;
 }
 

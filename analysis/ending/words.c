@@ -39,7 +39,7 @@ static void print_place(const struct rs_report *report, const struct rs_rank_end
         print_call(report, end, out);
         fprintf(out, " with the error code %d", end->tag);
     } else if (end->function < 0) {
-        fputs(has_mpi ? " had made no MPI call" : " had made no NCCL call", out);
+        fputs(has_mpi ? " left no record of an MPI call" : " had made no NCCL call", out);
     } else {
         bool inside = end->place == RS_IN_CALL;
         fprintf(out, " had been %s",
@@ -156,10 +156,17 @@ static void print_summary(const struct rs_report *report, FILE *out) {
         }
     }
     if (!ending->hung) {
-        fprintf(out, "%s after %s, with no sign of a hang.",
+        fprintf(out, "%s after %s",
                 report->trace->is_snapshot ? "This is a snapshot of the running job"
                                            : "The recording was cut short",
                 RS_TIME_TEXT(ending->end_ns));
+        if (stuck)
+            fprintf(out,
+                    ". %s had waited for %s or more, but for ranks that were still making calls.",
+                    rs_phrase_count(stuck, "rank").text,
+                    RS_TIME_TEXT(ending->end_ns - ending->hung_since_ns));
+        else
+            fputs(", with no sign of a hang.", out);
         return;
     }
     fprintf(out, "The job hung%s: %s had waited for %s or more",

@@ -32,7 +32,7 @@ static rs_status choose_time(struct reading *reading, const struct rs_selection 
         rs_span_clip(selection->time, reading->whole_data);
     if (!windows->parts.count)
         return RS_OK;
-    struct rs_span window = rs_windows_choose(windows, trace, selection->window, graph->available);
+    struct rs_span window = rs_windows_choose(windows, selection->window, graph->available);
     reading->building.covered = rs_span_clip(window, graph->available);
     struct rs_span unchanged;
     return rs_find_coverage(trace, until_ns, reading->building.covered, &unchanged, whole);
@@ -127,6 +127,7 @@ static void read_rank(struct reading *reading, struct rs_own_rank *own) {
 static void read_ranks(struct reading *reading) {
     struct rs_building *building = &reading->building;
     struct rs_graph *graph = building->graph;
+    rs_survey_polls(building);
     rs_host_tables_open(building);
     rs_gpu_tables_open(building);
     building->notices = rs_notices_of(building);
@@ -218,6 +219,7 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     free(reading.chosen_ranges);
     free(reading.next_process);
     free(reading.building.meanings);
+    free(reading.building.poll_sites);
     if (rs_team_agree(team, *status) != RS_OK || find_run(graph, selection) != RS_OK)
         return RS_FAILED;
     rs_pack_edges(graph);

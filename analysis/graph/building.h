@@ -77,6 +77,9 @@ struct rs_building {
     rs_status status;
     struct rs_span covered;
     uint8_t *meanings;
+    struct rs_poll_site {
+        int64_t loops, working_loops;
+    } * poll_sites; /* by row of /sites, from -1 */
     struct rs_scanner host_tables[RS_HOST_TABLES], gpu_tables[RS_GPU_TABLES], nccl_table;
     struct rs_messages *messages;
     struct rs_collectives *collectives;
@@ -152,6 +155,15 @@ static inline void rs_count_row(struct rs_building *building) {
     if (RS_UNLIKELY(++building->rows_since_mail == ROWS_A_ROUND))
         rs_exchange_mail(building, true);
 }
+
+/* After this long without an MPI call, a thread has been away, and its requests may have stalled.
+ */
+#define RS_LEAST_ABSENCE_NS (100 * RS_US)
+
+/* polls.c. The survey is collective, and comes before any rank is read. */
+void rs_survey_polls(struct rs_building *building);
+enum rs_polling { RS_POLLS_NEVER_FAIL, RS_POLLS_WAIT, RS_POLLS_BESIDE_WORK };
+enum rs_polling rs_polling_at(const struct rs_building *building, int64_t site);
 
 /* owners.c. Collective. Ranks that share a GPU get the same owner. */
 rs_status rs_assign_owners(struct rs_graph *graph);

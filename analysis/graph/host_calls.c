@@ -10,9 +10,8 @@ enum { LEAST_QUERIES = 3 };
 #define LEAST_QUERYING_NS (100 * RS_US)
 #define LONGEST_QUERY_PAUSE_NS (2 * RS_MS)
 
-/* After this long without an MPI call, a thread has been away, and its requests may have stalled.
- */
-#define LEAST_ABSENCE_NS (100 * RS_US)
+/* A site of work may serve a loop that spins, too. There, polls take over one part in this many. */
+enum { WORK_PER_POLLING = 10 };
 
 struct thread {
     struct rs_thread_summary summary;
@@ -21,9 +20,13 @@ struct thread {
     uint32_t call;
     struct rs_span call_span;
     uint8_t call_meaning;
-    uint32_t resumed;    /* its latest after an absence */
-    int64_t polls_since; /* of the failed polls just now, or INT64_MAX */
-    uint32_t probe;      /* that found a message which has not been received yet */
+    uint32_t resumed; /* its latest after an absence */
+    /* Of the failed polls just now: when the first that waits began, or INT64_MAX; and their time.
+     */
+    int64_t polls_since, polls_ns;
+    bool only_tests;                       /* in its latest call, between two pieces of work */
+    RS_VECTOR(struct rs_operation) tested; /* what such calls have completed */
+    uint32_t probe; /* that found a message which has not been received yet */
     int32_t probe_peer;
 };
 
@@ -104,6 +107,24 @@ static void complete(struct sweep *sweep, const struct rs_operation *operation) 
         rs_messages_add(sweep->building->messages, operation);
 }
 
+/* A test between pieces of work would not have waited for a later partner. That is left to the
+ * first call after those tests. */
+static void complete_in_call(struct sweep *sweep, const struct rs_operation *operation) {
+    if (sweep->thread->only_tests && operation->done)
+        RS_PUSH(&sweep->thread->tested, *operation);
+    else
+        complete(sweep, operation);
+}
+
+/* With 0, each stays with its test. */
+static void complete_tested(struct sweep *sweep, struct thread *thread, uint32_t call) {
+    RS_VECTOR_EACH (operation, &thread->tested) {
+        operation->done = call ? call : operation->done;
+        complete(sweep, operation);
+    }
+    thread->tested.count = 0;
+}
+
 static void begin_request(struct sweep *sweep, int64_t request, struct rs_operation operation) {
     operation.done = 0;
     union rs_word *number = rs_map_at(&sweep->open_numbers, rs_map_key32(request));
@@ -159,7 +180,7 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
         if (begun.event == RS_EVENT_NONE && now.event == RS_EVENT_COMPLETED)
             call->flags |= RS_NODE_UNMATCHED;
         else if (begun.event != RS_EVENT_NONE && now.event != RS_EVENT_CANCELLED)
-            complete(sweep, &begun);
+            complete_in_call(sweep, &begun);
     }
     /* After a probe it is the probe that waited, and the receive finds its message there. */
     if (now.event == RS_EVENT_RECEIVED && thread->probe && thread->probe_peer == now.peer) {
@@ -168,7 +189,7 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
         thread->probe = 0;
     }
     if (begins || now.event == RS_EVENT_RECEIVED)
-        complete(sweep, &now);
+        complete_in_call(sweep, &now);
 }
 
 static void total_call(struct sweep *sweep, const struct rs_scanner *rows, uint32_t number,
@@ -184,24 +205,39 @@ static void total_call(struct sweep *sweep, const struct rs_scanner *rows, uint3
     sweep->thread->summary.mpi_ns = rs_add_saturating(sweep->thread->summary.mpi_ns, inside_ns);
 }
 
-/* Failed polls are waiting if the loop ends in the poll that succeeds. Otherwise they only drove
- * MPI's progress between pieces of work, and are host code. */
-static struct rs_span with_polls(struct thread *thread, struct rs_span span, bool can_end_loop) {
-    if (thread->polls_since != INT64_MAX && can_end_loop)
-        span.start = RS_MIN(span.start, thread->polls_since);
+static enum rs_polling polling_of(const struct sweep *sweep, const struct rs_scanner *rows) {
+    return rs_polling_at(sweep->building, rs_scanner_get(rows, rs_mpi_site));
+}
+
+/* Failed polls are waiting if the loop ends in a poll that succeeds, and so are the pauses between
+ * them, unless those are work. Otherwise they only drove MPI's progress, and are host code. */
+static struct rs_span with_polls(struct sweep *sweep, const struct rs_scanner *rows,
+                                 struct rs_span span, bool can_end_loop) {
+    struct thread *thread = sweep->thread;
+    if (can_end_loop) {
+        span.start -= thread->polls_ns;
+        if (polling_of(sweep, rows) == RS_POLLS_WAIT)
+            span.start = RS_MIN(span.start, thread->polls_since);
+    }
     thread->polls_since = INT64_MAX;
+    thread->polls_ns = 0;
     return span;
 }
 
 static void read_poll(struct sweep *sweep, const struct rs_scanner *rows, uint32_t activity,
                       struct rs_span span) {
     struct thread *thread = sweep->thread;
-    thread->polls_since = RS_MIN(thread->polls_since, span.start);
+    int64_t outside_ns = RS_MIN(rs_scanner_get(rows, rs_mpi_outside), rs_span_length(span));
+    if (polling_of(sweep, rows) == RS_POLLS_WAIT)
+        thread->polls_since = RS_MIN(thread->polls_since, span.start);
     /* The loop that a cut or a kill left open has no call to end it. */
-    if (span.end >= sweep->building->covered.end &&
-        2 * rs_scanner_get(rows, rs_mpi_outside) < rs_span_length(span)) {
-        uint32_t node = add_call(sweep, RS_NODE_MESSAGE, activity, with_polls(thread, span, true));
+    if (span.end >= sweep->building->covered.end && 2 * outside_ns < rs_span_length(span)) {
+        uint32_t node =
+            add_call(sweep, RS_NODE_MESSAGE, activity, with_polls(sweep, rows, span, true));
         sweep->graph->nodes.items[node].flags |= RS_NODE_UNMATCHED;
+    } else {
+        thread->polls_ns =
+            RS_MIN(thread->polls_ns + rs_span_length(span) - outside_ns, RS_MOST_AMOUNT);
     }
 }
 
@@ -243,8 +279,13 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
         read_poll(sweep, rows, activity, span);
         return true;
     }
-    thread->call = add_call(sweep, kind, activity, with_polls(thread, span, is_poll));
-    if (span.start > thread->call_span.end + LEAST_ABSENCE_NS)
+    thread->only_tests = meaning == RS_MEANS_TEST &&
+                         polling_of(sweep, rows) == RS_POLLS_BESIDE_WORK &&
+                         thread->polls_ns < (span.start - thread->call_span.end) / WORK_PER_POLLING;
+    thread->call = add_call(sweep, kind, activity, with_polls(sweep, rows, span, is_poll));
+    if (!thread->only_tests)
+        complete_tested(sweep, thread, thread->call);
+    if (span.start > thread->call_span.end + RS_LEAST_ABSENCE_NS)
         thread->resumed = thread->call;
     thread->call_span = span;
     thread->call_meaning = meaning;
@@ -356,8 +397,11 @@ void rs_read_host_calls(struct rs_building *building, size_t process) {
     RS_VECTOR_EACH (operation, &sweep.open)
         if (operation->event != RS_EVENT_NONE)
             complete(&sweep, operation);
-    RS_VECTOR_EACH (thread, &sweep.threads)
+    RS_VECTOR_EACH (thread, &sweep.threads) {
+        complete_tested(&sweep, thread, 0);
+        rs_vector_free(&thread->tested);
         RS_PUSH(&building->threads, thread->summary);
+    }
     rs_vector_free(&sweep.threads);
     rs_map_free(&sweep.thread_numbers);
     rs_vector_free(&sweep.open);

@@ -99,7 +99,7 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         return;
     }
     if (report->steps.steady_ns <= 0) {
-        fputs("No rank can be named.\n", out);
+        fputs("The ranks' work cannot be compared; see the warning.\n", out);
         return;
     }
     fprintf(out, "%s rank%s steadily holds the others up.\n",

@@ -22,12 +22,14 @@ void rs_report_print_windows(const struct rs_report *report, FILE *out) {
             "lost", "first finding");
     RS_VECTOR_EACH (window, &report->surveyed) {
         int64_t length_ns = rs_span_length(window->time);
-        fprintf(out, "  %6zu %9s %9s %6.1f%%", window->number, RS_TIME_TEXT(window->time.start),
-                RS_TIME_TEXT(length_ns),
-                100 * (double)window->lost_ns / (double)RS_MAX(length_ns, 1));
+        fprintf(out, "  %6zu %9s %9s", window->number, RS_TIME_TEXT(window->time.start),
+                RS_TIME_TEXT(length_ns));
         if (window->rank >= 0)
-            fprintf(out, "  %s on rank %d", rs_cause_key(window->cause), window->rank);
-        fputc('\n', out);
+            fprintf(out, " %6.1f%%  %s on rank %d\n",
+                    100 * (double)window->lost_ns / (double)RS_MAX(length_ns, 1),
+                    rs_cause_key(window->cause), window->rank);
+        else
+            fprintf(out, " %7s  none\n", "-");
     }
 }
 

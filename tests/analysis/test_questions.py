@@ -53,6 +53,12 @@ def test_balanced_work_is_spread_and_not_removed(words):
     assert result["predicted_ns"] == pytest.approx(rerun_ns(replace(HEAVY, faults=(spread,))), 0.02)
 
 
+def test_a_balance_of_steps_that_are_a_small_part_of_the_run_says_so():
+    assert whatif("--balance", path=simulate(HEAVY))["warnings"] == []
+    (warning,) = whatif("--balance", path=simulate(replace(HEAVY, startup_ns=20e9)))["warnings"]
+    assert warning.startswith("Only the steps are balanced")
+
+
 def test_balancing_another_kernel_saves_nothing():
     result = whatif("--balance=interior", path=simulate(HEAVY))
     assert result["predicted_ns"] == pytest.approx(result["measured_ns"], 0.01)

@@ -130,3 +130,14 @@ def test_several_processes_choose_the_same_window():
     alone = report(simulate(job_of(0, fault), edit=periodic(0)))
     assert alone["windows"]["window"] == 2
     assert json.loads(mpirun(3, RANKSCOPE, "report", "--json", "job.h5").stdout) == alone
+
+
+def test_the_longest_window_is_not_one_that_mpi_took_up_in_starting():
+    def edit(tables, strings):
+        recording(lambda *_: np.array([[0, 6e9], [7e9, 9e9]]), BY_CLOCK)(tables, strings)
+        calls = tables["mpi"]
+        calls["duration"][calls["function"] == strings["MPI_Init"]] = 5.5e9
+
+    job = Job("allreduce", RANKS, STEPS, startup_ns=20e9)
+    result = json.loads(rankscope("whatif", "--json", simulate(job, edit=edit)).stdout)
+    assert result["measured_ns"] == pytest.approx(2e9, 0.01)

@@ -248,6 +248,15 @@ def test_a_straggler_that_moves_shows_step_by_step():
     assert "One rank after another has more work in solve" in rankscope("report", "job.h5").stdout
 
 
+@pytest.mark.quiet
+def test_a_finding_does_not_claim_the_call_in_which_ranks_wait_for_another():
+    first = "gpu.launch('a', (16 if rank == 1 else 6) * MS); gpu.synchronize()"
+    second = "gpu.launch('b', (11 if rank == 3 else 6) * MS)"
+    result = run_steps(f"{first}; world.Allgather(b'x', bytearray(4)); {second}")
+    assert [each["ranks"] for each in result["findings"]] == [[1], [3]]
+    assert "MPI_Allgather" not in result["findings"][1]["evidence"]
+
+
 def test_a_hostile_kernel_name_stays_text():
     name = r'b"a\x1b[2J\n\"%s%n\xff<b>\xc3\xa9\xc2\x9b"'
     result = run_steps(f"gpu.launch({name}, (12 if rank else 6) * MS)", ranks=2)

@@ -100,6 +100,12 @@ def test_waits_are_followed_to_their_cause(statements, never_arrived, deadlock):
     )
 
 
+def test_the_holder_of_a_lock_is_named_and_not_its_target():
+    takes = "it = MPI.Win.Allocate(8, comm=world); rank == 2 and it.Lock(0); world.Barrier(); "
+    ending = hang(*[takes + "it.Lock(0)"] * 2, takes + SLEEP)
+    assert (ending["hung"], ending["deadlock"], ending["never_arrived"]) == (True, False, [2])
+
+
 def test_a_stopped_rank_is_named():
     ending = hang("world.Barrier()", "os.kill(os.getpid(), signal.SIGSTOP)", after_s=2.8)
     assert ending["never_arrived"] == [1]
@@ -117,5 +123,5 @@ def test_waiting_for_ranks_that_are_still_at_work_is_no_hang(waits):
     talks = "while True: time.sleep(0.01); world.Sendrecv_replace(box, 3 - rank, 0, 3 - rank)"
     ending = hang(waits, talks, talks, waits)
     assert (ending["hung"], ending["never_arrived"]) == (False, [])
-    assert "no sign of a hang" in report_text()
+    assert "or more, but for ranks that were still making calls" in report_text()
     assert report()["run_ns"] > 1e9

@@ -114,6 +114,46 @@ def test_a_straggler_is_found_behind_overlap_and_beside_a_busier_thread(before, 
     assert result["lost_ns"] == pytest.approx(15 * 0.03e9, 0.2)
 
 
+POLLING = """
+def chunks(it, until_done):
+    for _ in range(10 if rank == 2 else 4):
+        time.sleep(0.005)
+        if it or not until_done:
+            it.Test()
+def poking(until_done):
+    it = world.Irecv(data, (rank - 1) % 3)
+    chunks(it, until_done)
+    world.Send(bytes(8), (rank + 1) % 3)
+    it.Wait()
+    world.Barrier()
+def overlapping():
+    it = world.Iallreduce(MPI.IN_PLACE, data)
+    chunks(it, False)
+    it.Wait()
+def napping():
+    time.sleep(0.05 if rank == 2 else 0.02)
+    it = world.Iallreduce(MPI.IN_PLACE, data)
+    while not it.Test():
+        time.sleep(0.0005)
+"""
+
+
+@pytest.mark.parametrize("step", ["poking(False)", "poking(True)", "overlapping()", "napping()"])
+def test_work_between_tests_is_told_from_naps_between_them(step):
+    """Evenly, each rank would work for 30 ms a step."""
+    result = run_steps(3, step, 12, before=POLLING)
+    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [("host_work", [2])]
+    assert result["lost_ns"] == pytest.approx(12 * 0.03e9, 0.2)
+    assert whatif("--balance")["predicted_ns"] == pytest.approx(0.6 * result["run_ns"], 0.2)
+    assert whatif("--ideal-network")["predicted_ns"] > 0.9 * result["run_ns"]
+
+
+def test_a_prediction_warns_of_waiting_for_a_lock():
+    step = "window.Lock(0); time.sleep(0.02); window.Unlock(0); world.Barrier()"
+    run_steps(2, step, 8, before="window = MPI.Win.Allocate(8, comm=world)")
+    assert "one-sided synchronisation" in whatif("--balance")["warnings"][0]
+
+
 def test_sends_that_overlap_are_not_taken_to_wait_for_each_other():
     step = "it = world.Irecv(inbox, 1 - rank); world.Send(outbox, 1 - rank); it.Wait()"
     before = "inbox, outbox = bytearray(1000), bytearray(1000)"

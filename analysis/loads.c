@@ -30,7 +30,7 @@ static weight_list weigh_labels(const struct rs_graph *graph, const bool *pinned
     double *times_ns = RS_NEW(double, graph->activities.count);
     RS_VECTOR_EACH (node, &graph->nodes)
         if (node->step && (node->kind == RS_NODE_KERNEL || rs_is_host(node->kind)))
-            times_ns[node->activity] +=
+            times_ns[rs_activity_of(graph, node)->counts_for] +=
                 node->kind == RS_NODE_KERNEL ? rs_kernel_own_ns(graph, node) : node->amount;
     weight_list weights = {RS_NEW(struct weight, graph->labels.count), graph->labels.count,
                            graph->labels.count};
@@ -89,8 +89,9 @@ static void choose_categories(struct rs_graph *graph, const bool *pinned, struct
     RS_VECTOR_EACH (activity, &graph->activities) {
         activity->category[RS_PART_HOST] = (uint8_t)(loads->first_kernel - 1);
         activity->category[RS_PART_OWN] = (uint8_t)(loads->categories - 1);
+        uint64_t key = graph->labels.items[graph->activities.items[activity->counts_for].label];
         for (size_t i = RS_FIRST_HOST_LOAD; i < loads->categories; i++)
-            if (chosen[i].key == graph->labels.items[activity->label])
+            if (chosen[i].key == key)
                 activity->category[chosen[i].is_kernel ? RS_PART_OWN : RS_PART_HOST] = (uint8_t)i;
     }
 }

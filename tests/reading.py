@@ -110,7 +110,8 @@ class Trace:
             for moment, error in zip(recorded, errors, strict=True):
                 (bound,) = (each.error for each in segments if each.start <= moment < each.end)
                 assert error <= bound + 2  # for rounding
-                assert bound <= self.tables["processes"]["clock_error"][rank]
+                if table == "mpi":  # without MPI, that covers only the time of NCCL's operations
+                    assert bound <= self.tables["processes"]["clock_error"][rank]
             largest.append(errors.max())
         return largest
 

@@ -120,6 +120,9 @@ struct rs_activity {
     int32_t rank, gpu;  /* gpu is -1 on the host */
     int32_t name, site; /* a string number, or -1 for a fill and a finish; site is -1 if none */
     uint32_t label;     /* the same for this activity on all of this process's ranks */
+    /* The activity that its time counts for among the loads: itself. But for a test between pieces
+     * of work, the call after those, since it is chance which test succeeds. */
+    uint32_t counts_for;
     uint8_t kind;
     uint8_t category[2]; /* of its own time and of its host code; see loads.h */
     bool is_kernel;      /* a communication kernel too */

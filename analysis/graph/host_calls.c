@@ -279,6 +279,9 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
         read_poll(sweep, rows, activity, span);
         return true;
     }
+    if (thread->only_tests && meaning != RS_MEANS_TEST)
+        rs_activity_of(sweep->graph, &sweep->graph->nodes.items[thread->call])->counts_for =
+            activity;
     thread->only_tests = meaning == RS_MEANS_TEST &&
                          polling_of(sweep, rows) == RS_POLLS_BESIDE_WORK &&
                          thread->polls_ns < (span.start - thread->call_span.end) / WORK_PER_POLLING;

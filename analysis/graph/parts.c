@@ -41,6 +41,7 @@ uint32_t rs_find_activity(struct rs_building *building, int kind, int32_t name, 
                                     .name = name,
                                     .site = site,
                                     .label = rs_graph_label(graph, rs_label_key(kind, name, site)),
+                                    .counts_for = (uint32_t)graph->activities.count,
                                     .kind = (uint8_t)kind,
                                     .timed = true};
         RS_PUSH(&graph->activities, fresh);

@@ -6,8 +6,8 @@ add_library(rs_analysis STATIC
   wording.c
   graph/build.c graph/collectives.c graph/gpu_waits.c graph/gpu_work.c graph/graph.c
   graph/host_calls.c graph/inference.c graph/latency.c graph/links.c graph/meanings.c
-  graph/messages.c graph/nccl.c graph/owners.c graph/parts.c graph/polls.c graph/preemption.c graph/sharing.c
-  graph/threads.c graph/totals.c
+  graph/messages.c graph/nccl.c graph/owners.c graph/parts.c graph/polls.c graph/preemption.c
+  graph/sharing.c graph/threads.c graph/totals.c
   steps/marks.c steps/mpi_marks.c steps/nccl_marks.c steps/nvtx_marks.c steps/steps.c
   ending/ending.c ending/nccl.c ending/waits.c ending/words.c
   render/json.c render/json_causes.c render/json_insides.c render/json_values.c render/text.c

@@ -180,9 +180,8 @@ static void warn_of_windows(struct rs_report *report) {
             windows->state == RS_COMPARABLE
                 ? "That time is left out of all but 'Inside the kernels'."
                 : "That is all of the GPU work, so there are no findings, and the tables' times "
-                  "are "
-                  "too long. --metrics-limit, or 'ctl sample' in place of --pc-sampling, leaves "
-                  "time to compare.");
+                  "are too long. --metrics-limit, or 'ctl sample' in place of --pc-sampling, "
+                  "leaves time to compare.");
 }
 
 static void warn_of_unfollowed(struct rs_report *report) {
@@ -193,8 +192,8 @@ static void warn_of_unfollowed(struct rs_report *report) {
         rs_report_warn(
             report,
             "ranks spend %s each in one-sided synchronisation or collective MPI-IO. Waiting there "
-            "is "
-            "not followed, and keeps its length in a replay, so losses and savings may be far off.",
+            "is not followed, and keeps its length in a replay, so losses and savings may be far "
+            "off.",
             RS_TIME_TEXT(each_ns));
 }
 

@@ -31,7 +31,7 @@ int64_t rs_windows_length(const struct rs_windows *windows, struct rs_span part)
 }
 
 /* The first window opens at the launch, and may be over before MPI has started. */
-static struct rs_span find_run(const struct rs_trace *trace, rs_status *status) {
+static struct rs_span estimate_run(const struct rs_trace *trace, rs_status *status) {
     struct rs_span run = rs_trace_extent(trace);
     struct rs_rows first = {0};
     if (*status == RS_OK && trace->row_count[rs_table_mpi])
@@ -144,7 +144,6 @@ rs_status rs_windows_read(const struct rs_trace *trace, struct rs_windows *windo
     *windows = (struct rs_windows){.never_open = RS_NEW(bool, trace->rank_count)};
     rs_status status = RS_OK;
     struct rs_span computing = {RS_ALL_TIME.end, RS_ALL_TIME.start};
-    windows->run = find_run(trace, &status);
     find_common_time(trace, windows, &status);
     rs_spans distorted = find_distortion(trace, &computing, &status);
     if (distorted.count && windows->state == RS_COMPARABLE)
@@ -154,6 +153,8 @@ rs_status rs_windows_read(const struct rs_trace *trace, struct rs_windows *windo
         (windows->parts.count &&
          rs_span_length(*windows->parts.items) == rs_span_length(RS_ALL_TIME)))
         windows->parts.count = 0;
+    if (windows->parts.count)
+        windows->run = estimate_run(trace, &status);
     return status;
 }
 

@@ -14,7 +14,7 @@ struct rs_windows {
     /* Otherwise one of these is analysed. There are none if the whole run is, or nothing can be. */
     rs_spans parts;
     size_t chosen;      /* from 1 */
-    struct rs_span run; /* roughly, before any rank has been read */
+    struct rs_span run; /* roughly, and only where there are parts */
 
     enum { RS_COMPARABLE, RS_NEVER_OPEN, RS_ALL_DISTORTED } state;
     int64_t distorted_ns;

@@ -2,6 +2,7 @@
 #include "analysis/export/export.h"
 #include "analysis/export/texts.h"
 #include "analysis/scanner.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -19,11 +20,7 @@ struct sheet {
 /* Spreadsheets also take the full-width forms of these signs, and skip spaces before them. */
 static bool begins_formula(const char *text) {
     static const char *const signs[] = {"=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20"};
-    text += strspn(text, " \"");
-    for (size_t i = 0; i < RS_COUNT_OF(signs); i++)
-        if (strncmp(text, signs[i], strlen(signs[i])) == 0)
-            return true;
-    return false;
+    return rs_text_begins_with_any(text + strspn(text, " \""), signs, RS_COUNT_OF(signs));
 }
 
 /* One that expects semicolons or tabs sees no quotes here, so a cell may begin after any of those.

@@ -4,7 +4,6 @@
 
 #include <iconv.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <string.h>
 
 void rs_text_print_wrapped(const char *lead, const char *text, FILE *out) {
@@ -29,6 +28,13 @@ char *rs_text_format(const char *format, ...) {
         return text;
     (void)rs_fail_memory();
     return NULL;
+}
+
+bool rs_text_begins_with_any(const char *text, const char *const *prefixes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(text, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
 }
 
 char *rs_text_utf8(const char *text) {

@@ -42,20 +42,15 @@ bool rs_doctor_say(const char *subject, enum rs_health health, const char *remed
     return health == RS_HEALTH_OK;
 }
 
-static bool has_prefix(const char *variable, const char *const *prefixes) {
-    while (*prefixes && strncmp(variable, *prefixes, strlen(*prefixes)) != 0)
-        prefixes++;
-    return *prefixes != NULL;
-}
-
 /* The trials are to run on this machine alone, also inside a job, and in the usual way. */
 static void leave_the_job(void) {
     static const char *const of_the_job[] = {
-        "SLURM_", "PMI_", "PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_SERVER_", "RANKSCOPE_", NULL};
-    static const char *const of_the_machine[] = {"RANKSCOPE_CUPTI=", "RANKSCOPE_CLOCK=", NULL};
+        "SLURM_", "PMI_", "PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_SERVER_", "RANKSCOPE_"};
+    static const char *const of_the_machine[] = {"RANKSCOPE_CUPTI=", "RANKSCOPE_CLOCK="};
     char **kept = environ;
     for (char **variable = environ; *variable; variable++)
-        if (!has_prefix(*variable, of_the_job) || has_prefix(*variable, of_the_machine))
+        if (!rs_text_begins_with_any(*variable, of_the_job, RS_COUNT_OF(of_the_job)) ||
+            rs_text_begins_with_any(*variable, of_the_machine, RS_COUNT_OF(of_the_machine)))
             *kept++ = *variable;
     *kept = NULL;
 }

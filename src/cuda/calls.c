@@ -1,6 +1,7 @@
 #include "cuda/calls.h"
 
 #include "base/map.h"
+#include "base/text.h"
 #include "runtime/injection.h"
 
 #include <stdio.h>
@@ -58,12 +59,8 @@ static bool is_traced(const struct api *api, const char *name) {
                                         "MemRelease",
                                         "MemMap",
                                         "MemUnmap"};
-    if (!name || strncmp(name, api->prefix, strlen(api->prefix)) != 0)
-        return false;
-    for (size_t i = 0; i < RS_COUNT_OF(stems); i++)
-        if (strncmp(name + strlen(api->prefix), stems[i], strlen(stems[i])) == 0)
-            return true;
-    return false;
+    return name && strncmp(name, api->prefix, strlen(api->prefix)) == 0 &&
+           rs_text_begins_with_any(name + strlen(api->prefix), stems, RS_COUNT_OF(stems));
 }
 
 bool rs_calls_transfers(CUpti_CallbackId driver_call) {

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "format/spool_folder.h"
 #include "runtime/environment.h"
 
@@ -14,10 +15,7 @@
 /* The helper must not be profiled, or join the job. */
 static bool helper_inherits(const char *variable) {
     static const char *const withheld[] = {"LD_PRELOAD=", "OMPI_", "PMIX_", "PMI_", "SLURM_"};
-    for (size_t i = 0; i < RS_COUNT_OF(withheld); i++)
-        if (strncmp(variable, withheld[i], strlen(withheld[i])) == 0)
-            return false;
-    return true;
+    return !rs_text_begins_with_any(variable, withheld, RS_COUNT_OF(withheld));
 }
 
 /* Allocates nothing. */

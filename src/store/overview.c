@@ -146,10 +146,14 @@ static rs_status find_main_thread(struct sweep *sweep, size_t rank) {
     while (calls.next < calls.end && status == RS_OK &&
            (status = refill(sweep->trace, &calls)) == RS_OK) {
         const int64_t *ids = calls.rows.column[rs_mpi_thread];
-        first = turns ? first : ids[0];
-        for (size_t i = 0; i < calls.rows.count && turns < RS_LEAST_MAIN_TURNS; previous = ids[i++])
-            turns += ids[i] == first && (previous != first || !turns);
+        if (!turns) {
+            first = previous = ids[0];
+            turns = 1;
+        }
         status = rs_tally_add_all(&threads, ids, calls.rows.count);
+        bool may_take_turns = threads.counts.count > 1 && turns < RS_LEAST_MAIN_TURNS;
+        for (size_t i = 0; may_take_turns && i < calls.rows.count; previous = ids[i++])
+            turns += ids[i] == first && previous != first;
     }
     sweep->main_thread = turns >= RS_LEAST_MAIN_TURNS ? first : threads.commonest;
     sweep->has_other_threads = threads.counts.count > 1;

@@ -70,12 +70,14 @@ rs_status rs_survey_list(const char *folder, rs_survey *survey) {
 
 /* When its first spool was last written, or INT64_MIN without one. The folder's own time changes
  * with each order and mark, also long after the run. */
-static int64_t last_written_ns(const char *run) {
+static int64_t last_written_ns(const char *spool, const char *name) {
+    char *run = rs_text_format("%s/%s", spool, name);
     rs_survey survey = {0};
     struct stat facts;
     bool has_spool = run && rs_survey_list(run, &survey) == RS_OK && survey.count &&
                      lstat(survey.items[0].path, &facts) == 0;
     rs_survey_free(&survey);
+    free(run);
     return has_spool ? rs_timespec_ns(facts.st_mtim) : INT64_MIN;
 }
 
@@ -86,15 +88,16 @@ static char *newest_run(const char *spool) {
         return NULL;
     }
     char name[NAME_MAX + 1] = "";
-    int64_t newest_ns = INT64_MIN, count = 0;
+    int count = 0;
+    int64_t newest_ns = INT64_MIN;
     struct stat facts;
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (entry->d_name[0] == '.' || fstatat(dirfd(listing), entry->d_name, &facts, 0) != 0 ||
             !S_ISDIR(facts.st_mode))
             continue;
-        char *run = rs_text_format("%s/%s", spool, entry->d_name);
-        int64_t written_ns = last_written_ns(run);
-        free(run);
+        if (count == 1) /* a single run, the usual case, is not listed */
+            newest_ns = last_written_ns(spool, name);
+        int64_t written_ns = count ? last_written_ns(spool, entry->d_name) : INT64_MIN;
         if (!count++ || written_ns > newest_ns) {
             newest_ns = written_ns;
             snprintf(name, sizeof name, "%s", entry->d_name);
@@ -102,7 +105,7 @@ static char *newest_run(const char *spool) {
     }
     closedir(listing);
     if (count > 1)
-        rs_message("%s holds %d runs; taking the newest, %s", spool, (int)count, name);
+        rs_message("%s holds %d runs; taking the newest, %s", spool, count, name);
     if (!count)
         rs_failure_set("%s holds no spool", spool);
     return count ? rs_text_format("%s/%s", spool, name) : NULL;

@@ -174,6 +174,5 @@ def test_a_warning_tells_of_faults_beyond_the_six_largest(count, monkeypatch):
     )
     result = report(simulate(Job("pipeline_parallel", 32, 8 * count, nvtx=True, faults=faults)))
     assert len(result["findings"]) == 6
-    assert ["whole loss may be greater" in text for text in result["warnings"]] == [True][
-        : count - 6
-    ]
+    assert len(result["warnings"]) == count - 6
+    assert all("whole loss may be greater" in text for text in result["warnings"])

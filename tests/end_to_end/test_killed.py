@@ -61,7 +61,7 @@ def test_a_kill_at_any_moment_recovers_to_a_valid_file(seed):
     assert all(rank["has_data"] for rank in report()["ranks"])
 
 
-@pytest.mark.parametrize("how", SIGNALS if THOROUGH else [signal.SIGKILL])
+@pytest.mark.parametrize("how", SIGNALS)
 def test_at_most_two_seconds_are_missing(how):
     killed_ns = profile_and_kill(2, program("ring"), 60, 1000, after_s=2.2, how=how)
     assert "run: rankscope recover job.h5" in rankscope("report", "job.h5", status=1).stderr
@@ -73,6 +73,7 @@ def test_at_most_two_seconds_are_missing(how):
         sequences = [row.sequence for row in trace.rows("mpi", rank, function="MPI_Send")]
         assert sequences == list(range(len(sequences)))
     assert report()["ending"]["hung"] is False
+    assert "no sign of a hang" in report_text()
     assert report()["clock_error_ns"] is not None
 
 

@@ -78,7 +78,6 @@ def test_numbers_go_on_outside_a_window():
             step == 4 and gpu.switch_profiler(True)
             launch() if step % 2 else round()
         gpu.synchronize()
-        backwards.destroy()
     """
     profile(2, *task(ROUND, source), flags=["--trigger", "cuda"], env=double())
     trace = Trace()

@@ -21,23 +21,20 @@ enum { PER_THREAD_BUFFERS = 9 };
 static struct {
     pthread_mutex_t lock;
     struct rs_activity_buffer *spare; /* all of MOST_BYTES */
+    struct rs_activity_buffer *retired, **retired_end;
     struct rs_activity_buffer *lent, **lent_end, *full, **full_end;
     int64_t free_bytes, next_bytes;
     int64_t returned_bytes, returned_since_ns;
     atomic_int_fast64_t discarded, last_call_ticks;
-    atomic_bool failed;
+    atomic_bool failed, is_forcing;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
           .lent_end = &pool.lent,
           .full_end = &pool.full,
+          .retired_end = &pool.retired,
           .next_bytes = LEAST_BYTES};
 
 /* For an old CUPTI when there is no memory. What it writes here is never read. */
 static _Alignas(8) uint8_t last_resort[SPILL_BYTES];
-
-static void destroy(struct rs_activity_buffer *buffer) {
-    free(buffer->records);
-    free(buffer);
-}
 
 static struct rs_activity_buffer *allocate(size_t size) {
     struct rs_activity_buffer *buffer = calloc(1, sizeof *buffer);
@@ -71,6 +68,15 @@ static void append(struct rs_activity_buffer ***end, struct rs_activity_buffer *
     **end = buffer;
     *end = &buffer->next;
     pthread_mutex_unlock(&pool.lock);
+}
+
+static void give_up(struct rs_activity_buffer *buffer) {
+    if (buffer->is_forced) {
+        append(&pool.retired_end, buffer);
+        return;
+    }
+    free(buffer->records);
+    free(buffer);
 }
 
 static void CUPTIAPI on_request(uint8_t **records, size_t *size, size_t *most_records) {
@@ -108,7 +114,7 @@ static void discard(struct rs_activity_buffer *buffer) {
     while (rs_cuda.cuptiActivityGetNextRecord(buffer->records, buffer->filled, &record) ==
            CUPTI_SUCCESS)
         pool.discarded++;
-    destroy(buffer);
+    give_up(buffer);
 }
 
 static void CUPTIAPI on_return(CUcontext context, uint32_t stream, uint8_t *records, size_t size,
@@ -119,6 +125,7 @@ static void CUPTIAPI on_return(CUcontext context, uint32_t stream, uint8_t *reco
     if (!buffer)
         return;
     buffer->filled = filled;
+    buffer->is_forced = pool.is_forcing;
     buffer->returned_edges = rs_edges_count();
     if (buffer->over_limit) {
         discard(buffer);
@@ -126,6 +133,14 @@ static void CUPTIAPI on_return(CUcontext context, uint32_t stream, uint8_t *reco
     }
     append(&pool.full_end, buffer);
     rankscope_runtime.wake();
+}
+
+rs_status rs_activity_buffers_flush(bool forced) {
+    pool.is_forcing = forced;
+    CUptiResult result =
+        rs_cuda.cuptiActivityFlushAll(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    pool.is_forcing = false;
+    return rs_cupti_check(result, "flush");
 }
 
 struct rs_activity_buffer *rs_activity_buffers_take(void) {
@@ -157,7 +172,7 @@ static void adapt_size(int64_t returned_bytes) {
 }
 
 void rs_activity_buffers_recycle(struct rs_activity_buffer *buffer) {
-    bool kept = buffer->size == MOST_BYTES;
+    bool kept = buffer->size == MOST_BYTES && !buffer->is_forced;
     adapt_size((int64_t)buffer->filled);
     if (kept)
         memset(buffer->records, 0, buffer->size);
@@ -170,7 +185,7 @@ void rs_activity_buffers_recycle(struct rs_activity_buffer *buffer) {
     }
     pthread_mutex_unlock(&pool.lock);
     if (!kept)
-        destroy(buffer);
+        give_up(buffer);
 }
 
 int64_t rs_activity_buffers_discarded(void) {

@@ -14,12 +14,17 @@ struct rs_activity_buffer {
     int64_t lent_ticks;
     uint32_t lent_edges, returned_edges; /* rs_edges_count() at those times */
     bool over_limit; /* lent to a CUPTI that cannot be refused; its records are only counted */
+    bool is_forced;  /* it came back in a forced flush */
 };
 
 /* Gives CUPTI its callbacks. At most `limit_bytes` are lent out or waiting at a time. */
 rs_status rs_activity_buffers_register(int64_t limit_bytes);
 
 /* The rest is for the control thread. */
+
+/* Asks CUPTI for the buffers whose records are complete; with `forced`, for all. A thread that is
+ * inside a CUDA call may still write to the latter, so they are never freed or lent again. */
+rs_status rs_activity_buffers_flush(bool forced);
 
 /* The oldest buffer that CUPTI has returned, or NULL. */
 struct rs_activity_buffer *rs_activity_buffers_take(void);

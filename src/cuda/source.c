@@ -132,8 +132,8 @@ static void report_end(int64_t since_ticks, const char *reason) {
 }
 
 /* Returns whether CUPTI has called us since `last_call`, or failed. */
-static bool flush_and_listen(uint32_t flag, int64_t last_call) {
-    rs_status status = rs_cupti_check(rs_cuda.cuptiActivityFlushAll(flag), "flush");
+static bool flush_and_listen(bool forced, int64_t last_call) {
+    rs_status status = rs_activity_buffers_flush(forced);
     note(status);
     return status != RS_OK || rs_activity_buffers_last_call() != last_call;
 }
@@ -144,9 +144,8 @@ static void flush(bool forced) {
     if (tracing.stopped)
         return;
     int64_t last_call = rs_activity_buffers_last_call();
-    uint32_t flag = forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0;
-    if (!flush_and_listen(flag, last_call) && forced && rs_calls_probe() &&
-        !flush_and_listen(flag, last_call)) {
+    if (!flush_and_listen(forced, last_call) && forced && rs_calls_probe() &&
+        !flush_and_listen(forced, last_call)) {
         report_end(last_call, RS_CUPTI_TAKEN);
         rankscope_runtime.follow_windows(NULL, false);
         rs_callbacks_stop();
@@ -184,7 +183,7 @@ static void stop(const char *reason) {
     rs_callbacks_stop();
     disable();
     /* Other threads may have been given buffers meanwhile, which must not reach the next client. */
-    rs_cuda.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    (void)rs_activity_buffers_flush(true);
     (void)define_clock();
     note_callbacks();
     tracing.stopped = true;

@@ -24,10 +24,13 @@ static struct {
     bool kinds[KINDS], driver_calls[CALL_IDS], runtime_calls[CALL_IDS];
     struct buffer *oldest, *newest;
     size_t dropped;
+    const uint64_t *forced; /* the last buffer of a forced flush, and its first word */
+    uint64_t forced_word;
 } cupti = {.lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
 
 static void lock(void) {
-    if (pthread_mutex_lock(&cupti.lock) != 0)
+    if (pthread_mutex_lock(&cupti.lock) != 0 ||
+        (cupti.forced && *cupti.forced != cupti.forced_word))
         abort();
 }
 
@@ -76,6 +79,10 @@ static void deliver(bool forced) {
         cupti.oldest = buffer->next;
         if (!cupti.oldest)
             cupti.newest = NULL;
+        if (forced && getenv("DOUBLE_STRICT")) { /* a thread may still be writing a record there */
+            cupti.forced = (const uint64_t *)buffer->records;
+            cupti.forced_word = *cupti.forced;
+        }
         cupti.complete(NULL, 0, buffer->records, buffer->size, buffer->filled);
         free(buffer);
     }

@@ -243,7 +243,7 @@ def test_a_job_on_other_hosts_with_spools_on_their_own_disks_is_steered_too():
 
 @pytest.mark.sanitized
 def test_after_a_detach_the_job_goes_on_unrecorded_and_still_gets_its_file():
-    with launchers() as job:
+    with launchers(DOUBLE_STRICT=1) as job:
         time.sleep(0.1)
         assert len(ctl("detach")["ranks"]) == 2
         detached_ns = time.time_ns()

@@ -48,6 +48,7 @@ static struct {
 static _Thread_local struct {
     uint32_t correlation;
     enum { OUTSIDE, PREPARING, IN_GATE, MEASURING } state;
+    int unannounced; /* calls whose exit came without an entry */
 } current;
 
 static bool always_watches(const struct rs_options *options) {
@@ -156,6 +157,10 @@ static void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData *data) 
         before_call(call, is_listed && id != calls[i].id, data);
     else if (!enters && current.state >= IN_GATE && current.correlation == data->correlationId)
         after_call(call, data);
+    /* One may have been under way when we began to watch. */
+    else if (!enters && current.state == OUTSIDE && callbacks.watching &&
+             ++current.unannounced == 2)
+        rs_stations_freeze();
 }
 
 static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data) {
@@ -210,8 +215,8 @@ static rs_status subscribe(void) {
     return rs_cupti_check(result, "call us back");
 }
 
-/* For good: CUPTI may never again report a call on a thread that was inside it when its callback
- * was switched off. And never half: an entry without its exit would block the gate. */
+/* For good: CUPTI may never again report the entry of a call that a thread was in while its
+ * callback was switched. And never half: an entry without its exit would block the gate. */
 static rs_status watch(void) {
     rs_status status = RS_OK;
     for (size_t i = 0; i < 2 * RS_COUNT_OF(calls) && status == RS_OK; i++)
@@ -273,10 +278,16 @@ void rs_callbacks_follow_nccl(void) {
         pthread_once(&once, follow_nccl);
 }
 
-void rs_callbacks_tend(bool close_stations) {
-    bool is_ordered = rankscope_runtime.samples_on_order() && !always_watches(callbacks.options);
-    if (is_ordered && !callbacks.watching && (subscribe() != RS_OK || watch() != RS_OK))
+void rs_callbacks_expect_samples(void) {
+    if (callbacks.watching || callbacks.has_stopped || always_watches(callbacks.options))
+        return;
+    if (subscribe() != RS_OK || watch() != RS_OK)
         rs_stations_complain(rs_pc_sampling);
+}
+
+void rs_callbacks_tend(bool close_stations) {
+    if (rankscope_runtime.samples_on_order()) /* the order may have come before CUDA started */
+        rs_callbacks_expect_samples();
     if (!callbacks.subscriber || (rs_gate_captures && !close_stations))
         return;
     if (!rs_stations_tend(close_stations) && !rs_stations_wanted())

@@ -15,7 +15,7 @@ static rs_status fail_busy(void) {
 rs_status rs_await_idleness(CUcontext context, int attempt) {
     if (!rs_cuda.record_context)
         return rs_fail("the driver is older than CUDA 12.5");
-    if (rs_gate_captures)
+    if (rs_gate_captures || rs_gate_leaks)
         return fail_busy();
     CUevent event = NULL;
     CUresult result = rs_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);

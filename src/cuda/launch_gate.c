@@ -17,6 +17,7 @@
 enum { MOST_RENEWALS = 8 };
 
 atomic_int rs_gate_captures;
+atomic_bool rs_gate_leaks;
 
 static atomic_bool shut;
 static _Thread_local bool has_shut; /* CUPTI may copy or launch on that thread */
@@ -81,6 +82,8 @@ static bool await_launches(void) {
 }
 
 bool rs_gate_shut(void) {
+    if (rs_gate_leaks)
+        return false;
     int64_t deadline_ns = 0;
     for (unsigned seen = openings; atomic_exchange(&shut, true); seen = openings)
         if (!await_opening(seen, &deadline_ns))

@@ -10,6 +10,9 @@
  * begins inside the gate. */
 extern atomic_int rs_gate_captures;
 
+/* Some launches go around the gate, so it can never be shut again. */
+extern atomic_bool rs_gate_leaks;
+
 /* Around a launch; a copy or a fill may be one too. */
 void rs_gate_enter(void);
 void rs_gate_leave(void);

@@ -266,7 +266,8 @@ static void on_fork_in_child(void) {
 }
 
 void rs_source_start(const struct rs_options *options) {
-    static const struct rs_source source = {flush, poll_buffers, stop, restart, read_clock};
+    static const struct rs_source source = {flush,   poll_buffers, stop,
+                                            restart, read_clock,   rs_callbacks_expect_samples};
     static const struct rs_witness witness = {.give_open_rows = give_open_rows,
                                               .answer = rs_stations_answer};
     tracing.previous_flush = tracing.last_flush = rankscope_runtime.ticks();

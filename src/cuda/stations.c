@@ -14,6 +14,8 @@ enum { MOST_STATIONS = 64 };
 /* Trying to close one holds launches back, so a failure is followed by a rest that doubles. */
 #define FIRST_REST_NS (2 * RS_SECOND)
 
+#define FROZEN "CUPTI no longer announces a thread's launches, so sampling cannot start or stop"
+
 /* Whoever makes a station busy has it alone. A refusal lasts until the instrument is not wanted. */
 enum state { CLOSED, BUSY, OPEN, REFUSED };
 
@@ -129,7 +131,7 @@ static struct place *find_place(CUcontext context) {
 
 /* A copy that blocks inside the gate may be waiting for the very launches that are held back. */
 static bool shut_gate(const struct rs_instrument *instrument) {
-    if (failed_shuts >= RS_IDLE_TRIES)
+    if (failed_shuts >= RS_IDLE_TRIES || rs_gate_leaks)
         return false;
     if (rs_gate_shut()) {
         failed_shuts = 0;
@@ -249,6 +251,12 @@ void rs_stations_end(void) {
     rs_stations_tend(true);
 }
 
+void rs_stations_freeze(void) {
+    if (!atomic_exchange(&rs_gate_leaks, true))
+        rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
+                                  FROZEN ". Tracing goes on");
+}
+
 void rs_stations_after_fork(void) {
     for (struct place *place = places; place < places + MOST_STATIONS; place++)
         rs_descriptor_close(&place->claim);
@@ -269,6 +277,8 @@ void rs_stations_answer(struct rs_answer *answer) {
         answer->sampled_gpus += place->state == OPEN;
     rs_lock_take(&trouble.lock);
     snprintf(answer->trouble, sizeof answer->trouble, "%.255s",
-             is_taken ? "--metrics or --sample-metrics has the GPU's counters" : trouble.text);
+             is_taken        ? "--metrics or --sample-metrics has the GPU's counters"
+             : rs_gate_leaks ? FROZEN
+                             : trouble.text);
     rs_lock_release(&trouble.lock);
 }

@@ -46,6 +46,9 @@ bool rs_stations_tend(bool close_all);
 /* The same for good, also for one that a launch is just opening. */
 void rs_stations_end(void);
 
+/* Any thread: a launch has gone around the gate, so none can safely be opened or closed again. */
+void rs_stations_freeze(void);
+
 /* In a forked child, which would else keep the claims for as long as it lives. */
 void rs_stations_after_fork(void);
 

@@ -13,7 +13,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* For the test program. Each GPU has one stream. Launching "laborious" takes 2 ms of CPU time. */
+/* For the test program. Each GPU has one stream. Launching "laborious" takes 2 ms of CPU time, and
+ * the subscriber gets only the exit of an "unannounced" launch. */
 void double_launch(int ordinal, const char *name, int blocks, int64_t duration_ns);
 void double_launch_without_times(int ordinal, const char *name);
 void double_copy(int ordinal, int64_t bytes, int64_t duration_ns);

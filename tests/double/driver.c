@@ -106,6 +106,8 @@ static void tell_subscriber(CUpti_CallbackDomain domain, CUpti_CallbackId id, co
 
 static void call_back(CUpti_CallbackId id, CUpti_ApiCallbackSite site, uint32_t correlation,
                       const char *symbol) {
+    if (site == CUPTI_API_ENTER && symbol && strcmp(symbol, "unannounced") == 0)
+        return;
     CUresult result = CUDA_SUCCESS;
     /* The default stream, also if read as a graph's. */
     cuLaunchKernel_params parameters = {.f = first_parameter};

@@ -153,6 +153,26 @@ def test_sampling_waits_for_a_launch_that_was_preempted_before_the_order():
     assert Trace().rows("pc_samples", name="quick")
 
 
+@pytest.mark.parametrize("is_sampling", [False, True])
+def test_no_sampler_is_switched_once_a_launch_has_come_unannounced(is_sampling):
+    source = f"""
+        gpu.start(0); print(flush=True)
+        while not os.path.exists("end"):
+            gpu.launch("k", 1000); time.sleep(0.001)
+            if gpu.counters_are_taken() == {is_sampling}:
+                gpu.launch("unannounced", 1000)
+        assert gpu.counters_are_taken() == {is_sampling}
+    """
+    with running(1, *python(source, gpu=True), env=double()) as job:
+        if not is_sampling:
+            ctl("sample", "--duration", "1ms", status=None)
+        answer = ctl("sample", status=None)["ranks"][0]
+        assert answer["sampling"] == ctl("stop")["ranks"][0]["sampling"] == is_sampling
+    assert is_sampling or "no longer announces" in answer["trouble"]
+    assert job.errors.count("rankscope:") == job.errors.count("cannot start or stop") == 1
+    assert Trace().launches()["unannounced"]
+
+
 def test_launches_that_a_blocking_copy_waits_for_are_held_back_only_a_few_times():
     source = """
         import threading

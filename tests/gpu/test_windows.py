@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import ctl, our_lines, profile, program, running
+from harness import ctl, our_lines, profile, program, rankscope, running
 from reading import Trace
 
 PINNED = ["mpirun", "-n", 4, "--bind-to", "core"]
@@ -85,6 +85,15 @@ def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(at
         assert len({each.thread for each in launches}) == 4
         assert len(kernels - called) < len(kernels) / 20
         assert {each.correlation for each in launches} - kernels == set()
+
+
+def test_a_snapshot_and_a_detach_leave_preempted_launches_unharmed():
+    with running(4, program("cuda_insides"), "launchers", launcher=PINNED) as job:
+        rankscope("ctl", "job.h5", "snapshot", "so far.h5")
+        assert len(ctl("detach")["ranks"]) == 4
+        time.sleep(0.5)
+    assert "rankscope:" not in job.errors
+    assert 0 < Trace("so far.h5").launches()["spin"] <= Trace().launches()["spin"]
 
 
 def test_a_kernel_that_ran_between_windows_is_sampled():

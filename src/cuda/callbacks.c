@@ -215,8 +215,7 @@ static rs_status subscribe(void) {
     return rs_cupti_check(result, "call us back");
 }
 
-/* For good: CUPTI may never again report the entry of a call that a thread was in while its
- * callback was switched. And never half: an entry without its exit would block the gate. */
+/* For good, as in calls.h. And never half: an entry without its exit would block the gate. */
 static rs_status watch(void) {
     rs_status status = RS_OK;
     for (size_t i = 0; i < 2 * RS_COUNT_OF(calls) && status == RS_OK; i++)
@@ -278,16 +277,10 @@ void rs_callbacks_follow_nccl(void) {
         pthread_once(&once, follow_nccl);
 }
 
-void rs_callbacks_expect_samples(void) {
-    if (callbacks.watching || callbacks.has_stopped || always_watches(callbacks.options))
-        return;
-    if (subscribe() != RS_OK || watch() != RS_OK)
-        rs_stations_complain(rs_pc_sampling);
-}
-
 void rs_callbacks_tend(bool close_stations) {
-    if (rankscope_runtime.samples_on_order()) /* the order may have come before CUDA started */
-        rs_callbacks_expect_samples();
+    bool is_ordered = rankscope_runtime.samples_on_order() && !always_watches(callbacks.options);
+    if (is_ordered && !callbacks.watching && (subscribe() != RS_OK || watch() != RS_OK))
+        rs_stations_complain(rs_pc_sampling);
     if (!callbacks.subscriber || (rs_gate_captures && !close_stations))
         return;
     if (!rs_stations_tend(close_stations) && !rs_stations_wanted())

@@ -12,11 +12,6 @@ void rs_callbacks_start(const struct rs_options *options);
 /* Any thread: from now on, those in nccl_plugin.h go there. */
 void rs_callbacks_follow_nccl(void);
 
-/* The rest is for the control thread. */
-
-/* Watches launches from now on. That must come before tracing resumes: just after it, CUPTI may
- * never again report the entry of a call that a thread is in. */
-void rs_callbacks_expect_samples(void);
-
+/* For the control thread: tends the stations, and watches launches from the first sample on. */
 void rs_callbacks_tend(bool close_stations);
 void rs_callbacks_stop(void);

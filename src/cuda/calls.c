@@ -68,12 +68,6 @@ bool rs_calls_transfers(CUpti_CallbackId driver_call) {
     return name && (strncmp(name, "cuMemcpy", 8) == 0 || strncmp(name, "cuMemset", 8) == 0);
 }
 
-static rs_status switch_whole(const struct api *api, bool on) {
-    return rs_cupti_check(
-        (on ? rs_cuda.cuptiActivityEnable : rs_cuda.cuptiActivityDisable)(api->kind),
-        "trace CUDA calls");
-}
-
 static rs_status switch_each(const struct api *api, enum choice choice, bool on) {
     struct choices *choices = api->choices;
     for (CUpti_CallbackId id = 1; !choices->are_known && id < RS_MOST_CALL_IDS; id++) {
@@ -92,22 +86,30 @@ static rs_status switch_each(const struct api *api, enum choice choice, bool on)
 
 /* Tracing only some calls costs less per launch than tracing all, which early 12.x must. But once
  * CUDA has started, switching single ones on has no effect while all are off. */
-static rs_status switch_api(const struct api *api, enum rs_call_tracing tracing) {
-    bool was_single = api->choices->are_single;
-    api->choices->are_single = *api->switch_one && tracing == RS_CALLS_FROM_START;
+static rs_status trace(const struct api *api, bool cuda_is_starting) {
+    api->choices->are_single = *api->switch_one && cuda_is_starting;
     if (api->choices->are_single)
         return switch_each(api, TRACED, true);
-    if (was_single && *api->switch_one)
-        return switch_each(api, TRACED, false);
-    rs_status status = switch_whole(api, tracing != RS_CALLS_OFF);
-    return status == RS_OK && tracing != RS_CALLS_OFF && *api->switch_one
-               ? switch_each(api, UNTRACED, false)
-               : status;
+    if (rs_cupti_check(rs_cuda.cuptiActivityEnable(api->kind), "trace CUDA calls") != RS_OK)
+        return RS_FAILED;
+    return *api->switch_one ? switch_each(api, UNTRACED, false) : RS_OK;
 }
 
-rs_status rs_calls_switch(enum rs_call_tracing tracing) {
-    rs_status status = switch_api(&driver, tracing);
-    return switch_api(&runtime, tracing) == RS_OK ? status : RS_FAILED;
+static void stop(const struct api *api) {
+    if (api->choices->are_single)
+        (void)switch_each(api, TRACED, false);
+    else
+        rs_cuda.cuptiActivityDisable(api->kind);
+}
+
+rs_status rs_calls_trace(bool cuda_is_starting) {
+    return trace(&driver, cuda_is_starting) == RS_OK ? trace(&runtime, cuda_is_starting)
+                                                     : RS_FAILED;
+}
+
+void rs_calls_stop(void) {
+    stop(&driver);
+    stop(&runtime);
 }
 
 bool rs_calls_probe(void) {

@@ -12,9 +12,10 @@ enum { RS_MOST_CALL_IDS = 2048 };
 /* Whether it copies or fills. Any thread. */
 bool rs_calls_transfers(CUpti_CallbackId driver_call);
 
-/* The second is for while CUDA starts. Between two that are not off, it must be switched off. */
-enum rs_call_tracing { RS_CALLS_OFF, RS_CALLS_FROM_START, RS_CALLS_FROM_NOW };
-rs_status rs_calls_switch(enum rs_call_tracing tracing);
+/* Once each. If a call's tracing is switched off while a thread is inside it, CUPTI may never again
+ * report that thread's entries to it, which would then go around the launch gate. */
+rs_status rs_calls_trace(bool cuda_is_starting);
+void rs_calls_stop(void);
 
 /* Makes a harmless call that CUPTI records; false if it could not, as outside a window. */
 bool rs_calls_probe(void);

@@ -138,10 +138,11 @@ static bool decode_memset(const memset_activity *fill) {
 
 static bool decode_call(const CUpti_ActivityAPI *call) {
     struct rs_call_name name = rs_calls_name(call);
-    if (name.effect == RS_UNWANTED || (!call->start && call->end)) /* a window opened inside it */
+    saw_managed_memory |= name.effect == RS_MAKES_MANAGED_MEMORY;
+    if (name.effect == RS_UNWANTED || (!call->start && call->end) || /* tracing began inside it */
+        !rs_edges_hold((int64_t)call->start, (int64_t)call->end))
         return true;
     rs_edges_note_call(call->correlationId);
-    saw_managed_memory |= name.effect == RS_MAKES_MANAGED_MEMORY;
     if (name.effect == RS_RECORDS_EVENT && call->start > 0 && call->end >= call->start)
         rs_events_note_call(call);
     struct rs_cuda_calls_record record = {
@@ -158,6 +159,8 @@ static bool decode_synchronization(const synchronization_activity *wait) {
         [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT] = "stream on event",
         [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE] = "stream",
         [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE] = "context"};
+    if (!rs_edges_hold((int64_t)wait->start, (int64_t)wait->end))
+        return true;
     const char *kind = kinds[wait->type < RS_COUNT_OF(kinds) ? wait->type : 0];
     struct rs_synchronizations_record record = {SPAN(wait), STREAM(wait),
                                                 .kind = rankscope_runtime.string(kind),

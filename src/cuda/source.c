@@ -15,12 +15,15 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-/* Switched on with the first window, and off only for good. Switching them on a second time can
- * corrupt CUPTI's memory while threads launch, and is refused while it samples PCs; and a kernel
- * that has run while they were off has no name in later samples. */
-static const CUpti_ActivityKind work_kinds[] = {
+/* These and the calls are switched on with the first window, and off only for good. Switching them
+ * on a second time can corrupt CUPTI's memory while threads launch, and is refused while it samples
+ * PCs; and a kernel that has run while they were off has no name in later samples. */
+static const CUpti_ActivityKind kinds[] = {
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
-    CUPTI_ACTIVITY_KIND_MEMSET};
+    CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_SYNCHRONIZATION};
+
+/* Keeps an edge apart from the calls around it, whose times CUPTI converts from another clock. */
+#define EDGE_MARGIN_NS (5 * RS_US)
 
 /* After the start, the control thread's. */
 static struct {
@@ -42,47 +45,42 @@ static void note_callbacks(void) {
     if (rs_activity_buffers_failed())
         note(rs_fail_memory());
     if (switch_failed)
-        note(rs_fail("CUPTI could not start tracing for a window"));
+        note(rs_fail("CUPTI could not open or close a window"));
 }
 
-static rs_status enable_kind(CUpti_ActivityKind kind) {
-    return rs_cupti_check(rs_cuda.cuptiActivityEnable(kind), "start tracing");
-}
-
-static rs_status switch_on(enum rs_call_tracing calls) {
-    static atomic_bool traces_work;
-    rs_status status = rs_calls_switch(calls);
-    if (!atomic_exchange(&traces_work, true))
-        for (size_t i = 0; status == RS_OK && i < RS_COUNT_OF(work_kinds); i++)
-            status = enable_kind(work_kinds[i]);
-    if (status == RS_OK)
-        status = enable_kind(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
+static rs_status switch_on(bool cuda_is_starting) {
+    static atomic_bool is_on;
+    if (atomic_exchange(&is_on, true))
+        return RS_OK;
+    rs_status status = rs_calls_trace(cuda_is_starting);
+    for (size_t i = 0; status == RS_OK && i < RS_COUNT_OF(kinds); i++)
+        status = rs_cupti_check(rs_cuda.cuptiActivityEnable(kinds[i]), "start tracing");
     /* Without these, the analysis infers from the times what waited for an event. */
     if (status == RS_OK && !rs_cuda.times_events)
         rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
     return status;
 }
 
-static void switch_off_calls(void) {
-    (void)rs_calls_switch(RS_CALLS_OFF);
-    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
-    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
+static void let_margin_pass(void) {
+    int64_t end_ns = rs_clock_ns(CLOCK_MONOTONIC) + EDGE_MARGIN_NS;
+    while (rs_clock_ns(CLOCK_MONOTONIC) < end_ns)
+        continue;
 }
 
 static void switch_for_window(bool on) {
     uint64_t now_ns = 0;
-    rs_cuda.cuptiGetTimestamp(&now_ns);
-    if (!on)
-        switch_off_calls();
-    else if (switch_on(RS_CALLS_FROM_NOW) != RS_OK)
+    let_margin_pass();
+    if (rs_cuda.cuptiGetTimestamp(&now_ns) != CUPTI_SUCCESS || (on && switch_on(false) != RS_OK))
         switch_failed = true;
     rs_edges_cross(on, (int64_t)now_ns);
+    let_margin_pass();
 }
 
 static void disable(void) {
-    switch_off_calls();
-    for (size_t i = 0; i < RS_COUNT_OF(work_kinds); i++)
-        rs_cuda.cuptiActivityDisable(work_kinds[i]);
+    rs_calls_stop();
+    for (size_t i = 0; i < RS_COUNT_OF(kinds); i++)
+        rs_cuda.cuptiActivityDisable(kinds[i]);
+    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
     if (tracing.tried_migrations)
         rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
 }
@@ -252,7 +250,7 @@ static rs_status enable(const struct rs_options *options, bool is_open) {
                        "use the system's thread ids") != RS_OK ||
         define_clock() != RS_OK || rs_activity_buffers_register(options->buffer_bytes / 2) != RS_OK)
         return RS_FAILED;
-    rs_status status = is_open ? switch_on(RS_CALLS_FROM_START) : RS_OK;
+    rs_status status = is_open ? switch_on(true) : RS_OK;
     if (status != RS_OK) {
         note(status);
         disable();
@@ -266,8 +264,7 @@ static void on_fork_in_child(void) {
 }
 
 void rs_source_start(const struct rs_options *options) {
-    static const struct rs_source source = {flush,   poll_buffers, stop,
-                                            restart, read_clock,   rs_callbacks_expect_samples};
+    static const struct rs_source source = {flush, poll_buffers, stop, restart, read_clock};
     static const struct rs_witness witness = {.give_open_rows = give_open_rows,
                                               .answer = rs_stations_answer};
     tracing.previous_flush = tracing.last_flush = rankscope_runtime.ticks();

@@ -8,7 +8,9 @@
 
 /* A call's record follows those of its work, which may fill many buffers; and buffers may come
  * back out of order. So a row waits for some that bring calls, unless very many rows do. */
-enum { BUFFERS_AWAITED = 4, MANY_ROWS = 1 << 16, LEAST_CALLS_KEPT = 4096, EDGES_KEPT = 256 };
+enum { BUFFERS_AWAITED = 4, MANY_ROWS = 1 << 16, LEAST_CALLS_KEPT = 4096 };
+/* Past that many during a buffer's life, all its calls are kept. */
+enum { EDGES_KEPT = 1 << 16 };
 
 struct doubtful_row {
     union {
@@ -24,6 +26,7 @@ static _Atomic uint32_t edges;              /* odd between windows */
 static _Atomic int64_t ends_ns[EDGES_KEPT]; /* by count, when it went up */
 
 static struct {
+    uint32_t lent, returned; /* the counts for this buffer */
     bool spans_edge, has_calls, has_failed;
     int64_t sure_before_ns;           /* the end of the window in which the buffer was lent, or 0 */
     struct rs_map calls, older_calls; /* the correlations of recorded launches */
@@ -46,12 +49,29 @@ bool rs_edges_is_closed_since(uint32_t count) {
 }
 
 bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned) {
+    sifting.lent = count_when_lent;
+    sifting.returned = count_when_returned;
     sifting.spans_edge = count_when_lent != count_when_returned;
     sifting.has_calls = false;
     sifting.sure_before_ns = ends_ns[count_when_lent % EDGES_KEPT];
     if (count_when_lent % 2 == 1 || edges - count_when_lent >= EDGES_KEPT)
         sifting.sure_before_ns = 0;
     return sifting.spans_edge || count_when_lent % 2 == 0;
+}
+
+/* Only this buffer's edges are looked at, so a step of the clock misleads no other. */
+bool rs_edges_hold(int64_t start_ns, int64_t end_ns) {
+    uint32_t count = sifting.lent;
+    if (edges - count >= EDGES_KEPT)
+        return sifting.spans_edge || count % 2 == 0;
+    for (uint32_t left = sifting.returned - count; left;) {
+        uint32_t half = left / 2;
+        bool is_past = ends_ns[(count + half) % EDGES_KEPT] <= start_ns;
+        count += is_past ? half + 1 : 0;
+        left = is_past ? left - half - 1 : half;
+    }
+    int64_t opened_ns = ends_ns[(count - 1) % EDGES_KEPT];
+    return count % 2 == 0 && (start_ns >= opened_ns || end_ns < opened_ns);
 }
 
 void rs_edges_note_call(uint32_t correlation) {

@@ -1,6 +1,6 @@
-/* Tells the GPU work that was launched in a window from the rest. CUPTI goes on tracing that work
- * between windows, but not the calls; and it takes room in a buffer at the launch. So only in a
- * buffer that it held across an edge must each row be looked up among the calls. */
+/* Tells the calls that began in a window, and their GPU work, from the rest, since CUPTI goes on
+ * tracing between windows. Work takes room in a buffer at its launch. So only in a buffer that
+ * CUPTI held across an edge must each row be looked up among the calls. */
 #pragma once
 
 #include "base/status.h"
@@ -21,6 +21,10 @@ bool rs_edges_is_closed_since(uint32_t count);
  * launched in a window. */
 bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned);
 
+/* Whether a call with these times began in a window. */
+bool rs_edges_hold(int64_t start_ns, int64_t end_ns);
+
+/* For one that did. */
 void rs_edges_note_call(uint32_t correlation);
 
 /* Returns whether the row of GPU work is in doubt. If so, it has been taken. */

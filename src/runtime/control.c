@@ -181,12 +181,6 @@ void rs_control_attach(const struct rs_source *source) {
     rs_control_request(RS_REQUEST_BEAT, 0);
 }
 
-void rs_control_expect_samples(void) {
-    const struct rs_source *source = control.source;
-    if (source)
-        source->expect_samples();
-}
-
 void rs_control_wake(void) {
     if (control.running && !atomic_exchange(&control.woken, true))
         sem_post(&control.work);

@@ -20,8 +20,7 @@ struct rs_source {
     void (*stop)(const char *reason);
     /* For a new spool: whatever it has defined must be defined again. */
     void (*restart)(void);
-    int64_t (*read_clock)(void);  /* 0 if it cannot */
-    void (*expect_samples)(void); /* before the window of a `ctl sample` opens */
+    int64_t (*read_clock)(void); /* 0 if it cannot */
 };
 
 /* What the control thread needs of the runtime. These run on it, too. */
@@ -49,9 +48,6 @@ rs_status rs_control_start(const struct rs_control_hooks *hooks, bool has_spool)
 bool rs_control_is_running(void);
 
 void rs_control_attach(const struct rs_source *source);
-
-/* On the control thread only: passes that on to the source, if there is one. */
-void rs_control_expect_samples(void);
 
 /* These two are safe in a signal handler. */
 void rs_control_wake(void);

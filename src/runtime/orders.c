@@ -103,8 +103,6 @@ static unsigned accept_order(const struct rs_order *order, bool is_old, int64_t 
     if (order->version != RS_ORDER_VERSION)
         return 0;
     orders.is_for_us = rs_order_is_for(order, own_rank()) && !(is_old && order->duration_ns);
-    if (order->verb == RS_VERB_SAMPLE && orders.is_for_us)
-        rs_control_expect_samples();
     rs_windows_obey(order, orders.is_for_us);
     if (order->wants_copies && !is_old)
         begin_copy();

@@ -5,8 +5,8 @@
 #include "base/options.h"
 #include "format/order.h"
 
-/* Turns the tracing of GPU work on or off. Any thread may be the one to call it, but only one at a
- * time, and with no lock that another would wait for without end. */
+/* Turns the recording of GPU work on or off. Any thread may be the one to call it, but only one at
+ * a time, and with no lock that another would wait for without end. */
 typedef void rs_tracing_switch(bool on);
 
 /* By the wall clock. It may be set first, and again later. */

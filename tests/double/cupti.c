@@ -149,9 +149,8 @@ static CUptiResult set_call(const char *function, bool *calls, CUpti_CallbackId 
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    static atomic_bool has_traced_kernels;
-    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL &&
-        atomic_exchange(&has_traced_kernels, true) && getenv("DOUBLE_STRICT"))
+    static atomic_bool has_traced[KINDS];
+    if (atomic_exchange(&has_traced[kind], true) && getenv("DOUBLE_STRICT"))
         abort();
     return set_kind(__func__, kind, true);
 }

@@ -8,7 +8,7 @@ CUptiResult double_outcome(const char *function);
 
 /* The GPU's counters, which one client at a time has. DOUBLE_COUNTERS is what taking them returns.
  * With DOUBLE_STRICT, it aborts if a launch is under way in another thread, as does a first
- * subscription after cuInit, tracing kernels for a second time, and changing or freeing a buffer
+ * subscription after cuInit, tracing a kind for a second time, and changing or freeing a buffer
  * from a forced flush. */
 CUptiResult double_take_counters(const char *function,
                                  void (*observer)(const struct double_kernel *));

@@ -77,7 +77,7 @@ def test_pcontrol_pauses_a_recording_unless_it_is_told_not_to(flags, outside, in
     assert Trace().launches(0) == {"outside": outside, "inside": inside}
 
 
-def test_windows_of_any_length_hold_exactly_their_kernels_and_copies():
+def test_windows_of_any_length_hold_exactly_their_kernels_copies_and_calls():
     source = """
         import collections, json, random
         gpu.start(0); draw, made = random.Random(1), collections.Counter()
@@ -85,13 +85,21 @@ def test_windows_of_any_length_hold_exactly_their_kernels_and_copies():
             MPI.Pcontrol(window % 2 == 0)
             for _ in range(draw.choice([0, 1, 3, 10, 60])):
                 gpu.launch(f"k{window}", 2000); gpu.copy(window + 1, 1000)
+                gpu.record_event(window + 1)
                 made[window] += window % 2 == 0
+            if window % 3 == 0:
+                gpu.synchronize()
         gpu.synchronize(); print(json.dumps(+made))
     """
-    made = json.loads(profile_on_double(1, source, env={"DOUBLE_STRICT": 1}).stdout)
+    variables = {"DOUBLE_STRICT": 1, "DOUBLE_VERSION": 24}  # one that has event records
+    made = json.loads(profile_on_double(1, source, env=variables).stdout)
     trace = Trace()
     assert trace.launches() == {f"k{window}": count for window, count in made.items()}
     assert Counter(str(each.bytes - 1) for each in trace.rows("copies")) == made
+    records = trace.rows("synchronizations", kind="event record")
+    assert Counter(str(each.cuda_event - 1) for each in records) == made
+    assert len(trace.rows("synchronizations", kind="context")) == 20
+    assert len(trace.rows("cuda_calls")) == 3 * sum(made.values()) + 20
 
 
 @pytest.mark.sanitized

@@ -46,6 +46,11 @@ def test_no_warm_up_kernel_appears_after_skipped_launches():
     assert trace.rows("gaps") == []
 
 
+def assert_only_nameless_samples(job):
+    """Short samples on a shared GPU may mostly have no kernel."""
+    assert all("named no kernel" in line for line in job.errors.splitlines())
+
+
 def sample_once(seconds):
     assert ctl("sample")["ranks"][0]["sampling"]
     time.sleep(seconds)
@@ -63,17 +68,17 @@ def test_a_kernel_that_was_loaded_long_ago_is_sampled_on_demand(flags):
 
 @pytest.mark.parametrize("attempt", range(3))
 def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(attempt):
-    """A process has only one second window, and a fault there may show in only a third of them."""
+    """Switching CUPTI's calls off hides a thread's launches in about one rank of ten."""
     with running(4, program("cuda_insides"), "launchers", launcher=PINNED) as job:
         ctl("stop")
-        for _ in range(2):
-            assert ctl("sample", "--ranks", 0)["ranks"][0]["sampling"]
+        for rank in 0, 0, 1, 2, 3:
+            assert ctl("sample", "--ranks", rank)["ranks"][0]["sampling"]
             ctl("stop")
         ctl("start")
         time.sleep(0.3)
         ctl("stop")
     trace = Trace()
-    assert "rankscope:" not in job.errors
+    assert_only_nameless_samples(job)
     for rank in range(4):
         last = [each for each in trace.rows("windows", rank) if each.duration][-1]
         calls = trace.rows("cuda_calls", rank)
@@ -124,5 +129,4 @@ def test_500_rounds_of_tracing_and_100_of_sampling_while_four_threads_launch_on_
     assert [len(trace.rows("windows", rank)) for rank in range(2)] == [551, 551]
     periods = {(each.rank, each.start) for each in trace.rows("pc_samples", name="spin")}
     assert len(periods) >= 90
-    # A sample this short may be mostly of the program's fills.
-    assert all("copies and fills" in line for line in job.errors.splitlines())
+    assert_only_nameless_samples(job)

@@ -35,6 +35,18 @@ static void only_changes_are_edges(void **state) {
     assert_false(rs_edges_is_closed_since(1) || rs_edges_is_closed_since(2));
 }
 
+static void a_call_counts_where_it_began(void **state) {
+    (void)state;
+    rs_edges_begin_buffer(0, 3);
+    for (int64_t time = 0; time < 700; time++)
+        assert_int_equal(rs_edges_hold(time, 700), time < 100 || (time >= 300 && time < 500));
+    rs_edges_begin_buffer(1, 1);
+    assert_false(rs_edges_hold(50, 150));
+    rs_edges_begin_buffer(2, 2);
+    assert_false(rs_edges_hold(250, 350));
+    assert_true(rs_edges_hold(150, 160)); /* the clock has stepped back */
+}
+
 static void a_graph_is_whole_however_many_buffers_it_fills(void **state) {
     (void)state;
     for (int i = 0; i < 100; i++)
@@ -80,6 +92,7 @@ static void work_that_began_in_the_buffers_window_needs_no_call(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_changes_are_edges),
+        cmocka_unit_test(a_call_counts_where_it_began),
         cmocka_unit_test(a_graph_is_whole_however_many_buffers_it_fills),
         cmocka_unit_test(a_call_may_come_back_before_its_kernel),
         cmocka_unit_test(work_without_a_call_is_left_out),

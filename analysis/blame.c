@@ -10,6 +10,7 @@
 #include "analysis/progress.h"
 #include "analysis/stalls.h"
 #include "analysis/wait_map.h"
+#include "analysis/way_back.h"
 
 enum {
     /* These two bound the work for one wait, between ranks that rarely meet. */
@@ -51,79 +52,17 @@ struct letter {
     };
 };
 
-/* Times by activity or label, and part. It remembers which are in use. */
-struct profile {
-    int64_t *times_ns;
-    RS_VECTOR(size_t) used;
-};
-
-/* A stretch of a way back, and the slot in a profile that it counts for. */
-struct leg {
-    struct rs_span time;
-    size_t slot;
-};
-
 struct flow {
     struct rs_graph *graph;
     RS_VECTOR(struct wait) waits;
     struct waiter *waiters; /* by own rank */
     RS_VECTOR(size_t) ready;
-    struct profile walked, offsets; /* by activity; and the waiting rank's, by label */
+    struct rs_way way;
+    struct rs_profile offsets; /* the waiting rank's times, by label */
     struct rs_post post;
-    struct rs_overview *map;    /* or NULL */
-    RS_VECTOR(struct leg) legs; /* of the last way back, if there is a map */
-    double *rates;              /* by slot: the blame for each ns of those */
+    struct rs_overview *map; /* or NULL */
+    double *rates;           /* by slot: the blame for each ns of the way's legs */
 };
-
-static void add_time(struct profile *profile, size_t number, enum rs_part part, int64_t time_ns) {
-    size_t slot = number * RS_PARTS + part;
-    if (time_ns <= 0)
-        return;
-    if (!profile->times_ns[slot])
-        RS_PUSH(&profile->used, slot);
-    profile->times_ns[slot] += time_ns;
-}
-
-static void clear(struct profile *profile) {
-    RS_VECTOR_EACH (slot, &profile->used)
-        profile->times_ns[*slot] = 0;
-    profile->used.count = 0;
-}
-
-RS_INLINE void add_leg(struct flow *flow, const struct rs_node *node, enum rs_part part,
-                       struct rs_span time) {
-    add_time(&flow->walked, node->activity, part, rs_span_length(time));
-    if (flow->map && time.end > time.start)
-        RS_PUSH(&flow->legs, (struct leg){time, (size_t)node->activity * RS_PARTS + part});
-}
-
-/* What kept one rank from reaching the point sooner: where the host was blocked, that is the GPU
- * work behind it. Waiting for other ranks is left out, and so are the kernels of a collective of
- * all ranks, whose time is no more one partner's doing than another's. Returns the number of legs.
- */
-static size_t walk_back(struct flow *flow, uint32_t point, int64_t since_ns, size_t most_legs) {
-    const struct rs_graph *graph = flow->graph;
-    size_t legs = 0;
-    flow->legs.count = 0;
-    for (int64_t time_ns = rs_time_of(graph, point);
-         point && time_ns > since_ns && legs < most_legs; legs++) {
-        const struct rs_node *node = rs_node_of(graph, point);
-        struct rs_binding last = rs_binding_of(graph, point, RS_ALL_EDGES), local = last;
-        if ((RS_TURNS | RS_WAITS) >> last.kind & 1)
-            local = rs_binding_of(graph, point, RS_ALL_EDGES & ~(RS_TURNS | RS_WAITS));
-        int64_t ready_ns = RS_MAX(RS_MIN(last.ready_ns, time_ns), since_ns);
-        bool is_own = point % 2 == RS_END || rs_is_gpu(node->kind);
-        if (node->kind != RS_NODE_COMMUNICATION ||
-            (rs_shows_network(graph, node) && !(node->flags & RS_NODE_SYNCHRONISES)))
-            add_leg(flow, node, is_own ? RS_PART_OWN : RS_PART_HOST,
-                    (struct rs_span){ready_ns, time_ns});
-        time_ns = RS_MAX(RS_MIN(local.ready_ns, ready_ns), since_ns);
-        if (RS_TURNS >> last.kind & 1)
-            add_leg(flow, node, RS_PART_QUEUE, (struct rs_span){time_ns, ready_ns});
-        point = local.source;
-    }
-    return legs;
-}
 
 /* The first of the rank's waits that lasted beyond the time. */
 static size_t first_after(const struct flow *flow, const struct waiter *waiter, int64_t time_ns) {
@@ -150,8 +89,8 @@ static size_t waits_since(const struct flow *flow, const struct waiter *waiter, 
 static int64_t waited_on_way(const struct flow *flow, uint32_t point, int64_t since_ns,
                              int64_t waited_ns) {
     int64_t room_ns = rs_time_of(flow->graph, point) - since_ns;
-    RS_VECTOR_EACH (slot, &flow->walked.used)
-        room_ns -= flow->walked.times_ns[*slot];
+    RS_VECTOR_EACH (slot, &flow->way.times.used)
+        room_ns -= flow->way.times.times_ns[*slot];
     return RS_MIN(waited_ns, RS_MAX(room_ns, 0));
 }
 
@@ -163,22 +102,22 @@ static int64_t share_of(int64_t amount, int64_t part, int64_t whole) {
 static void charge(struct flow *flow, int64_t direct_ns, int64_t cost_ns) {
     struct rs_activity *activities = flow->graph->activities.items;
     int64_t excess_ns = 0;
-    RS_VECTOR_EACH (slot, &flow->walked.used) {
+    RS_VECTOR_EACH (slot, &flow->way.times.used) {
         size_t label = activities[*slot / RS_PARTS].label;
         int64_t *offset_ns = &flow->offsets.times_ns[label * RS_PARTS + *slot % RS_PARTS];
-        int64_t common_ns = RS_MIN(*offset_ns, flow->walked.times_ns[*slot]);
+        int64_t common_ns = RS_MIN(*offset_ns, flow->way.times.times_ns[*slot]);
         *offset_ns -= common_ns;
-        flow->rates[*slot] = 1 / (double)flow->walked.times_ns[*slot];
-        excess_ns += flow->walked.times_ns[*slot] -= common_ns;
+        flow->rates[*slot] = 1 / (double)flow->way.times.times_ns[*slot];
+        excess_ns += flow->way.times.times_ns[*slot] -= common_ns;
     }
     /* An excess that is shorter than the wait explains only its share of it. */
-    RS_VECTOR_EACH (slot, &flow->walked.used) {
+    RS_VECTOR_EACH (slot, &flow->way.times.used) {
         int64_t blame_ns =
-            share_of(cost_ns, flow->walked.times_ns[*slot], RS_MAX(excess_ns, direct_ns));
+            share_of(cost_ns, flow->way.times.times_ns[*slot], RS_MAX(excess_ns, direct_ns));
         activities[*slot / RS_PARTS].blame_ns[*slot % RS_PARTS] += blame_ns;
         flow->rates[*slot] *= (double)blame_ns;
     }
-    RS_VECTOR_EACH (leg, &flow->legs)
+    RS_VECTOR_EACH (leg, &flow->way.legs)
         rs_wait_map_add(flow->map, RS_LAYER_BLAME, activities[leg->slot / RS_PARTS].rank, leg->time,
                         flow->rates[leg->slot]);
 }
@@ -195,8 +134,8 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
     struct wait *waits = flow->waits.items;
     int64_t waited_ns;
     size_t first = waits_since(flow, late, end, claim->since_ns, &waited_ns);
-    walk_back(flow, claim->late.point, claim->since_ns,
-              MOST_LEGS_PER_LEG * claim->legs + SPARE_LEGS);
+    rs_walk_back(flow->graph, claim->late.point, claim->since_ns,
+                 MOST_LEGS_PER_LEG * claim->legs + SPARE_LEGS, &flow->way);
     waited_ns = waited_on_way(flow, claim->late.point, claim->since_ns, waited_ns);
     int64_t indirect_ns = RS_MAX(RS_MIN(waited_ns - claim->waited_ns, claim->wait_ns), 0);
     int64_t passed_ns = share_of(claim->cost_ns, indirect_ns, claim->wait_ns);
@@ -210,8 +149,8 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
     }
     if (indirect_ns < claim->wait_ns)
         charge(flow, claim->wait_ns - indirect_ns, claim->cost_ns - passed_ns);
-    clear(&flow->walked);
-    clear(&flow->offsets);
+    rs_profile_clear(&flow->way.times);
+    rs_profile_clear(&flow->offsets);
     if (is_awaited && --waits[end - 1].pending == 0)
         list_ready(flow, late);
 }
@@ -223,7 +162,7 @@ static void take_letter(void *context, const void *item) {
     if (letter->kind == TIME) {
         const struct rs_map_slot *label = rs_map_find(&graph->label_numbers, letter->key);
         if (label)
-            add_time(&flow->offsets, label->value.number - 1, letter->part, letter->time_ns);
+            rs_profile_add(&flow->offsets, label->value.number - 1, letter->part, letter->time_ns);
         return;
     }
     struct waiter *late = &flow->waiters[graph->ranks[letter->late.rank].own];
@@ -307,16 +246,16 @@ static void settle(struct flow *flow, struct waiter *waiter) {
     claim.since_ns = last_meeting(flow, waiter, number, claim.late.rank);
     waits_since(flow, waiter, number, claim.since_ns, &claim.waited_ns);
     uint32_t ready = rs_ready_point(graph, wait->node);
-    claim.legs = walk_back(flow, ready, claim.since_ns, 2 * (size_t)graph->events);
+    claim.legs = rs_walk_back(graph, ready, claim.since_ns, 2 * (size_t)graph->events, &flow->way);
     claim.waited_ns = waited_on_way(flow, ready, claim.since_ns, claim.waited_ns);
     int owner = graph->ranks[claim.late.rank].owner;
-    RS_VECTOR_EACH (slot, &flow->walked.used) {
+    RS_VECTOR_EACH (slot, &flow->way.times.used) {
         uint32_t label = graph->activities.items[*slot / RS_PARTS].label;
         struct letter time = {TIME, .key = graph->labels.items[label],
-                              .time_ns = flow->walked.times_ns[*slot], .part = *slot % RS_PARTS};
+                              .time_ns = flow->way.times.times_ns[*slot], .part = *slot % RS_PARTS};
         rs_post_send(&flow->post, owner, &time);
     }
-    clear(&flow->walked);
+    rs_profile_clear(&flow->way.times);
     rs_post_send(&flow->post, owner, &claim);
 }
 
@@ -424,11 +363,12 @@ void rs_find_blame(struct rs_graph *graph, struct rs_overview *overview) {
     rs_progress("following the waits", 0, 0);
     struct flow flow = {.graph = graph,
                         .waiters = RS_NEW(struct waiter, graph->own.count),
-                        .walked.times_ns = RS_NEW(int64_t, graph->activities.count * RS_PARTS),
+                        .way.times.times_ns = RS_NEW(int64_t, graph->activities.count * RS_PARTS),
                         .offsets.times_ns = RS_NEW(int64_t, graph->labels.count * RS_PARTS),
                         .post = {graph->team, sizeof(struct letter), take_letter, &flow, NULL, 0}};
     flow.rates = RS_NEW(double, graph->activities.count *RS_PARTS);
     flow.map = overview;
+    flow.way.keeps_legs = overview != NULL;
     if (overview)
         rs_wait_map_begin(graph, overview);
     for (size_t i = 0; i < graph->own.count; i++)
@@ -439,11 +379,11 @@ void rs_find_blame(struct rs_graph *graph, struct rs_overview *overview) {
     while (rs_post_exchange(&flow.post) || break_cycles(&flow));
     if (overview)
         rs_wait_map_end(graph, overview);
-    rs_vector_free(&flow.legs);
+    rs_vector_free(&flow.way.legs);
     free(flow.rates);
     rs_post_free(&flow.post);
-    free(flow.walked.times_ns);
-    rs_vector_free(&flow.walked.used);
+    free(flow.way.times.times_ns);
+    rs_vector_free(&flow.way.times.used);
     free(flow.offsets.times_ns);
     rs_vector_free(&flow.offsets.used);
     rs_vector_free(&flow.ready);

@@ -59,8 +59,14 @@ def test_over_nccl_the_straggler_comes_first_and_no_waiting_kernel_is_blamed(nam
     Trace(path).assert_nccl_matched()
     assert [(each["cause"], each["ranks"]) for each in result["findings"][:1]] == first
     assert "gpu_communication" not in {row["kind"] for row in result["blame"]}
-    blame_ns = [rank["blame_ns"] for rank in result["ranks"]]
-    assert not first or blame_ns[1] == max(blame_ns)
+    if first and name.startswith("ddp"):
+        assert result["ranks"][0]["blame_ns"] < 0.02 * result["waiting"]["total_ns"]
+
+
+def test_in_an_even_run_on_a_shared_gpu_the_waiting_goes_back_to_the_turns():
+    result = report(RECORDED / "ddp-even.h5")
+    queued_ns = sum(row["time_ns"] for row in result["blame"] if row["kind"] == "gpu_queue")
+    assert queued_ns > 0.95 * result["waiting"]["total_ns"]
 
 
 def test_a_slow_loader_costs_what_the_even_run_saves():
@@ -84,10 +90,8 @@ def test_the_rank_that_skipped_a_collective_is_named_with_it():
 
 @pytest.mark.parametrize("path", sorted(RECORDED.glob("*.h5")), ids=lambda path: path.stem)
 def test_the_invariants_hold(path):
-    """NCCL's kernels spin through their turns on a shared GPU, and that is nobody's excess."""
     result = report(path)
-    most = 0.85 if result["communication"] else 0.05
-    assert 0 <= result["waiting"]["unexplained_ns"] < most * result["waiting"]["total_ns"]
+    assert 0 <= result["waiting"]["unexplained_ns"] < 0.05 * result["waiting"]["total_ns"]
     assert result["critical_path"]["length_ns"] == result["run_ns"]
     assert whatif(path=path)["predicted_ns"] == result["run_ns"]
 

@@ -53,6 +53,7 @@ def checked_report():
         trace.size == 2 and len(trace.rows("nccl", 1, bytes=4, function="ncclAllReduce")) == STEPS
     )
     assert "gpu_communication" not in {row["kind"] for row in result["blame"]}
+    assert result["waiting"]["unexplained_ns"] < 0.05 * result["waiting"]["total_ns"]
     assert result["steps"]["source"] == "nccl" and STEPS - 3 <= result["steps"]["count"] < STEPS
     return result
 

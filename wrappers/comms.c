@@ -32,27 +32,37 @@ static int group_size(MPI_Group group) {
     return size;
 }
 
-static bool translate(MPI_Group group, int32_t *world_ranks) {
-    int size = group_size(group);
-    int *ranks = rs_callers_check(rs_allocate((size_t)size, sizeof *ranks));
-    if (!ranks)
-        return false;
-    for (int i = 0; i < size; i++)
-        ranks[i] = world_ranks[i] = i;
-    if (size && group != comms.world_group) /* Open MPI takes size * world size steps for this */
-        rs_pmpi.Group_translate_ranks(group, size, ranks, comms.world_group, world_ranks);
-    for (int i = 0; i < size; i++)
-        if (world_ranks[i] == MPI_UNDEFINED)
-            world_ranks[i] = -1;
-    free(ranks);
-    return true;
+/* MPI_UNDEFINED for a process that is not there. Open MPI searches `within` from its start. */
+static int rank_within(MPI_Group within, MPI_Group group, int rank) {
+    int found = MPI_UNDEFINED;
+    rs_pmpi.Group_translate_ranks(group, 1, &rank, within, &found);
+    return found;
 }
 
+static bool is_world_rank(MPI_Group group, int rank, int guess) {
+    MPI_Group alone = NULL;
+    if (guess < 0 || guess >= group_size(comms.world_group) ||
+        rs_pmpi.Group_incl(comms.world_group, 1, &guess, &alone) != MPI_SUCCESS)
+        return false;
+    bool is_right = rank_within(alone, group, rank) == 0;
+    rs_pmpi.Group_free(&alone);
+    return is_right;
+}
+
+/* Members mostly follow each other at a stride, and checking that spares a search of the world. */
+static void translate(MPI_Group group, int32_t *world_ranks) {
+    for (int i = 0, size = group_size(group); i < size; i++) {
+        int guess = i < 2 ? i : 2 * world_ranks[i - 1] - world_ranks[i - 2];
+        int found = group == comms.world_group || is_world_rank(group, i, guess)
+                        ? guess
+                        : rank_within(comms.world_group, group, i);
+        world_ranks[i] = found == MPI_UNDEFINED ? -1 : found;
+    }
+}
+
+/* Another world's comes last. */
 static uint32_t leader(MPI_Group group) {
-    int zero = 0, world_rank = MPI_UNDEFINED;
-    if (group_size(group))
-        rs_pmpi.Group_translate_ranks(group, 1, &zero, comms.world_group, &world_rank);
-    return (uint32_t)world_rank; /* another world's comes last */
+    return (uint32_t)(group_size(group) ? rank_within(comms.world_group, group, 0) : MPI_UNDEFINED);
 }
 
 /* Fills in everything that follows from the groups. */
@@ -70,9 +80,9 @@ static bool read_members(MPI_Comm handle, struct rs_comm *comm) {
     size_t count = (size_t)group_size(first) + (size_t)group_size(second);
     struct rs_members *members =
         rs_callers_check(malloc(sizeof *members + count * sizeof(int32_t)));
-    bool known = members && translate(first, members->ranks) &&
-                 translate(second, members->ranks + group_size(first));
-    if (known) {
+    if (members) {
+        translate(first, members->ranks);
+        translate(second, members->ranks + group_size(first));
         atomic_init(&members->references, 1);
         members->first_size = group_size(first);
         members->second_size = group_size(second);
@@ -81,14 +91,12 @@ static bool read_members(MPI_Comm handle, struct rs_comm *comm) {
         comm->size = group_size(local);
         comm->peer_count = group_size(inter ? remote : local);
         comm->peers = members->ranks + (inter && !remote_first ? members->first_size : 0);
-    } else {
-        free(members);
     }
     if (remote)
         rs_pmpi.Group_free(&remote);
     if (local)
         rs_pmpi.Group_free(&local);
-    return known;
+    return members != NULL;
 }
 
 static size_t member_bytes(const struct rs_members *members) {

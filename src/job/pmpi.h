@@ -17,10 +17,10 @@
     X(Comm_f2c) X(Comm_free) X(Comm_get_parent) X(Comm_group) X(Comm_rank) X(Comm_remote_group) \
     X(Comm_set_attr) X(Comm_set_errhandler) X(Comm_size) X(Comm_test_inter) \
     X(Dist_graph_neighbors_count) X(File_f2c) X(Get_library_version) X(Graph_neighbors_count) \
-    X(Group_free) X(Group_size) X(Group_translate_ranks) X(Ibarrier) X(Info_c2f) X(Info_create) \
-    X(Info_dup) X(Info_f2c) X(Info_free) X(Info_get) X(Info_set) X(Irecv) X(Message_f2c) \
-    X(Query_thread) X(Request_f2c) X(Request_get_status) X(Send) X(Test) X(Topo_test) X(Type_f2c) \
-    X(Type_size_x) X(Win_f2c)
+    X(Group_free) X(Group_incl) X(Group_size) X(Group_translate_ranks) X(Ibarrier) X(Info_c2f) \
+    X(Info_create) X(Info_dup) X(Info_f2c) X(Info_free) X(Info_get) X(Info_set) X(Irecv) \
+    X(Message_f2c) X(Query_thread) X(Request_f2c) X(Request_get_status) X(Send) X(Test) \
+    X(Topo_test) X(Type_f2c) X(Type_size_x) X(Win_f2c)
 
 #define RS_PMPI_OBJECTS(X) \
     X(ompi_mpi_comm_world) X(ompi_mpi_comm_self) X(ompi_mpi_comm_null) X(ompi_mpi_datatype_null) \

@@ -98,22 +98,31 @@ static int64_t share_of(int64_t amount, int64_t part, int64_t whole) {
     return whole > 0 ? (int64_t)((__int128)amount * part / whole) : 0;
 }
 
-/* To the last way back. */
-static void charge(struct flow *flow, int64_t direct_ns, int64_t cost_ns) {
+/* To the last way back, which is `late`'s. A communication kernel's queueing is no rank's doing,
+ * and explains only what the rest leaves. */
+static void charge(struct flow *flow, struct rs_own_rank *late, int64_t direct_ns,
+                   int64_t cost_ns) {
     struct rs_activity *activities = flow->graph->activities.items;
-    int64_t excess_ns = 0;
+    int64_t *times_ns = flow->way.times.times_ns, excess_ns = 0, turns_ns = 0;
     RS_VECTOR_EACH (slot, &flow->way.times.used) {
-        size_t label = activities[*slot / RS_PARTS].label;
-        int64_t *offset_ns = &flow->offsets.times_ns[label * RS_PARTS + *slot % RS_PARTS];
-        int64_t common_ns = RS_MIN(*offset_ns, flow->way.times.times_ns[*slot]);
+        const struct rs_activity *activity = &activities[*slot / RS_PARTS];
+        int64_t *offset_ns =
+            &flow->offsets.times_ns[(size_t)activity->label * RS_PARTS + *slot % RS_PARTS];
+        int64_t common_ns = RS_MIN(*offset_ns, times_ns[*slot]);
         *offset_ns -= common_ns;
-        flow->rates[*slot] = 1 / (double)flow->way.times.times_ns[*slot];
-        excess_ns += flow->way.times.times_ns[*slot] -= common_ns;
+        flow->rates[*slot] = 1 / (double)times_ns[*slot];
+        times_ns[*slot] -= common_ns;
+        if (*slot % RS_PARTS == RS_PART_QUEUE && activity->kind == RS_NODE_COMMUNICATION) {
+            turns_ns += times_ns[*slot];
+            times_ns[*slot] = 0;
+        }
+        excess_ns += times_ns[*slot];
     }
+    late->turns_ns +=
+        share_of(cost_ns, RS_MIN(turns_ns, RS_MAX(direct_ns - excess_ns, 0)), direct_ns);
     /* An excess that is shorter than the wait explains only its share of it. */
     RS_VECTOR_EACH (slot, &flow->way.times.used) {
-        int64_t blame_ns =
-            share_of(cost_ns, flow->way.times.times_ns[*slot], RS_MAX(excess_ns, direct_ns));
+        int64_t blame_ns = share_of(cost_ns, times_ns[*slot], RS_MAX(excess_ns, direct_ns));
         activities[*slot / RS_PARTS].blame_ns[*slot % RS_PARTS] += blame_ns;
         flow->rates[*slot] *= (double)blame_ns;
     }
@@ -148,7 +157,8 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
             waits[first - 1].rate -= rate;
     }
     if (indirect_ns < claim->wait_ns)
-        charge(flow, claim->wait_ns - indirect_ns, claim->cost_ns - passed_ns);
+        charge(flow, &flow->graph->own.items[late - flow->waiters], claim->wait_ns - indirect_ns,
+               claim->cost_ns - passed_ns);
     rs_profile_clear(&flow->way.times);
     rs_profile_clear(&flow->offsets);
     if (is_awaited && --waits[end - 1].pending == 0)

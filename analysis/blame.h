@@ -6,7 +6,8 @@
 #include "store/overview.h"
 
 /* Totals the wait states of the compared ranks, and charges each wait to its first causes. What is
- * not charged is unexplained. Adds both to the overview, if there is one. */
+ * not charged, to an activity or to the turns on a shared GPU, is unexplained. Adds both to the
+ * overview, if there is one. */
 void rs_find_blame(struct rs_graph *graph, struct rs_overview *overview);
 
 void rs_find_critical_path(struct rs_graph *graph);

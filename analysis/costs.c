@@ -22,7 +22,8 @@ static void list_blame(struct rs_report *report) {
         for (size_t i = 0; i < RS_WAIT_STATES; i++)
             report->waits_ns[i] += (double)time->waits_ns[i];
         report->waiting_ns += (double)time->waiting_ns;
-        report->unexplained_ns += (double)(time->waiting_ns - time->blame_ns);
+        report->unexplained_ns += (double)(time->waiting_ns - time->blame_ns - time->turns_ns);
+        report->turns_ns += (double)time->turns_ns;
         report->unsteady_ns += (double)time->unsteady_ns;
         report->unmatched_ns += (double)time->unmatched_ns;
         report->communication.total_ns += time->communication.total_ns;

@@ -208,7 +208,8 @@ static void print_waiting(const struct rs_story *story, FILE *out) {
     const struct rs_call_site *site = find_busiest_site(report, true);
     /* Waiting is known by rank and by place, and not by its cause. So where much has other causes,
      * only as much can be claimed as those could not account for. */
-    double others_ns = RS_MAX(report->waiting_ns - report->unexplained_ns - blame_ns, 0);
+    double others_ns =
+        RS_MAX(report->waiting_ns - report->unexplained_ns - report->turns_ns - blame_ns, 0);
     bool is_all = others_ns < blame_ns / 4 ||
                   (size_t)waiting + finding->ranks.count >= report->graph.compared_count;
     if (finding->pattern == RS_MOVING)

@@ -49,7 +49,7 @@ struct rs_rank_time {
     struct rs_communication communication;
     int64_t has_mpi, has_gpu;
     int64_t mpi_ns, outside_mpi_ns, others_mpi_ns;
-    int64_t waits_ns[RS_WAIT_STATES], waiting_ns, unmatched_ns, unsteady_ns;
+    int64_t waits_ns[RS_WAIT_STATES], waiting_ns, unmatched_ns, unsteady_ns, turns_ns;
     int64_t blame_ns, critical_ns;
 };
 
@@ -203,7 +203,8 @@ struct rs_report {
     struct rs_source_place *places; /* by row of /sites */
 
     /* Summed over the compared ranks. Unmatched time is in calls whose partner is missing. */
-    double waits_ns[RS_WAIT_STATES], waiting_ns, unexplained_ns, unmatched_ns, unsteady_ns;
+    double waits_ns[RS_WAIT_STATES], waiting_ns, unexplained_ns, unmatched_ns, unsteady_ns,
+        turns_ns;
     struct rs_communication communication;
     rs_costs blame, critical_path; /* the largest first; the second is over all ranks */
     int64_t critical_ns;

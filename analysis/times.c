@@ -86,6 +86,7 @@ static void time_rank(const struct rs_graph *graph, const struct rs_own_rank *ow
     time->outside_mpi_ns = reported_ns - time->mpi_ns;
     time->others_mpi_ns = own->others_mpi_ns;
     time->unsteady_ns = own->unsteady_ns;
+    time->turns_ns = own->turns_ns;
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         time->waiting_ns += time->waits_ns[i] = own->waits_ns[i];
     RS_EACH_NODE (node, graph, own)

@@ -111,7 +111,7 @@ struct rs_relay {
 enum rs_part {
     RS_PART_OWN,
     RS_PART_HOST,  /* the host code before a call */
-    RS_PART_QUEUE, /* GPU work, while other ranks had the GPU */
+    RS_PART_QUEUE, /* work that was ready, and waited for a shared GPU */
     RS_PARTS
 };
 
@@ -169,6 +169,7 @@ struct rs_own_rank {
     int64_t mpi_ns, others_mpi_ns;
     /* By rs_find_blame(): the waiting, and the part of it that lies outside the steps. */
     int64_t waits_ns[RS_WAIT_STATES], unsteady_ns;
+    int64_t turns_ns; /* and the others' waiting while its communication kernels took turns */
 };
 
 /* Which part of the trace to analyse. */

@@ -50,8 +50,9 @@ json_t *rs_json_costs(const struct rs_report *report, const rs_costs *costs) {
 
 json_t *rs_json_waiting(const struct rs_report *report) {
     json_t *object =
-        json_pack("{sI sI sI sI}", "total_ns", (json_int_t)rs_whole(report->waiting_ns),
-                  "unexplained_ns", (json_int_t)rs_whole(report->unexplained_ns), "unmatched_ns",
+        json_pack("{sI sI sI sI sI}", "total_ns", (json_int_t)rs_whole(report->waiting_ns),
+                  "gpu_turns_ns", (json_int_t)rs_whole(report->turns_ns), "unexplained_ns",
+                  (json_int_t)rs_whole(report->unexplained_ns), "unmatched_ns",
                   (json_int_t)rs_whole(report->unmatched_ns), "outside_steps_ns",
                   (json_int_t)rs_whole(report->unsteady_ns));
     for (size_t i = 0; i < RS_WAIT_STATES; i++)

@@ -74,7 +74,7 @@ static void print_waiting(const struct rs_report *report, FILE *out) {
 
     fprintf(out, "\nFirst causes of the waiting\n  %9s %6s %7s  %s\n", "waiting", "share", "rank",
             "cause");
-    double rest_ns = report->waiting_ns - report->unexplained_ns;
+    double rest_ns = report->waiting_ns - report->unexplained_ns - report->turns_ns;
     for (size_t i = 0; i < RS_MIN(report->blame.count, MOST_ROWS); i++) {
         const struct rs_cost *cost = &report->blame.items[i];
         fprintf(
@@ -87,6 +87,9 @@ static void print_waiting(const struct rs_report *report, FILE *out) {
     if (report->blame.count > MOST_ROWS)
         fprintf(out, "  %9s %5.1f%% %7s  %zu more\n", RS_TIME_TEXT(rest_ns),
                 100 * rest_ns / report->waiting_ns, "", report->blame.count - MOST_ROWS);
+    if (report->turns_ns > 0)
+        fprintf(out, "  %9s %5.1f%% %7s  communication kernels taking turns on a shared GPU\n",
+                RS_TIME_TEXT(report->turns_ns), 100 * report->turns_ns / report->waiting_ns, "");
     fprintf(out, "  %9s %5.1f%% %7s  unexplained\n", RS_TIME_TEXT(report->unexplained_ns),
             100 * report->unexplained_ns / report->waiting_ns, "");
 }

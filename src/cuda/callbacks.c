@@ -290,7 +290,9 @@ void rs_callbacks_tend(bool close_stations) {
 /* So that the application's own client can subscribe. */
 void rs_callbacks_stop(void) {
     rs_stations_end();
-    if (callbacks.watching && rs_gate_shut()) {
+    if (rs_gate_leaks) {
+        callbacks.watching = false;
+    } else if (callbacks.watching && rs_gate_shut()) {
         callbacks.watching = false;
         rs_gate_open();
     }

@@ -4,9 +4,12 @@
 #include "base/text.h"
 #include "runtime/injection.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
-enum choice { UNUSED, TRACED, UNTRACED };
+enum choice { LEFT_ALONE, TRACED, UNTRACED };
+
+static atomic_bool are_on;
 
 struct api {
     CUpti_ActivityKind kind;
@@ -63,6 +66,13 @@ static bool is_traced(const struct api *api, const char *name) {
            rs_text_begins_with_any(name + strlen(api->prefix), stems, RS_COUNT_OF(stems));
 }
 
+/* Calls whose entry we may subscribe to, so that they must not be switched off either. */
+static bool is_followed(const char *name) {
+    static const char *const stems[] = {"cuStreamBeginCapture", "cuStreamEndCapture",
+                                        "cuGraphInstantiate", "cuGraphExecDestroy"};
+    return rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
+}
+
 bool rs_calls_transfers(CUpti_CallbackId driver_call) {
     const char *name = name_of(&driver, driver_call);
     return name && (strncmp(name, "cuMemcpy", 8) == 0 || strncmp(name, "cuMemset", 8) == 0);
@@ -72,7 +82,9 @@ static rs_status switch_each(const struct api *api, enum choice choice, bool on)
     struct choices *choices = api->choices;
     for (CUpti_CallbackId id = 1; !choices->are_known && id < RS_MOST_CALL_IDS; id++) {
         const char *name = name_of(api, id);
-        choices->of[id] = !name ? UNUSED : is_traced(api, name) ? TRACED : UNTRACED;
+        choices->of[id] = is_traced(api, name)         ? TRACED
+                          : name && !is_followed(name) ? UNTRACED
+                                                       : LEFT_ALONE;
     }
     choices->are_known = true;
     if (!memchr(choices->of, TRACED, sizeof choices->of))
@@ -103,8 +115,9 @@ static void stop(const struct api *api) {
 }
 
 rs_status rs_calls_trace(bool cuda_is_starting) {
-    return trace(&driver, cuda_is_starting) == RS_OK ? trace(&runtime, cuda_is_starting)
-                                                     : RS_FAILED;
+    are_on =
+        trace(&driver, cuda_is_starting) == RS_OK && trace(&runtime, cuda_is_starting) == RS_OK;
+    return are_on ? RS_OK : RS_FAILED;
 }
 
 void rs_calls_stop(void) {
@@ -115,14 +128,13 @@ void rs_calls_stop(void) {
 bool rs_calls_probe(void) {
     int version;
     rs_call_switch *switch_one = rs_cuda.cuptiActivityEnableDriverApi;
-    if (!rankscope_runtime.is_open() ||
-        (switch_one &&
-         switch_one(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion, true) != CUPTI_SUCCESS))
+    if (!are_on || (switch_one &&
+                    switch_one(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion, true) != CUPTI_SUCCESS))
         return false;
     bool made = rs_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS;
     if (switch_one)
         switch_one(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion, false);
-    return made && rankscope_runtime.is_open();
+    return made;
 }
 
 struct rs_call_name rs_calls_name(const CUpti_ActivityAPI *call) {

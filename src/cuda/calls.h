@@ -17,7 +17,7 @@ bool rs_calls_transfers(CUpti_CallbackId driver_call);
 rs_status rs_calls_trace(bool cuda_is_starting);
 void rs_calls_stop(void);
 
-/* Makes a harmless call that CUPTI records; false if it could not, as outside a window. */
+/* Makes a harmless call that CUPTI records; false if it could not, as before the first window. */
 bool rs_calls_probe(void);
 
 struct rs_call_name {

@@ -219,10 +219,10 @@ static rs_status read_samples(struct rs_station *station) {
     return RS_OK;
 }
 
-static rs_status drain(struct rs_station *station) {
+static rs_status drain(struct rs_station *station, bool is_last) {
     struct sampler *sampler = station->state;
     rs_status status = read_samples(station);
-    if (sampler->totals.count >= MOST_TOTALS / 2 ||
+    if (is_last || sampler->totals.count >= MOST_TOTALS / 2 ||
         rs_clock_ns(CLOCK_MONOTONIC) - sampler->since_ns >= PERIOD_NS)
         end_period(station);
     return status;

@@ -102,7 +102,8 @@ static rs_status put_sample(const struct rs_station *station, size_t index, uint
     return RS_OK;
 }
 
-static rs_status drain(struct rs_station *station) {
+static rs_status drain(struct rs_station *station, bool is_last) {
+    (void)is_last;
     const char *action = "read the samples";
     struct sampler *sampler = station->state;
     uint64_t now_ns = 0;
@@ -136,7 +137,7 @@ static void close_station(struct rs_station *station) {
     RS_PARAMETERS(PmSampling_Stop, stop, .pPmSamplingObject = sampler->object);
     RS_PARAMETERS(PmSampling_Disable, disable, .pPmSamplingObject = sampler->object);
     if (sampler->started_ns &&
-        (!RS_PROFILER(PmSamplingStop, &stop, "stop sampling") || drain(station) != RS_OK))
+        (!RS_PROFILER(PmSamplingStop, &stop, "stop sampling") || drain(station, true) != RS_OK))
         rs_stations_complain(rs_pm_sampling);
     if (sampler->object)
         rs_profiler.cuptiPmSamplingDisable(&disable);

@@ -202,7 +202,8 @@ static void tend(struct place *place, bool is_wanted, bool is_last_chance) {
     bool is_pushed = rs_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
     const struct rs_instrument *instrument = place->instrument;
     place->station.gpu = rs_device_number((uint32_t)place->station.ordinal);
-    if (!place->has_failed && instrument->drain && instrument->drain(&place->station) != RS_OK) {
+    if (!place->has_failed && instrument->drain &&
+        instrument->drain(&place->station, is_last_chance) != RS_OK) {
         rs_stations_complain(instrument);
         place->has_failed = true;
     }

@@ -18,8 +18,9 @@ struct rs_station {
 struct rs_instrument {
     const char *product; /* in words, as "PC samples" */
     rs_status (*open)(struct rs_station *station);
-    rs_status (*drain)(struct rs_station *station); /* may be NULL */
-    void (*close)(struct rs_station *station);      /* after a failure of either, too */
+    /* May be NULL. After the last, it keeps nothing back, since it may be impossible to close. */
+    rs_status (*drain)(struct rs_station *station, bool is_last);
+    void (*close)(struct rs_station *station); /* after a failure of either, too */
 };
 
 /* The first two are NULL in a build with headers older than they are. */

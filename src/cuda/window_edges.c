@@ -48,21 +48,26 @@ bool rs_edges_is_closed_since(uint32_t count) {
     return count % 2 == 1 && count == edges;
 }
 
+static bool is_kept(uint32_t count) {
+    return edges - count < EDGES_KEPT;
+}
+
 bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned) {
     sifting.lent = count_when_lent;
     sifting.returned = count_when_returned;
     sifting.spans_edge = count_when_lent != count_when_returned;
     sifting.has_calls = false;
     sifting.sure_before_ns = ends_ns[count_when_lent % EDGES_KEPT];
-    if (count_when_lent % 2 == 1 || edges - count_when_lent >= EDGES_KEPT)
+    if (count_when_lent % 2 == 1 || !is_kept(count_when_lent))
         sifting.sure_before_ns = 0;
     return sifting.spans_edge || count_when_lent % 2 == 0;
 }
 
-/* Only this buffer's edges are looked at, so a step of the clock misleads no other. */
+/* An edge from before this buffer counts only if it lies inside the call, so a step of the clock
+ * misleads no later buffer. */
 bool rs_edges_hold(int64_t start_ns, int64_t end_ns) {
     uint32_t count = sifting.lent;
-    if (edges - count >= EDGES_KEPT)
+    if (!is_kept(count))
         return sifting.spans_edge || count % 2 == 0;
     for (uint32_t left = sifting.returned - count; left;) {
         uint32_t half = left / 2;
@@ -70,8 +75,12 @@ bool rs_edges_hold(int64_t start_ns, int64_t end_ns) {
         count += is_past ? half + 1 : 0;
         left = is_past ? left - half - 1 : half;
     }
-    int64_t opened_ns = ends_ns[(count - 1) % EDGES_KEPT];
-    return count % 2 == 0 && (start_ns >= opened_ns || end_ns < opened_ns);
+    for (; is_kept(count - 1); count--) {
+        int64_t edge_ns = ends_ns[(count - 1) % EDGES_KEPT];
+        if (edge_ns <= start_ns || edge_ns > end_ns)
+            break;
+    }
+    return count % 2 == 0;
 }
 
 void rs_edges_note_call(uint32_t correlation) {

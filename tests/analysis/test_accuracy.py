@@ -83,7 +83,9 @@ def test_blame_sums_to_the_waiting_and_explains_nearly_all_of_it(outcomes):
         blame_ns = sum(rank["blame_ns"] for rank in ranks)
         assert sum(rank["waiting_ns"] for rank in ranks) == waiting["total_ns"], job
         assert 0.95 * waiting["total_ns"] <= blame_ns <= waiting["total_ns"], job
-        assert blame_ns + waiting["unexplained_ns"] == waiting["total_ns"], job
+        assert (
+            blame_ns + waiting["gpu_turns_ns"] + waiting["unexplained_ns"] == waiting["total_ns"]
+        ), job
 
 
 def test_the_critical_path_and_an_unchanged_replay_last_as_long_as_the_run(outcomes):

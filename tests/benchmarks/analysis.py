@@ -68,7 +68,7 @@ def measure(name, make, settings):
     )
     ranks = int(name.split()[-1])
     shares = zip(peaks, settings.processes, strict=True)
-    return ratio, max(peak * min(processes, ranks) for peak, processes in shares)
+    return ratio, growth, max(peak * min(processes, ranks) for peak, processes in shares)
 
 
 def main():
@@ -94,8 +94,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         results = [measure(name, make, settings) for name, make in jobs.items()]
-    print_row("the slowest report", max(ratio for ratio, _ in results), 5, "times h5py")
-    print_row("the largest report", max(size for _, size in results), 100, "bytes an event")
+    ratio, growth, size = map(max, zip(*results, strict=True))
+    print_row("the slowest report", ratio, 5, "times h5py")
+    print_row("ten times the events", growth, 12, "times the time")
+    print_row("the largest report", size, 100, "bytes an event")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from launching import interleaved, median_added, output_of, parser_of, print_row
 
 COMPARED = {"tracing": "", "windows, 5% of the time": "--every 200ms --duration 10ms"}
 MODES = {
-    "outside a window": "--trigger ctl",
+    "before the first window": "--trigger ctl",
     "skipping launches": "--skip-launches 100000000",
     "--sample-metrics": "--sample-metrics",
     "--pc-sampling": "--pc-sampling",

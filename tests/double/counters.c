@@ -56,10 +56,10 @@ static size_t size_for(size_t ranges) {
     return sizeof(struct image) + ranges * sizeof(struct range);
 }
 
-static CUptiResult clear(uint8_t *data, size_t size) {
+static CUptiResult clear(const char *function, uint8_t *data, size_t size) {
     memset(data, 0, size);
     ((struct image *)data)->room = (size - sizeof(struct image)) / sizeof(struct range);
-    return double_outcome(__func__);
+    return double_outcome(function);
 }
 
 static double value_of(const char *metric, const struct range *range) {
@@ -122,7 +122,7 @@ CUptiResult cuptiRangeProfilerDisable(CUpti_RangeProfiler_Disable_Params *ask) {
     (void)ask;
     ranges.started = false;
     double_return_counters();
-    return CUPTI_SUCCESS;
+    return double_outcome(__func__);
 }
 
 CUptiResult
@@ -133,7 +133,7 @@ cuptiRangeProfilerGetCounterDataSize(CUpti_RangeProfiler_GetCounterDataSize_Para
 
 CUptiResult cuptiRangeProfilerCounterDataImageInitialize(
     CUpti_RangeProfiler_CounterDataImage_Initialize_Params *ask) {
-    return clear(ask->pCounterData, ask->counterDataSize);
+    return clear(__func__, ask->pCounterData, ask->counterDataSize);
 }
 
 CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params *ask) {
@@ -227,7 +227,7 @@ CUptiResult cuptiPmSamplingEnable(CUpti_PmSampling_Enable_Params *ask) {
 CUptiResult cuptiPmSamplingDisable(CUpti_PmSampling_Disable_Params *ask) {
     (void)ask;
     double_return_counters();
-    return CUPTI_SUCCESS;
+    return double_outcome(__func__);
 }
 
 CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *ask) {
@@ -242,7 +242,7 @@ CUptiResult cuptiPmSamplingGetCounterDataSize(CUpti_PmSampling_GetCounterDataSiz
 
 CUptiResult cuptiPmSamplingCounterDataImageInitialize(
     CUpti_PmSampling_CounterDataImage_Initialize_Params *ask) {
-    return clear(ask->pCounterData, ask->counterDataSize);
+    return clear(__func__, ask->pCounterData, ask->counterDataSize);
 }
 
 CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *ask) {

@@ -59,9 +59,9 @@ def assert_whole_or_explained(result, process=0):
         assert report()["warnings"] or lines[0].endswith("GPU work is not recorded: out of memory")
 
 
-def run_alone(variables):
+def run_alone(variables, *flags):
     result = rankscope(
-        "run", "-o", "job.h5", program("gpu_user"), env=double() | variables, status=3
+        "run", "-o", "job.h5", *flags, program("gpu_user"), env=double() | variables, status=3
     )
     assert result.stdout == "result 0\n"
     return result
@@ -74,7 +74,32 @@ def test_each_cupti_call_may_fail():
         assert len(our_lines(result)) <= 1
         assert files_here() == ["failed", "job.h5"]
         assert_whole_or_explained(result)
-    assert len(failed) == 14  # all that we call, but the one that names errors
+    assert len(failed) == 14  # all that tracing calls, but the one that names errors
+
+
+@pytest.mark.skipif(not THOROUGH, reason="takes minutes")
+@pytest.mark.parametrize(
+    ("mode", "part", "functions"),
+    [
+        ("--pc-sampling", "PCSampling", 8),
+        ("--sample-metrics", "PmSampling", 10),
+        ("--metrics=basic", "RangeProfiler", 9),
+    ],
+)
+def test_each_cupti_call_and_allocation_of_an_instrument_may_fail(mode, part, functions):
+    built("lib/rankscope/metrics")
+    failed = set()
+    for result, function in in_turn(
+        lambda n: run_alone({"DOUBLE_FAIL": n}, mode), itertools.count(1)
+    ):
+        failed.add(function)
+        assert_whole_or_explained(result)
+    assert sum(part in function for function in failed) == functions
+    shim = {"LD_PRELOAD": built("tests/libfailing_allocation.so")}
+    for result, _ in in_turn(
+        lambda n: run_alone(shim | {"FAIL_ALLOCATION": n}, mode), itertools.count(1)
+    ):
+        assert_whole_or_explained(result)
 
 
 @pytest.mark.parametrize("cupti_version", [22, 130001])

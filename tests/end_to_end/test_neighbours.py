@@ -108,6 +108,11 @@ def test_a_program_that_uses_cupti_gets_it_and_the_file_says_from_when(how, kern
     assert gap.start < trace.rows("mpi", 0, function="MPI_Barrier")[0].start
 
 
+def test_a_client_that_took_cupti_is_noticed_outside_a_window_too():
+    (line,) = our_lines(profile(1, program("own_cupti"), "opened", "paused", env=double()))
+    assert "the program uses CUPTI itself" in line and Trace().rows("gaps", kind=GAP_GPU)
+
+
 def test_no_gpu_leaves_cupti_to_the_program():
     result = profile(1, program("own_cupti"), "linked", env=double(), flags=["--no-gpu"])
     assert (result.stdout, result.stderr, Trace().rows("gaps")) == ("5\n", "", [])

@@ -5,7 +5,7 @@ import shutil
 import h5py
 import pytest
 
-from harness import RECORDED, report, whatif
+from harness import RECORDED, report, report_text, whatif
 from reading import Trace
 
 pytestmark = pytest.mark.sanitized
@@ -58,15 +58,18 @@ def test_over_nccl_the_straggler_comes_first_and_no_waiting_kernel_is_blamed(nam
     result = report(path)
     Trace(path).assert_nccl_matched()
     assert [(each["cause"], each["ranks"]) for each in result["findings"][:1]] == first
-    assert "gpu_communication" not in {row["kind"] for row in result["blame"]}
-    if first and name.startswith("ddp"):
-        assert result["ranks"][0]["blame_ns"] < 0.02 * result["waiting"]["total_ns"]
+    assert not [row for row in result["blame"] if "nccl" in (row["name"] or "")]
+    blame_ns = [rank["blame_ns"] for rank in result["ranks"]]
+    assert not first or blame_ns[1] == max(blame_ns)
 
 
 def test_in_an_even_run_on_a_shared_gpu_the_waiting_goes_back_to_the_turns():
     result = report(RECORDED / "ddp-even.h5")
-    queued_ns = sum(row["time_ns"] for row in result["blame"] if row["kind"] == "gpu_queue")
-    assert queued_ns > 0.95 * result["waiting"]["total_ns"]
+    waiting, rows = result["waiting"], result["blame"]
+    assert waiting["gpu_turns_ns"] > 0.7 * waiting["total_ns"]
+    blame_ns = sum(row["time_ns"] for row in rows)
+    assert blame_ns + waiting["gpu_turns_ns"] + waiting["unexplained_ns"] == waiting["total_ns"]
+    assert "taking turns on a shared GPU" in report_text(RECORDED / "ddp-even.h5")
 
 
 def test_a_slow_loader_costs_what_the_even_run_saves():

@@ -173,6 +173,12 @@ def test_no_sampler_is_switched_once_a_launch_has_come_unannounced(is_sampling):
     assert Trace().launches()["unannounced"]
 
 
+def test_a_sampler_that_cannot_stop_still_gives_its_last_samples():
+    source = "gpu.start(0)\nfor name in 'k', 'unannounced', 'unannounced': gpu.launch(name, MS)"
+    profile_on_double(1, source + "\ngpu.synchronize()", flags=["--pc-sampling"])
+    assert Trace().rows("pc_samples", name="k") and report()["windows"]["distorted_ns"]
+
+
 def test_launches_that_a_blocking_copy_waits_for_are_held_back_only_a_few_times():
     source = """
         import threading

@@ -1,6 +1,6 @@
-/* own_cupti first|linked|opened: a CUPTI client in the manner of NVIDIA's samples, which frees the
- * buffers that it is given. It registers before CUDA starts, or later through the linker or dlsym.
- * Prints how many of its 5 kernels it saw. */
+/* own_cupti first|linked|opened [paused]: a CUPTI client in the manner of NVIDIA's samples, which
+ * frees the buffers that it is given. It registers before CUDA starts, or later through the linker
+ * or dlsym. Prints how many of its 5 kernels it saw, and may then close the window. */
 #include "double.h"
 
 #include <dlfcn.h>
@@ -58,6 +58,7 @@ int main(int argc, char **argv) {
     cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     printf("%d\n", (int)kernels);
     MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Pcontrol(argc == 2);
     MPI_Finalize();
     return 0;
 }

@@ -41,9 +41,11 @@ static void a_call_counts_where_it_began(void **state) {
     for (int64_t time = 0; time < 700; time++)
         assert_int_equal(rs_edges_hold(time, 700), time < 100 || (time >= 300 && time < 500));
     rs_edges_begin_buffer(1, 1);
-    assert_false(rs_edges_hold(50, 150));
+    assert_true(rs_edges_hold(50, 150));
+    assert_false(rs_edges_hold(150, 160));
     rs_edges_begin_buffer(2, 2);
     assert_false(rs_edges_hold(250, 350));
+    assert_true(rs_edges_hold(50, 350));
     assert_true(rs_edges_hold(150, 160)); /* the clock has stepped back */
 }
 

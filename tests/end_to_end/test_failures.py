@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from harness import (
     BUILD,
     RANKSCOPE,
+    SOURCE,
     THOROUGH,
     built,
     double,
@@ -28,6 +30,11 @@ from harness import (
 from reading import GAP_GPU, Trace
 
 KERNELS = {"first": 1, "on a thread": 12}
+INSTRUMENTS = {
+    "--pc-sampling": "PCSampling",
+    "--sample-metrics": "PmSampling",
+    "--metrics=basic": "RangeProfiler",
+}
 STRIDE = 1 if THOROUGH else 97
 
 
@@ -77,29 +84,28 @@ def test_each_cupti_call_may_fail():
     assert len(failed) == 14  # all that tracing calls, but the one that names errors
 
 
-@pytest.mark.skipif(not THOROUGH, reason="takes minutes")
-@pytest.mark.parametrize(
-    ("mode", "part", "functions"),
-    [
-        ("--pc-sampling", "PCSampling", 8),
-        ("--sample-metrics", "PmSampling", 10),
-        ("--metrics=basic", "RangeProfiler", 9),
-    ],
-)
-def test_each_cupti_call_and_allocation_of_an_instrument_may_fail(mode, part, functions):
+@pytest.mark.parametrize("mode", INSTRUMENTS)
+def test_each_function_of_an_instrument_may_fail(mode):
     built("lib/rankscope/metrics")
-    failed = set()
-    for result, function in in_turn(
-        lambda n: run_alone({"DOUBLE_FAIL": n}, mode), itertools.count(1)
-    ):
-        failed.add(function)
+    headers = "".join(path.read_text() for path in (SOURCE / "src/cuda").glob("*.h"))
+    names = re.findall(rf"X\((cupti{INSTRUMENTS[mode]}\w+)\)", headers)
+    attempts = in_turn(lambda n: run_alone({"DOUBLE_FAIL": names[n]}, mode), range(len(names)))
+    for name, (result, function) in zip(names, attempts, strict=True):
+        assert (function, Trace().launches()) == (name, KERNELS)
         assert_whole_or_explained(result)
-    assert sum(part in function for function in failed) == functions
+    assert len(names) >= 8
+
+
+@pytest.mark.skipif(not THOROUGH, reason="takes minutes")
+@pytest.mark.parametrize("mode", INSTRUMENTS)
+@pytest.mark.parametrize("variable", ["DOUBLE_FAIL", "FAIL_ALLOCATION"])
+def test_each_cupti_call_and_allocation_may_fail_beside_an_instrument(mode, variable):
+    built("lib/rankscope/metrics")
     shim = {"LD_PRELOAD": built("tests/libfailing_allocation.so")}
-    for result, _ in in_turn(
-        lambda n: run_alone(shim | {"FAIL_ALLOCATION": n}, mode), itertools.count(1)
-    ):
+    shim = shim if variable == "FAIL_ALLOCATION" else {}
+    for result, _ in in_turn(lambda n: run_alone(shim | {variable: n}, mode), itertools.count(1)):
         assert_whole_or_explained(result)
+    assert int(Path.cwd().name) > 30
 
 
 @pytest.mark.parametrize("cupti_version", [22, 130001])

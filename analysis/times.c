@@ -86,7 +86,6 @@ static void time_rank(const struct rs_graph *graph, const struct rs_own_rank *ow
     time->outside_mpi_ns = reported_ns - time->mpi_ns;
     time->others_mpi_ns = own->others_mpi_ns;
     time->unsteady_ns = own->unsteady_ns;
-    time->turns_ns = own->turns_ns;
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         time->waiting_ns += time->waits_ns[i] = own->waits_ns[i];
     RS_EACH_NODE (node, graph, own)
@@ -101,6 +100,7 @@ void rs_report_times(struct rs_report *report) {
     report->gpus = RS_NEW(struct rs_gpu_time_split, report->gpu_count);
     struct layers *gpus = RS_NEW(struct layers, report->gpu_count);
     RS_VECTOR_EACH (own, &graph->own) {
+        report->ranks[own->rank].turns_ns = own->turns_ns; /* like blame, also if not selected */
         if (graph->ranks[own->rank].selected) {
             time_rank(graph, own, &report->ranks[own->rank]);
             time_gpu_work(report, own, gpus);

@@ -63,8 +63,9 @@ def test_over_nccl_the_straggler_comes_first_and_no_waiting_kernel_is_blamed(nam
     assert not first or blame_ns[1] == max(blame_ns)
 
 
-def test_in_an_even_run_on_a_shared_gpu_the_waiting_goes_back_to_the_turns():
-    result = report(RECORDED / "ddp-even.h5")
+@pytest.mark.parametrize("flags", [[], ["--ranks", 0]], ids=["all ranks", "the waiting rank"])
+def test_in_an_even_run_on_a_shared_gpu_the_waiting_goes_back_to_the_turns(flags):
+    result = report(RECORDED / "ddp-even.h5", *flags)
     waiting, rows = result["waiting"], result["blame"]
     assert waiting["gpu_turns_ns"] > 0.7 * waiting["total_ns"]
     blame_ns = sum(row["time_ns"] for row in rows)

@@ -58,6 +58,7 @@ def test_over_nccl_the_straggler_comes_first_and_no_waiting_kernel_is_blamed(nam
     result = report(path)
     Trace(path).assert_nccl_matched()
     assert [(each["cause"], each["ranks"]) for each in result["findings"][:1]] == first
+    assert "gpu_communication" not in {row["kind"] for row in result["blame"]}
     assert not [row for row in result["blame"] if "nccl" in (row["name"] or "")]
     blame_ns = [rank["blame_ns"] for rank in result["ranks"]]
     assert not first or blame_ns[1] == max(blame_ns)

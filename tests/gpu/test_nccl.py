@@ -52,6 +52,7 @@ def checked_report():
     assert (
         trace.size == 2 and len(trace.rows("nccl", 1, bytes=4, function="ncclAllReduce")) == STEPS
     )
+    assert "gpu_communication" not in {row["kind"] for row in result["blame"]}
     assert not [row for row in result["blame"] if "nccl" in (row["name"] or "")]
     assert result["waiting"]["unexplained_ns"] < 0.05 * result["waiting"]["total_ns"]
     assert result["steps"]["source"] == "nccl" and STEPS - 3 <= result["steps"]["count"] < STEPS

@@ -79,6 +79,7 @@ def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(at
         ctl("stop")
     trace = Trace()
     assert_only_nameless_samples(job)
+    assert "rank 0" not in job.errors
     for rank in range(4):
         last = [each for each in trace.rows("windows", rank) if each.duration][-1]
         calls = trace.rows("cuda_calls", rank)

@@ -48,7 +48,7 @@ if(WITH_CUDA)
     cuda/events.c cuda/health.c cuda/idleness.c cuda/injection.c cuda/launch_gate.c
     cuda/nccl_graphs.c cuda/nccl_operations.c cuda/nccl_plugin.c cuda/nvtx_injection.c
     cuda/nvtx_ranges.c cuda/pc_sampling.c cuda/source.c cuda/source_lines.c cuda/stations.c
-    cuda/window_edges.c)
+    cuda/tracing.c cuda/window_edges.c)
   target_link_libraries(rankscope_cuda PRIVATE rankscope_preload rs_cupti rs_format)
   target_link_options(rankscope_cuda PRIVATE LINKER:-z,nodelete)
   set_target_properties(rankscope_cuda PROPERTIES INSTALL_RPATH $ORIGIN

@@ -200,6 +200,22 @@ int64_t rs_activity_buffers_held_since(void) {
     return ticks;
 }
 
+static bool is_lent_since(int64_t ticks) {
+    pthread_mutex_lock(&pool.lock);
+    bool is_lent = pool.lent && pool.lent->lent_ticks <= ticks;
+    pthread_mutex_unlock(&pool.lock);
+    return is_lent;
+}
+
+bool rs_activity_buffers_await_lent(int64_t patience_ns) {
+    int64_t ticks = rankscope_runtime.ticks();
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+    while (rs_activity_buffers_flush(false) == RS_OK && is_lent_since(ticks) &&
+           rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        rs_sleep_ns(2 * RS_MS);
+    return !is_lent_since(ticks);
+}
+
 int64_t rs_activity_buffers_last_call(void) {
     return pool.last_call_ticks;
 }

@@ -36,6 +36,9 @@ int64_t rs_activity_buffers_discarded(void);
 /* When the oldest buffer that CUPTI still holds was lent; 0 if none has a window's records. */
 int64_t rs_activity_buffers_held_since(void);
 
+/* Flushes until CUPTI has returned all that it holds now; false if that takes too long. */
+bool rs_activity_buffers_await_lent(int64_t patience_ns);
+
 /* When CUPTI last called us. */
 int64_t rs_activity_buffers_last_call(void);
 

@@ -1,10 +1,13 @@
 #include "cuda/callbacks.h"
 
+#include "base/process.h"
+#include "cuda/activity_buffers.h"
 #include "cuda/calls.h"
 #include "cuda/counters.h"
 #include "cuda/launch_gate.h"
 #include "cuda/nccl_plugin.h"
 #include "cuda/source_lines.h"
+#include "cuda/tracing.h"
 #include "runtime/injection.h"
 
 #include <errno.h>
@@ -12,9 +15,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#define CATCHING_UP_NS (500 * RS_MS)
+
 #define DRIVER(name) CUPTI_DRIVER_TRACE_CBID_##name
 
-enum call { LAUNCH, LAUNCH_EX, GRAPH_LAUNCH, BEGIN_CAPTURE, END_CAPTURE, TRANSFER };
+enum call { LAUNCH, LAUNCH_EX, GRAPH_LAUNCH, BEGIN_CAPTURE, END_CAPTURE, OTHER_WORK };
 
 /* Each has a twin for per-thread default streams. */
 static const struct {
@@ -39,8 +44,9 @@ static struct {
     pthread_mutex_t switching; /* never awaited in a callback, nor held while waiting for one */
     CUpti_SubscriberHandle _Atomic subscriber;
     atomic_bool follows_nccl, follows_resources, has_stopped;
-    atomic_bool is_transfer[RS_MOST_CALL_IDS]; /* copies and fills, which may launch kernels */
+    atomic_bool gives_work[RS_MOST_CALL_IDS];
     atomic_bool watching;
+    bool has_always_watched;
     _Atomic int64_t launches_to_skip;
 } callbacks = {.switching = PTHREAD_MUTEX_INITIALIZER};
 
@@ -50,10 +56,6 @@ static _Thread_local struct {
     enum { OUTSIDE, PREPARING, IN_GATE, MEASURING } state;
     int unannounced; /* calls whose exit came without an entry */
 } current;
-
-static bool always_watches(const struct rs_options *options) {
-    return options->metrics || options->sample_metrics || options->pc_sampling;
-}
 
 /* With the lock held. */
 static rs_status switch_callback(bool on, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
@@ -99,7 +101,7 @@ static struct rs_launch describe(enum call call, bool per_thread, const CUpti_Ca
 /* For a capture that began before we watched. */
 static bool is_captured(const struct rs_launch *launch) {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return !always_watches(callbacks.options) &&
+    return !callbacks.has_always_watched &&
            (rs_cuda.cuStreamIsCapturing(launch->stream, &status) != CUDA_SUCCESS ||
             status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
@@ -107,6 +109,7 @@ static bool is_captured(const struct rs_launch *launch) {
 static void before_call(enum call call, bool per_thread, const CUpti_CallbackData *data) {
     current.correlation = data->correlationId;
     current.state = PREPARING;
+    rs_tracing_before_launch();
     bool launches = call <= GRAPH_LAUNCH && data->context;
     struct rs_launch launch = launches ? describe(call, per_thread, data) : (struct rs_launch){0};
     bool counts = launches && callbacks.options->metrics;
@@ -150,9 +153,9 @@ static void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData *data) 
     while (i < RS_COUNT_OF(calls) && id != calls[i].id && id != calls[i].per_thread_id)
         i++;
     bool is_listed = i < RS_COUNT_OF(calls);
-    if (!is_listed && (id >= RS_MOST_CALL_IDS || !callbacks.is_transfer[id]))
+    if (!is_listed && (id >= RS_MOST_CALL_IDS || !callbacks.gives_work[id]))
         return;
-    enum call call = is_listed ? calls[i].call : TRANSFER;
+    enum call call = is_listed ? calls[i].call : OTHER_WORK;
     if (enters && current.state == OUTSIDE)
         before_call(call, is_listed && id != calls[i].id, data);
     else if (!enters && current.state >= IN_GATE && current.correlation == data->correlationId)
@@ -217,15 +220,17 @@ static rs_status subscribe(void) {
 
 /* For good, as in calls.h. And never half: an entry without its exit would block the gate. */
 static rs_status watch(void) {
-    rs_status status = RS_OK;
+    if (callbacks.watching)
+        return RS_OK;
+    rs_status status = subscribe();
     for (size_t i = 0; i < 2 * RS_COUNT_OF(calls) && status == RS_OK; i++)
         status = enable(CUPTI_CB_DOMAIN_DRIVER_API,
                         i % 2 ? calls[i / 2].per_thread_id : calls[i / 2].id);
     /* Counters shut the gate for every launch, which a blocking copy would delay. */
     for (CUpti_CallbackId id = 1;
          id < RS_MOST_CALL_IDS && !callbacks.options->metrics && status == RS_OK; id++) {
-        callbacks.is_transfer[id] = rs_calls_transfers(id);
-        if (callbacks.is_transfer[id])
+        callbacks.gives_work[id] = rs_calls_gives_work(id);
+        if (callbacks.gives_work[id])
             status = enable(CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
     callbacks.watching = status == RS_OK;
@@ -239,13 +244,17 @@ void rs_callbacks_start(const struct rs_options *options) {
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
                                   "no hardware counters: this rankscope was built with a CUDA "
                                   "older than 12.8. Tracing goes on");
-    bool watches = always_watches(options) || options->skip_launches;
     bool triggers = options->trigger == RS_TRIGGER_CUDA;
-    if (!watches && !triggers)
-        return;
-    if (subscribe() == RS_OK && (!watches || watch() == RS_OK) &&
-        (!triggers || (enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
-                       enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK)))
+    bool is_needed = options->metrics || options->sample_metrics || options->pc_sampling ||
+                     options->skip_launches || triggers;
+    bool has_windows =
+        !rankscope_runtime.is_open() || options->duration_ns || options->trigger >= RS_TRIGGER_MPI;
+    callbacks.has_always_watched = (is_needed || has_windows) && watch() == RS_OK;
+    rs_gate_sees_all = callbacks.has_always_watched && !options->metrics;
+    if (!is_needed ||
+        (callbacks.has_always_watched &&
+         (!triggers || (enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
+                        enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK))))
         return;
     char text[RS_MESSAGE_BYTES];
     snprintf(
@@ -278,8 +287,9 @@ void rs_callbacks_follow_nccl(void) {
 }
 
 void rs_callbacks_tend(bool close_stations) {
-    bool is_ordered = rankscope_runtime.samples_on_order() && !always_watches(callbacks.options);
-    if (is_ordered && !callbacks.watching && (subscribe() != RS_OK || watch() != RS_OK))
+    bool is_ordered = rankscope_runtime.samples_on_order() && !callbacks.options->metrics &&
+                      !callbacks.options->sample_metrics;
+    if (is_ordered && watch() != RS_OK)
         rs_stations_complain(rs_pc_sampling);
     if (!callbacks.subscriber || (rs_gate_captures && !close_stations))
         return;
@@ -287,9 +297,19 @@ void rs_callbacks_tend(bool close_stations) {
         follow_resources(false);
 }
 
+/* A call from before may be preempted, or wait for earlier work and then for its own. */
+void rs_callbacks_catch_up(void) {
+    if (rs_gate_sees_all || callbacks.options->metrics || watch() != RS_OK)
+        return;
+    bool has_caught_up = rs_process_await_turns(CATCHING_UP_NS);
+    for (int waits = 0; waits < 2 && has_caught_up; waits++)
+        has_caught_up = rs_activity_buffers_await_lent(CATCHING_UP_NS) &&
+                        rs_process_await_turns(CATCHING_UP_NS);
+    rs_gate_sees_all = has_caught_up;
+}
+
 /* So that the application's own client can subscribe. */
 void rs_callbacks_stop(void) {
-    rs_stations_end();
     if (rs_gate_leaks) {
         callbacks.watching = false;
     } else if (callbacks.watching && rs_gate_shut()) {

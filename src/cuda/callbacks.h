@@ -4,8 +4,8 @@
 
 #include "base/options.h"
 
-/* While CUDA starts, before and after tracing does. A process's first subscription crashes threads
- * that are calling CUDA at that moment, so the first of these makes one and ends it. */
+/* While CUDA starts, before tracing does. A process's first subscription crashes threads that are
+ * calling CUDA at that moment, so the first of these makes one and ends it. */
 void rs_callbacks_prepare(void);
 void rs_callbacks_start(const struct rs_options *options);
 
@@ -14,4 +14,7 @@ void rs_callbacks_follow_nccl(void);
 
 /* For the control thread: tends the stations, and watches launches from the first sample on. */
 void rs_callbacks_tend(bool close_stations);
+
+/* For the control thread. The first tries to make the gate see all, while everything is traced. */
+void rs_callbacks_catch_up(void);
 void rs_callbacks_stop(void);

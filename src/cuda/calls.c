@@ -9,24 +9,21 @@
 
 enum choice { LEFT_ALONE, TRACED, UNTRACED };
 
-static atomic_bool are_on;
+static atomic_bool has_begun, are_on;
 
 struct api {
     CUpti_ActivityKind kind;
     CUpti_CallbackDomain domain;
     const char *prefix;
     rs_call_switch *const *switch_one;
-    struct choices {
-        bool are_known, are_single; /* the second: they are on, and the whole kind is not */
-        uint8_t of[RS_MOST_CALL_IDS];
-    } * choices;
+    bool *has_singles; /* they are on, and the whole kind is not */
 };
 
 /* Both are needed: CUPTI makes no record of the driver calls inside a runtime call. */
 static const struct api driver = {CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API, "cu",
-                                  &rs_cuda.cuptiActivityEnableDriverApi, &(struct choices){0}};
+                                  &rs_cuda.cuptiActivityEnableDriverApi, &(bool){false}};
 static const struct api runtime = {CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API, "cuda",
-                                   &rs_cuda.cuptiActivityEnableRuntimeApi, &(struct choices){0}};
+                                   &rs_cuda.cuptiActivityEnableRuntimeApi, &(bool){false}};
 
 /* NULL for an unused id. From CUDA 13 on, <<< >>> calls __cudaLaunchKernel. */
 static const char *name_of(const struct api *api, CUpti_CallbackId id) {
@@ -73,34 +70,32 @@ static bool is_followed(const char *name) {
     return rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
 }
 
-bool rs_calls_transfers(CUpti_CallbackId driver_call) {
+bool rs_calls_gives_work(CUpti_CallbackId driver_call) {
+    static const char *const stems[] = {"cuLaunch", "cuMemcpy", "cuMemset"};
     const char *name = name_of(&driver, driver_call);
-    return name && (strncmp(name, "cuMemcpy", 8) == 0 || strncmp(name, "cuMemset", 8) == 0);
+    return name && rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
 }
 
 static rs_status switch_each(const struct api *api, enum choice choice, bool on) {
-    struct choices *choices = api->choices;
-    for (CUpti_CallbackId id = 1; !choices->are_known && id < RS_MOST_CALL_IDS; id++) {
+    bool has_traced = false;
+    for (CUpti_CallbackId id = 1; id < RS_MOST_CALL_IDS; id++) {
         const char *name = name_of(api, id);
-        choices->of[id] = is_traced(api, name)         ? TRACED
+        enum choice own = is_traced(api, name)         ? TRACED
                           : name && !is_followed(name) ? UNTRACED
                                                        : LEFT_ALONE;
-    }
-    choices->are_known = true;
-    if (!memchr(choices->of, TRACED, sizeof choices->of))
-        return rs_fail("CUPTI could not name any CUDA call");
-    for (CUpti_CallbackId id = 1; id < RS_MOST_CALL_IDS; id++)
-        if (choices->of[id] == choice &&
+        has_traced |= own == TRACED;
+        if (own == choice &&
             rs_cupti_check((*api->switch_one)(id, on), "trace CUDA calls") != RS_OK)
             return RS_FAILED;
-    return RS_OK;
+    }
+    return has_traced ? RS_OK : rs_fail("CUPTI could not name any CUDA call");
 }
 
 /* Tracing only some calls costs less per launch than tracing all, which early 12.x must. But once
  * CUDA has started, switching single ones on has no effect while all are off. */
 static rs_status trace(const struct api *api, bool cuda_is_starting) {
-    api->choices->are_single = *api->switch_one && cuda_is_starting;
-    if (api->choices->are_single)
+    *api->has_singles = *api->switch_one && cuda_is_starting;
+    if (*api->has_singles)
         return switch_each(api, TRACED, true);
     if (rs_cupti_check(rs_cuda.cuptiActivityEnable(api->kind), "trace CUDA calls") != RS_OK)
         return RS_FAILED;
@@ -108,21 +103,30 @@ static rs_status trace(const struct api *api, bool cuda_is_starting) {
 }
 
 static void stop(const struct api *api) {
-    if (api->choices->are_single)
+    if (*api->has_singles)
         (void)switch_each(api, TRACED, false);
     else
         rs_cuda.cuptiActivityDisable(api->kind);
 }
 
 rs_status rs_calls_trace(bool cuda_is_starting) {
-    are_on =
-        trace(&driver, cuda_is_starting) == RS_OK && trace(&runtime, cuda_is_starting) == RS_OK;
+    if (atomic_exchange(&has_begun, true))
+        return RS_OK;
+    are_on = trace(&driver, cuda_is_starting) == RS_OK &&
+             trace(&runtime, cuda_is_starting) == RS_OK &&
+             rs_cupti_check(rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION),
+                            "start tracing") == RS_OK;
+    /* Without these, the analysis infers from the times what waited for an event. */
+    if (are_on && !rs_cuda.times_events)
+        rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
     return are_on ? RS_OK : RS_FAILED;
 }
 
 void rs_calls_stop(void) {
     stop(&driver);
     stop(&runtime);
+    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
+    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
 }
 
 bool rs_calls_probe(void) {

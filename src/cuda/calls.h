@@ -9,11 +9,12 @@
 /* Past the ids of any CUPTI so far; the run-time library may be newer than our headers. */
 enum { RS_MOST_CALL_IDS = 2048 };
 
-/* Whether it copies or fills. Any thread. */
-bool rs_calls_transfers(CUpti_CallbackId driver_call);
+/* Whether it launches, copies or fills. Any thread. */
+bool rs_calls_gives_work(CUpti_CallbackId driver_call);
 
-/* Once each. If a call's tracing is switched off while a thread is inside it, CUPTI may never again
- * report that thread's entries to it, which would then go around the launch gate. */
+/* With the records of what they wait for. Only the first of each counts: if a call's tracing is
+ * switched off while a thread is inside it, CUPTI may never again report that thread's entries to
+ * it, which would then go around the launch gate. */
 rs_status rs_calls_trace(bool cuda_is_starting);
 void rs_calls_stop(void);
 

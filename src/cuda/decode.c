@@ -17,6 +17,11 @@ typedef CUpti_ActivitySynchronization synchronization_activity;
 typedef CUpti_ActivityUnifiedMemoryCounter2 migration_activity;
 
 static bool saw_managed_memory;
+static int64_t kernel_count;
+
+int64_t rs_decode_kernel_count(void) {
+    return kernel_count;
+}
 
 bool rs_decode_saw_managed_memory(void) {
     return saw_managed_memory;
@@ -171,6 +176,7 @@ static bool decode_synchronization(const synchronization_activity *wait) {
 static bool decode(const void *activity, bool wants_work) {
     switch (((const CUpti_Activity *)activity)->kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+        kernel_count++;
         return !wants_work || decode_kernel(activity);
     case CUPTI_ACTIVITY_KIND_MEMCPY:
         return !wants_work || decode_copy(activity);

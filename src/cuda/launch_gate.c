@@ -17,7 +17,7 @@
 enum { MOST_RENEWALS = 8 };
 
 atomic_int rs_gate_captures;
-atomic_bool rs_gate_leaks;
+atomic_bool rs_gate_leaks, rs_gate_sees_all;
 
 static atomic_bool shut;
 static _Thread_local bool has_shut; /* CUPTI may copy or launch on that thread */
@@ -70,8 +70,8 @@ void rs_gate_leave(void) {
     inside--;
 }
 
-static bool await_launches(void) {
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + LAUNCH_PATIENCE_NS;
+static bool await_launches(int64_t patience_ns) {
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
     for (; inside; rs_sleep_ns(20 * RS_US)) {
         if (rs_clock_ns(CLOCK_MONOTONIC) >= deadline_ns) {
             rs_gate_open();
@@ -81,7 +81,7 @@ static bool await_launches(void) {
     return true;
 }
 
-bool rs_gate_shut(void) {
+bool rs_gate_shut_within(int64_t patience_ns) {
     if (rs_gate_leaks)
         return false;
     int64_t deadline_ns = 0;
@@ -89,7 +89,11 @@ bool rs_gate_shut(void) {
         if (!await_opening(seen, &deadline_ns))
             return false;
     has_shut = true;
-    return await_launches();
+    return await_launches(patience_ns);
+}
+
+bool rs_gate_shut(void) {
+    return rs_gate_shut_within(LAUNCH_PATIENCE_NS);
 }
 
 bool rs_gate_admit_waiting(void) {
@@ -97,7 +101,7 @@ bool rs_gate_admit_waiting(void) {
     announce_opening();
     rs_sleep_ns(AJAR_NS);
     ajar++;
-    return await_launches();
+    return await_launches(LAUNCH_PATIENCE_NS);
 }
 
 void rs_gate_open(void) {

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "cuda/source_lines.h"
 #include "cuda/stations.h"
+#include "cuda/tracing.h"
 #include "runtime/injection.h"
 
 #define PERIOD_NS (2 * RS_SECOND)
@@ -18,6 +19,12 @@ enum {
     MOST_REASONS = 128,
     MOST_TOTALS = 1 << 15 /* their rows must fit the journal */
 };
+
+#define NAMELESS "most PC samples are left out: CUPTI named no kernel for them, as for "
+#define PAUSED "kernels whose tracing has paused between windows; --pc-sampling prevents that"
+#define UNSEEN \
+    "graphs that first ran unsampled, the driver's own copies and fills, and ranks on this GPU " \
+    "that were sampled before"
 
 static const char reason_prefix[] = "smsp__pcsamp_warps_issue_stalled_";
 
@@ -245,8 +252,8 @@ static void close_station(struct rs_station *station) {
     end_period(station);
     if (sampler->nameless_samples > RS_MAX(sampler->samples / 2, FEW_SAMPLES))
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
-                                  "most PC samples are left out: CUPTI named no kernel for them, "
-                                  "as for the driver's own copies and fills");
+                                  rs_tracing_has_paused_kernels() ? NAMELESS PAUSED
+                                                                  : NAMELESS UNSEEN);
     rs_vector_free(&sampler->totals);
     free(sampler->batch.pPcData);
     if (!is_off) { /* CUPTI may still write to what it was given */

@@ -4,6 +4,7 @@
 #include "cuda/devices.h"
 #include "cuda/idleness.h"
 #include "cuda/launch_gate.h"
+#include "cuda/tracing.h"
 #include "runtime/injection.h"
 
 #include <stdio.h>
@@ -77,6 +78,7 @@ static bool seize(struct place *place, enum state from) {
 
 static void release(struct place *place, enum state to) {
     place->instrument->close(&place->station);
+    rs_tracing_release();
     rs_descriptor_close(&place->claim);
     place->attempts = 0;
     place->has_failed = false;
@@ -84,10 +86,9 @@ static void release(struct place *place, enum state to) {
 }
 
 static rs_status await_moment(struct place *place) {
-    const struct rs_options *options = rankscope_runtime.prepare();
     if (!place->instrument->drain)
         return RS_OK;
-    if (place->sees_all || options->pc_sampling || options->sample_metrics)
+    if (place->sees_all || rs_gate_sees_all)
         return rs_await_idleness(place->context, place->attempts);
     place->sees_all = rs_await_unseen_launches(place->context, place->attempts) == RS_OK;
     return place->sees_all ? RS_OK : RS_FAILED;
@@ -110,6 +111,7 @@ static void open_place(struct place *place, const struct rs_instrument *instrume
         }
     } else {
         place->attempts = 0;
+        rs_tracing_hold();
         place->station = (struct rs_station){place->context, device, -1, NULL};
         if (instrument->open(&place->station) == RS_OK)
             place->state = OPEN;
@@ -152,7 +154,7 @@ struct rs_station *rs_stations_before_launch(CUcontext context) {
             place->context = context;
         /* The sample, or the recording, may have ended while this thread waited for the gate. */
         if (place && seize(place, CLOSED)) {
-            if (instrument == rs_stations_wanted())
+            if (instrument == rs_stations_wanted() && rs_tracing_is_whole())
                 open_place(place, instrument);
             else
                 place->state = CLOSED;

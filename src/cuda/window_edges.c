@@ -1,6 +1,7 @@
 #include "cuda/window_edges.h"
 
 #include "base/map.h"
+#include "base/numbers.h"
 #include "base/vector.h"
 
 #include <stdatomic.h>
@@ -27,7 +28,7 @@ static _Atomic int64_t ends_ns[EDGES_KEPT]; /* by count, when it went up */
 
 static struct {
     uint32_t lent, returned; /* the counts for this buffer */
-    bool spans_edge, has_calls, has_failed;
+    bool has_calls, has_failed;
     int64_t sure_before_ns;           /* the end of the window in which the buffer was lent, or 0 */
     struct rs_map calls, older_calls; /* the correlations of recorded launches */
     RS_VECTOR(struct doubtful_row) rows;
@@ -52,15 +53,18 @@ static bool is_kept(uint32_t count) {
     return edges - count < EDGES_KEPT;
 }
 
+static bool spans_edge(void) {
+    return sifting.lent != sifting.returned;
+}
+
 bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned) {
     sifting.lent = count_when_lent;
     sifting.returned = count_when_returned;
-    sifting.spans_edge = count_when_lent != count_when_returned;
     sifting.has_calls = false;
     sifting.sure_before_ns = ends_ns[count_when_lent % EDGES_KEPT];
     if (count_when_lent % 2 == 1 || !is_kept(count_when_lent))
         sifting.sure_before_ns = 0;
-    return sifting.spans_edge || count_when_lent % 2 == 0;
+    return spans_edge() || count_when_lent % 2 == 0;
 }
 
 /* An edge from before this buffer counts only if it lies inside the call, so a step of the clock
@@ -68,13 +72,9 @@ bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returne
 bool rs_edges_hold(int64_t start_ns, int64_t end_ns) {
     uint32_t count = sifting.lent;
     if (!is_kept(count))
-        return sifting.spans_edge || count % 2 == 0;
-    for (uint32_t left = sifting.returned - count; left;) {
-        uint32_t half = left / 2;
-        bool is_past = ends_ns[(count + half) % EDGES_KEPT] <= start_ns;
-        count += is_past ? half + 1 : 0;
-        left = is_past ? left - half - 1 : half;
-    }
+        return spans_edge() || count % 2 == 0;
+    count += (uint32_t)RS_BISECT(i, 0, sifting.returned - count,
+                                 ends_ns[(count + i) % EDGES_KEPT] <= start_ns);
     for (; is_kept(count - 1); count--) {
         int64_t edge_ns = ends_ns[(count - 1) % EDGES_KEPT];
         if (edge_ns <= start_ns || edge_ns > end_ns)
@@ -92,7 +92,7 @@ void rs_edges_note_call(uint32_t correlation) {
 bool rs_edges_defer(enum rs_table_id table, const void *record, size_t size, uint32_t correlation) {
     int64_t start_ns;
     memcpy(&start_ns, record, sizeof start_ns);
-    if (!sifting.spans_edge || (start_ns > 0 && start_ns < sifting.sure_before_ns)) {
+    if (!spans_edge() || (start_ns > 0 && start_ns < sifting.sure_before_ns)) {
         rs_edges_note_call(correlation); /* since that lies in a window for sure */
         return false;
     }

@@ -1,5 +1,5 @@
-/* Tells the calls that began in a window, and their GPU work, from the rest, since CUPTI goes on
- * tracing between windows. Work takes room in a buffer at its launch. So only in a buffer that
+/* Tells the calls that began in a window, and their GPU work, from the rest, since CUPTI traces
+ * beyond the windows. Work takes room in a buffer at its launch. So only in a buffer that
  * CUPTI held across an edge must each row be looked up among the calls. */
 #pragma once
 

@@ -50,9 +50,9 @@ static void journal_drops(void) {
 
 static rs_status empty_source(const struct rs_source *source, unsigned requests, bool tick) {
     if (requests & RS_REQUEST_YIELD_CUPTI)
-        source->stop(RS_CUPTI_TAKEN);
-    else if (requests & (RS_REQUEST_STOP_SOURCE | RS_REQUEST_END))
-        source->stop(NULL);
+        source->stop(RS_STOP_FOR_PROGRAM);
+    else if (requests & (RS_REQUEST_EXIT | RS_REQUEST_END))
+        source->stop(requests & RS_REQUEST_EXIT ? RS_STOP_FOR_EXIT : RS_STOP_EARLY);
     else if (tick)
         source->flush(requests & (RS_REQUEST_FLUSH | RS_REQUEST_END_SPOOL));
     for (int polls = 0; polls < MOST_POLLS << (requests ? 10 : 0); polls++) {
@@ -95,7 +95,7 @@ static void give_up(const struct rs_source *source) {
     (void)rs_pulse_write(RS_LIFE_FAILED, reason);
     fall_silent(reason);
     if (source)
-        source->stop(NULL);
+        source->stop(RS_STOP_EARLY);
 }
 
 /* Returns whether the thread goes on. */
@@ -186,13 +186,13 @@ void rs_control_wake(void) {
         sem_post(&control.work);
 }
 
-bool rs_control_request(enum rs_request request, int64_t timeout_ns) {
+bool rs_control_request(unsigned requests, int64_t timeout_ns) {
     int saved_errno = errno;
     int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns;
-    control.requests |= request;
+    control.requests |= requests;
     rs_control_wake();
     bool waiting;
-    while ((waiting = control.running && (control.requests & request)) &&
+    while ((waiting = control.running && (control.requests & requests)) &&
            rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         rs_sleep_ns(200 * RS_US);
     errno = saved_errno;

@@ -10,14 +10,17 @@
 
 #define RS_CUPTI_TAKEN "the program uses CUPTI itself (--no-gpu leaves it to the program)"
 
+/* Why the GPU source stops: the job goes on without it, wants CUPTI for itself, or is ending. */
+enum rs_stop { RS_STOP_EARLY, RS_STOP_FOR_PROGRAM, RS_STOP_FOR_EXIT };
+
 /* These run on the control thread, with no lock of ours held. */
 struct rs_source {
     /* Asks for what is complete; with `forced`, for everything. */
     void (*flush)(bool forced);
     /* Journals a bounded amount, and returns whether more waits. */
     bool (*poll)(void);
-    /* Stops recording, and gives the reason unless it is NULL. Later polls deliver what is left. */
-    void (*stop)(const char *reason);
+    /* Later polls deliver what is left. */
+    void (*stop)(enum rs_stop why);
     /* For a new spool: whatever it has defined must be defined again. */
     void (*restart)(void);
     int64_t (*read_clock)(void); /* 0 if it cannot */
@@ -35,7 +38,7 @@ struct rs_control_hooks {
 enum rs_request {
     RS_REQUEST_BEAT = 1,        /* spool what is complete, and write a heartbeat */
     RS_REQUEST_FLUSH = 2,       /* the same for everything, since the process may be about to die */
-    RS_REQUEST_STOP_SOURCE = 4, /* the same, after stopping the GPU source */
+    RS_REQUEST_EXIT = 4,        /* the same, after stopping the GPU source for the exit */
     RS_REQUEST_YIELD_CUPTI = 8, /* the same, because the application wants CUPTI */
     RS_REQUEST_END_SPOOL = 16,  /* flush, and close the spool; later GPU work gets another */
     RS_REQUEST_END = 32         /* stop the source, close the spool, and end the thread */
@@ -53,6 +56,6 @@ void rs_control_attach(const struct rs_source *source);
 void rs_control_wake(void);
 
 /* Returns whether it was done in time; with no time, it only asks. */
-bool rs_control_request(enum rs_request request, int64_t timeout_ns);
+bool rs_control_request(unsigned requests, int64_t timeout_ns);
 
 void rs_control_after_fork(void);

@@ -262,7 +262,7 @@ __attribute__((destructor)) void rs_runtime_exit(void) {
         return;
     }
     bool recorded = rs_control_is_running();
-    rs_control_request(RS_REQUEST_END, PATIENCE_NS);
+    rs_control_request(RS_REQUEST_EXIT | RS_REQUEST_END, PATIENCE_NS);
     if (runtime.stage == BEFORE_MPI && *runtime.start_failure)
         rs_message("%s. The program ran unrecorded", runtime.start_failure);
     if (runtime.family_folder && (recorded || runtime.entry || runtime.family.root == getpid()))
@@ -303,7 +303,7 @@ static bool start_for_cuda(void) {
 
 /* Registered while CUDA starts, so that it runs before CUDA and CUPTI shut down. */
 static void stop_source(void) {
-    rs_control_request(RS_REQUEST_STOP_SOURCE, PATIENCE_NS);
+    rs_control_request(RS_REQUEST_EXIT, PATIENCE_NS);
 }
 
 static void attach(const struct rs_source *source, bool (*is_device_memory)(const void *)) {

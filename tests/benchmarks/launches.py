@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 import h5py
-from launching import interleaved, median_added, output_of, parser_of, print_row
+from launching import PERIODIC, interleaved, median_added, output_of, parser_of, print_row
 
-COMPARED = {"tracing": "", "windows, 5% of the time": "--every 200ms --duration 10ms"}
+COMPARED = {"tracing": "", "windows, 5% of the time": PERIODIC}
 MODES = {
     "before the first window": "--trigger ctl",
     "skipping launches": "--skip-launches 100000000",
@@ -20,22 +20,25 @@ MODES = {
     "--metrics basic": "--metrics basic",
     "--metrics, past the limit": "--metrics basic --metrics-limit 1",
 }
-EMPTY, LONG = (200_000, 0), (2000, 350_000)  # launches, and the cycles of each
+# Kernels, the cycles of each, and how many are launched as one graph.
+EMPTY, LONG, GRAPHS = (200_000, 0, 0), (2000, 350_000, 0), (200_000, 2000, 50)
+BEFORE_PAUSE = 300_000  # short kernels, after which windows cost what they do in a long job
 MEASURED_LAUNCHES = 50
 bytes_a_kernel = []
 
 
 def time_launches(build, shape, prefix=(), folder=None, check=True):
-    """Returns microseconds a launch."""
+    """Returns microseconds a kernel."""
+    first = BEFORE_PAUSE if "--every" in prefix and shape != LONG else 0
     words = ["mpirun", "-n", 1, "--bind-to", "none", *prefix, build / "tests/cuda_insides", "cost"]
     with tempfile.TemporaryDirectory() as scratch:
-        text = output_of(*words, *shape, cwd=folder or scratch, check=check)
+        text = output_of(*words, *shape, first, cwd=folder or scratch, check=check)
     return float(re.search(r"ns per launch: (\S+)", text)[1]) / 1000
 
 
 def under_rankscope(build, shape, flags):
     tool = build / "bin/rankscope"
-    shape = (MEASURED_LAUNCHES, shape[1]) if flags == "--metrics basic" else shape
+    shape = (MEASURED_LAUNCHES, *shape[1:]) if flags == "--metrics basic" else shape
     with tempfile.TemporaryDirectory() as folder:
         time_us = time_launches(build, shape, [tool, "run", "-o", "job.h5", *flags.split()], folder)
         with h5py.File(Path(folder, "job.h5")) as file:
@@ -57,7 +60,8 @@ def compare(settings, shape, modes, peers=None, runs=None):
     }
     results = interleaved(measures, runs or settings.runs)
     plain_us = statistics.median(results["unprofiled"])
-    print(f"A kernel of {shape[1]} cycles takes {plain_us:.2f} us unprofiled")
+    where = " in a graph" if shape[2] else ""
+    print(f"A kernel of {shape[1]} cycles{where} takes {plain_us:.2f} us unprofiled")
     added = {name: median_added(results, name) for name in list(results)[1:]}
     for name, time_us in added.items():
         print(f"  {name:28}{time_us:+10.2f} us", flush=True)
@@ -86,8 +90,9 @@ def main():
             )
     print_row("the file", statistics.median(bytes_a_kernel), 16, "bytes a kernel, with its launch")
     if settings.mode_runs:
-        compare(settings, (EMPTY[0] // 2, 0), MODES, runs=settings.mode_runs)
+        compare(settings, (EMPTY[0] // 2, 0, 0), MODES, runs=settings.mode_runs)
         compare(settings, LONG, COMPARED | MODES, runs=settings.mode_runs)
+        compare(settings, GRAPHS, COMPARED, runs=settings.mode_runs)
 
 
 if __name__ == "__main__":

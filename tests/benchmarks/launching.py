@@ -14,6 +14,7 @@ from pathlib import Path
 import h5py
 
 ROW_MARK = "=> "
+PERIODIC = "--every 200ms --duration 10ms"  # open for 5% of the time
 EZTRACE = ["eztrace", "-t", "openmpi"]
 
 

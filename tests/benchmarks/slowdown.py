@@ -10,6 +10,7 @@ from pathlib import Path
 
 from launching import (
     EZTRACE,
+    PERIODIC,
     bytes_in,
     interleaved,
     median_interval,
@@ -63,6 +64,11 @@ def main():
         if settings.application == "heat":
             launch = ["mpirun", "-n", 1, "--bind-to", "none"]
             command = [build / "examples/heat_cuda", "--timed", "--steps", 1000, "--rows", 5000]
+            prefixes["periodic windows"] = [
+                *prefixes["rankscope"][:-1],
+                "periodic.h5",
+                *PERIODIC.split(),
+            ]
             prefixes["bare CUPTI"] = [
                 "env",
                 f"CUDA_INJECTION64_PATH={build}/tests/libbare_cupti.so",

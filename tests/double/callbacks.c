@@ -45,7 +45,7 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle,
     return result;
 }
 
-static void forbid_launches(void) {
+void double_forbid_launches(void) {
     if (getenv("DOUBLE_STRICT") && double_launches_under_way)
         abort();
 }
@@ -55,14 +55,14 @@ CUptiResult double_take_counters(const char *function,
     const char *refusal = getenv("DOUBLE_COUNTERS");
     CUptiResult result =
         refusal ? (CUptiResult)strtol(refusal, NULL, 10) : double_outcome(function);
-    forbid_launches();
+    double_forbid_launches();
     if (result == CUPTI_SUCCESS && atomic_exchange(&double_kernel_observer, observer))
         abort();
     return result;
 }
 
 void double_return_counters(void) {
-    forbid_launches();
+    double_forbid_launches();
     if (!atomic_exchange(&double_kernel_observer, NULL))
         abort();
 }

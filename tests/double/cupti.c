@@ -127,7 +127,21 @@ static void observe(const union double_record *record) {
     unlock();
 }
 
+static bool is_work(CUpti_ActivityKind kind) {
+    return kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == CUPTI_ACTIVITY_KIND_MEMCPY ||
+           kind == CUPTI_ACTIVITY_KIND_MEMSET;
+}
+
+bool double_traces(CUpti_ActivityKind kind) {
+    lock();
+    bool is_on = cupti.kinds[kind];
+    unlock();
+    return is_on;
+}
+
 static CUptiResult set_kind(const char *function, CUpti_ActivityKind kind, bool on) {
+    if (is_work(kind))
+        double_forbid_launches();
     lock();
     CUptiResult result = double_outcome(function);
     if (result == CUPTI_SUCCESS)
@@ -149,9 +163,8 @@ static CUptiResult set_call(const char *function, bool *calls, CUpti_CallbackId 
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    static atomic_bool has_traced[KINDS];
-    if (atomic_exchange(&has_traced[kind], true) && getenv("DOUBLE_STRICT"))
-        abort();
+    if (is_work(kind) && double_kernel_observer && double_has_started)
+        return CUPTI_ERROR_NOT_COMPATIBLE;
     return set_kind(__func__, kind, true);
 }
 

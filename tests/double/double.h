@@ -17,7 +17,7 @@
  * the subscriber gets only the exit of an "unannounced" launch. */
 void double_launch(int ordinal, const char *name, int blocks, int64_t duration_ns);
 void double_launch_without_times(int ordinal, const char *name);
-void double_copy(int ordinal, int64_t bytes, int64_t duration_ns);
+void double_copy(int ordinal, int64_t bytes, int64_t duration_ns, bool blocks);
 void double_copy_until(const char *path); /* the call blocks until that file is there */
 void double_synchronize(int ordinal);
 void *double_device_memory(void);
@@ -29,6 +29,7 @@ void double_capture(bool begins);
 void double_switch_profiler(bool on);
 void double_load_module(const char *source); /* with line information */
 void double_destroy_context(void);
+bool double_traces(CUpti_ActivityKind kind); /* in the CUPTI double */
 
 /* For the NCCL double. Handles of graphs and nodes are numbers that it chooses. A kernel's length
  * is asked for once its start is known, by double_steady_ns(). */

@@ -278,9 +278,22 @@ void double_launch_without_times(int ordinal, const char *name) {
               correlation, double_now());
 }
 
-void double_copy(int ordinal, int64_t bytes, int64_t duration_ns) {
-    uint64_t called = double_now(), start = enqueue(ordinal, duration_ns);
+static uint32_t begin_transfer(CUpti_CallbackId id) {
     uint32_t correlation = ++correlations;
+    call_back(id, CUPTI_API_ENTER, correlation, NULL);
+    double_launches_under_way++;
+    return correlation;
+}
+
+static void end_transfer(CUpti_CallbackId id, uint32_t correlation) {
+    double_launches_under_way--;
+    call_back(id, CUPTI_API_EXIT, correlation, NULL);
+}
+
+void double_copy(int ordinal, int64_t bytes, int64_t duration_ns, bool blocks) {
+    uint64_t called = double_now();
+    uint32_t correlation = begin_transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2);
+    uint64_t start = enqueue(ordinal, duration_ns);
     emit(start + (uint64_t)duration_ns,
          (union double_record){.copy = {.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
                                         .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
@@ -294,14 +307,16 @@ void double_copy(int ordinal, int64_t bytes, int64_t duration_ns) {
                                         .correlationId = correlation}});
     emit_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, correlation,
               called);
+    if (blocks)
+        double_await_gpu(ordinal);
+    end_transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, correlation);
 }
 
 void double_copy_until(const char *path) {
-    uint32_t correlation = ++correlations;
-    call_back(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, CUPTI_API_ENTER, correlation, NULL);
+    uint32_t correlation = begin_transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2);
     while (access(path, F_OK) != 0)
         usleep(1000);
-    call_back(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, CUPTI_API_EXIT, correlation, NULL);
+    end_transfer(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2, correlation);
 }
 
 static int64_t idle_from(int ordinal) {

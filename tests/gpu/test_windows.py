@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import pytest
 
 from harness import ctl, our_lines, profile, program, rankscope, running
@@ -47,7 +48,7 @@ def test_no_warm_up_kernel_appears_after_skipped_launches():
 
 
 def assert_only_nameless_samples(job):
-    """Short samples on a shared GPU may mostly have no kernel."""
+    """A rank that has been sampled goes on sending samples to whichever is next on its GPU."""
     assert all("named no kernel" in line for line in job.errors.splitlines())
 
 
@@ -93,8 +94,9 @@ def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(at
         assert {each.correlation for each in launches} - kernels == set()
 
 
-def test_a_snapshot_and_a_detach_leave_preempted_launches_unharmed():
-    with running(4, program("cuda_insides"), "launchers", launcher=PINNED) as job:
+@pytest.mark.parametrize("work", ["launchers", "mixed"])
+def test_a_snapshot_and_a_detach_leave_preempted_launches_unharmed(work):
+    with running(4, program("cuda_insides"), work, launcher=PINNED) as job:
         rankscope("ctl", "job.h5", "snapshot", "so far.h5")
         assert len(ctl("detach")["ranks"]) == 4
         time.sleep(0.5)
@@ -109,6 +111,69 @@ def test_a_kernel_that_ran_between_windows_is_sampled():
             time.sleep(0.1)
         sample_once(0.1)
     assert "rankscope:" not in job.errors and Trace().rows("pc_samples", name="spin")
+
+
+def assert_work_of_all_calls(trace, rank):
+    """Leaves out the calls that an edge cuts, and kernel launches, which may be captured."""
+
+    def column(table, name):
+        first, end = trace.tables[table]["offsets"][rank : rank + 2]
+        return trace.tables[table][name][first:end]
+
+    starts = column("cuda_calls", "start")
+    window = np.searchsorted(column("windows", "start"), starts) - 1
+    closed = (column("windows", "start") + column("windows", "duration"))[window]
+    is_inside = (window >= 0) & (starts + column("cuda_calls", "duration") < closed)
+    tables = {
+        "cudaGraphLaunch": "kernels",
+        "cudaMemsetAsync": "memsets",
+        "cudaMemcpyAsync": "copies",
+    }
+    for function, table in tables.items():
+        is_it = is_inside & (column("cuda_calls", "function") == function)
+        called = column("cuda_calls", "correlation")[is_it]
+        assert len(called) > 100, function
+        assert np.setdiff1d(called, column(table, "correlation")).size == 0, function
+
+
+def test_hundreds_of_pauses_under_threads_that_copy_fill_and_capture_lose_nothing():
+    """A bare client that switches beside such threads crashes about once in sixty times."""
+    flags = ["--every", "20ms", "--duration", "4ms"]
+    with running(2, program("cuda_insides"), "mixed", flags=flags) as job:
+        time.sleep(8)
+    trace = Trace()
+    assert "rankscope:" not in job.errors and trace.rows("gaps") == []
+    assert len(trace.rows("windows", 1)) > 300
+    for rank in range(2):
+        assert_work_of_all_calls(trace, rank)
+
+
+@pytest.mark.parametrize("mode", ["--pc-sampling", "--sample-metrics"])
+def test_a_sampler_starts_again_after_each_pause(mode):
+    flags = ["--every", "0.8s", "--duration", "0.4s", mode]
+    with running(1, program("cuda_insides"), "launchers", flags=flags) as job:
+        time.sleep(2.5)
+    trace = Trace()
+    last = [each for each in trace.rows("windows") if each.duration > 0.3e9][-1]
+    table = "pc_samples" if mode == "--pc-sampling" else "pm_samples"
+    assert "rankscope:" not in job.errors
+    assert any(last.start < each.start < last.end for each in trace.rows(table))
+
+
+def test_kernels_that_are_still_queued_at_a_pause_are_recorded():
+    """The queue holds half a second's work."""
+    flags = ["--every", "100ms", "--duration", "20ms"]
+    profile(1, program("cuda_insides"), "cost", 3000, 1_000_000, 0, 300_000, flags=flags)
+    trace = Trace()
+    kernels = trace.rows("kernels")
+    launches = {each.correlation for each in trace.rows("cuda_calls") if "Launch" in each.function}
+    assert len([each for each in kernels if each.grid_x == 128]) > 200
+    assert {each.correlation for each in kernels} == launches and trace.rows("gaps") == []
+
+
+def test_a_kernel_that_runs_only_in_graphs_is_sampled_from_the_start():
+    profile(1, program("cuda_insides"), "phases", "nvtx", flags=["--pc-sampling"])
+    assert Trace().rows("pc_samples", name="spin")
 
 
 def test_sampling_never_makes_a_kernel_wait_in_vain_for_the_next_launch():

@@ -1,5 +1,6 @@
 // Kernels whose traffic and stalls are known, and ways to open windows around them:
-//   cuda_insides kernels ROUNDS | phases nvtx|cuda|mpi | launchers | pairs | cost LAUNCHES CYCLES
+//   cuda_insides kernels ROUNDS | phases nvtx|cuda|mpi | launchers | mixed | pairs
+//              | cost KERNELS CYCLES IN_A_GRAPH EMPTY_FIRST
 #include "cuda_check.cuh"
 
 #include <atomic>
@@ -65,17 +66,24 @@ static void run_kernels(int rounds) {
     }
 }
 
+static cudaGraphExec_t make_graph(int kernels, long long cycles) {
+    cudaGraph_t graph;
+    cudaGraphExec_t ready;
+    check(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeThreadLocal));
+    for (int i = 0; i < kernels; i++)
+        spin<<<1, 1, 0, cudaStreamPerThread>>>(cycles);
+    check(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+    check(cudaGraphInstantiate(&ready, graph, 0));
+    check(cudaGraphDestroy(graph));
+    return ready;
+}
+
 // Nothing is synchronised, so kernels are in flight at every edge. The graph is older than them
 // all.
 static void run_phases(const std::string &how) {
     cudaStream_t stream;
-    cudaGraph_t graph;
-    cudaGraphExec_t ready;
     check(cudaStreamCreate(&stream));
-    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    spin<<<1, 1, 0, stream>>>(1000000);
-    check(cudaStreamEndCapture(stream, &graph));
-    check(cudaGraphInstantiate(&ready, graph, 0));
+    cudaGraphExec_t ready = make_graph(1, 1000000);
     cudaEvent_t event;
     check(cudaEventCreate(&event));
     auto record_by_driver = (int (*)(cudaEvent_t, cudaStream_t))dlsym(
@@ -93,21 +101,41 @@ static void run_phases(const std::string &how) {
     }
 }
 
-// Until a file "end" appears.
-static void run_launchers() {
+static void launch_and_fill(char *bytes, int count) {
+    spin<<<64, 64, 0, cudaStreamPerThread>>>(20000);
+    if (count % 16 == 8)
+        check(cudaMemsetAsync(bytes, 0, 1 << 20, cudaStreamPerThread));
+    if (count % 16 == 0)
+        check(cudaStreamSynchronize(cudaStreamPerThread));
+}
+
+// The graph is made anew now and then.
+static void give_mixed_work(char *bytes, int count) {
+    static thread_local cudaGraphExec_t graph = make_graph(32, 0);
+    char word[64];
+    spin<<<1, 1, 0, cudaStreamPerThread>>>(2000);
+    if (count % 4 == 1)
+        check(cudaMemsetAsync(bytes, 0, 1 << 16, cudaStreamPerThread));
+    if (count % 16 == 2)
+        check(cudaGraphLaunch(graph, cudaStreamPerThread));
+    if (count % 32 == 3)
+        check(cudaMemcpyAsync(word, bytes, sizeof word, cudaMemcpyDefault, cudaStreamPerThread));
+    if (count % 4096 == 0) {
+        check(cudaGraphExecDestroy(graph));
+        graph = make_graph(32, 0);
+    }
+}
+
+// Four threads take steps until a file "end" appears.
+static void run_launchers(void (*step)(char *bytes, int count)) {
     std::atomic<bool> ended(false);
     std::vector<std::thread> threads;
     char *bytes;
     check(cudaMalloc(&bytes, 4 << 20));
     for (int i = 0; i < 4; i++)
         threads.emplace_back([&, i] {
-            for (int count = 1; !ended; count++) {
-                spin<<<64, 64, 0, cudaStreamPerThread>>>(20000);
-                if (count % 16 == 8)
-                    check(cudaMemsetAsync(bytes + (i << 20), 0, 1 << 20, cudaStreamPerThread));
-                if (count % 16 == 0)
-                    check(cudaStreamSynchronize(cudaStreamPerThread));
-            }
+            for (int count = 1; !ended; count++)
+                step(bytes + (i << 20), count);
         });
     MPI_Barrier(MPI_COMM_WORLD);
     puts("running");
@@ -144,11 +172,16 @@ static void run_pairs() {
 }
 
 // The first round warms up.
-static void time_launches(int launches, long long cycles) {
+static void time_launches(int launches, long long cycles, int in_a_graph, int empty_first) {
+    for (int i = 0; i < empty_first; i++)
+        spin<<<1, 1>>>(0);
+    cudaGraphExec_t graph = in_a_graph ? make_graph(in_a_graph, cycles) : nullptr;
     std::chrono::duration<double, std::nano> time;
     for (int count : {launches / 10, launches}) {
         auto start = std::chrono::steady_clock::now();
-        for (int i = 0; i < count; i++)
+        for (int i = 0; graph && i < count; i += in_a_graph)
+            check(cudaGraphLaunch(graph, nullptr));
+        for (int i = 0; !graph && i < count; i++)
             spin<<<cycles ? 128 : 1, cycles ? THREADS : 1>>>(cycles);
         check(cudaDeviceSynchronize());
         time = std::chrono::steady_clock::now() - start;
@@ -164,12 +197,13 @@ int main(int argc, char **argv) {
         run_kernels(std::stoi(argv[2]));
     else if (mode == "phases")
         run_phases(argv[2]);
-    else if (mode == "launchers")
-        run_launchers();
+    else if (mode == "launchers" || mode == "mixed")
+        run_launchers(mode == "mixed" ? give_mixed_work : launch_and_fill);
     else if (mode == "pairs")
         run_pairs();
     else
-        time_launches(std::stoi(argv[2]), std::stoll(argv[3]));
+        time_launches(std::stoi(argv[2]), std::stoll(argv[3]), std::stoi(argv[4]),
+                      std::stoi(argv[5]));
     check(cudaGetLastError());
     check(cudaDeviceSynchronize());
     MPI_Finalize();

@@ -22,8 +22,8 @@ def launch_without_times(name):
     _driver.double_launch_without_times(0, os.fsencode(name))
 
 
-def copy(size, duration_ns):
-    _driver.double_copy(0, ctypes.c_int64(size), ctypes.c_int64(int(duration_ns)))
+def copy(size, duration_ns, blocks=False):
+    _driver.double_copy(0, ctypes.c_int64(size), ctypes.c_int64(int(duration_ns)), blocks)
 
 
 def synchronize(ordinal=0):
@@ -46,6 +46,13 @@ def migrate(size, duration_ns):
 
 def counters_are_taken():
     return bool(ctypes.c_void_p.in_dll(_driver, "double_kernel_observer"))
+
+
+def traced():
+    """Which work CUPTI makes records of now."""
+    traces = ctypes.CDLL(os.environ["RANKSCOPE_CUPTI"]).double_traces
+    traces.restype = ctypes.c_bool
+    return {name for name, kind in {"copies": 1, "kernels": 10}.items() if traces(kind)}
 
 
 def device_memory():

@@ -40,7 +40,7 @@ int main(int argc, char **argv) {
     cuInit(0);
     nvtxRangeId_t range = nvtxRangeStartA("all");
     double_launch(0, "first", 1, 1000);
-    double_copy(0, 100, 1000);
+    double_copy(0, 100, 1000, false);
     pthread_t threads[2];
     for (int i = 0; i < 2; i++)
         pthread_create(&threads[i], NULL, launch, NULL);

@@ -1,4 +1,4 @@
-/* Four threads launch kernels on the double, and the main one reduces, until a file "end" appears.
+/* Four threads launch and copy on the double, and the main one reduces, until a file "end" appears.
  * Prints a line when all that is under way. Each rank has a GPU of its own. */
 #include "double.h"
 
@@ -25,6 +25,7 @@ void *dlopen(const char *path, int flags) {
 static void *launch(void *unused) {
     while (!ended) {
         double_launch(0, "busy", 5, 20000);
+        double_copy(0, 8, 1000, true);
         double_synchronize(0);
         usleep(500);
     }

@@ -258,6 +258,7 @@ static void close_station(struct rs_station *station) {
     free(sampler->batch.pPcData);
     if (!is_off) { /* CUPTI may still write to what it was given */
         rs_stations_complain(rs_pc_sampling);
+        rs_tracing_hold();
         return;
     }
     free(sampler->rest.pPcData);

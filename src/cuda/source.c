@@ -143,23 +143,32 @@ static void flush(bool forced) {
         log_loss(dropped, 0,
                  rs_activity_buffers_failed() ? "there was no memory for CUPTI's buffers"
                                               : "CUPTI ran out of buffers (raise --buffer)");
+    int64_t missed = rs_tracing_take_missed();
+    if (missed)
+        log_loss(missed, 0, "tracing could not resume, as when another thread stays inside a copy");
     rs_device_forget_addresses();
     if (!forced)
         rs_health_sample();
     rs_callbacks_tend(forced);
 }
 
+/* The calls come last, since no thread may be at the gate then. */
+static void leave_cupti(enum rs_stop why) {
+    cease_switching();
+    bool is_off = why != RS_STOP_FOR_EXIT && rs_tracing_end(why == RS_STOP_FOR_PROGRAM);
+    rs_callbacks_stop();
+    if (is_off)
+        rs_calls_stop();
+}
+
 static void stop(enum rs_stop why) {
     if (why == RS_STOP_EARLY && !state.stopped)
         rs_callbacks_catch_up();
-    int64_t since_ticks = rankscope_runtime.ticks();
+    int64_t since_ticks = rankscope_runtime.ticks(), sound_until = state.previous_flush;
     flush(true);
     if (state.stopped)
         return;
-    cease_switching();
-    if (why != RS_STOP_FOR_EXIT)
-        rs_tracing_end(why == RS_STOP_FOR_PROGRAM);
-    rs_callbacks_stop();
+    leave_cupti(why);
     /* Other threads may have been given buffers meanwhile, which must not reach the next client. */
     (void)rs_activity_buffers_flush(true);
     (void)define_clock();
@@ -167,8 +176,7 @@ static void stop(enum rs_stop why) {
     mark_stopped();
     int64_t held_since = rs_activity_buffers_held_since();
     if (*state.failure)
-        report_end(RS_MIN(held_since ? held_since : INT64_MAX, state.previous_flush),
-                   state.failure);
+        report_end(RS_MIN(held_since ? held_since : INT64_MAX, sound_until), state.failure);
     else if (why == RS_STOP_FOR_PROGRAM)
         report_end(since_ticks, RS_CUPTI_TAKEN);
 }
@@ -191,7 +199,7 @@ static bool poll_buffers(void) {
         note(RS_FAILED);
     }
     rs_activity_buffers_recycle(buffer);
-    rs_tracing_count_kernels(rs_decode_kernel_count());
+    rs_tracing_note_buffer(rs_decode_kernel_count());
     if (rs_decode_saw_managed_memory())
         rs_tracing_add_migrations();
     if (invalid)
@@ -200,9 +208,6 @@ static bool poll_buffers(void) {
 }
 
 static void give_open_rows(rs_open_row_sink *sink) {
-    struct rs_gaps_record missed = rs_tracing_missed();
-    if (missed.start)
-        sink(rs_table_gaps, &missed, sizeof missed);
     if (!state.held_since)
         return;
     struct rs_gaps_record gap = {.start = state.held_since,
@@ -245,9 +250,7 @@ static rs_status enable(const struct rs_options *options) {
     rs_status status = rs_tracing_start(options, is_open);
     note(status);
     if (status != RS_OK) {
-        cease_switching();
-        rs_tracing_end(true);
-        rs_callbacks_stop();
+        leave_cupti(RS_STOP_FOR_PROGRAM); /* no thread launches yet */
         return status;
     }
     if (!is_open)

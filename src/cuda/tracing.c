@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "cuda/calls.h"
 #include "cuda/launch_gate.h"
-#include "runtime/injection.h"
 
 #include <pthread.h>
 
@@ -12,12 +11,13 @@
 /* For launches to return. A pause can wait for a better moment. */
 #define PAUSE_PATIENCE_NS RS_MS
 
+/* After that long without a buffer, CUPTI may be working for a client of the program's. */
+#define MOST_SILENCE_NS RS_SECOND
+
 /* Kernels that have been through pauses have no names in PC samples. So they pause only where that
  * pays: after this many, if they come so fast that tracing them takes a hundredth of the time. */
 enum { KERNELS_BEFORE_PAUSE = 250000 };
 #define DENSE_KERNEL_NS (50 * RS_US)
-
-#define MISSED "a window lacks GPU work, since another thread stayed inside a copy or a launch"
 
 enum level { NO_WORK, KERNELS, ALL_WORK };
 
@@ -35,8 +35,9 @@ static struct {
     _Atomic enum level between_windows;
     atomic_bool is_open, is_frozen, has_failed, has_paused_kernels;
     atomic_int holds, failed_pauses;
-    _Atomic int64_t begun_ns, pause_due_ns, missed_since;
-    bool may_pause_kernels, tried_migrations;
+    _Atomic int64_t begun_ns, heard_ns, pause_due_ns, missed;
+    int64_t paused_ns;
+    bool has_given_up, may_pause_kernels, tried_migrations;
 } tracing = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static enum level wanted_level(void) {
@@ -62,7 +63,7 @@ rs_status rs_tracing_start(const struct rs_options *options, bool is_open) {
     tracing.level = wanted_level();
     if (tracing.level == NO_WORK)
         return RS_OK;
-    tracing.begun_ns = rs_clock_ns(CLOCK_MONOTONIC);
+    tracing.begun_ns = tracing.heard_ns = rs_clock_ns(CLOCK_MONOTONIC);
     return rs_calls_trace(true) == RS_OK ? switch_work(NO_WORK, tracing.level) : RS_FAILED;
 }
 
@@ -88,38 +89,46 @@ static void pause_work(enum level from, enum level to) {
         tracing.level = from;
     } else {
         (void)switch_work(from, to);
+        tracing.paused_ns = rs_clock_ns(CLOCK_MONOTONIC);
         tracing.has_paused_kernels |= to == NO_WORK;
     }
     rs_gate_open();
 }
 
-/* After one wait in vain, no launch is held back for this again, and nothing is paused. */
+/* Nothing is paused again after a wait that was in vain, or cost more than the pause can have
+ * saved. After the former, no launch is held back for this either. */
 static void resume_work(enum level from, enum level to) {
-    int64_t since_ticks = tracing.missed_since, now_ticks = rankscope_runtime.ticks();
-    if (!(since_ticks ? rs_gate_shut_within(0) : rs_gate_shut())) {
+    int64_t start_ns = rs_clock_ns(CLOCK_MONOTONIC);
+    bool is_shut = tracing.has_given_up ? rs_gate_shut_within(0) : rs_gate_shut();
+    int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
+    if (!is_shut ||
+        now_ns - start_ns > RS_MAX((start_ns - tracing.paused_ns) / 100, LEAST_PAUSE_NS))
         tracing.between_windows = ALL_WORK;
-        tracing.missed_since = since_ticks ? since_ticks : now_ticks;
+    if (!is_shut) {
+        tracing.has_given_up = true;
+        tracing.missed += tracing.is_open;
         return;
     }
     tracing.level = to;
     if (!tracing.begun_ns) {
-        tracing.begun_ns = rs_clock_ns(CLOCK_MONOTONIC);
+        tracing.begun_ns = tracing.heard_ns = now_ns;
         tracing.between_windows = RS_MAX((enum level)tracing.between_windows, KERNELS);
     }
     if (switch_work(from, to) != RS_OK)
         tracing.has_failed = true;
+    /* The window may have closed on launches that waited for this. */
+    tracing.pause_due_ns = rs_clock_ns(CLOCK_MONOTONIC) + LEAST_PAUSE_NS;
     rs_gate_open();
-    if (since_ticks) {
-        struct rs_gaps_record gap = rs_tracing_missed();
-        rankscope_runtime.put_row(rs_table_gaps, &gap, sizeof gap);
-        tracing.missed_since = 0;
-    }
 }
 
 static bool is_due(enum level from, enum level to) {
     if (from == to || tracing.is_frozen)
         return false;
-    return from < to || (!tracing.holds && rs_clock_ns(CLOCK_MONOTONIC) >= tracing.pause_due_ns);
+    if (from < to)
+        return true;
+    int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
+    return !tracing.holds && now_ns >= tracing.pause_due_ns &&
+           now_ns - tracing.heard_ns < MOST_SILENCE_NS;
 }
 
 static void settle(void) {
@@ -151,24 +160,19 @@ bool rs_tracing_has_paused_kernels(void) {
     return tracing.has_paused_kernels;
 }
 
-struct rs_gaps_record rs_tracing_missed(void) {
-    int64_t since_ticks = tracing.missed_since;
-    if (!since_ticks)
-        return (struct rs_gaps_record){0};
-    return (struct rs_gaps_record){.start = since_ticks,
-                                   .duration = rankscope_runtime.ticks() - since_ticks,
-                                   .reason = rankscope_runtime.string(MISSED),
-                                   .kind = RS_GAP_GPU};
+int64_t rs_tracing_take_missed(void) {
+    return atomic_exchange(&tracing.missed, 0);
 }
 
 bool rs_tracing_has_failed(void) {
     return tracing.has_failed;
 }
 
-void rs_tracing_count_kernels(int64_t count) {
+void rs_tracing_note_buffer(int64_t kernel_count) {
     enum level so_far = KERNELS;
-    if (tracing.may_pause_kernels && count >= KERNELS_BEFORE_PAUSE &&
-        rs_clock_ns(CLOCK_MONOTONIC) - tracing.begun_ns < count * DENSE_KERNEL_NS)
+    tracing.heard_ns = rs_clock_ns(CLOCK_MONOTONIC);
+    if (tracing.may_pause_kernels && kernel_count >= KERNELS_BEFORE_PAUSE &&
+        tracing.heard_ns - tracing.begun_ns < kernel_count * DENSE_KERNEL_NS)
         atomic_compare_exchange_strong(&tracing.between_windows, &so_far, NO_WORK);
 }
 
@@ -195,14 +199,14 @@ void rs_tracing_freeze(void) {
 
 /* Never cuptiFinalize: it and a later start wait for the GPU while they hold launches back, and a
  * graph that was launched before it then faults. */
-void rs_tracing_end(bool at_any_risk) {
+bool rs_tracing_end(bool at_any_risk) {
     bool is_shut = rs_gate_sees_all && rs_gate_shut();
     if (!is_shut && !at_any_risk)
-        return;
+        return false;
     (void)switch_work(tracing.level, NO_WORK);
-    rs_calls_stop();
     if (tracing.tried_migrations)
         rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
     if (is_shut)
         rs_gate_open();
+    return true;
 }

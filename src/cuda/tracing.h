@@ -5,7 +5,6 @@
 
 #include "base/options.h"
 #include "base/status.h"
-#include "format/schema.h"
 
 /* While CUDA starts. Unless the gate sees all, everything is traced from now on. */
 rs_status rs_tracing_start(const struct rs_options *options, bool is_open);
@@ -25,16 +24,16 @@ void rs_tracing_release(void);
 /* Whether kernels have ever been paused, which can cost them their names in PC samples. */
 bool rs_tracing_has_paused_kernels(void);
 
-/* The time up to now in which work should have been traced and was not; all 0 if there is none. */
-struct rs_gaps_record rs_tracing_missed(void);
+/* How many launches, copies and fills in a window have gone untraced since the last call. */
+int64_t rs_tracing_take_missed(void);
 
 /* Whether CUPTI has refused a switch. */
 bool rs_tracing_has_failed(void);
 
 /* The rest is for the control thread. */
 
-/* Takes the number of kernels that CUPTI has delivered so far. */
-void rs_tracing_count_kernels(int64_t count);
+/* For each that CUPTI returns, with the number of kernels in all so far. */
+void rs_tracing_note_buffer(int64_t kernel_count);
 
 /* Once the program has managed memory, since CUPTI refuses it while the driver is starting. */
 void rs_tracing_add_migrations(void);
@@ -42,5 +41,6 @@ void rs_tracing_add_migrations(void);
 /* No more switches. */
 void rs_tracing_freeze(void);
 
-/* After that: switches everything off. Without a gate to shut, that is done only `at_any_risk`. */
-void rs_tracing_end(bool at_any_risk);
+/* After that: switches all but the calls off, and returns whether it did. Without a gate to shut,
+ * that is done only `at_any_risk`. */
+bool rs_tracing_end(bool at_any_risk);

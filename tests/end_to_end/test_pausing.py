@@ -79,11 +79,9 @@ def test_a_window_that_a_blocking_copy_keeps_untraced_says_so_and_holds_launches
     """
     result = profile_on_double(1, source, flags=["--trigger", "mpi"], env=STRICT, timeout=30)
     trace = Trace()
-    (gap,) = trace.rows("gaps")
-    *awaited, later = (each for each in trace.rows("cuda_calls") if "Launch" in each.function)
     assert (our_lines(result), trace.launches()) == ([], {"later": 1})
-    assert gap.start < awaited[0].end and awaited[-1].end < gap.end < later.end
-    assert any("stayed inside a copy" in each for each in report()["warnings"])
+    assert sum(each.dropped for each in trace.rows("gaps")) == 1000
+    assert any("stays inside a copy" in each for each in report()["warnings"])
 
 
 @pytest.mark.parametrize(("copy_ms", "at_last"), [(100, set()), (4000, {"kernels", "copies"})])
@@ -96,6 +94,22 @@ def test_a_detach_switches_tracing_off_unless_a_copy_stays_under_way(copy_ms, at
     """
     with running(1, *python(source, gpu=True), env=double() | STRICT):
         ctl("detach")
+
+
+def test_a_long_wait_to_resume_loses_nothing_and_is_not_repeated():
+    source = """
+        import threading
+        gpu.start(0); MPI.Pcontrol(1); gpu.launch("k", 1000); MPI.Pcontrol(0)
+        time.sleep(0.02); gpu.launch("outside", 1000)
+        copier = threading.Thread(target=gpu.copy, args=[1, 300 * MS, True])
+        copier.start(); time.sleep(0.1)
+        assert gpu.traced() == {"kernels"}
+        MPI.Pcontrol(1); gpu.copy(2, 1000); MPI.Pcontrol(0)
+        copier.join(); time.sleep(0.02); gpu.launch("outside", 1000); gpu.synchronize()
+        assert gpu.traced() == {"kernels", "copies"}
+    """
+    profile_on_double(1, source, flags=["--trigger", "mpi"], env=STRICT)
+    assert [each.bytes for each in Trace().rows("copies")] == [2]
 
 
 def test_an_exit_switches_nothing_under_a_thread_that_copies():

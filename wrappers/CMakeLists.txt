@@ -12,6 +12,8 @@ add_library(rankscope_preload SHARED
   ${generated} caller.c current.c channels.c comms.c entry_points.c messages.c persistent.c requests.c
   session.c sites.c spawn.c watch.c writing.c)
 target_include_directories(rankscope_preload PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# A wide load of fields that were just stored stalls the CPU.
+target_compile_options(rankscope_preload PRIVATE -fno-tree-slp-vectorize)
 target_link_libraries(rankscope_preload PRIVATE rs_capture)
 target_link_options(rankscope_preload PRIVATE LINKER:-z,nodelete)
 if(NOT RANKSCOPE_SANITIZE)

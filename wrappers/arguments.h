@@ -48,6 +48,15 @@ RS_INLINE MPI_Status rs_status_at(const void *statuses, int index) {
     return status;
 }
 
+/* The same without a copy in C, which would stall on what MPI has just stored. */
+RS_INLINE const MPI_Status *rs_status_in(const struct rs_call *call, const void *statuses,
+                                         int index, MPI_Status *room) {
+    if (!call->fortran)
+        return (const MPI_Status *)statuses + index;
+    *room = rs_status_at(statuses, index);
+    return room;
+}
+
 /* The real source, tag and size are in the status, so the call always gets one. */
 RS_INLINE void *rs_call_status(const struct rs_call *call, void *status, MPI_Status *own) {
     return rs_status_ignored(call, status) ? own : status;
@@ -58,14 +67,21 @@ RS_INLINE bool rs_took_message(int result) {
     return result == MPI_SUCCESS || result == MPI_ERR_TRUNCATE;
 }
 
-RS_INLINE int64_t rs_bytes_of(int64_t count, MPI_Datatype type) {
-    MPI_Count size = (MPI_Count)(type == MPI_DOUBLE  ? sizeof(double)
-                                 : type == MPI_FLOAT ? sizeof(float)
-                                 : type == MPI_INT   ? sizeof(int)
-                                                     : type == MPI_BYTE);
-    if (!size && count > 0 && type && type != MPI_DATATYPE_NULL)
+static inline int64_t rs_size_of_type(MPI_Datatype type) {
+    MPI_Count size = 0;
+    if (type && type != MPI_DATATYPE_NULL)
         rs_pmpi.Type_size_x(type, &size);
-    return count > 0 ? count * size : 0;
+    return size;
+}
+
+RS_INLINE int64_t rs_bytes_of(int64_t count, MPI_Datatype type) {
+    if (RS_UNLIKELY(count <= 0))
+        return 0;
+    return count * (type == MPI_DOUBLE  ? (int64_t)sizeof(double)
+                    : type == MPI_FLOAT ? (int64_t)sizeof(float)
+                    : type == MPI_INT   ? (int64_t)sizeof(int)
+                    : type == MPI_BYTE  ? 1
+                                        : rs_size_of_type(type));
 }
 
 static inline int64_t rs_bytes_own(const struct rs_comm *comm, const int *counts,

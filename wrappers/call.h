@@ -1,5 +1,8 @@
 /* One MPI call on the hot path: open, enter, the real call, leave, close. The wrapper fills in the
- * row between these steps. Any thread. */
+ * row between these steps. Any thread.
+ *
+ * The common calls pass their rs_call only to inline functions, so that it can live in registers.
+ */
 #pragma once
 
 #include "clock/ticks.h"
@@ -78,7 +81,8 @@ RS_INLINE void rs_call_leave(struct rs_call *call, int result) {
 RS_INLINE void rs_call_close(struct rs_call *call) {
     const struct rs_mpi_record *row = &call->row;
     if ((row->flags & RS_CALL_EMPTY_POLL) && rs_buffer_keeps(row->start)) {
-        rs_caller_fold_poll(call->caller, row);
+        struct rs_mpi_record poll = *row;
+        rs_caller_fold_poll(call->caller, &poll);
         return;
     }
     if (RS_UNLIKELY(call->caller->poll_count))
@@ -96,12 +100,21 @@ RS_INLINE void rs_call_close(struct rs_call *call) {
 /* For the calls that begin and end a job, which are kept outside the windows too. */
 void rs_call_close_always(struct rs_call *call);
 
+/* What functions that are not inline need to know of a call. */
+struct rs_occasion {
+    struct rs_caller *caller;
+    int64_t start, duration;
+};
+
+#define RS_OCCASION(call) \
+    (&(struct rs_occasion){(call)->caller, (call)->row.start, (call)->row.duration})
+
 /* A row of /requests for something that happens in this call. */
-RS_INLINE struct rs_requests_record rs_call_event(const struct rs_call *call, enum rs_event event,
-                                                  int32_t request) {
+RS_INLINE struct rs_requests_record rs_call_event(const struct rs_occasion *call,
+                                                  enum rs_event event, int32_t request) {
     struct rs_requests_record row = RS_RECORD_DEFAULTS(requests);
-    row.start = call->row.start;
-    row.duration = call->row.duration;
+    row.start = call->start;
+    row.duration = call->duration;
     row.event = (int8_t)event;
     row.request = request;
     return row;

@@ -97,10 +97,8 @@ RS_INLINE bool is_blocked(const struct rs_receive *receive) {
     return false;
 }
 
-RS_INLINE void give_number(struct rs_receive *receive) {
-    struct rs_comm *comm = receive->comm;
-    receive->sequence =
-        comm->order_lost ? -1 : step(counter(comm, receive->source, receive->tag, RECEIVED), 1);
+RS_INLINE void give_number(struct rs_comm *comm, struct rs_receive *receive, int source, int tag) {
+    receive->sequence = comm->order_lost ? -1 : step(counter(comm, source, tag, RECEIVED), 1);
     receive->numbered = true;
     link_last(&comm->numbered, receive);
 }
@@ -110,14 +108,14 @@ struct rs_receive *rs_receive_post(struct rs_caller *caller, struct rs_comm *com
     struct rs_receive *receive = source == MPI_PROC_NULL ? NULL : rs_node_take(caller);
     if (!receive)
         return NULL;
+    rs_shared_take(&comm->lock);
     receive->comm = comm;
     receive->source = source;
     receive->tag = tag;
     receive->numbered = receive->deferred = false;
-    rs_shared_take(&comm->lock);
     comm->references++;
     if (comm->order_lost || !(is_wildcard(receive) || is_blocked(receive)))
-        give_number(receive);
+        give_number(comm, receive, source, tag);
     else
         link_last(&comm->queued, receive);
     rs_shared_release(&comm->lock);
@@ -132,7 +130,7 @@ static void settle_queue(struct rs_comm *comm) {
         if (!comm->order_lost && (is_wildcard(receive) || is_blocked(receive)))
             continue;
         unlink_from(&comm->queued, receive);
-        give_number(receive);
+        give_number(comm, receive, receive->source, receive->tag);
         if (!receive->deferred)
             continue;
         receive->row.sequence = receive->sequence;

@@ -5,16 +5,17 @@
 /* Returns whether `row` holds a numbered message that the caller is to store. */
 static bool end_blocking(struct rs_call *call, struct rs_receive *receive, int result,
                          const void *status, struct rs_requests_record *row) {
-    *row = rs_call_event(call, RS_EVENT_RECEIVED, -1);
+    *row = rs_call_event(RS_OCCASION(call), RS_EVENT_RECEIVED, -1);
     if (!receive || !rs_took_message(result)) {
         rs_receive_withdraw(call->caller, receive);
         row->event = RS_EVENT_NONE;
         return false;
     }
-    MPI_Status known = rs_status_at(status, 0);
+    MPI_Status aligned;
     /* Open MPI's Fortran layer does not always copy the status out after an error. */
     bool has_status = result == MPI_SUCCESS || !call->fortran;
-    return rs_receive_complete(call->caller, receive, has_status ? &known : NULL, row);
+    return rs_receive_complete(call->caller, receive,
+                               has_status ? rs_status_in(call, status, 0, &aligned) : NULL, row);
 }
 
 void rs_receive_in_call(struct rs_call *call, struct rs_receive *receive, int result,
@@ -66,17 +67,13 @@ struct rs_receive *rs_message_claim(struct rs_call *call, const void *message) {
     return receive;
 }
 
-void rs_collective_undo(struct rs_call *call, struct rs_comm *comm, int result) {
+bool rs_refuses_arguments(int result) {
     static const int refusals[] = {MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_COMM,
                                    MPI_ERR_RANK,   MPI_ERR_ROOT,  MPI_ERR_OP,   MPI_ERR_GROUP,
                                    MPI_ERR_ARG,    MPI_ERR_DIMS,  MPI_ERR_INFO, MPI_ERR_TOPOLOGY,
                                    MPI_ERR_WIN};
-    for (size_t i = 0; i < RS_COUNT_OF(refusals); i++) {
-        if (result == refusals[i]) {
-            if (call->row.sequence >= 0)
-                comm->collectives = call->row.sequence;
-            call->row.event = RS_EVENT_NONE;
-            call->row.sequence = -1;
-        }
-    }
+    for (size_t i = 0; i < RS_COUNT_OF(refusals); i++)
+        if (result == refusals[i])
+            return true;
+    return false;
 }

@@ -16,7 +16,7 @@ RS_INLINE void rs_send_begin(struct rs_call *call, struct rs_comm *comm, int ran
     call->row.sequence = rs_channel_send(comm, rank, tag);
 }
 
-static inline void rs_send_undo(struct rs_call *call, struct rs_comm *comm, int rank) {
+RS_INLINE void rs_send_undo(struct rs_call *call, struct rs_comm *comm, int rank) {
     if (call->row.sequence >= 0)
         rs_channel_unsend(comm, rank, call->row.tag);
     call->row.event = RS_EVENT_NONE;
@@ -70,8 +70,17 @@ RS_INLINE void rs_collective_begin(struct rs_call *call, struct rs_comm *comm) {
     call->row.sequence = rs_collective_number(comm);
 }
 
+bool rs_refuses_arguments(int result);
+
 /* Takes the number back if MPI refused the arguments, since other members need not have called. */
-void rs_collective_undo(struct rs_call *call, struct rs_comm *comm, int result);
+RS_INLINE void rs_collective_undo(struct rs_call *call, struct rs_comm *comm, int result) {
+    if (!rs_refuses_arguments(result))
+        return;
+    if (call->row.sequence >= 0)
+        comm->collectives = call->row.sequence;
+    call->row.event = RS_EVENT_NONE;
+    call->row.sequence = -1;
+}
 
 RS_INLINE void rs_call_note_synchronising(struct rs_call *call, const struct rs_comm *comm,
                                           bool moves_data) {

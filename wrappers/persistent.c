@@ -8,7 +8,7 @@ static void remember(struct rs_call *call, const void *request, struct rs_comm *
                      enum rs_event event, int rank, int tag) {
     MPI_Request handle = rs_request_at(call, request, 0);
     bool does_nothing = rank == MPI_PROC_NULL && event != RS_EVENT_COLLECTIVE;
-    struct rs_request *entry = does_nothing ? NULL : rs_request_add(call, handle);
+    struct rs_request *entry = does_nothing ? NULL : rs_request_add(RS_OCCASION(call), handle);
     if (!entry) {
         rs_comm_drop(comm);
         return;
@@ -54,12 +54,14 @@ void rs_partitioned(struct rs_call *call, const void *request, struct rs_comm *c
 
 void rs_persistent_start(struct rs_call *call, int count, const void *requests) {
     for (int i = 0; i < count; i++) {
-        struct rs_request *request = rs_request_find(call, rs_request_at(call, requests, i));
+        struct rs_request *request =
+            rs_request_find(RS_OCCASION(call), rs_request_at(call, requests, i));
         if (!request || !request->comm)
             continue;
         struct rs_comm *comm = request->comm;
         request->id = rs_caller_request_id(call->caller);
-        struct rs_requests_record row = rs_call_event(call, request->event, request->id);
+        struct rs_requests_record row =
+            rs_call_event(RS_OCCASION(call), request->event, request->id);
         row.comm = comm->number;
         row.peer = rs_comm_peer(comm, request->rank);
         row.tag = request->tag;

@@ -1,7 +1,5 @@
 #include "wrappers/requests.h"
 
-#include "wrappers/arguments.h"
-
 enum { SHARDS = 16 };
 
 static struct shard {
@@ -11,16 +9,17 @@ static struct shard {
 
 RS_INLINE struct shard *lock_shard(const void *handle) {
     uintptr_t address = (uintptr_t)handle;
-    struct shard *shard = &shards[(address >> 7 ^ address >> 11) % SHARDS];
+    struct shard *shard =
+        rs_callers_concurrent ? &shards[(address >> 7 ^ address >> 11) % SHARDS] : shards;
     rs_shared_take(&shard->lock);
     return shard;
 }
 
-struct rs_request *rs_request_add(const struct rs_call *call, const void *handle) {
+RS_INLINE struct rs_request *add(const struct rs_occasion *call, const void *handle) {
     struct rs_request *request = handle ? rs_node_take(call->caller) : NULL;
     if (!request)
         return NULL;
-    *request = (struct rs_request){.made_ticks = call->row.start + call->row.duration, .id = -1};
+    *request = (struct rs_request){.made_ticks = call->start + call->duration, .id = -1};
     struct shard *shard = lock_shard(handle);
     struct rs_map_slot *slot =
         rs_callers_check(rs_map_insert(&shard->by_handle, (uintptr_t)handle));
@@ -35,18 +34,22 @@ struct rs_request *rs_request_add(const struct rs_call *call, const void *handle
     return NULL;
 }
 
+struct rs_request *rs_request_add(const struct rs_occasion *call, const void *handle) {
+    return add(call, handle);
+}
+
 enum keep { KEEP, KEEP_IF_PERSISTENT, TAKE };
 
 /* MPI frees a handle inside the call that completes it, so another thread can be given the same
  * handle, and file it, before we get here. Ours is the newest that is older than this call. */
-RS_INLINE struct rs_request *look_up(const struct rs_call *call, const void *handle,
+RS_INLINE struct rs_request *look_up(const struct rs_occasion *call, const void *handle,
                                      enum keep keep) {
     if (!handle || handle == MPI_REQUEST_NULL)
         return NULL;
     struct shard *shard = lock_shard(handle);
     struct rs_map_slot *slot = rs_map_find(&shard->by_handle, (uintptr_t)handle);
     struct rs_request *request = slot ? slot->value.pointer : NULL, *newer = NULL;
-    while (request && request->older && request->made_ticks > call->row.start) {
+    while (request && request->older && request->made_ticks > call->start) {
         newer = request;
         request = request->older;
     }
@@ -62,34 +65,26 @@ RS_INLINE struct rs_request *look_up(const struct rs_call *call, const void *han
     return request;
 }
 
-struct rs_request *rs_request_find(const struct rs_call *call, const void *handle) {
+struct rs_request *rs_request_find(const struct rs_occasion *call, const void *handle) {
     return look_up(call, handle, KEEP);
 }
 
-void rs_request_begin(struct rs_call *call, int result, const void *request,
-                      struct rs_receive *receive) {
-    if (RS_UNLIKELY(result != MPI_SUCCESS)) {
-        rs_receive_withdraw(call->caller, receive);
-        if (call->row.event == RS_EVENT_POSTED)
-            call->row.event = RS_EVENT_NONE;
-        return;
-    }
+int32_t rs_request_follow(const struct rs_occasion *call, MPI_Request handle,
+                          struct rs_receive *receive) {
     /* Open MPI gives this one handle to everything that is complete at once. */
-    MPI_Request handle = rs_request_at(call, request, 0);
-    struct rs_request *entry =
-        handle == rs_pmpi.ompi_request_empty ? NULL : rs_request_add(call, handle);
+    struct rs_request *entry = handle == rs_pmpi.ompi_request_empty ? NULL : add(call, handle);
     if (entry) {
-        entry->id = call->row.request = rs_caller_request_id(call->caller);
         entry->receive = receive;
-    } else if (receive) {
-        struct rs_requests_record row = rs_call_event(call, RS_EVENT_RECEIVED, -1);
-        if (rs_receive_complete(call->caller, receive, NULL, &row))
-            rs_event_put(&row);
+        return entry->id = rs_caller_request_id(call->caller);
     }
+    struct rs_requests_record row = rs_call_event(call, RS_EVENT_RECEIVED, -1);
+    if (receive && rs_receive_complete(call->caller, receive, NULL, &row))
+        rs_event_put(&row);
+    return -1;
 }
 
 /* Ends the request's current operation. `event` is what to store if it takes no message. */
-RS_INLINE void end_operation(struct rs_call *call, struct rs_request *request,
+RS_INLINE void end_operation(const struct rs_occasion *call, struct rs_request *request,
                              const MPI_Status *status, enum rs_event event) {
     if (request->id < 0)
         return;
@@ -110,28 +105,28 @@ RS_INLINE void end_operation(struct rs_call *call, struct rs_request *request,
     request->cancelled = false;
 }
 
-RS_INLINE void destroy(struct rs_call *call, struct rs_request *request) {
+RS_INLINE void destroy(struct rs_caller *caller, struct rs_request *request) {
     if (request->comm)
         rs_comm_drop(request->comm);
-    rs_node_give(call->caller, request);
+    rs_node_give(caller, request);
 }
 
-void rs_request_complete(struct rs_call *call, MPI_Request handle, const MPI_Status *status,
-                         bool gone) {
+void rs_request_complete(const struct rs_occasion *call, MPI_Request handle,
+                         const MPI_Status *status, bool gone) {
     struct rs_request *request = look_up(call, handle, gone ? TAKE : KEEP_IF_PERSISTENT);
     if (!request)
         return;
     end_operation(call, request, status, RS_EVENT_COMPLETED);
     if (gone || !request->comm)
-        destroy(call, request);
+        destroy(call->caller, request);
 }
 
 void rs_request_free(struct rs_call *call, MPI_Request handle) {
-    struct rs_request *request = look_up(call, handle, TAKE);
+    struct rs_request *request = look_up(RS_OCCASION(call), handle, TAKE);
     if (!request)
         return;
-    end_operation(call, request, NULL, RS_EVENT_FREED);
-    destroy(call, request);
+    end_operation(RS_OCCASION(call), request, NULL, RS_EVENT_FREED);
+    destroy(call->caller, request);
 }
 
 /* The next receive on the channel may complete before this one is waited for, and its number
@@ -157,16 +152,16 @@ void rs_request_cancel(struct rs_call *call, MPI_Request handle) {
 }
 
 void rs_request_keep_message(struct rs_call *call, MPI_Message handle, struct rs_receive *receive) {
-    struct rs_request *entry = rs_request_add(call, handle);
+    struct rs_request *entry = rs_request_add(RS_OCCASION(call), handle);
     if (entry)
         entry->receive = receive;
 }
 
 struct rs_receive *rs_request_take_message(struct rs_call *call, MPI_Message handle) {
     call->row.start = INT64_MAX; /* the call has not begun, so the newest entry is ours */
-    struct rs_request *entry = look_up(call, handle, TAKE);
+    struct rs_request *entry = look_up(RS_OCCASION(call), handle, TAKE);
     struct rs_receive *receive = entry ? entry->receive : NULL;
     if (entry)
-        destroy(call, entry);
+        destroy(call->caller, entry);
     return receive;
 }

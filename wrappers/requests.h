@@ -2,6 +2,7 @@
  * another thread. Any thread. */
 #pragma once
 
+#include "wrappers/arguments.h"
 #include "wrappers/channels.h"
 
 struct rs_request {
@@ -20,19 +21,32 @@ struct rs_request {
 _Static_assert(sizeof(struct rs_request) <= sizeof(union rs_node), "node too small");
 
 /* Files a new, inactive entry under the handle; NULL when out of memory. */
-struct rs_request *rs_request_add(const struct rs_call *call, const void *handle);
+struct rs_request *rs_request_add(const struct rs_occasion *call, const void *handle);
 
 /* The entry stays filed. NULL for a handle that we have not seen. */
-struct rs_request *rs_request_find(const struct rs_call *call, const void *handle);
+struct rs_request *rs_request_find(const struct rs_occasion *call, const void *handle);
+
+/* Returns the request's id, or -1 if it is complete already. */
+int32_t rs_request_follow(const struct rs_occasion *call, MPI_Request handle,
+                          struct rs_receive *receive);
 
 /* After a nonblocking call. Takes over `receive`, which may be NULL. */
-void rs_request_begin(struct rs_call *call, int result, const void *request,
-                      struct rs_receive *receive);
+RS_INLINE void rs_request_begin(struct rs_call *call, int result, const void *request,
+                                struct rs_receive *receive) {
+    if (RS_LIKELY(result == MPI_SUCCESS)) {
+        call->row.request =
+            rs_request_follow(RS_OCCASION(call), rs_request_at(call, request, 0), receive);
+        return;
+    }
+    rs_receive_withdraw(call->caller, receive);
+    if (call->row.event == RS_EVENT_POSTED)
+        call->row.event = RS_EVENT_NONE;
+}
 
 /* After the call that completed it. `status` is NULL if MPI gave none; `gone` is set if MPI has
  * freed even a persistent request. */
-void rs_request_complete(struct rs_call *call, MPI_Request handle, const MPI_Status *status,
-                         bool gone);
+void rs_request_complete(const struct rs_occasion *call, MPI_Request handle,
+                         const MPI_Status *status, bool gone);
 
 void rs_request_cancel(struct rs_call *call, MPI_Request handle);
 void rs_request_free(struct rs_call *call, MPI_Request handle);

@@ -12,7 +12,7 @@ static int status_position(const struct rs_watch *watch, int index, const int *o
     return -1;
 }
 
-void rs_watch_failed(struct rs_call *call, const struct rs_watch *watch, const int *outcount,
+void rs_watch_failed(const struct rs_call *call, const struct rs_watch *watch, const int *outcount,
                      const int *indexes) {
     for (int i = 0; i < watch->count; i++) {
         MPI_Request now = rs_request_at(call, watch->requests, i);
@@ -23,6 +23,7 @@ void rs_watch_failed(struct rs_call *call, const struct rs_watch *watch, const i
         MPI_Status status;
         if (position >= 0)
             status = rs_status_at(watch->statuses, position);
-        rs_request_complete(call, watch->handles[i], position >= 0 ? &status : NULL, true);
+        rs_request_complete(RS_OCCASION(call), watch->handles[i], position >= 0 ? &status : NULL,
+                            true);
     }
 }

@@ -41,22 +41,24 @@ RS_INLINE void *rs_watch_begin(const struct rs_call *call, struct rs_watch *watc
 }
 
 /* After an error, MPI's outputs say little; what it has freed is complete. */
-void rs_watch_failed(struct rs_call *call, const struct rs_watch *watch, const int *outcount,
+void rs_watch_failed(const struct rs_call *call, const struct rs_watch *watch, const int *outcount,
                      const int *indexes);
 
 /* The last three are the call's outputs, or NULL where it has none. */
 RS_INLINE void rs_watch_end(struct rs_call *call, const struct rs_watch *watch, int result,
                             const int *flag, const int *outcount, const int *indexes) {
     if (RS_UNLIKELY(result != MPI_SUCCESS)) {
-        rs_watch_failed(call, watch, outcount, indexes);
+        struct rs_call failed = *call;
+        rs_watch_failed(&failed, watch, outcount, indexes);
     } else if (watch->count && (!flag || *flag)) {
         int completed = outcount ? *outcount : indexes ? 1 : watch->count;
         for (int i = 0; i < completed; i++) {
             int index = indexes ? indexes[i] - call->fortran : i;
             if (index < 0 || index >= watch->count) /* MPI_UNDEFINED: none was active */
                 continue;
-            MPI_Status status = rs_status_at(watch->statuses, i);
-            rs_request_complete(call, watch->handles[index], &status, false);
+            MPI_Status aligned;
+            rs_request_complete(RS_OCCASION(call), watch->handles[index],
+                                rs_status_in(call, watch->statuses, i, &aligned), false);
         }
     }
     if (RS_UNLIKELY(watch->allocated))

@@ -72,13 +72,17 @@ RS_INLINE void rs_buffer_publish(const unsigned char *end) {
 void rs_buffer_put(enum rs_table_id table, const void *record, size_t size);
 
 /* rs_buffer_put_mpi() and so on, for the hot path. They copy column by column, since a wide load
- * of fields that were just stored stalls the CPU; `volatile` keeps the compiler from making one. */
-#define RS_COPY_COLUMN(table, name, ...) \
-    if (RS_RECORD_BEFORE(table, name) < size) \
-        to->name = from->name;
+ * of fields that were just stored stalls the CPU; the empty assembly keeps the compiler from making
+ * one. */
+#define RS_COPY_COLUMN(table, name, type, ...) \
+    if (RS_RECORD_BEFORE(table, name) < size) { \
+        type value = from->name; \
+        if (!__builtin_constant_p(value)) \
+            __asm__("" : "+r"(value)); \
+        to->name = value; \
+    }
 #define RS_DEFINE_PUT(table) \
-    RS_INLINE void rs_buffer_put_##table(const volatile struct rs_##table##_record *from, \
-                                         size_t size) { \
+    RS_INLINE void rs_buffer_put_##table(const struct rs_##table##_record *from, size_t size) { \
         struct rs_##table##_record *to = \
             (void *)rs_buffer_reserve(rs_table_##table, size, from->start); \
         if (RS_LIKELY(to)) { \

@@ -7,35 +7,41 @@
 #include <emmintrin.h>
 #endif
 
-typedef uint32_t group __attribute__((vector_size(16)));
+typedef uint16_t group __attribute__((vector_size(16)));
 
-enum { SLOTS = 64, NEW_SLOT = SLOTS, AS_IS, WORD = 4, LEAST_BYTES = 20, MOST_BYTES = 112 };
-enum { USUAL_GROUPS = 4, USUAL_BYTES = USUAL_GROUPS * sizeof(group) };
+enum { SLOTS = 64, NEW_WIDE_SLOT = SLOTS, AS_IS, NEW_SLOT, SAME_MASK = 128 };
+enum { WORD = 2, WIDE_WORD = 4, LEAST_BYTES = 20, MOST_BYTES = 112 };
+enum { USUAL_BYTES = 4 * sizeof(group) };
+/* The low words of a row's span are always given: a short duration often repeats, at random, which
+ * no branch predictor can follow. */
+enum { DURATION_BIT = 1 << sizeof(int64_t) / WORD, SPAN_BITS = 1 | DURATION_BIT };
 enum { IS_READY = 1 << 16 };
-enum { START_BIT = 1, DURATION_BIT = 4 }; /* in a mask: the low words of a row's span */
 
 struct slot {
     group groups[MOST_BYTES / sizeof(group)];
-    uint16_t type, size; /* the size is 0 until the slot is used */
-    uint32_t words;
-    uint32_t row_header; /* IS_READY and their first two bytes, if its records are rows of usual
-                            size that weigh 1 */
+    uint64_t mask;            /* the last one */
+    uint32_t row_header;      /* with IS_READY, if its records are of usual size and weigh 1 */
+    uint8_t type, size, word; /* the size is 0 until the slot is used */
 };
 
 static bool suits_slot(size_t size) {
     return size >= LEAST_BYTES && size <= MOST_BYTES;
 }
 
-static size_t mask_bytes_of(size_t size) {
-    return (size + (size_t)8 * WORD - 1) / 8 / WORD;
+static uint64_t all_words(size_t size, size_t word) {
+    return (UINT64_C(1) << (size + word - 1) / word) - 1;
 }
 
-static struct slot fresh_slot(uint32_t type, uint32_t size) {
+static size_t mask_bytes(size_t size, size_t word) {
+    return (size + 8 * word - 1) / (8 * word);
+}
+
+static struct slot fresh_slot(uint32_t type, uint32_t size, uint8_t word) {
     bool is_plain = type < RS_TABLE_COUNT && type != rs_table_gaps && size <= USUAL_BYTES;
-    return (struct slot){.type = (uint16_t)type,
-                         .size = (uint16_t)size,
-                         .words = (1U << (size + WORD - 1) / WORD) - 1,
-                         .row_header = is_plain ? IS_READY | size << 8 | type : 0};
+    return (struct slot){.row_header = is_plain ? IS_READY | size << 8 | type : 0,
+                         .type = (uint8_t)type,
+                         .size = (uint8_t)size,
+                         .word = word};
 }
 
 /* Rows of one function and site are alike, and in most tables those follow the span. */
@@ -55,39 +61,40 @@ RS_INLINE group compare_and_keep(struct slot *slot, const unsigned char *content
     return equal;
 }
 
-RS_INLINE uint32_t bits_of(group equal) {
-    equal &= (group){1, 2, 4, 8};
-    return equal[0] | equal[1] | equal[2] | equal[3];
-}
-
-/* A bit for each of the first words that is equal. It reads past a shorter record's end. */
-RS_INLINE uint32_t compare_usual(struct slot *slot, const unsigned char *content) {
-    group equal[USUAL_GROUPS] = {
-        compare_and_keep(slot, content, 0), compare_and_keep(slot, content, 1),
-        compare_and_keep(slot, content, 2), compare_and_keep(slot, content, 3)};
+RS_INLINE uint64_t bits_of(group low, group high) {
 #if defined(__SSE2__)
-    return (uint32_t)_mm_movemask_epi8(
-        _mm_packs_epi16(_mm_packs_epi32((__m128i)equal[0], (__m128i)equal[1]),
-                        _mm_packs_epi32((__m128i)equal[2], (__m128i)equal[3])));
+    return (uint32_t)_mm_movemask_epi8(_mm_packs_epi16((__m128i)low, (__m128i)high));
 #else
-    return bits_of(equal[0]) | bits_of(equal[1]) << 4 | bits_of(equal[2]) << 8 |
-           bits_of(equal[3]) << 12;
+    const group weights = {1, 2, 4, 8, 16, 32, 64, 128};
+    group bits = (low & weights) | (high & weights) << 8;
+    return bits[0] | bits[1] | bits[2] | bits[3] | bits[4] | bits[5] | bits[6] | bits[7];
 #endif
 }
 
-RS_INLINE unsigned char *put_changes(uint32_t changed, size_t size, const unsigned char *content,
-                                     unsigned char *to) {
-    /* A short duration often repeats, at random, which no branch predictor can follow. */
-    uint32_t mask = changed | START_BIT | DURATION_BIT;
-    memcpy(to, &mask, sizeof mask);
-    to += mask_bytes_of(size);
-    if (RS_LIKELY(!(mask & START_BIT << 1))) {
+/* A bit for each of the first words that is equal. It reads past a shorter record's end. */
+RS_INLINE uint64_t compare_usual(struct slot *slot, const unsigned char *content) {
+    return bits_of(compare_and_keep(slot, content, 0), compare_and_keep(slot, content, 1)) |
+           bits_of(compare_and_keep(slot, content, 2), compare_and_keep(slot, content, 3)) << 16;
+}
+
+RS_INLINE unsigned char *put_changes(struct slot *slot, unsigned number, uint64_t mask,
+                                     const unsigned char *content, unsigned char *to) {
+    if (RS_LIKELY(mask == slot->mask)) {
+        *to++ = (unsigned char)(SAME_MASK + number);
+    } else {
+        if (slot->mask) /* else the slot has just been named */
+            *to++ = (unsigned char)number;
+        slot->mask = mask;
+        memcpy(to, &mask, sizeof mask);
+        to += mask_bytes(slot->size, WORD);
+    }
+    if (RS_LIKELY((mask & (2 * DURATION_BIT - 1)) == SPAN_BITS)) {
         to = mempcpy(to, content, WORD);
         to = mempcpy(to, content + sizeof(int64_t), WORD);
-        mask ^= START_BIT | DURATION_BIT;
+        mask ^= SPAN_BITS;
     }
-    for (; mask; mask &= mask - 1, to += WORD)
-        memcpy(to, content + (size_t)__builtin_ctz(mask) * WORD, WORD);
+    for (; mask; mask &= mask - 1)
+        to = mempcpy(to, content + (size_t)(unsigned)__builtin_ctzll(mask) * WORD, WORD);
     return to;
 }
 
@@ -96,18 +103,17 @@ static unsigned char *pack_record(struct slot *slots, const struct rs_record *re
     unsigned number = choose_slot((uint32_t)record->size << 8 | record->type, record->content);
     struct slot *slot = &slots[number];
     if (slot->size != record->size || slot->type != record->type) {
-        *slot = fresh_slot(record->type, (uint32_t)record->size);
+        *slot = fresh_slot(record->type, (uint32_t)record->size, WORD);
         *to++ = NEW_SLOT;
         *to++ = (unsigned char)number;
-        *to++ = (unsigned char)record->type;
-        *to++ = (unsigned char)record->size;
-    } else {
-        *to++ = (unsigned char)number;
+        *to++ = slot->type;
+        *to++ = slot->size;
     }
-    uint32_t equal = compare_usual(slot, record->content);
-    for (size_t i = USUAL_GROUPS; i * sizeof(group) < record->size; i++)
-        equal |= bits_of(compare_and_keep(slot, record->content, i)) << 4 * i;
-    return put_changes(~equal & slot->words, record->size, record->content, to);
+    uint64_t equal = compare_usual(slot, record->content);
+    for (size_t i = USUAL_BYTES / sizeof(group); i * sizeof(group) < record->size; i++)
+        equal |= bits_of(compare_and_keep(slot, record->content, i), (group){0}) << 8 * i;
+    return put_changes(slot, number, (~equal & all_words(record->size, WORD)) | SPAN_BITS,
+                       record->content, to);
 }
 
 struct progress {
@@ -128,17 +134,15 @@ static struct progress pack_rows(struct slot *slots, struct progress now,
     if (end - now.at < ROOM)
         return now;
     uint32_t header = header_at(now.at);
-    unsigned number = choose_slot(header, now.at + RS_RECORD_HEADER_BYTES);
-    for (; end - now.at >= ROOM && slots[number].row_header == (IS_READY | header); now.weight++) {
-        struct slot *slot = &slots[number];
+    unsigned next = choose_slot(header, now.at + RS_RECORD_HEADER_BYTES);
+    for (; end - now.at >= ROOM && slots[next].row_header == (IS_READY | header); now.weight++) {
         const unsigned char *content = now.at + RS_RECORD_HEADER_BYTES;
-        uint32_t size = header >> 8, words = slot->words, code = number;
+        unsigned size = header >> 8, number = next;
         now.at = content + size;
         header = header_at(now.at);
-        number = choose_slot(header, now.at + RS_RECORD_HEADER_BYTES);
-        uint32_t changed = ~compare_usual(slot, content) & words;
-        *now.to = (unsigned char)code;
-        now.to = put_changes(changed, size, content, now.to + 1);
+        next = choose_slot(header, now.at + RS_RECORD_HEADER_BYTES);
+        uint64_t changed = ~compare_usual(&slots[number], content) & all_words(size, WORD);
+        now.to = put_changes(&slots[number], number, changed | SPAN_BITS, content, now.to);
     }
     return now;
 }
@@ -176,39 +180,47 @@ static const unsigned char *take(struct input *input, size_t count) {
     return input->at - count;
 }
 
-static struct slot *read_slot(struct slot *slots, struct input *input, unsigned code) {
-    if (code < SLOTS)
-        return slots[code].size ? &slots[code] : NULL;
-    const unsigned char *fields = code == NEW_SLOT ? take(input, 3) : NULL;
+static struct slot *open_slot(struct slot *slots, struct input *input, uint8_t word) {
+    const unsigned char *fields = take(input, 3);
     if (!fields || fields[0] >= SLOTS || !suits_slot(fields[2]))
         return NULL;
-    slots[fields[0]] = fresh_slot(fields[1], fields[2]);
+    slots[fields[0]] = fresh_slot(fields[1], fields[2], word);
     return &slots[fields[0]];
+}
+
+/* The slot that the code names, with the record's mask in it; NULL if that is damaged. */
+static struct slot *read_slot(struct slot *slots, struct input *input, unsigned code) {
+    struct slot *slot = code == NEW_WIDE_SLOT      ? open_slot(slots, input, WIDE_WORD)
+                        : code == NEW_SLOT         ? open_slot(slots, input, WORD)
+                        : code % SAME_MASK < SLOTS ? &slots[code % SAME_MASK]
+                                                   : NULL;
+    if (!slot || !slot->size)
+        return NULL;
+    if (code >= SAME_MASK)
+        return slot;
+    size_t count = mask_bytes(slot->size, slot->word);
+    const unsigned char *from = take(input, count);
+    slot->mask = 0;
+    for (size_t i = 0; from && i < count; i++)
+        slot->mask |= (uint64_t)from[i] << 8 * i;
+    return from && !(slot->mask & ~all_words(slot->size, slot->word)) ? slot : NULL;
 }
 
 /* Leaves the record at `to`, which has room for MOST_BYTES. It is changed there and in the slot,
  * since a wide load of words that were just stored would stall the CPU. */
-static bool read_record(struct input *input, struct slot *slot, unsigned char *to) {
-    size_t mask_bytes = mask_bytes_of(slot->size);
-    const unsigned char *from = take(input, mask_bytes);
-    if (!from)
-        return false;
-    uint32_t mask = from[0];
-    for (size_t i = 1; i < mask_bytes; i++)
-        mask |= (uint32_t)from[i] << 8 * i;
-    if (mask & ~slot->words)
-        return false;
+RS_INLINE bool read_words(struct input *input, struct slot *slot, size_t word, unsigned char *to) {
     memcpy(to, slot->groups, USUAL_BYTES);
     if (slot->size > USUAL_BYTES)
         memcpy(to, slot->groups, MOST_BYTES);
-    for (; mask; mask &= mask - 1) {
-        size_t place = (size_t)__builtin_ctz(mask) * WORD;
-        uint32_t word;
-        if (!(from = take(input, WORD)))
+    for (uint64_t mask = slot->mask; mask; mask &= mask - 1) {
+        size_t place = (size_t)__builtin_ctzll(mask) * word;
+        const unsigned char *from = take(input, word);
+        uint32_t value;
+        if (!from)
             return false;
-        memcpy(&word, from, WORD);
-        memcpy((unsigned char *)slot->groups + place, &word, WORD);
-        memcpy(to + place, &word, WORD);
+        memcpy(&value, from, word);
+        memcpy((unsigned char *)slot->groups + place, &value, word);
+        memcpy(to + place, &value, word);
     }
     return true;
 }
@@ -229,13 +241,13 @@ bool rs_unpack(const unsigned char *packed, size_t packed_size, unsigned char *r
         struct slot *slot = read_slot(slots, &input, *code);
         if (!slot || RS_RECORD_HEADER_BYTES + slot->size > end - to)
             return false;
-        *to++ = (unsigned char)slot->type;
-        *to++ = (unsigned char)slot->size;
-        unsigned char last[MOST_BYTES];
-        bool has_room = end - to >= MOST_BYTES;
-        if (!read_record(&input, slot, has_room ? to : last))
+        *to++ = slot->type;
+        *to++ = slot->size;
+        unsigned char last[MOST_BYTES], *room = end - to >= MOST_BYTES ? to : last;
+        if (!(slot->word == WORD ? read_words(&input, slot, WORD, room)
+                                 : read_words(&input, slot, WIDE_WORD, room)))
             return false;
-        if (!has_room)
+        if (room == last)
             memcpy(to, last, slot->size);
         to += slot->size;
     }

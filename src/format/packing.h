@@ -1,12 +1,15 @@
-/* Packs a block of records to about a third, for less than writing the other bytes would cost the
- * rank's core. Any thread; spools store the result, so the code may never change.
+/* Packs a block of records to as little as a fifth, for less than writing the other bytes would
+ * cost the rank's core. Any thread; spools store the result, so no code may ever change its
+ * meaning.
  *
- * A record is compared, 4 bytes at a time, with the last one in its slot:
+ * A record is compared, a word of 2 bytes at a time, with the last one in its slot:
  *
- *   [NEW_SLOT slot type size | slot]  mask  each word that differs
+ *   [NEW_SLOT slot type size | slot]  mask  each word in the mask
+ *   SAME_MASK + slot                        each word in the slot's last mask
  *   AS_IS record
  *
- * The mask has a bit per word, in as few bytes as hold them. A new slot begins as zeros. */
+ * The mask has a bit per word, in as few bytes as hold them. A new slot begins as zeros. Spools of
+ * version 1 have NEW_WIDE_SLOT instead, for words of 4 bytes. */
 #pragma once
 
 #include <stdbool.h>

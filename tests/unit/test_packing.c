@@ -61,8 +61,23 @@ static void stored_bytes_keep_their_meaning(void **state) {
     assert_int_equal(rs_checksum(1, expected, sizeof records), UINT64_C(0x1c384791c439faab));
 }
 
+static void narrow_words_and_repeated_masks_keep_their_meaning(void **state) {
+    (void)state;
+    const unsigned char packed[] = {66,  9,    7,   20,  0x01, 0x02, 'a', 'b', 'c', 'd', /* new */
+                                    137, 'e',  'f', 'g', 'h', /* the same mask */
+                                    9,   0x02, 0,   '1', '2'};
+    const char expected[] = "\7\24ab\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0cd"
+                            "\7\24ef\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0gh"
+                            "\7\24ef12\0\0\0\0\0\0\0\0\0\0\0\0\0\0gh";
+    unsigned char records[sizeof expected - 1];
+    assert_true(rs_unpack(packed, sizeof packed, records, sizeof records));
+    assert_memory_equal(records, expected, sizeof records);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(any_records_come_back_and_are_counted),
-                                       cmocka_unit_test(stored_bytes_keep_their_meaning)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_records_come_back_and_are_counted),
+        cmocka_unit_test(stored_bytes_keep_their_meaning),
+        cmocka_unit_test(narrow_words_and_repeated_masks_keep_their_meaning)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

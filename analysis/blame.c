@@ -7,7 +7,6 @@
 #include "analysis/blame.h"
 
 #include "analysis/post.h"
-#include "analysis/progress.h"
 #include "analysis/stalls.h"
 #include "analysis/wait_map.h"
 #include "analysis/way_back.h"
@@ -370,7 +369,6 @@ static bool break_cycles(struct flow *flow) {
 }
 
 void rs_find_blame(struct rs_graph *graph, struct rs_overview *overview) {
-    rs_progress("following the waits", 0, 0);
     struct flow flow = {.graph = graph,
                         .waiters = RS_NEW(struct waiter, graph->own.count),
                         .way.times.times_ns = RS_NEW(int64_t, graph->activities.count * RS_PARTS),

@@ -1,5 +1,6 @@
 /* Replays the job without each case's excess, and makes findings of those that cost enough. */
 #include "analysis/cases.h"
+#include "analysis/post.h"
 #include "analysis/replay.h"
 #include "analysis/wording.h"
 
@@ -51,34 +52,36 @@ static bool matters(const struct rs_report *report, const struct rs_finding *fin
 /* The sets of cases that can be fixed, and one more number for an ideal network. */
 enum { IDEAL_NETWORK = 1 << MOST_CASES, FIXES };
 
-struct trial {
+struct rs_trial {
     struct rs_report *report;
-    const struct rs_suspects *suspects;
-    const rs_cases *cases;
+    struct rs_suspects suspects;
+    rs_cases cases;
+    unsigned kept; /* the set of the cases that cost enough */
     bool is_asked[FIXES];
     unsigned due[RS_MOST_CHANGES]; /* the fixes for the next replay */
     size_t due_count;
     int64_t saved_ns[FIXES]; /* once replayed; the empty set saves 0 */
 };
 
-static void ask(struct trial *trial, unsigned fixed) {
+static void ask(struct rs_trial *trial, unsigned fixed) {
     if (fixed && !trial->is_asked[fixed])
         trial->due[trial->due_count++] = fixed;
     trial->is_asked[fixed] = true;
 }
 
 /* `remedies` is zeroed. */
-static struct rs_change change_of(const struct trial *trial, unsigned fixed, uint32_t *remedies) {
+static struct rs_change change_of(const struct rs_trial *trial, unsigned fixed,
+                                  uint32_t *remedies) {
     if (fixed == IDEAL_NETWORK)
         return (struct rs_change){.ideal_network = true};
     const struct rs_graph *graph = &trial->report->graph;
     struct rs_change change = {.loads = &trial->report->loads, .remedies = remedies};
     for (size_t i = 0; fixed >> i; i++) {
-        const struct rs_case *one = &trial->cases->items[i];
+        const struct rs_case *one = &trial->cases.items[i];
         if (!(fixed >> i & 1))
             continue;
         if (one->finding.cause == RS_SHARED_GPU)
-            change.crowding = trial->suspects->crowding;
+            change.crowding = trial->suspects.crowding;
         RS_VECTOR_EACH (suspect, &one->suspects)
             if (graph->ranks[(*suspect)->rank].owner == graph->team->rank)
                 remedies[graph->ranks[(*suspect)->rank].own] |= (uint32_t)(*suspect)->categories;
@@ -86,7 +89,7 @@ static struct rs_change change_of(const struct trial *trial, unsigned fixed, uin
     return change;
 }
 
-static void replay_due(struct trial *trial) {
+static void replay_due(struct rs_trial *trial) {
     struct rs_graph *graph = &trial->report->graph;
     struct rs_change changes[RS_MOST_CHANGES];
     int64_t saved_ns[RS_MOST_CHANGES];
@@ -101,25 +104,29 @@ static void replay_due(struct trial *trial) {
 }
 
 /* One straggler hides another, so each is measured in a run without the others. */
-static int64_t loss_of(const struct trial *trial, unsigned all, size_t number) {
+static int64_t loss_of(const struct rs_trial *trial, unsigned all, size_t number) {
     return trial->saved_ns[all] - trial->saved_ns[all & ~(1U << number)];
 }
 
 static bool has_network(const struct rs_report *report) {
-    bool communicates = report->trace->row_count[rs_table_nccl];
-    for (size_t i = 0; i < report->graph.rank_count; i++)
-        communicates |= report->ranks[i].has_mpi;
+    int64_t communicates = report->trace->row_count[rs_table_nccl] > 0;
+    RS_VECTOR_EACH (own, &report->graph.own)
+        communicates |= own->has_mpi && report->graph.ranks[own->rank].selected;
+    RS_TEAM_SUM(report->team, &communicates, 1);
     return communicates && report->graph.windows.state == RS_COMPARABLE;
 }
 
-/* Returns the set of the cases that cost enough. */
-static unsigned try_cases(struct trial *trial) {
+struct rs_trial *rs_report_try_cases(struct rs_report *report) {
+    struct rs_trial *trial = RS_NEW(struct rs_trial, 1);
+    trial->report = report;
+    trial->suspects = rs_find_suspects(report);
+    trial->cases = rs_find_cases(report, &trial->suspects);
     unsigned all = 0, kept = 0;
-    for (size_t i = 0; i < RS_MIN(trial->cases->count, MOST_CASES); i++)
-        kept |= (unsigned)matters(trial->report, &trial->cases->items[i].finding,
-                                  trial->cases->items[i].bound_ns)
+    for (size_t i = 0; i < RS_MIN(trial->cases.count, MOST_CASES); i++)
+        kept |= (unsigned)matters(report, &trial->cases.items[i].finding,
+                                  trial->cases.items[i].bound_ns)
                 << i;
-    if (has_network(trial->report))
+    if (has_network(report))
         ask(trial, IDEAL_NETWORK);
     while (kept != all) {
         all = kept;
@@ -129,13 +136,14 @@ static unsigned try_cases(struct trial *trial) {
         replay_due(trial);
         for (size_t i = 0; all >> i; i++)
             if ((all >> i & 1) &&
-                !matters(trial->report, &trial->cases->items[i].finding, loss_of(trial, all, i)))
+                !matters(report, &trial->cases.items[i].finding, loss_of(trial, all, i)))
                 kept &= ~(1U << i);
     }
     for (size_t i = 0; kept >> i; i++)
         ask(trial, kept & 1U << i);
     replay_due(trial);
-    return kept;
+    trial->kept = kept;
+    return trial;
 }
 
 static void add_finding(struct rs_report *report, const struct rs_suspects *suspects,
@@ -174,13 +182,11 @@ static int by_falling_loss(const void *left, const void *right) {
                                     : RS_ORDER(a->cause, b->cause);
 }
 
-void rs_report_findings(struct rs_report *report) {
-    struct rs_suspects suspects = rs_find_suspects(report);
-    rs_cases cases = rs_find_cases(report, &suspects);
-    struct trial trial = {.report = report, .suspects = &suspects, .cases = &cases};
-    unsigned kept = try_cases(&trial);
-    report->lost_ns = trial.saved_ns[kept];
-    report->network_ns = trial.saved_ns[IDEAL_NETWORK];
+void rs_report_findings(struct rs_report *report, const struct rs_trial *trial) {
+    const rs_cases cases = trial->cases;
+    unsigned kept = trial->kept;
+    report->lost_ns = trial->saved_ns[kept];
+    report->network_ns = trial->saved_ns[IDEAL_NETWORK];
     for (size_t i = MOST_CASES; kept >> (MOST_CASES - 1) && i < cases.count; i++)
         report->has_further_cases |=
             matters(report, &cases.items[i].finding, cases.items[i].bound_ns);
@@ -188,17 +194,21 @@ void rs_report_findings(struct rs_report *report) {
         struct rs_case *one = &cases.items[i];
         if (!(kept >> i & 1))
             continue;
-        one->finding.lost_ns = loss_of(&trial, kept, i);
-        one->finding.alone_ns = trial.saved_ns[1U << i];
+        one->finding.lost_ns = loss_of(trial, kept, i);
+        one->finding.alone_ns = trial->saved_ns[1U << i];
         rs_name_ranks(report, one);
-        add_finding(report, &suspects, one->worst, one->finding);
+        add_finding(report, &trial->suspects, one->worst, one->finding);
     }
-    find_slow_network(report, &suspects);
+    find_slow_network(report, &trial->suspects);
     rs_vector_sort(&report->findings, by_falling_loss);
-    RS_VECTOR_EACH (one, &cases)
+}
+
+void rs_trial_free(struct rs_trial *trial) {
+    RS_VECTOR_EACH (one, &trial->cases)
         rs_vector_free(&one->suspects);
-    rs_vector_free(&cases);
-    free(suspects.all);
-    free(suspects.crowding);
-    free(suspects.idle_gpus);
+    rs_vector_free(&trial->cases);
+    free(trial->suspects.all);
+    free(trial->suspects.crowding);
+    free(trial->suspects.idle_gpus);
+    free(trial);
 }

@@ -63,7 +63,7 @@ rs_status rs_report_health(struct rs_report *report) {
                 add_sample(&report->health[gpu], &samples);
         }
     }
-    rs_rows_free(&samples.rows);
+    rs_scanner_free(&samples);
     RS_TEAM_SUM(team, report->health, report->gpu_count);
     find_usual_clocks(report);
     return rs_team_agree(team, status);

@@ -226,7 +226,7 @@ rs_status rs_insides_read(const struct rs_trace *trace, const struct rs_selectio
     struct rs_map *maps[] = {&reading.metric_numbers, &reading.stall_numbers, &reading.cell_numbers,
                              &reading.lines};
     for (size_t i = 0; i < RS_COUNT_OF(scanners); i++)
-        rs_rows_free(&scanners[i]->rows);
+        rs_scanner_free(scanners[i]);
     for (size_t i = 0; i < RS_COUNT_OF(maps); i++)
         rs_map_free(maps[i]);
     rs_vector_free(&reading.cells);

@@ -32,7 +32,7 @@ struct rs_ranges rs_ranges_open(const struct rs_trace *trace, rs_status *status)
 }
 
 void rs_ranges_close(struct rs_ranges *ranges) {
-    rs_rows_free(&ranges->rows.rows);
+    rs_scanner_free(&ranges->rows);
     free(ranges->stems);
 }
 

@@ -1,7 +1,9 @@
 #include "analysis/report.h"
 
+#include "analysis/aside.h"
 #include "analysis/blame.h"
 #include "analysis/post.h"
+#include "analysis/progress.h"
 
 #include <fnmatch.h>
 
@@ -89,27 +91,43 @@ static rs_status build_overview(struct rs_report *report) {
                              (size_t)bins, &report->overview);
 }
 
+static void *find_blame(void *argument) {
+    struct rs_report *report = argument;
+    rs_find_blame(&report->graph, report->selection->with_pictures ? &report->overview : NULL);
+    return NULL;
+}
+
+/* Neither reads what the other writes. Several processes would mix up the two's messages. */
+static struct rs_trial *blame_and_replay(struct rs_report *report) {
+    struct rs_aside aside = {0};
+    rs_progress("following the waits", 0, 0);
+    if (report->team->size == 1)
+        rs_aside_start(&aside, find_blame, report);
+    else
+        find_blame(report);
+    struct rs_trial *trial = rs_report_try_cases(report);
+    rs_aside_await(&aside);
+    return trial;
+}
+
 rs_status rs_report_complete(struct rs_report *report) {
-    bool has_pictures = report->selection->with_pictures;
-    if (has_pictures && build_overview(report) != RS_OK)
-        return RS_FAILED;
-    rs_find_blame(&report->graph, has_pictures ? &report->overview : NULL);
-    rs_find_critical_path(&report->graph);
-    rs_report_times(report);
-    if (rs_report_health(report) != RS_OK)
-        return RS_FAILED;
-    gather_activities(report);
-    bool is_first = report->team->rank == 0;
-    if (rs_team_agree(report->team,
+    bool has_pictures = report->selection->with_pictures, is_first = report->team->rank == 0;
+    if ((has_pictures && build_overview(report) != RS_OK) || rs_report_health(report) != RS_OK ||
+        rs_team_agree(report->team,
                       is_first ? rs_insides_read(report->trace, report->selection, &report->insides)
                                : RS_OK) != RS_OK)
         return RS_FAILED;
+    struct rs_trial *trial = blame_and_replay(report);
+    rs_find_critical_path(&report->graph);
+    rs_report_times(report);
+    gather_activities(report);
     if (is_first) {
         rs_report_kernels(report);
         rs_report_call_sites(report);
         rs_report_costs(report);
     }
-    rs_report_findings(report);
+    rs_report_findings(report, trial);
+    rs_trial_free(trial);
     rs_report_efficiency(report);
     if (has_pictures)
         rs_report_scenes(report);

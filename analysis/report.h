@@ -238,7 +238,10 @@ void rs_report_print_causes(const struct rs_report *report, FILE *out);
 void rs_report_print_windows(const struct rs_report *report, FILE *out);
 void rs_report_print_insides(const struct rs_report *report, FILE *out);
 
-/* The passes of every process. */
+/* The passes of every process. A trial is the suspects, and what replays say that their fixes save;
+ * it needs the GPUs' health, and nothing that the blame gives. */
+struct rs_trial *rs_report_try_cases(struct rs_report *report);
+void rs_trial_free(struct rs_trial *trial);
 void rs_report_times(struct rs_report *report);
 rs_status rs_report_health(struct rs_report *report);
 /* Those of the first alone. */
@@ -246,7 +249,7 @@ void rs_report_kernels(struct rs_report *report);
 void rs_report_call_sites(struct rs_report *report);
 void rs_report_costs(struct rs_report *report);
 /* Of every process again; and of the first. */
-void rs_report_findings(struct rs_report *report);
+void rs_report_findings(struct rs_report *report, const struct rs_trial *trial);
 void rs_report_efficiency(struct rs_report *report);
 void rs_report_scenes(struct rs_report *report);
 rs_status rs_report_ending(struct rs_report *report);

@@ -11,8 +11,9 @@ struct rs_scanner {
     rs_status *status; /* set when a read fails; the rows then end */
 
     struct rs_rows rows;
-    int64_t first;     /* the row that `rows` begins with */
-    int64_t next, end; /* of the current process */
+    int64_t first;               /* the row that `rows` begins with */
+    int64_t next, end;           /* of the current process */
+    struct rs_read_ahead *ahead; /* or NULL */
 };
 
 static inline struct rs_scanner rs_scanner_of(const struct rs_trace *trace, enum rs_table_id table,
@@ -20,6 +21,12 @@ static inline struct rs_scanner rs_scanner_of(const struct rs_trace *trace, enum
     return (struct rs_scanner){
         .trace = trace, .table = table, .columns = columns, .status = status};
 }
+
+/* From now on another thread reads the rows that follow. That suits a pass through all processes in
+ * order, during which nothing but slices is read from any trace. */
+void rs_scanner_read_ahead(struct rs_scanner *scanner);
+
+void rs_scanner_free(struct rs_scanner *scanner);
 
 static inline void rs_scanner_seek(struct rs_scanner *scanner, size_t process) {
     scanner->next = scanner->trace->offsets[scanner->table][process];

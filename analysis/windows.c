@@ -71,7 +71,7 @@ static void find_common_time(const struct rs_trace *trace, struct rs_windows *wi
     if (windows->has_pauses && !windows->program_count && (!any_open || !windows->parts.count))
         windows->state = RS_NEVER_OPEN;
     rs_vector_free(&own);
-    rs_rows_free(&rows.rows);
+    rs_scanner_free(&rows);
 }
 
 /* From the process's first kernel to its last. */
@@ -108,7 +108,7 @@ static rs_spans find_distortion(const struct rs_trace *trace, struct rs_span *co
             if (spans.count > before)
                 add_computing(trace, process, computing, status);
         }
-        rs_rows_free(&rows.rows);
+        rs_scanner_free(&rows);
     }
     rs_spans_merge(&spans);
     return spans;

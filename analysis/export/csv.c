@@ -100,7 +100,7 @@ static rs_status print_by_process(struct sheet *sheet, const struct rs_selection
             print_row(sheet, &rows.rows, (size_t)(rows.next - rows.first));
         }
     }
-    rs_rows_free(&rows.rows);
+    rs_scanner_free(&rows);
     return status;
 }
 

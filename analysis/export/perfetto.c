@@ -211,7 +211,7 @@ rs_status rs_export_perfetto(const struct rs_trace *trace, const struct rs_selec
         if (rs_selects_process(trace, selection, to.process))
             put_process(&to, job);
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
-        rs_rows_free(&to.scanners[i].rows);
+        rs_scanner_free(&to.scanners[i]);
     rs_timeline_free(&to.timeline);
     rs_texts_free(&to.texts);
     return status;

@@ -130,6 +130,14 @@ static void read_ranks(struct reading *reading) {
     rs_survey_polls(building);
     rs_host_tables_open(building);
     rs_gpu_tables_open(building);
+    /* Several processes use the cores by themselves. Children's rows lie out of the ranks' order.
+     */
+    if (graph->team->size == 1 && graph->trace->process_count == graph->rank_count) {
+        for (size_t i = 0; i < RS_HOST_TABLES; i++)
+            rs_scanner_read_ahead(&building->host_tables[i]);
+        for (size_t i = 0; i < RS_GPU_TABLES; i++)
+            rs_scanner_read_ahead(&building->gpu_tables[i]);
+    }
     building->notices = rs_notices_of(building);
     building->subscriptions = rs_subscriptions_of(graph);
     building->messages = rs_messages_start(building);
@@ -141,10 +149,10 @@ static void read_ranks(struct reading *reading) {
     while (rs_exchange_mail(building, false))
         continue;
     for (size_t i = 0; i < RS_HOST_TABLES; i++)
-        rs_rows_free(&building->host_tables[i].rows);
+        rs_scanner_free(&building->host_tables[i]);
     for (size_t i = 0; i < RS_GPU_TABLES; i++)
-        rs_rows_free(&building->gpu_tables[i].rows);
-    rs_rows_free(&building->nccl_table.rows);
+        rs_scanner_free(&building->gpu_tables[i]);
+    rs_scanner_free(&building->nccl_table);
     rs_progress("matching", 0, 0);
     rs_messages_finish(building->messages);
     rs_collectives_finish(building->collectives);
@@ -214,7 +222,7 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
         read_ranks(&reading);
     }
     rs_ranges_close(&reading.ranges);
-    rs_rows_free(&reading.windows.rows);
+    rs_scanner_free(&reading.windows);
     rs_vector_free(&reading.building.windows);
     free(reading.chosen_ranges);
     free(reading.next_process);

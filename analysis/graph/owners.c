@@ -32,7 +32,7 @@ static rs_status find_uses(const struct rs_graph *graph, use_list *uses) {
                     (void)RS_ITEM_AT(&seen, rs_label_key(0, use.gpu, use.rank), uses, use);
             }
         }
-        rs_rows_free(&work.rows);
+        rs_scanner_free(&work);
     }
     rs_map_free(&seen);
     return rs_team_agree(team, status);

@@ -102,9 +102,9 @@ void rs_survey_polls(struct rs_building *building) {
     }
     RS_TEAM_SUM(graph->team, building->poll_sites, count);
     rs_vector_free(&loop.sites);
-    rs_rows_free(&flags.rows);
-    rs_rows_free(&calls.rows);
-    rs_rows_free(&requests.rows);
+    rs_scanner_free(&flags);
+    rs_scanner_free(&calls);
+    rs_scanner_free(&requests);
 }
 
 enum rs_polling rs_polling_at(const struct rs_building *building, int64_t site) {

@@ -186,6 +186,6 @@ rs_status rs_find_nccl_marks(const struct rs_graph *graph, struct rs_steps *step
         *steps =
             (struct rs_steps){RS_STEPS_FROM_NCCL, (int32_t)least[NAME], -1, .count = least[COUNT]};
     free(kinds);
-    rs_rows_free(&rows.rows);
+    rs_scanner_free(&rows);
     return status;
 }

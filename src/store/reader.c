@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -117,7 +118,12 @@ static rs_status damaged(const struct rs_trace *trace) {
 
 rs_status rs_trace_read_slice(const struct rs_trace *trace, enum rs_table_id table, int64_t first,
                               int64_t count, uint32_t columns, struct rs_rows *rows) {
-    return read_rows(trace, table, first, count, columns, rows) == RS_OK ? RS_OK : damaged(trace);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL); /* which a thread-safe HDF5 keeps for each thread */
+    rs_status status = read_rows(trace, table, first, count, columns, rows);
+    pthread_mutex_unlock(&lock);
+    return status == RS_OK ? RS_OK : damaged(trace);
 }
 
 rs_status rs_trace_read(const struct rs_trace *trace, enum rs_table_id table, size_t process,

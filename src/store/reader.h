@@ -1,5 +1,5 @@
 /* Reads a trace. Every value that it hands out is in range for its column's role, so callers may
- * index with it and add times without checking. One thread. */
+ * index with it and add times without checking. One thread, except where noted. */
 #pragma once
 
 #include "base/spans.h"
@@ -56,7 +56,7 @@ void rs_trace_close(struct rs_trace *trace);
 rs_status rs_trace_read(const struct rs_trace *trace, enum rs_table_id table, size_t process,
                         uint32_t columns, struct rs_rows *rows);
 
-/* `count` rows from `first`, of any processes. */
+/* `count` rows from `first`, of any processes. Several threads may be in this and the above. */
 rs_status rs_trace_read_slice(const struct rs_trace *trace, enum rs_table_id table, int64_t first,
                               int64_t count, uint32_t columns, struct rs_rows *rows);
 

@@ -17,6 +17,9 @@
 
 #define TURN_PATIENCE_NS (RS_SECOND / 2)
 
+/* A file is usually smaller than its spools, but not where many sites take turns at random. */
+enum { MOST_GROWTH = 2 };
+
 /* Free space says nothing of quotas, and not every file system can reserve; so both are asked. */
 static rs_status check_room(int file, int64_t bytes) {
     struct statvfs disk;
@@ -40,7 +43,7 @@ int rs_temporary_create(const char *path, int64_t spool_bytes) {
     }
     if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         rs_failure_set("another process is writing it");
-    } else if (check_room(file, spool_bytes + RS_MIB) == RS_OK) { /* it packs better than they do */
+    } else if (check_room(file, MOST_GROWTH * spool_bytes + RS_MIB) == RS_OK) {
         return file;
     } else {
         unlink(path);

@@ -1,8 +1,9 @@
 """Under a launcher, the analysis gives the answer that it gives alone."""
 
+import h5py
 import pytest
 
-from harness import BUILD, RANKSCOPE, RECORDED, mpirun, our_lines, rankscope
+from harness import BUILD, RANKSCOPE, RECORDED, mpirun, our_lines, rankscope, report
 from simulator import Job, cases, fault_on, simulate
 
 pytestmark = pytest.mark.sanitized
@@ -17,6 +18,18 @@ def assert_same(processes, *arguments):
 )
 def test_planted_cases(seed):
     assert_same(2 + seed % 4, "report", "--json", simulate(cases.planted(seed)[0]))
+
+
+@pytest.mark.threaded
+def test_the_second_core_finds_the_fault_and_disorder_at_any_border_of_what_it_reads():
+    path = simulate(Job("stencil", 4, 2000, faults=(fault_on([1], "slower_gpu"),)))
+    assert report(path)["findings"][0]["ranks"] == [1]
+    for row in 8191, 8192, 8193, 20_001:
+        with h5py.File(path, "r+") as file:
+            start, file["mpi/start"][row] = file["mpi/start"][row], 0
+        assert f"row {row} is out of order" in rankscope("report", path, status=1).stderr
+        with h5py.File(path, "r+") as file:
+            file["mpi/start"][row] = start
 
 
 @pytest.mark.large

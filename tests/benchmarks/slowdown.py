@@ -23,7 +23,7 @@ from launching import (
 LAMMPS_EXAMPLES = Path("/usr/share/lammps/examples")
 
 
-def lammps(folder, steps=1000):
+def lammps(folder, steps):
     """Writes the input of LAMMPS's melt example, made longer, and returns the command."""
     text = (LAMMPS_EXAMPLES / "melt/in.melt").read_text()
     Path(folder, "in.melt").write_text(re.sub(r"(?m)^run.*", f"run {steps}", text))
@@ -53,6 +53,7 @@ def compare_sizes(tool):
 def main():
     parser = parser_of(__doc__, 41)
     parser.add_argument("application", choices=["heat", "lammps"])
+    parser.add_argument("--steps", type=int, default=1000)
     settings = parser.parse_args()
     build = settings.build
     prefixes = {
@@ -63,7 +64,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if settings.application == "heat":
             launch = ["mpirun", "-n", 1, "--bind-to", "none"]
-            command = [build / "examples/heat_cuda", "--timed", "--steps", 1000, "--rows", 5000]
+            command = [
+                build / "examples/heat_cuda",
+                "--timed",
+                "--steps",
+                settings.steps,
+                "--rows",
+                5000,
+            ]
             prefixes["periodic windows"] = [
                 *prefixes["rankscope"][:-1],
                 "periodic.h5",
@@ -74,7 +82,7 @@ def main():
                 f"CUDA_INJECTION64_PATH={build}/tests/libbare_cupti.so",
             ]
         else:
-            launch, command = pinned(2), lammps(folder)
+            launch, command = pinned(2), lammps(folder, settings.steps)
         measures = {
             name: partial(loop_seconds, launch, prefix, command, folder)
             for name, prefix in prefixes.items()

@@ -22,7 +22,9 @@ def test_planted_cases(seed):
 
 @pytest.mark.threaded
 def test_the_second_core_finds_the_fault_and_disorder_at_any_border_of_what_it_reads():
-    path = simulate(Job("stencil", 4, 2000, faults=(fault_on([1], "slower_gpu"),)))
+    path = simulate(
+        Job("stencil", 4, 2000, faults=(fault_on([1], "slower_gpu", steps=range(2000)),))
+    )
     assert report(path)["findings"][0]["ranks"] == [1]
     for row in 8191, 8192, 8193, 20_001:
         with h5py.File(path, "r+") as file:

@@ -13,7 +13,7 @@
  * So a buffer is sized for the work that finishes in about this time, to bound what a kill loses.
  */
 #define FILLING_NS (100 * RS_MS)
-enum { LEAST_BYTES = 2048, SPILL_BYTES = 16384, MOST_BYTES = 256 * 1024 };
+enum { LEAST_BYTES = 2048, SPILL_BYTES = 16384, MOST_BYTES = 1 << 20 };
 
 /* CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, which the first 12.x headers lack. */
 enum { PER_THREAD_BUFFERS = 9 };

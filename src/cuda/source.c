@@ -242,21 +242,17 @@ static rs_status prepare(const struct rs_options *options) {
     return RS_OK;
 }
 
-static rs_status enable(const struct rs_options *options) {
-    if (prepare(options) != RS_OK)
-        return RS_FAILED;
+static void enable(const struct rs_options *options) {
     rs_callbacks_start(options);
     bool is_open = rankscope_runtime.is_open();
-    rs_status status = rs_tracing_start(options, is_open);
-    note(status);
-    if (status != RS_OK) {
+    note(rs_tracing_start(options, is_open));
+    if (*state.failure) {
         leave_cupti(RS_STOP_FOR_PROGRAM); /* no thread launches yet */
-        return status;
+        return;
     }
     if (!is_open)
         cross_edge(false);
     rankscope_runtime.follow_windows(switch_for_window, is_open);
-    return RS_OK;
 }
 
 static void on_fork_in_child(void) {
@@ -269,9 +265,10 @@ void rs_source_start(const struct rs_options *options) {
     static const struct rs_witness witness = {.give_open_rows = give_open_rows,
                                               .answer = rs_stations_answer};
     state.previous_flush = state.last_flush = rankscope_runtime.ticks();
-    rs_status status = enable(options);
-    note(status);
-    if (status != RS_OK) {
+    note(prepare(options));
+    if (!*state.failure)
+        enable(options);
+    if (*state.failure) {
         report_end(state.last_flush, state.failure);
         rankscope_runtime.end_warm_up(); /* which nothing else would, so MPI too would be lost */
         rankscope_runtime.trigger(RS_TRIGGER_CUDA, true);

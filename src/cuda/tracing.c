@@ -15,9 +15,10 @@
 #define MOST_SILENCE_NS RS_SECOND
 
 /* Kernels that have been through pauses have no names in PC samples. So they pause only where that
- * pays: after this many, if they come so fast that tracing them takes a hundredth of the time. */
-enum { KERNELS_BEFORE_PAUSE = 250000 };
-#define DENSE_KERNEL_NS (50 * RS_US)
+ * pays: after this many, if they come so fast that tracing them can take a hundredth of the time.
+ * It adds about 4 us to each that the host waits for. */
+enum { KERNELS_BEFORE_PAUSE = 20000 };
+#define DENSE_KERNEL_NS (400 * RS_US)
 
 enum level { NO_WORK, KERNELS, ALL_WORK };
 
@@ -58,7 +59,8 @@ static rs_status switch_work(enum level from, enum level to) {
 
 rs_status rs_tracing_start(const struct rs_options *options, bool is_open) {
     tracing.is_open = is_open;
-    tracing.may_pause_kernels = options->duration_ns && !options->pc_sampling;
+    tracing.may_pause_kernels = options->duration_ns && !options->pc_sampling &&
+                                rs_cuda.version >= RS_CUPTI_13_0_1; /* earlier ones can deadlock */
     tracing.between_windows = !rs_gate_sees_all ? ALL_WORK : is_open ? KERNELS : NO_WORK;
     tracing.level = wanted_level();
     if (tracing.level == NO_WORK)

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -27,8 +28,11 @@ def test_copies_are_not_traced_between_windows_that_lie_apart():
     assert (trace.launches(), trace.rows("gaps")) == ({"inside": 5}, [])
 
 
-@pytest.mark.parametrize(("flags", "at_last"), [([], set()), (["--pc-sampling"], {"kernels"})])
-def test_timed_windows_pause_kernels_once_many_have_run_fast(flags, at_last):
+@pytest.mark.parametrize(
+    ("flags", "cupti", "at_last"),
+    [([], 130001, set()), (["--pc-sampling"], 130001, {"kernels"}), ([], 130000, {"kernels"})],
+)
+def test_timed_windows_pause_kernels_once_many_have_run_fast(flags, cupti, at_last):
     source = f"""
         def traced_after(launches):
             MPI.Pcontrol(0)
@@ -37,12 +41,27 @@ def test_timed_windows_pause_kernels_once_many_have_run_fast(flags, at_last):
             gpu.synchronize(); time.sleep(0.4); gpu.launch("outside", 0)
             return gpu.traced()
         gpu.start(0)
-        assert traced_after(249_000) == {{"kernels"}}
-        assert traced_after(100_000) == {at_last}
+        assert traced_after(19_000) == {{"kernels"}}
+        assert traced_after(20_000) == {at_last}
         MPI.Pcontrol(1); gpu.launch("inside", 1000); gpu.synchronize()
     """
-    profile_on_double(1, source, flags=["--duration", "1h", *flags], env=STRICT)
+    variables = STRICT | {"DOUBLE_VERSION": cupti}
+    profile_on_double(1, source, flags=["--duration", "1h", *flags], env=variables)
     assert Trace().launches() == {"inside": 1}
+
+
+def test_a_pause_that_cupti_refuses_changes_no_row():
+    source = """
+        gpu.start(0)
+        for window in 1, 2:
+            MPI.Pcontrol(1); gpu.copy(window, 1000); MPI.Pcontrol(0)
+            time.sleep(0.02); gpu.copy(99, 1000)
+        gpu.synchronize()
+    """
+    variables = {"DOUBLE_FAIL": "cuptiActivityDisable"}
+    profile_on_double(1, source, flags=["--trigger", "mpi"], env=variables)
+    assert Path("failed").readlink().name == "cuptiActivityDisable"
+    assert [each.bytes for each in Trace().rows("copies")] == [1, 2]
 
 
 @pytest.mark.sanitized

@@ -1,98 +1,135 @@
-"""Prints what rankscope, each of its modes and its peers add to a kernel launch, on a GPU."""
+"""Prints what rankscope, each of its modes and its peers add to a kernel launch, on a GPU.
+
+The processes all stay alive and take turns at bursts of launches, since the machine's speed drifts
+by more between two starts than the tracers differ."""
 
 import json
-import re
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import h5py
-from launching import PERIODIC, interleaved, median_added, output_of, parser_of, print_row
+from launching import ENVIRONMENT, interleaved, median_added, output_of, parser_of, print_row
 
-COMPARED = {"tracing": "", "windows, 5% of the time": PERIODIC}
-MODES = {
+# A burst lasts about as long as this period.
+COMPARED = {"tracing": "", "windows, 5% of the time": "--every 200ms --duration 10ms"}
+WAITING = {
     "before the first window": "--trigger ctl",
     "skipping launches": "--skip-launches 100000000",
+}
+INSTRUMENTS = {  # one process at a time has the GPU's counters
     "--sample-metrics": "--sample-metrics",
     "--pc-sampling": "--pc-sampling",
-    "--metrics basic": "--metrics basic",
     "--metrics, past the limit": "--metrics basic --metrics-limit 1",
 }
-# Kernels, the cycles of each, and how many are launched as one graph.
-EMPTY, LONG, GRAPHS = (200_000, 0, 0), (2000, 350_000, 0), (200_000, 2000, 50)
-BEFORE_PAUSE = 300_000  # short kernels, after which windows cost what they do in a long job
-MEASURED_LAUNCHES = 50
-bytes_a_kernel = []
+# A burst's kernels, the cycles of each, and how many are launched as one graph.
+EMPTY, LONG, GRAPHS = (40_000, 0, 0), (1000, 350_000, 0), (100_000, 2000, 50)
+COUNTED = [(10, *EMPTY[1:]), (10, *LONG[1:])]
 
 
-def time_launches(build, shape, prefix=(), folder=None, check=True):
-    """Returns microseconds a kernel."""
-    first = BEFORE_PAUSE if "--every" in prefix and shape != LONG else 0
-    words = ["mpirun", "-n", 1, "--bind-to", "none", *prefix, build / "tests/cuda_insides", "cost"]
-    with tempfile.TemporaryDirectory() as scratch:
-        text = output_of(*words, *shape, first, cwd=folder or scratch, check=check)
-    return float(re.search(r"ns per launch: (\S+)", text)[1]) / 1000
+class Launcher:
+    def __init__(self, build, prefix, folder):
+        words = ["mpirun", "-n", "1", "--bind-to", "none", *prefix]
+        words += [build / "tests/cuda_insides", "cost"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self.file = Path(folder, "job.h5")
+        self.process = subprocess.Popen(words, cwd=folder, env=ENVIRONMENT, text=True, **pipes)
+
+    def time_us(self, burst):
+        print(*burst, file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith("us a kernel:"):
+                return float(line.split()[-1])
+            print(line, end="")
+        sys.exit(f"{self.process.args} has ended")
+
+    def examine_file(self, tool):
+        with h5py.File(self.file) as file:
+            gaps, kernels = len(file["gaps/start"]), len(file["kernels/start"])
+        self.bytes_a_kernel = self.file.stat().st_size / max(kernels, 1)
+        if gaps:
+            warnings = json.loads(output_of(tool, "report", "--json", self.file))["warnings"]
+            print("Not valid, since records are missing:", *self.process.args, *warnings)
 
 
-def under_rankscope(build, shape, flags):
+@contextmanager
+def started(build, modes, peers=None, copies=1):
+    """Gives each one's launchers by its name, and afterwards checks their files."""
     tool = build / "bin/rankscope"
-    shape = (MEASURED_LAUNCHES, *shape[1:]) if flags == "--metrics basic" else shape
+    prefixes = {"unprofiled": [], **(peers or {})}
+    prefixes |= {name: [tool, "run", "-o", "job.h5", *modes[name].split()] for name in modes}
     with tempfile.TemporaryDirectory() as folder:
-        time_us = time_launches(build, shape, [tool, "run", "-o", "job.h5", *flags.split()], folder)
-        with h5py.File(Path(folder, "job.h5")) as file:
-            if len(file["gaps/start"]):
-                result = json.loads(output_of(tool, "report", "--json", file.filename))
-                print(f"Not valid, since records are missing: {flags}", *result["warnings"])
-            if not flags and shape == EMPTY:
-                bytes_a_kernel.append(
-                    Path(file.filename).stat().st_size / len(file["kernels/start"])
-                )
-    return time_us
+        launchers = {
+            name: [Launcher(build, prefix, tempfile.mkdtemp(dir=folder)) for _ in range(copies)]
+            for name, prefix in prefixes.items()
+        }
+        yield launchers
+        for name, group in launchers.items():
+            for launcher in group:
+                launcher.process.communicate()
+                if name in modes:
+                    launcher.examine_file(tool)
 
 
-def compare(settings, shape, modes, peers=None, runs=None):
-    build = settings.build
-    measures = {"unprofiled": partial(time_launches, build, shape), **(peers or {})}
-    measures |= {
-        name: partial(under_rankscope, build, shape, flags) for name, flags in modes.items()
+def compare(launchers, burst, rounds):
+    """Each round is one burst of each process. The first warms up."""
+    measures = {
+        (name, launcher): partial(launcher.time_us, burst)
+        for name, group in launchers.items()
+        for launcher in group
     }
-    results = interleaved(measures, runs or settings.runs)
+    results = {name: [] for name in launchers}
+    for (name, _), times in interleaved(measures, rounds + 1).items():
+        results[name] += times[1:]
     plain_us = statistics.median(results["unprofiled"])
-    where = " in a graph" if shape[2] else ""
-    print(f"A kernel of {shape[1]} cycles{where} takes {plain_us:.2f} us unprofiled")
+    where = " in a graph" if burst[2] else ""
+    print(f"A kernel of {burst[1]} cycles{where} takes {plain_us:.2f} us unprofiled")
     added = {name: median_added(results, name) for name in list(results)[1:]}
     for name, time_us in added.items():
         print(f"  {name:28}{time_us:+10.2f} us", flush=True)
     return added
 
 
-def main():
-    parser = parser_of(__doc__, 7)
-    parser.add_argument("--nsys", default=shutil.which("nsys"), help="Nsight Systems' command")
-    parser.add_argument("--mode-runs", type=int, default=3)
-    settings = parser.parse_args()
+def compare_peers(settings):
     bare = ["env", f"CUDA_INJECTION64_PATH={settings.build}/tests/libbare_cupti.so"]
-    peers = {"bare CUPTI": partial(time_launches, settings.build, EMPTY, bare)}
+    peers = {"bare CUPTI": bare}
     if settings.nsys:  # the copy inside Nsight Compute records, and then fails to make a report
         nsys = [settings.nsys, "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none"]
-        peers["Nsight Systems"] = partial(time_launches, settings.build, EMPTY, nsys, check=False)
-    added = compare(settings, EMPTY, COMPARED, peers)
+        peers["Nsight Systems"] = nsys
+    with started(settings.build, COMPARED, peers, settings.copies) as launchers:
+        added = compare(launchers, EMPTY, settings.runs)
     print_row("a launch", added["tracing"] / added["bare CUPTI"], 1.05, "of bare CUPTI's cost")
+    size = statistics.median(each.bytes_a_kernel for each in launchers["tracing"])
+    print_row("the file", size, 16, "bytes a kernel, with its launch")
     for name, target in zip(COMPARED, (0.95, 0.2), strict=True):
         if settings.nsys:
-            print_row(
-                f"a launch, {name}",
-                added[name] / added["Nsight Systems"],
-                target,
-                "of Nsight Systems' cost",
-            )
-    print_row("the file", statistics.median(bytes_a_kernel), 16, "bytes a kernel, with its launch")
+            ratio = added[name] / added["Nsight Systems"]
+            print_row(f"a launch, {name}", ratio, target, "of Nsight Systems' cost")
+
+
+def compare_modes(build, rounds):
+    groups = [(COMPARED | WAITING, [EMPTY, LONG, GRAPHS])]
+    groups += [({name: flags}, [EMPTY, LONG]) for name, flags in INSTRUMENTS.items()]
+    for modes, bursts in [*groups, ({"--metrics basic": "--metrics basic"}, COUNTED)]:
+        with started(build, modes) as launchers:
+            for burst in bursts:
+                compare(launchers, burst, rounds)
+
+
+def main():
+    parser = parser_of(__doc__, 9)
+    parser.add_argument("--nsys", default=shutil.which("nsys"), help="Nsight Systems' command")
+    parser.add_argument("--copies", type=int, default=5, help="processes of each tracer")
+    parser.add_argument("--mode-runs", type=int, default=5)
+    settings = parser.parse_args()
+    compare_peers(settings)
     if settings.mode_runs:
-        compare(settings, (EMPTY[0] // 2, 0, 0), MODES, runs=settings.mode_runs)
-        compare(settings, LONG, COMPARED | MODES, runs=settings.mode_runs)
-        compare(settings, GRAPHS, COMPARED, runs=settings.mode_runs)
+        compare_modes(settings.build, settings.mode_runs)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 import h5py
 
 ROW_MARK = "=> "
-PERIODIC = "--every 200ms --duration 10ms"  # open for 5% of the time
+ENVIRONMENT = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 EZTRACE = ["eztrace", "-t", "openmpi"]
 
 
@@ -54,11 +54,8 @@ def parser_of(description, runs=None):
 
 
 def output_of(*command, check=True, **options):
-    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     words = [str(word) for word in command]
-    result = subprocess.run(
-        words, env=os.environ | as_root, capture_output=True, text=True, **options
-    )
+    result = subprocess.run(words, env=ENVIRONMENT, capture_output=True, text=True, **options)
     if check and result.returncode:
         sys.exit(f"{' '.join(words)} failed:\n{result.stderr}")
     return result.stdout

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from launching import (
     EZTRACE,
-    PERIODIC,
     bytes_in,
     interleaved,
     median_interval,
@@ -21,6 +20,7 @@ from launching import (
 )
 
 LAMMPS_EXAMPLES = Path("/usr/share/lammps/examples")
+PERIODIC = "--every 1s --duration 50ms"  # open for 5% of the time
 
 
 def lammps(folder, steps):

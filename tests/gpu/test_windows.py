@@ -1,6 +1,7 @@
 """Windows and live control on a real GPU."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -163,7 +164,9 @@ def test_a_sampler_starts_again_after_each_pause(mode):
 def test_kernels_that_are_still_queued_at_a_pause_are_recorded():
     """The queue holds half a second's work."""
     flags = ["--every", "100ms", "--duration", "20ms"]
-    profile(1, program("cuda_insides"), "cost", 3000, 1_000_000, 0, 300_000, flags=flags)
+    Path("bursts").write_text("100000 0 0\n3000 1000000 0\n")
+    with open("bursts") as bursts:
+        profile(1, program("cuda_insides"), "cost", flags=flags, stdin=bursts)
     trace = Trace()
     kernels = trace.rows("kernels")
     launches = {each.correlation for each in trace.rows("cuda_calls") if "Launch" in each.function}

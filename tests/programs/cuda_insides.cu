@@ -1,12 +1,12 @@
 // Kernels whose traffic and stalls are known, and ways to open windows around them:
-//   cuda_insides kernels ROUNDS | phases nvtx|cuda|mpi | launchers | mixed | pairs
-//              | cost KERNELS CYCLES IN_A_GRAPH EMPTY_FIRST
+//   cuda_insides kernels ROUNDS | phases nvtx|cuda|mpi | launchers | mixed | pairs | cost
 #include "cuda_check.cuh"
 
 #include <atomic>
 #include <chrono>
 #include <cuda_profiler_api.h>
 #include <dlfcn.h>
+#include <iostream>
 #include <mpi.h>
 #include <nvtx3/nvToolsExt.h>
 #include <string>
@@ -171,22 +171,22 @@ static void run_pairs() {
     fprintf(stderr, "given up: %d\n", given_up);
 }
 
-// The first round warms up.
-static void time_launches(int launches, long long cycles, int in_a_graph, int empty_first) {
-    for (int i = 0; i < empty_first; i++)
-        spin<<<1, 1>>>(0);
-    cudaGraphExec_t graph = in_a_graph ? make_graph(in_a_graph, cycles) : nullptr;
-    std::chrono::duration<double, std::nano> time;
-    for (int count : {launches / 10, launches}) {
+// Each line of the input has a number of kernels, their cycles, and how many make a graph, if any.
+static void time_launches() {
+    cudaGraphExec_t graph = nullptr;
+    for (int count, cycles, in_a_graph; std::cin >> count >> cycles >> in_a_graph;) {
+        if (in_a_graph && !graph)
+            graph = make_graph(in_a_graph, cycles);
         auto start = std::chrono::steady_clock::now();
-        for (int i = 0; graph && i < count; i += in_a_graph)
+        for (int i = 0; in_a_graph && i < count; i += in_a_graph)
             check(cudaGraphLaunch(graph, nullptr));
-        for (int i = 0; !graph && i < count; i++)
+        for (int i = 0; !in_a_graph && i < count; i++)
             spin<<<cycles ? 128 : 1, cycles ? THREADS : 1>>>(cycles);
         check(cudaDeviceSynchronize());
-        time = std::chrono::steady_clock::now() - start;
+        std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
+        printf("us a kernel: %f\n", time.count() / count);
+        fflush(stdout);
     }
-    printf("ns per launch: %f\n", time.count() / launches);
 }
 
 int main(int argc, char **argv) {
@@ -202,8 +202,7 @@ int main(int argc, char **argv) {
     else if (mode == "pairs")
         run_pairs();
     else
-        time_launches(std::stoi(argv[2]), std::stoll(argv[3]), std::stoi(argv[4]),
-                      std::stoi(argv[5]));
+        time_launches();
     check(cudaGetLastError());
     check(cudaDeviceSynchronize());
     MPI_Finalize();

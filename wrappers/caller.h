@@ -63,7 +63,7 @@ struct rs_caller {
 /* Set between MPI_Init and MPI_Finalize. */
 extern atomic_bool rs_callers_recording;
 
-/* Whether several threads may be inside MPI at once. If not, the wrappers take no locks. */
+/* Whether several threads may be inside MPI at once. If not, rs_shared_take() does nothing. */
 extern bool rs_callers_concurrent;
 
 extern RS_THREAD_LOCAL struct rs_caller *rs_caller;

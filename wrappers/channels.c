@@ -97,8 +97,9 @@ RS_INLINE bool is_blocked(const struct rs_receive *receive) {
     return false;
 }
 
-RS_INLINE void give_number(struct rs_comm *comm, struct rs_receive *receive, int source, int tag) {
-    receive->sequence = comm->order_lost ? -1 : step(counter(comm, source, tag, RECEIVED), 1);
+RS_INLINE void give_number(struct rs_comm *comm, struct rs_receive *receive) {
+    receive->sequence =
+        comm->order_lost ? -1 : step(counter(comm, receive->source, receive->tag, RECEIVED), 1);
     receive->numbered = true;
     link_last(&comm->numbered, receive);
 }
@@ -114,23 +115,32 @@ struct rs_receive *rs_receive_post(struct rs_caller *caller, struct rs_comm *com
     receive->tag = tag;
     receive->numbered = receive->deferred = false;
     comm->references++;
-    if (comm->order_lost || !(is_wildcard(receive) || is_blocked(receive)))
-        give_number(comm, receive, source, tag);
-    else
+    if (comm->order_lost || !(is_wildcard(receive) || is_blocked(receive))) {
+        give_number(comm, receive);
+    } else {
         link_last(&comm->queued, receive);
+        comm->blocked += !is_wildcard(receive);
+    }
     rs_shared_release(&comm->lock);
     return receive;
 }
 
+static void dequeue(struct rs_comm *comm, const struct rs_receive *receive) {
+    unlink_from(&comm->queued, receive);
+    comm->blocked -= !is_wildcard(receive);
+}
+
 /* Numbers every queued receive that nothing blocks any more, in the order of posting. */
 static void settle_queue(struct rs_comm *comm) {
-    struct rs_receive *next;
-    for (struct rs_receive *receive = comm->queued.first; receive; receive = next) {
+    struct rs_receive *next = comm->queued.first;
+    for (int32_t unseen = comm->blocked; next && (unseen || comm->order_lost);) {
+        struct rs_receive *receive = next;
         next = receive->next;
+        unseen -= !is_wildcard(receive);
         if (!comm->order_lost && (is_wildcard(receive) || is_blocked(receive)))
             continue;
-        unlink_from(&comm->queued, receive);
-        give_number(comm, receive, receive->source, receive->tag);
+        dequeue(comm, receive);
+        give_number(comm, receive);
         if (!receive->deferred)
             continue;
         receive->row.sequence = receive->sequence;
@@ -175,6 +185,7 @@ bool rs_receive_complete(struct rs_caller *caller, struct rs_receive *receive,
     if (status && was_wildcard) {
         receive->source = status->MPI_SOURCE;
         receive->tag = status->MPI_TAG;
+        comm->blocked += !receive->numbered && !is_wildcard(receive);
     }
     row->comm = comm->number;
     row->peer = rs_comm_peer(comm, receive->source);
@@ -207,7 +218,7 @@ void rs_receive_withdraw(struct rs_caller *caller, struct rs_receive *receive) {
     struct rs_comm *comm = receive->comm;
     rs_shared_take(&comm->lock);
     if (!receive->numbered) {
-        unlink_from(&comm->queued, receive);
+        dequeue(comm, receive);
         settle_queue(comm);
     } else {
         /* Later receives on its channel are all still pending, or they would have overtaken it. */

@@ -33,6 +33,7 @@ struct rs_comm {
     int32_t references, deferred;
     struct rs_map channels;
     struct rs_receive_list numbered, queued;
+    int32_t blocked; /* of the queued receives, those that are no wildcards */
 };
 
 /* Changes whenever a handle stops meaning what it did. */

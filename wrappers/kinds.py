@@ -132,7 +132,10 @@ KINDS = {
     ),
     "matched_receive": Kind((CLAIM,), (RECEIVED,)),
     "matched_post": Kind((CLAIM,), (PENDING,)),
-    "start": Kind(after=(on_success("rs_persistent_start(&call, {length}, {requests});"),)),
+    "start": Kind(
+        ("struct rs_watch watch;", "rs_watch_begin(&call, &watch, {length}, {requests}, NULL);"),
+        ("rs_persistent_start(&call, &watch, result);",),
+    ),
     "complete": Kind(
         (
             "struct rs_watch watch;",
@@ -152,7 +155,6 @@ KINDS = {
     "collective_init": collective("rs_persistent_collective(&call, {request}, object);"),
     "duplicate": collective(f'rs_comm_derive(object, {NEW}, "communicator", call.row.sequence);'),
     "create": collective(f"rs_comm_create(object, {NEW}, call.row.sequence);"),
-    "open": collective(),
     "connect": collective(f"rs_comm_create_among({NEW}, 0);"),
     "spawn": spawn("rs_spawn_one(&call, &{info})"),
     "spawn_multiple": spawn("rs_spawn_many(&call, &{length}, &{info})"),

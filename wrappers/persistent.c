@@ -13,11 +13,8 @@ static void remember(struct rs_call *call, const void *request, struct rs_comm *
         rs_comm_drop(comm);
         return;
     }
-    entry->comm = comm;
-    entry->event = event;
-    entry->rank = rank;
-    entry->tag = call->row.tag = tag;
-    entry->bytes = call->row.bytes;
+    entry->persistent = (struct rs_persistent){comm, event, rank, tag, call->row.bytes};
+    call->row.tag = tag;
     if (event != RS_EVENT_COLLECTIVE)
         call->row.peer = rs_comm_peer(comm, rank);
 }
@@ -52,26 +49,29 @@ void rs_partitioned(struct rs_call *call, const void *request, struct rs_comm *c
              rank, tag);
 }
 
-void rs_persistent_start(struct rs_call *call, int count, const void *requests) {
-    for (int i = 0; i < count; i++) {
-        struct rs_request *request =
-            rs_request_find(RS_OCCASION(call), rs_request_at(call, requests, i));
-        if (!request || !request->comm)
-            continue;
-        struct rs_comm *comm = request->comm;
-        request->id = rs_caller_request_id(call->caller);
-        struct rs_requests_record row =
-            rs_call_event(RS_OCCASION(call), request->event, request->id);
-        row.comm = comm->number;
-        row.peer = rs_comm_peer(comm, request->rank);
-        row.tag = request->tag;
-        row.bytes = request->bytes;
-        if (request->event == RS_EVENT_SENT)
-            row.sequence = rs_channel_send(comm, request->rank, request->tag);
-        else if (request->event == RS_EVENT_POSTED)
-            request->receive = rs_receive_post(call->caller, comm, request->rank, request->tag);
-        else
-            row.sequence = rs_collective_number(comm);
-        rs_event_put(&row);
+static void start(struct rs_call *call, struct rs_request *request) {
+    const struct rs_persistent *each = &request->persistent;
+    request->id = rs_caller_request_id(call->caller);
+    struct rs_requests_record row = rs_call_event(RS_OCCASION(call), each->event, request->id);
+    row.comm = each->comm->number;
+    row.peer = rs_comm_peer(each->comm, each->rank);
+    row.tag = each->tag;
+    row.bytes = each->bytes;
+    if (each->event == RS_EVENT_SENT)
+        row.sequence = rs_channel_send(each->comm, each->rank, each->tag);
+    else if (each->event == RS_EVENT_POSTED)
+        request->receive = rs_receive_post(call->caller, each->comm, each->rank, each->tag);
+    else
+        row.sequence = rs_collective_number(each->comm);
+    rs_event_put(&row);
+}
+
+void rs_persistent_start(struct rs_call *call, const struct rs_watch *watch, int result) {
+    for (int i = 0; i < watch->count && result == MPI_SUCCESS; i++) {
+        struct rs_request *request = rs_request_restart(RS_OCCASION(call), watch->handles[i],
+                                                        rs_request_at(call, watch->requests, i));
+        if (request && request->persistent.comm)
+            start(call, request);
     }
+    free(watch->allocated);
 }

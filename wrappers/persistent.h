@@ -3,6 +3,7 @@
 #pragma once
 
 #include "wrappers/comms.h"
+#include "wrappers/watch.h"
 
 void rs_persistent_send(struct rs_call *call, const void *request, struct rs_comm *comm, int rank,
                         int tag);
@@ -12,4 +13,5 @@ void rs_persistent_collective(struct rs_call *call, const void *request, struct 
 void rs_partitioned(struct rs_call *call, const void *request, struct rs_comm *comm,
                     enum rs_event event, int rank, int tag);
 
-void rs_persistent_start(struct rs_call *call, int count, const void *requests);
+/* In place of rs_watch_end(). */
+void rs_persistent_start(struct rs_call *call, const struct rs_watch *watch, int result);

@@ -53,7 +53,7 @@ RS_INLINE struct rs_request *look_up(const struct rs_occasion *call, const void 
         newer = request;
         request = request->older;
     }
-    if (request && (keep == TAKE || (keep == KEEP_IF_PERSISTENT && !request->comm))) {
+    if (request && (keep == TAKE || (keep == KEEP_IF_PERSISTENT && !request->persistent.comm))) {
         if (newer)
             newer->older = request->older;
         else if (request->older)
@@ -63,10 +63,6 @@ RS_INLINE struct rs_request *look_up(const struct rs_occasion *call, const void 
     }
     rs_shared_release(&shard->lock);
     return request;
-}
-
-struct rs_request *rs_request_find(const struct rs_occasion *call, const void *handle) {
-    return look_up(call, handle, KEEP);
 }
 
 int32_t rs_request_follow(const struct rs_occasion *call, MPI_Request handle,
@@ -106,9 +102,25 @@ RS_INLINE void end_operation(const struct rs_occasion *call, struct rs_request *
 }
 
 RS_INLINE void destroy(struct rs_caller *caller, struct rs_request *request) {
-    if (request->comm)
-        rs_comm_drop(request->comm);
+    if (request->persistent.comm)
+        rs_comm_drop(request->persistent.comm);
     rs_node_give(caller, request);
+}
+
+struct rs_request *rs_request_restart(const struct rs_occasion *call, MPI_Request before,
+                                      MPI_Request after) {
+    if (before == after)
+        return look_up(call, before, KEEP);
+    struct rs_request *old = look_up(call, before, TAKE);
+    if (!old)
+        return NULL;
+    struct rs_request *request = add(call, after);
+    if (request) {
+        request->persistent = old->persistent;
+        old->persistent.comm = NULL;
+    }
+    destroy(call->caller, old);
+    return request;
 }
 
 void rs_request_complete(const struct rs_occasion *call, MPI_Request handle,
@@ -117,7 +129,7 @@ void rs_request_complete(const struct rs_occasion *call, MPI_Request handle,
     if (!request)
         return;
     end_operation(call, request, status, RS_EVENT_COMPLETED);
-    if (gone || !request->comm)
+    if (gone || !request->persistent.comm)
         destroy(call->caller, request);
 }
 

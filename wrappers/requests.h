@@ -12,19 +12,22 @@ struct rs_request {
     int32_t id;                 /* -1 while a persistent request is inactive */
     bool cancelled;
 
-    /* For persistent requests: what each start does. */
-    struct rs_comm *comm; /* NULL otherwise */
-    enum rs_event event;
-    int32_t rank, tag;
-    int64_t bytes;
+    struct rs_persistent {    /* what each start does */
+        struct rs_comm *comm; /* NULL for other requests */
+        enum rs_event event;
+        int32_t rank, tag;
+        int64_t bytes;
+    } persistent;
 };
 _Static_assert(sizeof(struct rs_request) <= sizeof(union rs_node), "node too small");
 
 /* Files a new, inactive entry under the handle; NULL when out of memory. */
 struct rs_request *rs_request_add(const struct rs_occasion *call, const void *handle);
 
-/* The entry stays filed. NULL for a handle that we have not seen. */
-struct rs_request *rs_request_find(const struct rs_occasion *call, const void *handle);
+/* After a start, which changes the handle of a buffered send whose last message is still under way.
+ * NULL for a handle that we have not seen. */
+struct rs_request *rs_request_restart(const struct rs_occasion *call, MPI_Request before,
+                                      MPI_Request after);
 
 /* Returns the request's id, or -1 if it is complete already. */
 int32_t rs_request_follow(const struct rs_occasion *call, MPI_Request handle,

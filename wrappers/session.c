@@ -102,13 +102,13 @@ static void build_probe_tree(bool recording) {
     free(keys);
 }
 
-/* One rank says what went wrong. Returns whether any rank records. */
+/* One rank says what went wrong. Returns whether any rank may be recording. */
 static bool report_start(bool recording) {
     int rank = session.identity.rank;
     if (recording && rs_environment()->option_error)
         rs_runtime_tell_once("option", "%s; using the default", rs_environment()->option_error);
     int speaker = session.comm ? least_of_all(recording ? INT_MAX : rank) : 0;
-    bool any = session.comm ? !least_of_all(!recording) : recording;
+    bool any = !session.comm || !least_of_all(!recording);
     if (!recording && rank == speaker && any)
         rs_message("%s. Rank %d runs unrecorded, and perhaps later ones", rs_failure(), rank);
     else if (!recording && rank == speaker)
@@ -196,7 +196,7 @@ void rs_session_after_init(enum rs_function function, const void *return_address
     struct rs_destination destination = {session.plan.output, session.plan.job,
                                          rs_clock_ns(CLOCK_REALTIME) - session.plan.age_ns};
     bool recording = rs_runtime_start_rank(who, destination) == RS_OK;
-    if (!report_start(recording) && session.comm) {
+    if (!report_start(recording)) {
         rs_pmpi.Comm_free(&session.comm);
         session.comm = NULL;
     }

@@ -75,3 +75,24 @@ def test_work_between_polls_is_not_time_in_mpi():
     times = report()["ranks"][0]
     assert times["outside_mpi_ns"] > 200e6
     assert times["mpi_ns"] < times["outside_mpi_ns"] / 4
+
+
+@pytest.mark.sanitized
+def test_a_buffered_send_is_started_again_while_its_last_message_is_under_way():
+    """Open MPI then gives the request another handle."""
+    source = """
+        data = bytearray(1 << 18)
+        if rank == 0:
+            MPI.Attach_buffer(bytearray(1 << 22))
+            request = world.Bsend_init(data, 1)
+            for _ in range(3):
+                request.Start(); request.Wait()
+            world.Barrier(); world.Send(data[:8], 1); request.Free(); MPI.Detach_buffer()
+        else:
+            world.Barrier()
+            for _ in range(4):
+                world.Recv(data, 0)
+    """
+    profile(2, *python(source))
+    sizes = [(send.bytes, receive.bytes) for send, receive in Trace().assert_all_matched()]
+    assert sorted(sizes) == [(8, 8)] + 3 * [(1 << 18, 1 << 18)]

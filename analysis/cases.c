@@ -211,6 +211,7 @@ void rs_name_ranks(const struct rs_report *report, struct rs_case *one) {
     if (votes && finding->ranks.count == 1)
         name_other_end(report, votes, finding);
     free(votes);
+    finding->worst_rank = (int32_t)one->worst->rank;
     finding->gpu = (int32_t)one->worst->gpu;
     find_node(report, finding);
     if (finding->node >= 0 || finding->one_gpu)

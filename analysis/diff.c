@@ -53,9 +53,9 @@ static bool is_same_trouble(const struct rs_finding *old, const struct rs_findin
                                            new->kernel ? new->kernel->name : "") == 0;
 }
 
-static struct pair *pair_of(struct diff *diff, const struct rs_finding *finding) {
+static struct pair *pair_of(struct diff *diff, int run, const struct rs_finding *finding) {
     RS_VECTOR_EACH (pair, &diff->pairs)
-        if (pair->finding[BEFORE] && !pair->finding[AFTER] &&
+        if (run == AFTER && pair->finding[BEFORE] && !pair->finding[AFTER] &&
             is_same_trouble(pair->finding[BEFORE], finding))
             return pair;
     RS_PUSH(&diff->pairs, (struct pair){0});
@@ -78,7 +78,7 @@ static void add_run(struct diff *diff, int run) {
         add(&diff->tables[MPI_CALLS], run, function, function, site->time_ns / RS_MAX(calling, 1));
     }
     RS_VECTOR_EACH (finding, &report->findings) {
-        struct pair *pair = pair_of(diff, finding);
+        struct pair *pair = pair_of(diff, run, finding);
         pair->finding[run] = finding;
         pair->title = finding->title;
     }
@@ -119,8 +119,8 @@ static const char *find_caution(const struct rs_report *before, const struct rs_
 }
 
 static json_t *run_json(const struct rs_report *report) {
-    return json_pack("{so sI sI so so sI so so}", "file", rs_json_path(report), "ranks",
-                     (json_int_t)report->graph.rank_count, "run_ns",
+    return json_pack("{so sI sI so so sI so so}", "file", rs_json_text(report->trace->path),
+                     "ranks", (json_int_t)report->graph.rank_count, "run_ns",
                      (json_int_t)report->graph.reported_ns, "steps",
                      rs_json_number(has_steps(report) ? report->steps.count : -1), "step_ns",
                      rs_json_number(has_steps(report) ? rs_whole(step_ns(report)) : -1), "lost_ns",

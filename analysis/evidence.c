@@ -60,9 +60,10 @@ static void print_health(const struct rs_report *report, int64_t gpu, FILE *out)
     const struct rs_gpu_health *health = gpu >= 0 ? &report->health[gpu] : NULL;
     if (!health || !health->samples)
         return;
-    fprintf(out, "\nNVML shows it at %.0f MHz against the typical %.0f, at %" PRId64 " C",
-            rs_mean_clock_mhz(health), report->usual_clocks_mhz[gpu],
-            health->temperature_c / health->samples);
+    fprintf(out, "\nNVML shows it at %.0f MHz against the typical %.0f", rs_mean_clock_mhz(health),
+            report->usual_clocks_mhz[gpu]);
+    if (health->temperatures)
+        fprintf(out, ", at %" PRId64 " C", health->temperature_c / health->temperatures);
     size_t most = 0;
     for (size_t i = 0; i < RS_THROTTLES; i++)
         most = health->throttled[i] > health->throttled[most] ? i : most;
@@ -240,11 +241,8 @@ static void print_doubts(const struct rs_story *story, FILE *out) {
                 RS_TIME_TEXT(RS_MAX(finding->alone_ns, 0)));
     if (finding->certain)
         return;
-    bool whole = true;
-    for (size_t rank = 0; rank < graph->rank_count; rank++)
-        whole &= graph->ranks[rank].whole;
     fprintf(out, "\nUncertain: %s.",
-            !whole                ? "a rank whose records are missing may be slower still"
+            !graph->all_whole     ? "a rank whose records are missing may be slower still"
             : !graph->clock_known ? "the clocks' error is unknown, so the saving is rough"
             : graph->leniency     ? "some waits could not be replayed"
                                   : "only a part of the run is in the file");

@@ -149,10 +149,8 @@ struct rs_trial *rs_report_try_cases(struct rs_report *report) {
 static void add_finding(struct rs_report *report, const struct rs_suspects *suspects,
                         const struct rs_suspect *worst, struct rs_finding finding) {
     const struct rs_graph *graph = &report->graph;
-    finding.certain =
-        graph->clock_known && !graph->clipped && !graph->leniency && report->trace->complete;
-    for (size_t rank = 0; rank < graph->rank_count; rank++)
-        finding.certain &= graph->ranks[rank].whole;
+    finding.certain = graph->clock_known && !graph->clipped && !graph->leniency &&
+                      report->trace->complete && graph->all_whole;
     if (finding.cause == RS_MORE_WORK) {
         finding.symbol = report->loads.names[worst->category].name;
         finding.kernel = rs_report_kernel(report, finding.symbol);

@@ -21,7 +21,9 @@ static void add_sample(struct rs_gpu_health *health, const struct rs_scanner *sa
         return;
     health->samples++;
     health->clock_mhz += rs_scanner_get(samples, rs_gpu_samples_sm_clock);
-    health->temperature_c += RS_MAX(rs_scanner_get(samples, rs_gpu_samples_temperature), 0);
+    int64_t temperature_c = rs_scanner_get(samples, rs_gpu_samples_temperature);
+    health->temperatures += temperature_c >= 0;
+    health->temperature_c += RS_MAX(temperature_c, 0);
     for (size_t i = 0; i < RS_THROTTLES; i++)
         health->throttled[i] += (reasons & bits[i]) != 0;
 }

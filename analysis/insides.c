@@ -87,7 +87,7 @@ static void read_samples(struct reading *reading, size_t process, int32_t rank) 
     rows = &reading->kernels;
     for (rs_scanner_seek(rows, process); periods.count && rs_scanner_has(rows); rows->next++) {
         int64_t start_ns = rs_scanner_get(rows, RS_COLUMN_START);
-        if (rs_spans_within(&periods, (struct rs_span){start_ns, start_ns + 1}))
+        if (rs_spans_contain(&periods, start_ns))
             rs_map_at(&reading->insides->sampled_launches,
                       rs_inside_key(rs_scanner_get(rows, rs_kernels_name), rank))
                 ->number++;
@@ -211,7 +211,7 @@ rs_status rs_insides_read(const struct rs_trace *trace, const struct rs_selectio
                       &reading.status);
     for (size_t process = 0; process < trace->process_count; process++) {
         int32_t rank = (int32_t)RS_JOB(trace, processes, rank)[process];
-        if (selection->ranks && !selection->ranks[rank])
+        if (!rs_selects_process(trace, selection, process))
             continue;
         read_counters(&reading, process, rank);
         read_samples(&reading, process, rank);

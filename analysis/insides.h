@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/graph/graph.h"
+#include "base/hash.h"
 
 struct rs_metric_total {
     int32_t kernel, rank, metric; /* string numbers, but for the rank */
@@ -67,8 +68,12 @@ struct rs_insides {
     struct rs_gpu_activity *gpus;              /* NULL without PM samples */
 };
 
+static inline double rs_metric_mean(const struct rs_metric_total *total) {
+    return total->sum / (double)total->count;
+}
+
 static inline uint64_t rs_inside_key(int64_t kernel, int64_t other) {
-    return (uint64_t)kernel << 32 | rs_map_key32(other);
+    return rs_hash_combine(rs_hash_combine(0, (uint64_t)kernel), (uint64_t)other) | 1;
 }
 
 /* Free them after a failure too. */

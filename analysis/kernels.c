@@ -16,9 +16,8 @@ static void list_shares(struct rs_report *report) {
             RS_PUSH(users, work->rank);
         if (!work->is_kernel || !work->count || !report->graph.ranks[work->rank].selected)
             continue;
-        const struct rs_lane *lane =
-            RS_ITEM_AT(&lanes, rs_label_key(0, work->gpu, work->rank), &report->lanes,
-                       (struct rs_lane){work->rank, work->gpu});
+        const int32_t *lane =
+            RS_ITEM_AT(&lanes, rs_label_key(0, work->gpu, work->rank), &report->lanes, work->rank);
         struct rs_kernel *kernel =
             RS_ITEM_AT(&kernels, rs_label_key(work->kind, work->name, 0), &report->kernels,
                        (struct rs_kernel){.symbol = work->name,

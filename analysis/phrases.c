@@ -10,9 +10,9 @@ RS_PRINTF(1) static struct rs_phrase phrase(const char *format, ...) {
     struct rs_phrase result;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(result.text, sizeof result.text, format, arguments);
+    size_t length = (size_t)vsnprintf(result.text, sizeof result.text, format, arguments);
     va_end(arguments);
-    return result;
+    return length < sizeof result.text ? result : rs_phrase_name(result.text, length);
 }
 
 enum { UNITS = 4, NAME_WIDTH = 48 };

@@ -67,7 +67,8 @@ extern const struct rs_named {
 
 /* Sums over NVML's samples in the steady part of the run, but for those of an idle GPU. */
 struct rs_gpu_health {
-    int64_t samples, clock_mhz, temperature_c;
+    int64_t samples, clock_mhz;
+    int64_t temperatures, temperature_c; /* of the samples that have one */
     int64_t throttled[RS_THROTTLES];
 };
 
@@ -78,12 +79,7 @@ static inline double rs_mean_clock_mhz(const struct rs_gpu_health *health) {
 
 typedef RS_VECTOR(int32_t) rs_rank_list;
 
-/* One rank's use of one GPU: the unit in which kernels are compared. */
-struct rs_lane {
-    int32_t rank, gpu;
-};
-
-/* One kernel on one lane. */
+/* One kernel on one lane, which is one rank's use of one GPU. */
 struct rs_kernel_share {
     size_t lane;
     const struct rs_activity *activity;
@@ -144,11 +140,12 @@ const char *rs_pattern_key(enum rs_pattern pattern);
 
 struct rs_finding {
     enum rs_cause cause;
-    rs_rank_list ranks;             /* the worst first; none if the cause is the whole job's */
-    int32_t gpu;                    /* the worst rank's, or -1 */
-    bool one_gpu;                   /* all the ranks use that one */
-    int32_t node;                   /* a string number if the ranks are all of one host's, or -1 */
-    int32_t symbol;                 /* for more work: the kernel's, or -1 for the small ones */
+    rs_rank_list ranks; /* none if the cause is the whole job's */
+    int32_t worst_rank; /* the first of them, unless they share a GPU or make up a node */
+    int32_t gpu;        /* the worst rank's, or -1 */
+    bool one_gpu;       /* all the ranks use that one */
+    int32_t node;       /* a string number if the ranks are all of one host's, or -1 */
+    int32_t symbol;     /* for more work: the kernel's, or -1 for the small ones */
     const struct rs_kernel *kernel; /* that one, in the first process; or NULL */
     int64_t lost_ns;                /* saved by fixing it after all other findings */
     int64_t alone_ns;               /* saved by fixing nothing else */
@@ -196,7 +193,7 @@ struct rs_report {
     /* From here on, only in the first process. */
     rs_activities activities; /* by rank */
     rs_rank_list *gpu_ranks;
-    RS_VECTOR(struct rs_lane) lanes;
+    rs_rank_list lanes;
     RS_VECTOR(struct rs_kernel) kernels;       /* the most time first */
     RS_VECTOR(struct rs_call_site) call_sites; /* the most time first */
     struct rs_insides insides;
@@ -240,10 +237,10 @@ void rs_report_print_insides(const struct rs_report *report, FILE *out);
 
 /* The passes of every process. A trial is the suspects, and what replays say that their fixes save;
  * it needs the GPUs' health, and nothing that the blame gives. */
+rs_status rs_report_health(struct rs_report *report);
 struct rs_trial *rs_report_try_cases(struct rs_report *report);
 void rs_trial_free(struct rs_trial *trial);
 void rs_report_times(struct rs_report *report);
-rs_status rs_report_health(struct rs_report *report);
 /* Those of the first alone. */
 void rs_report_kernels(struct rs_report *report);
 void rs_report_call_sites(struct rs_report *report);

@@ -35,7 +35,7 @@ static struct rs_span choose_late_rank(const struct rs_report *report, struct rs
     RS_VECTOR_EACH (own, &graph->own) {
         double excess_ns =
             rs_excess_ns(&report->loads, graph->ranks[own->rank].own, finding->usual_group, -1);
-        bool is_first = finding->ranks.count && own->rank == *finding->ranks.items;
+        bool is_first = finding->ranks.count && own->rank == finding->worst_rank;
         if (graph->ranks[own->rank].compared)
             offer(best, (int64_t[]){named[own->rank], rs_whole(excess_ns), is_first, -own->rank},
                   PLACES);

@@ -18,12 +18,13 @@ char *rs_symbol_demangle(const char *symbol) {
 }
 
 char *rs_symbol_shorten(const char *name) {
-    const char *end = name + strlen(name);
-    if (end == name || end[-1] != ')')
+    const char *end = strrchr(name, ')');
+    /* Only a member function's qualifiers may follow the parameters. */
+    if (!end || end[1 + strspn(end + 1, " &constvolatile")])
         return rs_got(strdup(name));
     /* From the right: first over the parameters, then over the name, up to a space outside any
      * brackets. */
-    const char *start = end, *parameters = NULL;
+    const char *start = end + 1, *parameters = NULL;
     for (int depth = 0; start > name && !(parameters && depth == 0 && start[-1] == ' '); start--) {
         depth += (strchr(")>}", start[-1]) != NULL) - (strchr("(<{", start[-1]) != NULL);
         if (depth == 0 && !parameters)

@@ -95,7 +95,7 @@ static void add_stall(struct profiles *profiles, int32_t rank, const char *reaso
 static void add_counters(const struct rs_trace *trace, const struct rs_metric_total *total,
                          struct profiles *profiles) {
     const char *metric = trace->strings[total->metric], *ending = strchr(metric, '.');
-    double mean = total->sum / (double)total->count;
+    double mean = rs_metric_mean(total);
     if (strcmp(metric, RS_TIME_METRIC) == 0)
         profile_of(profiles, total->rank)->time = mean;
     else if (strcmp(metric, RS_INSTRUCTION_METRIC) == 0)

@@ -18,14 +18,15 @@ static bool *find_kernels(const struct rs_trace *trace, const char *name) {
 }
 
 static rs_status check_kernels(const struct rs_graph *graph, const bool *found, const char *name) {
-    int64_t launches = 0;
+    int64_t launches[2] = {0}; /* on other ranks, and on the chosen ones */
     RS_VECTOR_EACH (activity, &graph->activities)
-        launches += activity->kind == RS_NODE_KERNEL && found[activity->name] ? activity->count : 0;
-    RS_TEAM_SUM(graph->team, &launches, 1);
-    if (launches)
+        if (activity->kind == RS_NODE_KERNEL && found[activity->name])
+            launches[graph->ranks[activity->rank].selected] += activity->count;
+    RS_TEAM_SUM(graph->team, launches, 2);
+    if (launches[true])
         return RS_OK;
-    return rs_fail("%s has no compute kernel named '%s'; rankscope report lists the kernels",
-                   graph->trace->path, name);
+    return rs_fail("%s has no compute kernel named '%s'%s; rankscope report lists the kernels",
+                   graph->trace->path, name, launches[false] ? " on the chosen ranks" : "");
 }
 
 /* Noise grows with the work. But where a rank has hardly any, the ratio is all error. */
@@ -169,9 +170,9 @@ rs_status rs_whatif(const struct rs_trace *trace, const struct rs_team *team,
                            "another phase.",
                            RS_TIME_TEXT(report.steps.steady_ns));
         if (json)
-            rs_json_print(json_pack("{so sI sI so}", "file", rs_json_path(&report), "measured_ns",
-                                    measured_ns, "predicted_ns", measured_ns - saved_ns, "warnings",
-                                    rs_json_warnings(&report)),
+            rs_json_print(json_pack("{so sI sI so}", "file", rs_json_text(report.trace->path),
+                                    "measured_ns", measured_ns, "predicted_ns",
+                                    measured_ns - saved_ns, "warnings", rs_json_warnings(&report)),
                           out);
         else
             print_text(&report, question, saved_ns, out);

@@ -27,7 +27,7 @@ static struct rs_window_summary summarise(const struct rs_report *report) {
                                         report->lost_ns, .rank = -1};
     RS_VECTOR_EACH (finding, &report->findings) {
         if (summary.rank < 0 && finding->ranks.count) {
-            summary.rank = *finding->ranks.items;
+            summary.rank = finding->worst_rank;
             summary.cause = finding->cause;
         }
     }

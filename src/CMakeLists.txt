@@ -24,7 +24,7 @@ target_include_directories(rs_capture SYSTEM PUBLIC ${MPI_C_INCLUDE_DIRS} ${PMIX
 target_link_libraries(rs_capture PUBLIC rs_format)
 
 add_library(rs_store STATIC
-  store/align.c store/check.c store/collect.c store/columns.c store/cursor.c store/families.c store/hdf5_calls.c
+  store/align.c store/at_exit.c store/check.c store/collect.c store/columns.c store/cursor.c store/families.c store/hdf5_calls.c
   store/job_tables.c store/numbering.c store/orderings.c store/overview.c store/publish.c
   store/reader.c store/recovery.c store/seats.c store/share.c store/survey.c store/team.c store/vtk.c
   store/writer.c)
@@ -73,7 +73,7 @@ install(TARGETS probe DESTINATION lib/rankscope)
 add_executable(rankscope
   cli/analysing.c cli/arguments.c cli/check.c cli/ctl.c cli/diff.c cli/doctor.c cli/export.c cli/main.c
   cli/metrics.c cli/output.c cli/recover.c cli/report.c cli/run.c cli/whatif.c clock/ticks.c doctor/clock.c doctor/gpu.c
-  doctor/mpi.c doctor/trial.c job/launcher.c steering/exchange.c steering/wording.c)
+  doctor/mpi.c doctor/say.c doctor/trial.c job/launcher.c steering/exchange.c steering/wording.c)
 target_link_libraries(rankscope PRIVATE rs_analysis PkgConfig::JANSSON)
 set_target_properties(rankscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS rankscope DESTINATION bin)

@@ -21,6 +21,7 @@ RANKSCOPE = BUILD / "bin/rankscope"
 PRELOAD = BUILD / "lib/librankscope.so"
 INJECTION = BUILD / "lib/librankscope_cuda.so"
 RECORDED = TESTS / "traces"
+STIFF = RECORDED / "heat-stiff.h5"
 PYTHON = sys.executable
 THOROUGH = bool(os.environ.get("RANKSCOPE_TEST_THOROUGH"))
 CORES = len(os.sched_getaffinity(0))

@@ -197,9 +197,7 @@ static void await(struct search *search, int64_t rank) {
 }
 
 static bool follows_first(struct search *search, uint64_t key) {
-    size_t before = search->followed.count;
-    rs_map_at(&search->followed, key);
-    return search->followed.count > before;
+    return !rs_map_at(&search->followed, key)->number++;
 }
 
 /* A rank that skipped this collective gives its number to the next one. */

@@ -19,12 +19,10 @@ static char *add_line(struct rs_ending *ending, struct rs_printing *line) {
 }
 
 static void print_call(const struct rs_report *report, const struct rs_rank_end *end, FILE *out) {
-    fputs(rs_phrase_name(report->trace->strings[end->function], NAME_WIDTH).text, out);
+    fputs(rs_phrase_call(report, end->function, end->in_nccl ? -1 : end->site).text, out);
     if (end->in_nccl)
         fprintf(out, " (number %" PRId64 ", %s)", end->sequence,
                 rs_phrase_bytes((double)end->bytes).text);
-    else if (end->site >= 0)
-        fprintf(out, " (%s)", rs_phrase_site(report->trace, report->places, end->site).text);
 }
 
 static void print_place(const struct rs_report *report, const struct rs_rank_end *end, bool several,

@@ -16,9 +16,3 @@ rs_status rs_export_perfetto(const struct rs_trace *trace, const struct rs_selec
 rs_status rs_export_grid(const struct rs_trace *trace, const struct rs_team *team,
                          struct rs_span time, size_t bins, bool with_waits,
                          struct rs_overview *overview);
-
-static inline bool rs_selects_process(const struct rs_trace *trace,
-                                      const struct rs_selection *selection, size_t process) {
-    int64_t rank = RS_JOB(trace, processes, rank)[process];
-    return !selection->ranks || (rank >= 0 && selection->ranks[rank]);
-}

@@ -51,6 +51,7 @@ static rs_status survey_ranks(struct reading *reading, const struct rs_selection
         rank->selected = !selection->ranks || selection->ranks[i];
         rank->whole =
             whole[i] && (graph->windows.state == RS_NEVER_OPEN || !graph->windows.never_open[i]);
+        graph->all_whole = (i == 0 || graph->all_whole) && rank->whole;
         rank->compared = rank->selected && rank->whole && graph->windows.state == RS_COMPARABLE;
         graph->compared_count += rank->compared;
         int64_t error_ns = rank->has_data ? RS_JOB(trace, processes, clock_error)[i] : 0;

@@ -48,6 +48,4 @@ void rs_graph_free(struct rs_graph *graph) {
     rs_map_free(&graph->label_numbers);
     free(graph->ranks);
     free(graph->sharers);
-    graph->ranks = NULL;
-    graph->sharers = NULL;
 }

@@ -186,6 +186,12 @@ static inline bool rs_selects_time(const struct rs_selection *selection) {
     return selection->time.start > RS_ALL_TIME.start || selection->time.end < RS_ALL_TIME.end;
 }
 
+static inline bool rs_selects_process(const struct rs_trace *trace,
+                                      const struct rs_selection *selection, size_t process) {
+    int64_t rank = RS_JOB(trace, processes, rank)[process];
+    return !selection->ranks || selection->ranks[rank];
+}
+
 struct rs_graph {
     const struct rs_trace *trace;
     const struct rs_team *team;
@@ -195,7 +201,7 @@ struct rs_graph {
     bool cut[2];         /* by side: by those or by the user, perhaps in the middle of a step */
     struct rs_windows windows;
     struct rs_span available; /* the time that a window was chosen from */
-    bool clock_known;
+    bool clock_known, all_whole;
     int64_t margin_ns; /* two ranks' times differ by no more than this */
     int64_t events;    /* the nodes of all ranks */
 

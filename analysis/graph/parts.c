@@ -51,8 +51,7 @@ uint32_t rs_find_activity(struct rs_building *building, int kind, int32_t name, 
 }
 
 bool rs_is_in_ranges(const struct rs_building *building, int64_t time_ns) {
-    return !building->ranges ||
-           rs_spans_within(building->ranges, (struct rs_span){time_ns, time_ns + 1});
+    return !building->ranges || rs_spans_contain(building->ranges, time_ns);
 }
 
 struct keyed {

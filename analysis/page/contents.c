@@ -22,9 +22,8 @@ static json_t *text_of(void (*print)(const struct rs_report *, FILE *),
                        const struct rs_report *report) {
     struct rs_printing printing;
     print(report, rs_printing_begin(&printing));
-    char *text = rs_printing_end(&printing), *valid = rs_got(rs_text_utf8(text));
-    json_t *result = json_string(valid);
-    free(valid);
+    char *text = rs_printing_end(&printing);
+    json_t *result = rs_json_text(text);
     free(text);
     return result;
 }
@@ -112,8 +111,8 @@ static json_t *kernel_of(const struct rs_report *report, const struct rs_kernel 
     double *times_ns = RS_NEW(double, report->graph.rank_count);
     for (size_t rank = 0; rank < report->graph.rank_count; rank++)
         times_ns[rank] = -1;
-    RS_VECTOR_EACH (lane, &report->lanes)
-        times_ns[lane->rank] = 0;
+    RS_VECTOR_EACH (rank, &report->lanes)
+        times_ns[*rank] = 0;
     RS_VECTOR_EACH (share, &kernel->shares)
         times_ns[share->activity->rank] = fmax(times_ns[share->activity->rank], share->own_ns);
     json_t *times = json_array();
@@ -219,7 +218,7 @@ json_t *rs_page_run(const struct rs_report *report) {
     RS_VECTOR_EACH (line, &report->ending.lines)
         ending = rs_json_append(ending, json_string(*line));
     return json_pack("{so so so so so so so so so so so sI so}",
-                     "file", rs_json_path(report),
+                     "file", rs_json_text(report->trace->path),
                      "title", text_of(rs_report_print_title, report),
                      "warnings", rs_json_warnings(report),
                      "ending", ending,

@@ -15,9 +15,12 @@ static json_t *health_of(const struct rs_gpu_health *health) {
     for (size_t i = 0; i < RS_THROTTLES; i++)
         json_object_set_new(throttled, rs_throttle_names[i].key,
                             json_integer(health->throttled[i]));
-    return json_pack("{sI sI sI so}", "samples", (json_int_t)health->samples, "sm_clock_mhz",
+    return json_pack("{sI sI so so}", "samples", (json_int_t)health->samples, "sm_clock_mhz",
                      (json_int_t)(health->clock_mhz / health->samples), "temperature_c",
-                     (json_int_t)(health->temperature_c / health->samples), "throttled", throttled);
+                     health->temperatures
+                         ? json_integer(health->temperature_c / health->temperatures)
+                         : json_null(),
+                     "throttled", throttled);
 }
 
 /* A key and its value on each line. */
@@ -167,7 +170,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
                              "length_ns", (json_int_t)report->critical_ns,
                              "activities", rs_json_costs(report, &report->critical_path));
     json_t *root = json_pack("{so sb sI sI so so so sI so so so so so so so so so so so so so}",
-                             "file", rs_json_path(report),
+                             "file", rs_json_text(report->trace->path),
                              "complete", report->trace->complete,
                              "run_ns", (json_int_t)report->graph.reported_ns,
                              "nodes", (json_int_t)report->node_count,

@@ -42,7 +42,7 @@ static json_t *metrics_of(const struct rs_report *report, const struct rs_inside
                                                 "rank", total->rank,
                                                 "count", (json_int_t)total->count,
                                                 "min", value_of(total->least),
-                                                "mean", value_of(total->sum / (double)total->count),
+                                                "mean", value_of(rs_metric_mean(total)),
                                                 "max", value_of(total->most)));
     }
     return array;

@@ -22,10 +22,10 @@ json_t *rs_json_ranks(const int32_t *ranks, size_t count) {
     return array;
 }
 
-json_t *rs_json_path(const struct rs_report *report) {
-    char *path = rs_got(rs_text_utf8(report->trace->path));
-    json_t *text = json_string(path);
-    free(path);
+json_t *rs_json_text(const char *bytes) {
+    char *valid = rs_got(rs_text_utf8(bytes));
+    json_t *text = json_string(valid);
+    free(valid);
     return text;
 }
 

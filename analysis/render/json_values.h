@@ -14,17 +14,17 @@ json_t *rs_json_number(int64_t value);
 
 json_t *rs_json_ranks(const int32_t *ranks, size_t count);
 json_t *rs_json_site(const struct rs_report *report, int32_t site);
-json_t *rs_json_path(const struct rs_report *report);
+json_t *rs_json_text(const char *bytes); /* which need not be UTF-8 */
 json_t *rs_json_warnings(const struct rs_report *report);
 json_t *rs_json_efficiency(const struct rs_report *report);
 json_t *rs_json_finding(const struct rs_report *report, const struct rs_finding *finding);
 
-/* render_json_causes.c */
+/* json_causes.c */
 json_t *rs_json_steps(const struct rs_report *report);
 json_t *rs_json_waiting(const struct rs_report *report);
 json_t *rs_json_costs(const struct rs_report *report, const rs_costs *costs);
 
-/* render_json_insides.c */
+/* json_insides.c */
 json_t *rs_json_windows(const struct rs_report *report);
 json_t *rs_json_insides(const struct rs_report *report);
 json_t *rs_json_activity(const struct rs_report *report, size_t gpu);

@@ -111,7 +111,8 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
     if (report->blame.count && waiting_ns > NOTABLE_WAITING * (double)report->graph.reported_ns) {
         const struct rs_cost *first = report->blame.items;
         fprintf(
-            out, "Ranks wait %s each all the same. Of that, %.0f%% goes back to rank %d:\n  %s\n",
+            out,
+            "Ranks wait %s each all the same. Of all waiting, %.0f%% goes back to rank %d:\n  %s\n",
             RS_TIME_TEXT(waiting_ns), 100 * first->cost_ns / report->waiting_ns,
             first->activity->rank,
             rs_phrase_name(rs_phrase_activity(report, first->activity, first->part).text, WIDTH - 2)

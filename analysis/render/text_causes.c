@@ -62,15 +62,17 @@ static void print_communication(const struct rs_communication *time, FILE *out) 
 }
 
 static void print_waiting(const struct rs_report *report, FILE *out) {
-    if (report->waiting_ns <= 0)
+    if (report->waiting_ns <= 0 && report->unmatched_ns <= 0)
         return;
     fputs("\nWaiting (summed over ranks)\n", out);
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         if (report->waits_ns[i] > 0)
             fprintf(out, "  %9s  %s\n", RS_TIME_TEXT(report->waits_ns[i]), rs_wait_names[i].label);
     if (report->unmatched_ns > 0)
-        fprintf(out, "  %9s  more in calls whose partner is not in the trace\n",
-                RS_TIME_TEXT(report->unmatched_ns));
+        fprintf(out, "  %9s  %sin calls whose partner is not in the trace\n",
+                RS_TIME_TEXT(report->unmatched_ns), report->waiting_ns > 0 ? "more " : "");
+    if (report->waiting_ns <= 0)
+        return;
 
     fprintf(out, "\nFirst causes of the waiting\n  %9s %6s %7s  %s\n", "waiting", "share", "rank",
             "cause");

@@ -35,8 +35,7 @@ void rs_report_print_windows(const struct rs_report *report, FILE *out) {
 
 static void print_total(const struct rs_metric_total *total, const char *metric, FILE *out) {
     fprintf(out, "    %6d %8" PRId64 " %10.4g %10.4g %10.4g%s%s\n", total->rank, total->count,
-            total->least, total->sum / (double)total->count, total->most, *metric ? "  " : "",
-            metric);
+            total->least, rs_metric_mean(total), total->most, *metric ? "  " : "", metric);
 }
 
 /* Of many ranks, those with the lowest and the highest mean. */
@@ -44,9 +43,9 @@ static void print_metric(const struct rs_report *report, const struct rs_metric_
                          size_t count, FILE *out) {
     const struct rs_metric_total *lowest = totals, *highest = totals;
     for (const struct rs_metric_total *total = totals; total < totals + count; total++) {
-        double mean = total->sum / (double)total->count;
-        lowest = mean < lowest->sum / (double)lowest->count ? total : lowest;
-        highest = mean > highest->sum / (double)highest->count ? total : highest;
+        double mean = rs_metric_mean(total);
+        lowest = mean < rs_metric_mean(lowest) ? total : lowest;
+        highest = mean > rs_metric_mean(highest) ? total : highest;
     }
     struct rs_phrase name = rs_phrase_name(report->trace->strings[totals->metric], 72);
     for (const struct rs_metric_total *total = totals; total < totals + count; total++) {

@@ -34,7 +34,7 @@ static inline bool rs_counts_agree(const struct rs_graph *graph, int64_t a, int6
 }
 
 static inline bool rs_is_reported(const struct rs_own_rank *own, int64_t time_ns) {
-    return rs_spans_within(&own->reported, (struct rs_span){time_ns, time_ns + 1});
+    return rs_spans_contain(&own->reported, time_ns);
 }
 
 /* From the launch of the rank's first kernel to the end of its last, or else its window. */

@@ -67,11 +67,8 @@ static rs_status parse_text(const char *value, const char **text) {
 
 static rs_status parse_pattern(const char *value, const char **pattern) {
     regex_t compiled;
-    char words[RS_MESSAGE_BYTES];
-    int error = regcomp(&compiled, value, REG_EXTENDED | REG_NOSUB);
-    regerror(error, &compiled, words, sizeof words);
-    if (error)
-        return rs_fail("'%s': %s", value, words);
+    if (rs_parse_pattern(value, &compiled) != RS_OK)
+        return RS_FAILED;
     regfree(&compiled);
     return parse_text(value, pattern);
 }

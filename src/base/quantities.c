@@ -80,3 +80,10 @@ rs_status rs_parse_count(const char *text, int64_t least, int64_t most, int64_t 
     *count = number;
     return RS_OK;
 }
+
+rs_status rs_parse_pattern(const char *text, regex_t *pattern) {
+    char words[RS_MESSAGE_BYTES];
+    int error = regcomp(pattern, text, REG_EXTENDED | REG_NOSUB);
+    regerror(error, pattern, words, sizeof words);
+    return error ? rs_fail("'%s': %s", text, words) : RS_OK;
+}

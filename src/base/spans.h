@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/vector.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct rs_span {
@@ -29,6 +30,10 @@ int64_t rs_spans_within(const rs_spans *spans, struct rs_span window);
 
 /* The same for a series of windows in order, without a search. `next` starts at 0. */
 int64_t rs_spans_within_next(const rs_spans *spans, size_t *next, struct rs_span window);
+
+static inline bool rs_spans_contain(const rs_spans *spans, int64_t time) {
+    return rs_spans_within(spans, (struct rs_span){time, time + 1});
+}
 
 static inline struct rs_span rs_span_clip(struct rs_span span, struct rs_span window) {
     int64_t start = RS_MAX(span.start, window.start);

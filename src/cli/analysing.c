@@ -2,6 +2,8 @@
 
 #include "analysis/progress.h"
 #include "analysis/symbols.h"
+#include "base/quantities.h"
+#include "store/hdf5_calls.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -14,11 +16,8 @@ static void read_pattern(struct rs_analysing *analysing) {
     if (analysing->has_pattern)
         rs_usage_error(analysing->command,
                        "--comm-kernels is given twice; join the patterns with |");
-    int error = regcomp(&analysing->comm_kernels, optarg, REG_EXTENDED | REG_NOSUB);
-    char words[RS_MESSAGE_BYTES];
-    regerror(error, &analysing->comm_kernels, words, sizeof words);
-    if (error)
-        rs_usage_error(analysing->command, "--comm-kernels: '%s': %s", optarg, words);
+    if (rs_parse_pattern(optarg, &analysing->comm_kernels) != RS_OK)
+        rs_usage_error(analysing->command, "--comm-kernels: %s", rs_failure());
     analysing->has_pattern = true;
 }
 
@@ -46,7 +45,7 @@ void rs_analysing_option(struct rs_analysing *analysing, int code) {
 
 rs_status rs_analysing_start(struct rs_analysing *analysing) {
     if (analysing->alone)
-        rs_store_start();
+        rs_hdf5_silence();
     analysing->team = analysing->alone ? rs_team_of(MPI_COMM_NULL) : rs_command_team();
     if (analysing->team.rank == 0 && (analysing->progress || isatty(STDERR_FILENO)))
         rs_progress_start(analysing->progress);

@@ -2,6 +2,7 @@
 #include "store/check.h"
 #include "analysis/matching.h"
 #include "cli/commands.h"
+#include "store/hdf5_calls.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,7 +37,7 @@ static int run(int argc, char **argv) {
 
     struct rs_trace trace;
     struct rs_matching matching;
-    rs_store_start();
+    rs_hdf5_silence();
     rs_status status = rs_trace_open(path, &trace);
     if (status == RS_OK)
         status = rs_trace_check(&trace);

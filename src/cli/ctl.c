@@ -2,8 +2,8 @@
 #include "base/path.h"
 #include "cli/commands.h"
 #include "steering/wording.h"
+#include "store/hdf5_calls.h"
 #include "store/publish.h"
-#include "store/reader.h"
 
 #include <signal.h>
 #include <strings.h>
@@ -99,7 +99,7 @@ static int run(int argc, char **argv) {
         rs_usage_error(&rs_command_ctl, "the job itself writes %s; name another file", output);
 
     signal(SIGXFSZ, SIG_IGN);
-    rs_store_start();
+    rs_hdf5_silence();
     rs_status status = rs_exchange_run(output, from, timeout_ns, &exchange);
     if (status == RS_OK)
         (json ? rs_answers_print_json : rs_answers_print_text)(&exchange, stdout);

@@ -3,16 +3,13 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "store/reader.h"
+#include "store/hdf5_calls.h"
 
 #include <errno.h>
 #include <ftw.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-static int faults;
 
 static void help(void) {
     puts("Usage: rankscope doctor\n\n"
@@ -20,26 +17,6 @@ static void help(void) {
          "CUPTI, the permission for hardware counters and the clock, and says how to mend each\n"
          "fault. Exits with 1 if there is one; warnings do not count.\n\n"
          "Example:\n  srun --gpus=1 rankscope doctor");
-}
-
-bool rs_doctor_say(const char *subject, enum rs_health health, const char *remedy,
-                   const char *format, ...) {
-    static const char *const labels[] = {[RS_HEALTH_OK] = "ok",
-                                         [RS_HEALTH_UNTESTED] = "-",
-                                         [RS_HEALTH_WARNING] = "warning",
-                                         [RS_HEALTH_FAULT] = "FAULT"};
-    char text[RS_MESSAGE_BYTES], lead[32];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    int indent = snprintf(lead, sizeof lead, "%-8s %-10s ", labels[health], subject);
-    rs_text_print_wrapped(lead, text, stdout);
-    snprintf(lead, sizeof lead, "%*s", indent, "-> ");
-    rs_text_print_wrapped(lead, remedy ? remedy : "", stdout);
-    fflush(stdout);
-    faults += health == RS_HEALTH_FAULT;
-    return health == RS_HEALTH_OK;
 }
 
 /* The trials are to run on this machine alone, also inside a job, and in the usual way. */
@@ -68,7 +45,7 @@ static int run(int argc, char **argv) {
     if (getenv("OMPI_COMM_WORLD_SIZE"))
         rs_usage_error(&rs_command_doctor, "doctor starts mpirun itself; run it without");
 
-    rs_store_start();
+    rs_hdf5_silence();
     bool usable = rs_doctor_check_install();
     struct rs_options unused;
     if (rs_options_from_environment(&unused) != RS_OK)
@@ -87,8 +64,7 @@ static int run(int argc, char **argv) {
     if (usable && folder)
         nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     free(folder);
-    return rs_exit_status(faults ? rs_fail("%d fault%s to mend", faults, faults == 1 ? "" : "s")
-                                 : RS_OK);
+    return rs_exit_status(rs_doctor_verdict());
 }
 
 const struct rs_command rs_command_doctor = {"doctor", "check this machine, and say what to mend",

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "format/spool.h"
 #include "job/launcher.h"
+#include "store/hdf5_calls.h"
 #include "store/reader.h"
 
 #include <errno.h>
@@ -30,6 +31,7 @@ void rs_usage_error(const struct rs_command *command, const char *format, ...) {
 
 int rs_next_option(const struct rs_command *command, int argc, char **argv, const char *letters,
                    const struct option *options) {
+    int word = optind; /* which stays where it is inside a group of letters */
     int option = getopt_long(argc, argv, letters, options, NULL);
     if (option == 'h') {
         command->help();
@@ -37,7 +39,7 @@ int rs_next_option(const struct rs_command *command, int argc, char **argv, cons
     }
     if (option == ':')
         rs_usage_error(command, "%s needs a value", argv[optind - 1]);
-    if (option == '?' && strncmp(argv[optind - 1], "--", 2) == 0)
+    if (option == '?' && optind > word && strncmp(argv[optind - 1], "--", 2) == 0)
         rs_usage_error(command, "%s option '%s'", optopt ? "no value goes with the" : "unknown",
                        argv[optind - 1]);
     if (option == '?')
@@ -68,7 +70,7 @@ struct rs_team rs_command_team(void) {
     bool launched = getenv("PMIX_NAMESPACE") && rs_launcher_gives_job_id();
     if (launched)
         MPI_Init(NULL, NULL);
-    rs_store_start();
+    rs_hdf5_silence();
     return rs_team_of(launched ? MPI_COMM_WORLD : MPI_COMM_NULL);
 }
 

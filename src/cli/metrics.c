@@ -2,7 +2,9 @@
 #include "base/loaded.h"
 #include "cli/commands.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 static void help(void) {
@@ -27,9 +29,13 @@ static int run(int argc, char **argv) {
     char *helper = rs_loaded_neighbour("../lib/rankscope/metrics");
     if (helper)
         execl(helper, helper, chip, optind < argc ? argv[optind] : "", list, NULL);
+    if (helper && errno != ENOENT)
+        rs_failure_set("cannot run %s: %s", helper, strerror(errno));
+    else
+        rs_failure_set(
+            "this rankscope was built without CUPTI's counters, which need CUDA 12.8 or later");
     free(helper);
-    return rs_exit_status(rs_fail("this rankscope was built without CUPTI's counters, which need "
-                                  "CUDA 12.8 or later"));
+    return rs_exit_status(RS_FAILED);
 }
 
 const struct rs_command rs_command_metrics = {"metrics", "list the GPU's hardware metrics", help,

@@ -12,6 +12,9 @@ enum rs_health { RS_HEALTH_OK, RS_HEALTH_UNTESTED, RS_HEALTH_WARNING, RS_HEALTH_
 bool rs_doctor_say(const char *subject, enum rs_health health, const char *remedy,
                    const char *format, ...) RS_PRINTF(4);
 
+/* Fails if a fault has been printed. */
+rs_status rs_doctor_verdict(void);
+
 /* Each prints a line or more. `folder` is an empty one for trial runs, or NULL for no trials. */
 bool rs_doctor_check_install(void);
 void rs_doctor_check_mpi(const char *folder);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 int main(void) {
+    static const char *const types[] = {"int8", "int32", "uint32", "int64", "float64"};
     printf("# Tables of format version %d\n\n"
            "Generated from `src/format/tables.h` by the build's `format_page` program.\n"
            "[The file](format.md) explains how the tables fit together.\n",
@@ -15,8 +16,8 @@ int main(void) {
         for (size_t i = 0; i < table->column_count; i++) {
             const struct rs_column *column = &table->columns[i];
             printf("| `%s` | %s | %s | %s |\n", column->name,
-                   column->role == RS_ROLE_STRING ? "name" : rs_file_type_name(column->type),
-                   column->unit, column->description);
+                   column->role == RS_ROLE_STRING ? "name" : types[column->type], column->unit,
+                   column->description);
         }
     }
     return 0;

@@ -22,11 +22,6 @@ size_t rs_file_type_size(enum rs_file_type type) {
     return sizes[type];
 }
 
-const char *rs_file_type_name(enum rs_file_type type) {
-    static const char *const names[] = {"int8", "int32", "uint32", "int64", "float64"};
-    return names[type];
-}
-
 uint64_t rs_column_sum(const void *values, enum rs_file_type type, int64_t first, int64_t count) {
     /* Odd weights lose no bit of a value, and the bias makes rows of zeros count. */
     const uint64_t bias = UINT64_C(0x9e3779b97f4a7c15);

@@ -151,7 +151,6 @@ bool rs_is_communication_kernel(const char *symbol);
 bool rs_is_nccl_kernel(const char *symbol);
 
 size_t rs_file_type_size(enum rs_file_type type);
-const char *rs_file_type_name(enum rs_file_type type);
 
 /* A checksum of a column's rows from `first`, as the file holds them. Those of the parts add up to
  * that of the whole, however it is cut. It is never stored. */

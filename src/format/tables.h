@@ -81,7 +81,7 @@
     X(T, first_time, int64_t, I64, PLAIN, 0, "ns", "when recording began") \
     X(T, last_time, int64_t, I64, PLAIN, 0, "ns", "when recording ended") \
     X(T, clock_error, int64_t, I64, PLAIN, -1, "ns", "its largest error in /clock between MPI_Init and MPI_Finalize, or without MPI between the first and last NCCL operations; -1 if unknown") \
-    X(T, dropped, int64_t, I64, PLAIN, 0, "", "records lost to a full buffer, the spool's cap or a damaged spool") \
+    X(T, dropped, int64_t, I64, PLAIN, 0, "", "records lost to a full buffer, the spool's cap, a damaged spool or a late resumption of tracing") \
     X(T, invalid, int64_t, I64, PLAIN, 0, "", "GPU records left out because they had no valid times") \
     X(T, command, int32_t, I32, STRING, 0, "", "its command line") \
     X(T, last_cpu_use, int32_t, I32, PLAIN, -1, "%", "CPU time of the application's threads in about its last second, where 100 is one core; -1 if unknown")
@@ -114,7 +114,7 @@
 #define RS_COLUMNS_gaps(X, T) \
     RS_SPAN_COLUMNS(X, T, "the gap") \
     X(T, reason, int32_t, I32, STRING, 0, "", "what is missing, and why") \
-    X(T, dropped, int64_t, I64, PLAIN, 0, "", "records lost to a full buffer, the spool's cap or a damaged spool") \
+    X(T, dropped, int64_t, I64, PLAIN, 0, "", "records lost to a full buffer, the spool's cap, a damaged spool or a late resumption of tracing") \
     X(T, invalid, int64_t, I64, PLAIN, 0, "", "GPU records left out because they had no valid times") \
     X(T, kind, int8_t, I8, PLAIN, 0, "", "0 the counted records are missing, 1 they were overwritten at the spool's cap, 2 GPU work is missing from start on, 3 something else")
 

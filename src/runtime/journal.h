@@ -1,6 +1,6 @@
 /* Records that do not come from the hot path. Definitions are never dropped or overwritten:
- * strings, communicators, sites and problems. Rows are what the control thread itself reads and
- * decodes. Any thread may add; each call takes a short lock. */
+ * strings, communicators, sites and problems. Rows are all else, and the spool's cap may
+ * overwrite them. Any thread may add; each call takes a short lock. */
 #pragma once
 
 #include "base/vector.h"

@@ -34,7 +34,7 @@ static struct {
     struct rs_descriptor claim, awaited; /* at most one is open */
     int64_t due_ns, looked_ns, taken_ns;
     struct rs_order order; /* the latest */
-    bool is_for_us, owes_answer;
+    bool owes_answer;
     struct rs_descriptor original, copy;
     int copy_error;
 } orders;
@@ -102,8 +102,8 @@ static unsigned accept_order(const struct rs_order *order, bool is_old, int64_t 
     orders.copy_error = 0;
     if (order->version != RS_ORDER_VERSION)
         return 0;
-    orders.is_for_us = rs_order_is_for(order, own_rank()) && !(is_old && order->duration_ns);
-    rs_windows_obey(order, orders.is_for_us);
+    bool is_for_us = rs_order_is_for(order, own_rank()) && !(is_old && order->duration_ns);
+    rs_windows_obey(order, is_for_us);
     if (order->wants_copies && !is_old)
         begin_copy();
     return order->standing == RS_DETACHED ? RS_REQUEST_END : RS_REQUEST_BEAT;

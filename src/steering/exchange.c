@@ -41,10 +41,12 @@ static bool has_ended(const char *entry, int *world_size) {
 }
 
 static rs_status add_member(struct rs_exchange *exchange, int rank, const char *entry) {
-    return rs_order_is_for(&exchange->order, rank)
-               ? rs_vector_push(&exchange->members,
-                                (struct rs_member){rank, entry, .answered = false})
-               : RS_OK;
+    if (!rs_order_is_for(&exchange->order, rank))
+        return RS_OK;
+    return !entry && exchange->survey.items[0].in_family
+               ? rs_vector_push(&exchange->absent, rank)
+               : rs_vector_push(&exchange->members,
+                                (struct rs_member){rank, entry, .answered = false});
 }
 
 /* One spool tells the job's size, so that no more than that are opened for ranks. */
@@ -54,19 +56,22 @@ static rs_status list_members(struct rs_exchange *exchange) {
     rs_status status = RS_OK;
     RS_VECTOR_EACH (found, &exchange->survey) {
         bool skips = (!has_ranks || !size) && has_ended(found->path, &size) && !has_ranks;
-        if (skips || found->in_family == has_ranks)
+        if (found->in_family == has_ranks)
             continue;
-        for (; has_ranks && next < found->rank && status == RS_OK; next++)
+        for (; next < found->rank && status == RS_OK; next++)
             status = add_member(exchange, next, NULL);
         next = found->rank + 1;
-        status = status == RS_OK ? add_member(exchange, found->rank, found->path) : status;
+        if (!skips && status == RS_OK)
+            status = add_member(exchange, found->rank, found->path);
     }
-    for (; has_ranks && next < size && status == RS_OK; next++)
+    for (; next < size && status == RS_OK; next++)
         status = add_member(exchange, next, NULL);
     const struct rs_order *order = &exchange->order;
     if (order->rank_spans && order->ranks[order->rank_spans - 1].end > next)
         return rs_fail("the job has no rank %d; its last is %d",
                        (int)order->ranks[order->rank_spans - 1].end - 1, next - 1);
+    if (order->rank_spans && exchange->absent.count && !exchange->members.count)
+        return rs_fail("none of those ranks has used a GPU so far");
     return status;
 }
 
@@ -201,5 +206,6 @@ rs_status rs_exchange_write_snapshot(struct rs_exchange *exchange, const char *p
 void rs_exchange_free(struct rs_exchange *exchange) {
     rs_vector_free(&exchange->folder);
     rs_vector_free(&exchange->members);
+    rs_vector_free(&exchange->absent);
     rs_survey_free(&exchange->survey);
 }

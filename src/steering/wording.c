@@ -32,6 +32,21 @@ static struct rs_phrase name_ranks(const struct rs_exchange *exchange, member_te
     return names;
 }
 
+static int64_t count_ranks(const struct rs_exchange *exchange, member_test *applies) {
+    rs_rank_list ranks = select_ranks(exchange, applies, NULL);
+    int64_t count = (int64_t)ranks.count;
+    rs_vector_free(&ranks);
+    return count;
+}
+
+static bool is_asked(const struct rs_member *member, const void *unused) {
+    return (void)member, (void)unused, true;
+}
+
+static bool has_answered(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->answered;
+}
+
 static bool is_silent(const struct rs_member *member, const void *unused) {
     return (void)unused, !member->answered;
 }
@@ -44,19 +59,20 @@ static bool is_recording(const struct rs_member *member, const void *unused) {
     return (void)unused, member->answered && member->answer.recording;
 }
 
-static bool uses_mpi(const struct rs_member *member) {
-    return member->answered && *member->answer.function;
+static bool uses_mpi(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->answered && *member->answer.function;
 }
 
 static bool is_behind(const struct rs_member *member, const void *usual_share) {
-    return uses_mpi(member) && member->answer.mpi_share < *(const double *)usual_share - LEAST_LAG;
+    return uses_mpi(member, NULL) &&
+           member->answer.mpi_share < *(const double *)usual_share - LEAST_LAG;
 }
 
 /* The higher median, so that one of two can be behind. */
 static double usual_share(const struct rs_exchange *exchange) {
     RS_VECTOR(double) shares = {0};
     RS_VECTOR_EACH (member, &exchange->members)
-        if (uses_mpi(member))
+        if (uses_mpi(member, NULL))
             RS_PUSH(&shares, member->answer.mpi_share);
     double usual = shares.count ? rs_select(shares.items, shares.count, shares.count / 2) : 0;
     rs_vector_free(&shares);
@@ -126,7 +142,7 @@ static void print_member(const struct rs_exchange *exchange, const struct rs_mem
                          FILE *out) {
     const struct rs_answer *answer = &member->answer;
     fprintf(out, "  %6d  %-16s", member->rank, rs_phrase_name(answer->host, 16).text);
-    if (uses_mpi(member))
+    if (uses_mpi(member, NULL))
         fprintf(out, " %5.0f%% %9s  ", 100 * answer->mpi_share,
                 rs_phrase_time((double)answer->for_ns).text);
     else
@@ -140,18 +156,18 @@ static void print_member(const struct rs_exchange *exchange, const struct rs_mem
 static void print_status(const struct rs_exchange *exchange, FILE *out) {
     double usual = usual_share(exchange);
     struct rs_phrase behind = name_ranks(exchange, is_behind, &usual);
-    rs_rank_list recording = select_ranks(exchange, is_recording, NULL);
+    int64_t recording = count_ranks(exchange, is_recording);
     fprintf(out, "Recording: %s.\n",
-            !recording.count                       ? "no, outside a window"
-            : recording.count == exchange->answers ? "yes"
-                                                   : name_ranks(exchange, is_recording, NULL).text);
-    rs_vector_free(&recording);
+            !recording ? "no, outside a window"
+            : recording == count_ranks(exchange, has_answered)
+                ? "yes"
+                : name_ranks(exchange, is_recording, NULL).text);
     if (*behind.text)
         fprintf(out,
                 "Behind: %s. In the last seconds, the typical rank was in MPI for %.0f%% of the "
                 "time.\n",
                 behind.text, 100 * usual);
-    else if (exchange->answers > 1 && uses_mpi(exchange->members.items))
+    else if (count_ranks(exchange, uses_mpi) > 1)
         fputs(
             "No rank is behind: in the last seconds, none was in MPI much less than the others.\n",
             out);
@@ -172,8 +188,11 @@ void rs_answers_print_text(const struct rs_exchange *exchange, FILE *out) {
     const struct rs_order *order = &exchange->order;
     struct rs_phrase duration = rs_phrase_time((double)order->duration_ns);
     struct rs_phrase sampling = name_ranks(exchange, is_sampling, NULL);
-    fprintf(out, "%zu of %s answered.\n", exchange->answers,
-            rs_phrase_count((int64_t)exchange->members.count, "rank").text);
+    fprintf(out, "%d of %s answered.\n", (int)count_ranks(exchange, has_answered),
+            rs_phrase_count(count_ranks(exchange, is_asked), "rank").text);
+    if (exchange->absent.count)
+        fprintf(out, "Not asked, having used no GPU so far: %s.\n",
+                rs_phrase_ranks(exchange->absent.items, exchange->absent.count).text);
     if (order->verb == RS_VERB_STATUS)
         print_status(exchange, out);
     else if (order->verb == RS_VERB_START)
@@ -197,10 +216,7 @@ static json_t *json_of_ranks(const struct rs_exchange *exchange, member_test *ap
 }
 
 static json_t *json_of_text(const char *text) {
-    char *valid = *text ? rs_got(rs_text_utf8(text)) : NULL;
-    json_t *string = valid ? json_string(valid) : json_null();
-    free(valid);
-    return string;
+    return *text ? rs_json_text(text) : json_null();
 }
 
 void rs_answers_print_json(const struct rs_exchange *exchange, FILE *out) {

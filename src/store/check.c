@@ -63,14 +63,10 @@ static rs_status check_rows(const struct rs_trace *trace, enum rs_table_id table
     return table == rs_table_gaps ? check_losses(trace, process, rows) : RS_OK;
 }
 
-static rs_status broken(const struct rs_trace *trace, rs_status status) {
-    return status == RS_OK ? RS_OK : rs_fail("%s is damaged: %s", trace->path, rs_failure());
-}
-
 rs_status rs_trace_check(const struct rs_trace *trace) {
-    rs_status status = broken(trace, check_descriptions(trace));
+    rs_status status = rs_trace_damaged(trace, check_descriptions(trace));
     if (status == RS_OK)
-        status = broken(trace, check_job_tables(trace));
+        status = rs_trace_damaged(trace, check_job_tables(trace));
     struct rs_rows rows = {0};
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT; table++) {
         if (rs_tables[table].layout != RS_LAYOUT_PROCESS)
@@ -78,7 +74,7 @@ rs_status rs_trace_check(const struct rs_trace *trace) {
         for (size_t process = 0; process < trace->process_count && status == RS_OK; process++) {
             status = rs_trace_read(trace, table, process, RS_ALL_BITS, &rows);
             if (status == RS_OK)
-                status = broken(trace, check_rows(trace, table, process, &rows));
+                status = rs_trace_damaged(trace, check_rows(trace, table, process, &rows));
         }
     }
     rs_rows_free(&rows);

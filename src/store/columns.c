@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 /* A chunk of 8-byte values fits HDF5's default chunk cache of 1 MiB. */
-enum { CHUNK_ROWS = 1 << 16, SLICE_ROWS = 4 * CHUNK_ROWS, DEFLATE_LEVEL = 1 };
+enum { CHUNK_ROWS = 1 << 16, SLICE_ROWS = 4 * CHUNK_ROWS };
 
 /* Slices end on chunk borders, so that a writer compresses each of its chunks once. */
 static int64_t slice_rows(const struct rs_portion_of_table *portion, int64_t done) {
@@ -32,13 +32,8 @@ struct output {
 
 static rs_status create_datasets(hid_t file, int64_t total, struct output *output) {
     hsize_t rows = (hsize_t)total, chunk = (hsize_t)RS_MIN(total, CHUNK_ROWS);
-    hid_t space = H5Screate_simple(1, &rows, NULL), creation = H5Pcreate(H5P_DATASET_CREATE);
-    H5Pset_obj_track_times(creation, false);
-    if (total) {
-        H5Pset_chunk(creation, 1, &chunk);
-        H5Pset_shuffle(creation);
-        H5Pset_deflate(creation, DEFLATE_LEVEL);
-    }
+    hid_t space = H5Screate_simple(1, &rows, NULL),
+          creation = rs_hdf5_creation(1, total ? &chunk : NULL);
     output->group = H5Gcreate2(file, output->table->name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
     rs_status status = rs_hdf5_check(output->group);
     /* These calls are collective, so they go on after a failure. */

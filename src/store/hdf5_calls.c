@@ -56,6 +56,17 @@ hid_t rs_hdf5_access(void) {
     return access;
 }
 
+hid_t rs_hdf5_creation(int dimensions, const hsize_t *chunk) {
+    hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_obj_track_times(creation, false);
+    if (chunk) {
+        H5Pset_chunk(creation, dimensions, chunk);
+        H5Pset_shuffle(creation);
+        H5Pset_deflate(creation, 1);
+    }
+    return creation;
+}
+
 rs_status rs_hdf5_open(const char *path, unsigned mode, hid_t *file) {
     hid_t access = rs_hdf5_access();
     *file = mode == H5F_ACC_TRUNC ? H5Fcreate(path, mode, H5P_DEFAULT, access)

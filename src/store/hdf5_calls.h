@@ -21,6 +21,9 @@ hid_t rs_hdf5_text_type(void);
 /* File access without locks, which many cluster file systems refuse; the caller closes it. */
 hid_t rs_hdf5_access(void);
 
+/* For a dataset, which is compressed unless `chunk` is NULL; the caller closes it. */
+hid_t rs_hdf5_creation(int dimensions, const hsize_t *chunk);
+
 /* H5F_ACC_TRUNC creates the file. */
 rs_status rs_hdf5_open(const char *path, unsigned mode, hid_t *file);
 

@@ -15,10 +15,6 @@
 /* 36 years; sums of a few such times cannot overflow. */
 #define MOST_TIME_NS (INT64_C(1) << 60)
 
-void rs_store_start(void) {
-    rs_hdf5_silence();
-}
-
 void rs_rows_free(struct rs_rows *rows) {
     for (size_t i = 0; i < RS_MOST_COLUMNS; i++)
         free(rows->column[i]);
@@ -112,8 +108,8 @@ static rs_status read_rows(const struct rs_trace *trace, enum rs_table_id table,
     return RS_OK;
 }
 
-static rs_status damaged(const struct rs_trace *trace) {
-    return rs_fail("%s is damaged: %s", trace->path, rs_failure());
+rs_status rs_trace_damaged(const struct rs_trace *trace, rs_status status) {
+    return status == RS_OK ? RS_OK : rs_fail("%s is damaged: %s", trace->path, rs_failure());
 }
 
 rs_status rs_trace_read_slice(const struct rs_trace *trace, enum rs_table_id table, int64_t first,
@@ -123,7 +119,7 @@ rs_status rs_trace_read_slice(const struct rs_trace *trace, enum rs_table_id tab
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL); /* which a thread-safe HDF5 keeps for each thread */
     rs_status status = read_rows(trace, table, first, count, columns, rows);
     pthread_mutex_unlock(&lock);
-    return status == RS_OK ? RS_OK : damaged(trace);
+    return rs_trace_damaged(trace, status);
 }
 
 rs_status rs_trace_read(const struct rs_trace *trace, enum rs_table_id table, size_t process,
@@ -344,7 +340,7 @@ rs_status rs_trace_open(const char *path, struct rs_trace *trace) {
                        path, has_version ? "complete" : "format_version");
     trace->complete = complete != 0;
     trace->is_snapshot = H5Aexists(trace->file, "snapshot") > 0;
-    return read_tables(trace) == RS_OK ? RS_OK : damaged(trace);
+    return rs_trace_damaged(trace, read_tables(trace));
 }
 
 char *rs_trace_attribute(const char *path, const char *name) {

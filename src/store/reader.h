@@ -46,8 +46,8 @@ static inline struct rs_span rs_trace_recording(const struct rs_trace *trace, si
 /* From the run's start to the end of the last recording. */
 struct rs_span rs_trace_extent(const struct rs_trace *trace);
 
-/* For a program that uses HDF5 only through the store; call it first. */
-void rs_store_start(void);
+/* Passes on a failure as the file's damage. */
+rs_status rs_trace_damaged(const struct rs_trace *trace, rs_status status);
 
 /* Close the trace after a failure too. `path` must outlive it. */
 rs_status rs_trace_open(const char *path, struct rs_trace *trace);

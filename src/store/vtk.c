@@ -139,13 +139,7 @@ static rs_status write_array(hid_t group, const struct rs_overview *overview,
     hsize_t shape[] = {rows_in(overview, array->extent), AXES};
     hsize_t chunk[] = {RS_MIN(shape[0], CHUNK_ROWS), AXES};
     hid_t space = H5Screate_simple(dimensions, shape, NULL);
-    hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
-    H5Pset_obj_track_times(creation, false);
-    if (array->extent != ONE) {
-        H5Pset_chunk(creation, dimensions, chunk);
-        H5Pset_shuffle(creation);
-        H5Pset_deflate(creation, 1);
-    }
+    hid_t creation = rs_hdf5_creation(dimensions, array->extent == ONE ? NULL : chunk);
     hid_t dataset =
         H5Dcreate2(group, array->name, type_of(array), space, H5P_DEFAULT, creation, H5P_DEFAULT);
     bool ok = rs_hdf5_check(dataset) == RS_OK &&

@@ -74,7 +74,7 @@ def test_the_first_finding_is_the_planted_one_and_its_loss_is_within_a_tenth(pla
 def test_balanced_jobs_get_no_finding(outcomes):
     alarms = [bool(result["findings"]) for _, losses, result in outcomes if not losses]
     print(f"of {len(alarms)}: {sum(alarms)} with a finding")
-    assert sum(alarms) <= 1
+    assert not any(alarms)
 
 
 def test_blame_sums_to_the_waiting_and_explains_nearly_all_of_it(outcomes):

@@ -12,7 +12,7 @@ from pathlib import Path
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 from browser import Page, chromium
-from harness import RECORDED, SOURCE, rankscope
+from harness import SOURCE, STIFF, rankscope
 from simulator import Job, fault_on, simulate
 
 STEPS = 64
@@ -40,7 +40,7 @@ def measure(browser, name, runs, *words):
 
 
 def take_picture(browser):
-    rankscope("report", RECORDED / "heat-stiff.h5", "--html", "page.html")
+    rankscope("report", STIFF, "--html", "page.html")
     page = Page(browser, "page.html")
     height = page.find("details").bounding_box()["y"]
     area = {"x": 0, "y": 0, "width": 1280, "height": height}

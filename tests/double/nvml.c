@@ -1,8 +1,9 @@
-/* NVML for the driver's double. The GPU whose digit is DOUBLE_HOT_GPU is throttled by heat. */
+/* NVML for the driver's double. The GPU whose digit is DOUBLE_HOT_GPU is throttled by heat. With
+ * DOUBLE_NO_THERMOMETER, none has a temperature. */
 #include <stdlib.h>
 #include <string.h>
 
-enum { SM_CLOCK = 1, THERMAL_SLOWDOWN = 0x20, NOT_FOUND = 6 };
+enum { SM_CLOCK = 1, THERMAL_SLOWDOWN = 0x20, NOT_SUPPORTED = 3, NOT_FOUND = 6 };
 
 static char devices[2]; /* the cool ones, and the hot one */
 
@@ -25,7 +26,7 @@ int nvmlDeviceGetClockInfo(const void *device, int which, unsigned *mhz) {
 
 int nvmlDeviceGetTemperature(const void *device, int sensor, unsigned *celsius) {
     *celsius = device == devices ? 55 : 91;
-    return sensor;
+    return getenv("DOUBLE_NO_THERMOMETER") ? NOT_SUPPORTED : sensor;
 }
 
 int nvmlDeviceGetCurrentClocksThrottleReasons(const void *device, unsigned long long *reasons) {

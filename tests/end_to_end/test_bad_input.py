@@ -7,15 +7,14 @@ from pathlib import Path
 import h5py
 import pytest
 
-from harness import RANKSCOPE, RECORDED, files_here, rankscope, run
+from harness import RANKSCOPE, STIFF, files_here, rankscope, run
 
 pytestmark = pytest.mark.sanitized
-GOOD = RECORDED / "heat-stiff.h5"
 
 
 def edited(change):
     def make():
-        shutil.copy(GOOD, "job.h5")
+        shutil.copy(STIFF, "job.h5")
         with h5py.File("job.h5", "r+") as file:
             change(file)
 
@@ -36,7 +35,7 @@ BAD_FILES = {
     "not a regular file": lambda: os.mkfifo("job.h5"),
     "is empty": lambda: Path("job.h5").touch(),
     "is not an HDF5 file": lambda: Path("job.h5").write_text("text\n" * 999),
-    "is truncated at 90000 bytes": lambda: Path("job.h5").write_bytes(GOOD.read_bytes()[:90000]),
+    "is truncated at 90000 bytes": lambda: Path("job.h5").write_bytes(STIFF.read_bytes()[:90000]),
     "not a rankscope trace": lambda: h5py.File("job.h5", "w").close(),
     "format version 2": edited(lambda file: file.attrs.modify("format_version", 2)),
     "/kernels/name is missing": edited(lambda file: file.pop("kernels/name")),
@@ -75,7 +74,7 @@ def test_check_finds_a_broken_invariant(make, cause):
 
 
 def test_check_counts_what_does_not_match():
-    with h5py.File(GOOD) as file:
+    with h5py.File(STIFF) as file:
         send = file["mpi/event"][:].tolist().index(1)
     with_value("mpi/tag", send, 77)()
     assert "unmatched: 1 sends, 1 receives, 0 collectives" in rankscope("check", "job.h5").stdout
@@ -94,6 +93,7 @@ def test_check_counts_what_does_not_match():
         ("run -o", "-o needs a value"),
         ("run -o . true", "'.' is a folder"),
         ("run -o /dev/null true", "'/dev/null' is a device or a pipe"),
+        ("run --no-gpu -np 4 true", "unknown option '-n'"),
         ("run -z true", "unknown option '-z'"),
         ("run --buffer 3 true", "not between 256KiB and 64GiB"),
         ("run --clock sundial true", "'sundial' is neither 'auto' nor 'monotonic'"),
@@ -109,5 +109,5 @@ def test_a_missing_program_has_the_shells_status():
 
 
 def test_a_full_disk_under_the_report_is_an_error():
-    result = run("sh", "-c", '"$0" report "$1" >/dev/full', RANKSCOPE, GOOD, status=1)
+    result = run("sh", "-c", '"$0" report "$1" >/dev/full', RANKSCOPE, STIFF, status=1)
     assert "No space left on device" in result.stderr

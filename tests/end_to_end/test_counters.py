@@ -194,6 +194,17 @@ gpu.synchronize(); gpu.destroy_context()"""
     assert "95.0% at kernels.cu:32, mostly long_scoreboard" in report_text()
 
 
+def test_each_kernel_keeps_its_own_samples():
+    """Their names get consecutive numbers, of which some differ in the last bit alone."""
+    source = "for n in range(1, 7): gpu.launch(f'k{n}', n * MS, 100)"
+    assert measure(source, "--pc-sampling") == []
+    for n in range(1, 7):
+        kernel = inside(f"k{n}")
+        assert kernel["samples"] == sum(each["samples"] for each in kernel["hot_spots"]) == 1000 * n
+        assert kernel["bound"] == "memory"
+        assert sum(each["samples"] for each in kernel["stalls"]) == 1000 * n
+
+
 @pytest.mark.parametrize("mode", ["--metrics=stalls", "--pc-sampling"])
 def test_the_report_says_whether_the_slow_rank_executes_more_or_stalls_more(mode):
     source = """

@@ -5,7 +5,18 @@ import os
 import re
 import shutil
 
-from harness import BUILD, PYTHON, RANKSCOPE, RECORDED, SOURCE, files_here, needs, rankscope, run
+from harness import (
+    BUILD,
+    PYTHON,
+    RANKSCOPE,
+    RECORDED,
+    SOURCE,
+    STIFF,
+    files_here,
+    needs,
+    rankscope,
+    run,
+)
 
 
 def page(name):
@@ -19,7 +30,7 @@ def test_the_tables_page_is_what_the_declarations_say():
 
 def run_examples(name):
     """As one script, on the recorded heat solver."""
-    shutil.copy(RECORDED / "heat-stiff.h5", "job.h5")
+    shutil.copy(STIFF, "job.h5")
     source = "".join(re.findall(r"```python\n(.*?)```", page(name), re.S))
     paths = {"PYTHONPATH": SOURCE / "analysis/python", "PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
     return run(PYTHON, "-c", source, env=paths | {"MPLBACKEND": "agg"}).stdout
@@ -61,14 +72,14 @@ def test_every_link_leads_to_a_page_and_a_heading():
 
 
 def test_the_readme_shows_the_recorded_traces_report():
-    lines = rankscope("report", RECORDED / "heat-stiff.h5").stdout.splitlines()
+    lines = rankscope("report", STIFF).stdout.splitlines()
     assert "\n".join(lines[:11]) in page("README.md")
 
 
 def test_every_option_and_json_key_is_described():
     options = "".join(page(f"docs/{name}.md") for name in ("recording", "windows", "counters"))
     for word in re.findall(r"--[a-z-]+|RANKSCOPE_\w+", rankscope("run", "--help").stdout):
-        assert word in options or word in ("--output", "--steps")
+        assert re.search(rf"{word}(?![\w-])", options) or word in ("--output", "--steps")
     keys = set()
     for path in RECORDED.glob("*.h5"):
         for words in (["report", path], ["whatif", path], ["diff", path, path]):

@@ -185,6 +185,23 @@ def test_nvml_tells_a_slower_gpu_from_more_work_in_a_lone_kernel(hot):
     assert words in finding["evidence"]
 
 
+def test_a_temperature_that_nvml_does_not_give_is_not_zero():
+    variables = {
+        "LD_LIBRARY_PATH": built("tests/double"),
+        "DOUBLE_NO_THERMOMETER": 1,
+        "DOUBLE_HOT_GPU": 1,
+    }
+    result = run_steps("gpu.launch('a', (90 if rank == 1 else 60) * MS)", ranks=3, env=variables)
+    assert [each["nvml"]["temperature_c"] for each in result["gpus"]] == 3 * [None]
+    assert "against the typical 1980, throttled" in result["findings"][0]["evidence"]
+
+
+def test_a_kernel_that_the_chosen_ranks_never_run_is_not_scaled_in_silence():
+    run_steps("gpu.launch(f'k{rank}', MS)", ranks=2)
+    result = rankscope("whatif", "job.h5", "--ranks", 0, "--scale", "k1=0.5", status=1)
+    assert "no compute kernel named 'k1' on the chosen ranks" in result.stderr
+
+
 def test_a_shared_gpu_is_sampled_by_one_of_its_ranks():
     variables = {"LD_LIBRARY_PATH": built("tests/double")}
     run_steps("gpu.launch('a', 30 * MS)", gpus="rank // 2", env=variables)

@@ -13,6 +13,7 @@ from harness import (
     PYTHON,
     RECORDED,
     SOURCE,
+    STIFF,
     double,
     mpirun,
     needs,
@@ -111,7 +112,7 @@ def test_a_clone_builds_without_cuda_and_says_what_is_left_out(git_url):
     shutil.rmtree("le build")
     assert not Path("plain/lib", INJECTION.name).exists()
     assert_profiles_and_reports("plain", gpu=False)
-    assert "more work" in run("plain/bin/rankscope", "report", RECORDED / "heat-stiff.h5").stdout
+    assert "more work" in run("plain/bin/rankscope", "report", STIFF).stdout
 
 
 def test_the_python_package_installs_from_a_wheel_and_from_git(git_url):

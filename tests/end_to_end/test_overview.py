@@ -13,6 +13,7 @@ from matplotlib.image import imread
 from harness import (
     RANKSCOPE,
     RECORDED,
+    STIFF,
     TESTS,
     files_here,
     mpirun,
@@ -109,7 +110,7 @@ def test_a_busier_progress_thread_does_not_stand_for_the_rank():
 
 @pytest.mark.parametrize("text", ["1.1s:1.25s", "1100-1250ms", " 1.1 : 1.25 ", "1100000 us:1.25S"])
 def test_an_export_has_the_chosen_bins_and_time(text):
-    source = RECORDED / "heat-stiff.h5"
+    source = STIFF
     rankscope("export", source, "--paraview", "a b é.hdf", "--bins", 1000, "--time", text)
     assert files_here() == ["a b é.hdf"]
     shares, time = stored("a b é.hdf")
@@ -148,7 +149,7 @@ def test_waiting_and_blame_lie_where_they_were_planted_and_add_up_to_the_reports
 
 
 def test_waiting_is_not_known_after_one_ranks_records_have_ended():
-    shutil.copy(RECORDED / "heat-stiff.h5", "job.h5")
+    shutil.copy(STIFF, "job.h5")
     with h5py.File("job.h5", "r+") as file:
         file.attrs["complete"] = 0
         file["processes/coverage"][3] = 1

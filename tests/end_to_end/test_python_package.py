@@ -12,24 +12,23 @@ import pytest
 from matplotlib import pyplot
 
 import rankscope
-from harness import RANKSCOPE, RECORDED, SOURCE, profile_on_double, report
+from harness import RANKSCOPE, SOURCE, STIFF, profile_on_double, report
 from harness import rankscope as command
 from reading import Trace
 
 matplotlib.use("agg")
-HEAT = RECORDED / "heat-stiff.h5"
 REACT = "react(float*, int, int)"
 
 
 @pytest.fixture
 def heat():
-    with rankscope.open(HEAT, command=RANKSCOPE) as trace:
+    with rankscope.open(STIFF, command=RANKSCOPE) as trace:
         yield trace
     pyplot.close("all")
 
 
 def test_every_table_has_the_rows_of_the_file_with_names_resolved(heat):
-    truth = Trace(HEAT)
+    truth = Trace(STIFF)
     assert sorted(heat.tables) == sorted(truth.tables)
     for table in heat.tables:
         frame, rows = heat.frame(table), truth.rows(table)
@@ -43,7 +42,7 @@ def test_every_table_has_the_rows_of_the_file_with_names_resolved(heat):
 
 @pytest.mark.parametrize("overlapping", [False, True])
 def test_random_ranks_and_times_give_exactly_their_rows(heat, overlapping):
-    rows, random = Trace(HEAT).rows("mpi"), np.random.default_rng(5)
+    rows, random = Trace(STIFF).rows("mpi"), np.random.default_rng(5)
     for _ in range(30):
         ranks = random.choice(4, random.integers(5))
         start, end = sorted(rows[i].start + random.integers(2) for i in random.choice(len(rows), 2))
@@ -73,10 +72,10 @@ def test_only_the_rows_asked_for_are_read(heat, monkeypatch):
 
 
 def test_findings_are_the_commands(heat):
-    assert heat.report() == report(HEAT)
+    assert heat.report() == report(STIFF)
     assert [each["name"] for each in heat.findings()] == [REACT]
     with pytest.raises(rankscope.Error, match="cannot run absent.*command=PATH"):
-        rankscope.open(HEAT, command="absent").findings()
+        rankscope.open(STIFF, command="absent").findings()
     with pytest.raises(rankscope.Error, match="^--time lies outside the run"):
         heat.overview(start_ns=9e9)
 
@@ -101,7 +100,7 @@ def test_the_timeline_has_a_bar_for_each_row_in_its_lane(heat):
         (lanes[round(box.y0 + 0.4)], round(box.x0 * 1e9), round(box.x1 * 1e9)) for box in boxes
     ] == [
         (f"rank {row.rank} GPU", row.start, row.end)
-        for row in Trace(HEAT).rows("kernels", name="_Z5reactPfii")
+        for row in Trace(STIFF).rows("kernels", name="_Z5reactPfii")
         if row.rank in (0, 2) and row.end > 1.7e9 and row.start < 1.71e9
     ]
 
@@ -132,10 +131,10 @@ def test_a_wrong_argument_is_named(heat, call, words):
 
 
 def test_a_file_that_is_no_trace_is_explained():
-    Path("cut.h5").write_bytes(HEAT.read_bytes()[:5000])
+    Path("cut.h5").write_bytes(STIFF.read_bytes()[:5000])
     Path("killed.h5.spool").mkdir()
     h5py.File("other.h5", "w").close()
-    with h5py.File(shutil.copy(HEAT, "newer.h5"), "r+") as file:
+    with h5py.File(shutil.copy(STIFF, "newer.h5"), "r+") as file:
         file.attrs["format_version"] = 2
     reasons = {"cut": "damaged", "killed": "recover", "other": "not a rank", "newer": "version 2"}
     for name, words in reasons.items():

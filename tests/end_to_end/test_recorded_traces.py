@@ -5,7 +5,7 @@ import shutil
 import h5py
 import pytest
 
-from harness import RECORDED, report, report_text, whatif
+from harness import RECORDED, STIFF, report, report_text, whatif
 from reading import Trace
 
 pytestmark = pytest.mark.sanitized
@@ -102,7 +102,7 @@ def test_the_invariants_hold(path):
 
 
 def test_a_file_without_nvml_samples_and_visible_gpus_is_whole():
-    shutil.copy(RECORDED / "heat-stiff.h5", "job.h5")
+    shutil.copy(STIFF, "job.h5")
     whole = report()
     with h5py.File("job.h5", "r+") as file:
         del file["gpu_samples"], file["gpus/visible"]

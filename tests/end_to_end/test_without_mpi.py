@@ -146,5 +146,8 @@ def test_a_snapshot_has_the_ranks_and_children_that_the_file_will_have():
         childs = min(spools, key=lambda path: path.stat().st_mtime)
         childs.rename(childs.with_name("-sorts-first.spool"))
         assert len(ctl("status")["ranks"]) == 2
+        assert "used no GPU so far: rank 2." in rankscope("ctl", "job.h5", "status").stdout
+        refusal = rankscope("ctl", "job.h5", "sample", "--ranks", 2, status=1)
+        assert "none of those ranks has used a GPU" in refusal.stderr
         rankscope("ctl", "job.h5", "snapshot", "now.h5")
     assert kernels("now.h5") == kernels() == ["k0", "k1", "", "c0"]

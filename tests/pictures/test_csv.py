@@ -9,10 +9,8 @@ import shutil
 import h5py
 import pytest
 
-from harness import RECORDED, built, profile, profile_on_double, program, rankscope
+from harness import STIFF, built, profile, profile_on_double, program, rankscope
 from reading import Trace
-
-STIFF = RECORDED / "heat-stiff.h5"
 
 
 def table(path, name, *flags, **dialect):

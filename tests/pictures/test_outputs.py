@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import RANKSCOPE, RECORDED, files_here, mpirun, our_lines, rankscope, start
+from harness import RANKSCOPE, STIFF, files_here, mpirun, our_lines, rankscope, start
 from simulator import Job, cases, simulate
 
 pytestmark = pytest.mark.sanitized
@@ -24,7 +24,7 @@ WRITERS = [
 
 @pytest.fixture(autouse=True)
 def trace(in_empty_folder):
-    shutil.copy(RECORDED / "heat-stiff.h5", "job.h5")
+    shutil.copy(STIFF, "job.h5")
 
 
 @pytest.mark.parametrize("words", WRITERS)

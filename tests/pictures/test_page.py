@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import RECORDED, profile_and_kill, python, recovered, report
+from harness import STIFF, profile_and_kill, python, recovered, report
 from simulator import Fault, Job, fault_on, simulate
 from simulator.writing import keep_rows
 
@@ -156,7 +156,7 @@ def test_a_straggler_that_moves_is_shown_in_a_step_where_it_is_late(show):
 
 
 def test_a_real_gpus_run_fits_a_phone_and_opens_on_the_layer_that_shows_its_rank(show):
-    page = show("report", RECORDED / "heat-stiff.h5", width=400)
+    page = show("report", STIFF, width=400)
     assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.texts(".map [aria-pressed=true]") == ["GPU compute"]
     rows = page.lightness(page.find(".map .area").first).mean(axis=1)
@@ -216,7 +216,7 @@ def test_two_runs_stand_side_by_side_on_one_scale(show):
 
 
 def test_only_the_chosen_ranks_are_drawn_and_one_without_data_is_marked(show):
-    shutil.copy(RECORDED / "heat-stiff.h5", "job.h5")
+    shutil.copy(STIFF, "job.h5")
     with h5py.File("job.h5", "r+") as file:
         file["processes/coverage"][3] = 0
     page = show("report", "job.h5", "--ranks", "1-3")

@@ -9,10 +9,18 @@ import h5py
 import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 
-from harness import RANKSCOPE, RECORDED, profile, profile_on_double, program, rankscope, run, script
+from harness import (
+    RANKSCOPE,
+    RECORDED,
+    STIFF,
+    profile,
+    profile_on_double,
+    program,
+    rankscope,
+    run,
+    script,
+)
 from reading import Trace
-
-STIFF = RECORDED / "heat-stiff.h5"
 
 
 class Timeline:

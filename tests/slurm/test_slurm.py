@@ -95,7 +95,7 @@ def test_steps_and_mpirun_in_one_batch_job_do_not_collide(cluster):
 
 def test_array_tasks_do_not_collide_and_are_all_reported(cluster):
     script = batch_script(f"{STEP} {ring()}", f"{STEP} rankscope run -o own-%A_%3a.h5 {ring()}")
-    job = complete(cluster, "rankscope-sbatch", "--array=4,12", script)
+    job = complete(cluster, "rankscope-sbatch", "--array=4,12", "-J", script, script)
     text = Path(f"rankscope-{job}.txt").read_text()
     assert re.findall(rf"^rankscope-{job}_(\d+)\.0-\w+\.h5: 2 ranks, 2", text, re.M) == ["4", "12"]
     for task in (4, 12):

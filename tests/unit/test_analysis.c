@@ -67,6 +67,8 @@ static void symbols_become_short_names(void **state) {
     assert_text(rs_symbol_shorten("void a::b<c<1, 2>, d (*)(int)>(e<f>, int)"),
                 "a::b<c<1, 2>, d (*)(int)>");
     assert_text(rs_symbol_shorten("(anonymous namespace)::k(int)"), "(anonymous namespace)::k");
+    assert_text(rs_symbol_shorten("a::b(std::vector<double>&) const &"), "a::b");
+    assert_text(rs_symbol_shorten("f(int)::counter"), "f(int)::counter");
     assert_text(rs_symbol_shorten(")"), ")");
 }
 

@@ -24,7 +24,7 @@ target_include_directories(rs_capture SYSTEM PUBLIC ${MPI_C_INCLUDE_DIRS} ${PMIX
 target_link_libraries(rs_capture PUBLIC rs_format)
 
 add_library(rs_store STATIC
-  store/align.c store/at_exit.c store/check.c store/collect.c store/columns.c store/cursor.c store/families.c store/hdf5_calls.c
+  store/align.c store/at_exit.c store/check.c store/collect.c store/column_sum.c store/columns.c store/cursor.c store/families.c store/hdf5_calls.c
   store/job_tables.c store/numbering.c store/orderings.c store/overview.c store/publish.c
   store/reader.c store/recovery.c store/seats.c store/share.c store/survey.c store/team.c store/vtk.c
   store/writer.c)

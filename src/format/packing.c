@@ -22,6 +22,7 @@ struct slot {
     uint64_t mask;            /* the last one */
     uint32_t row_header;      /* with IS_READY, if its records are of usual size and weigh 1 */
     uint8_t type, size, word; /* the size is 0 until the slot is used */
+    uint8_t changed_bytes;    /* that the mask stands for; only in unpacking */
 };
 
 static bool suits_slot(size_t size) {
@@ -180,7 +181,7 @@ static const unsigned char *take(struct input *input, size_t count) {
     return input->at - count;
 }
 
-static struct slot *open_slot(struct slot *slots, struct input *input, uint8_t word) {
+RS_INLINE struct slot *open_slot(struct slot *slots, struct input *input, uint8_t word) {
     const unsigned char *fields = take(input, 3);
     if (!fields || fields[0] >= SLOTS || !suits_slot(fields[2]))
         return NULL;
@@ -189,40 +190,38 @@ static struct slot *open_slot(struct slot *slots, struct input *input, uint8_t w
 }
 
 /* The slot that the code names, with the record's mask in it; NULL if that is damaged. */
-static struct slot *read_slot(struct slot *slots, struct input *input, unsigned code) {
-    struct slot *slot = code == NEW_WIDE_SLOT      ? open_slot(slots, input, WIDE_WORD)
-                        : code == NEW_SLOT         ? open_slot(slots, input, WORD)
-                        : code % SAME_MASK < SLOTS ? &slots[code % SAME_MASK]
-                                                   : NULL;
+RS_INLINE struct slot *read_slot(struct slot *slots, struct input *input, unsigned code) {
+    if (RS_LIKELY(code - SAME_MASK < SLOTS))
+        return slots[code - SAME_MASK].size ? &slots[code - SAME_MASK] : NULL;
+    struct slot *slot = code == NEW_WIDE_SLOT ? open_slot(slots, input, WIDE_WORD)
+                        : code == NEW_SLOT    ? open_slot(slots, input, WORD)
+                        : code < SLOTS        ? &slots[code]
+                                              : NULL;
     if (!slot || !slot->size)
         return NULL;
-    if (code >= SAME_MASK)
-        return slot;
     size_t count = mask_bytes(slot->size, slot->word);
     const unsigned char *from = take(input, count);
     slot->mask = 0;
     for (size_t i = 0; from && i < count; i++)
         slot->mask |= (uint64_t)from[i] << 8 * i;
+    slot->changed_bytes = (uint8_t)(slot->word * __builtin_popcountll(slot->mask));
     return from && !(slot->mask & ~all_words(slot->size, slot->word)) ? slot : NULL;
 }
 
 /* Leaves the record at `to`, which has room for MOST_BYTES. It is changed there and in the slot,
  * since a wide load of words that were just stored would stall the CPU. */
-RS_INLINE bool read_words(struct input *input, struct slot *slot, size_t word, unsigned char *to) {
+RS_INLINE void read_words(const unsigned char *from, struct slot *slot, size_t word,
+                          unsigned char *to) {
     memcpy(to, slot->groups, USUAL_BYTES);
     if (slot->size > USUAL_BYTES)
         memcpy(to, slot->groups, MOST_BYTES);
-    for (uint64_t mask = slot->mask; mask; mask &= mask - 1) {
+    for (uint64_t mask = slot->mask; mask; mask &= mask - 1, from += word) {
         size_t place = (size_t)__builtin_ctzll(mask) * word;
-        const unsigned char *from = take(input, word);
         uint32_t value;
-        if (!from)
-            return false;
         memcpy(&value, from, word);
         memcpy((unsigned char *)slot->groups + place, &value, word);
         memcpy(to + place, &value, word);
     }
-    return true;
 }
 
 bool rs_unpack(const unsigned char *packed, size_t packed_size, unsigned char *records,
@@ -239,14 +238,16 @@ bool rs_unpack(const unsigned char *packed, size_t packed_size, unsigned char *r
             continue;
         }
         struct slot *slot = read_slot(slots, &input, *code);
-        if (!slot || RS_RECORD_HEADER_BYTES + slot->size > end - to)
+        const unsigned char *from = slot ? take(&input, slot->changed_bytes) : NULL;
+        if (!from || RS_RECORD_HEADER_BYTES + slot->size > end - to)
             return false;
         *to++ = slot->type;
         *to++ = slot->size;
         unsigned char last[MOST_BYTES], *room = end - to >= MOST_BYTES ? to : last;
-        if (!(slot->word == WORD ? read_words(&input, slot, WORD, room)
-                                 : read_words(&input, slot, WIDE_WORD, room)))
-            return false;
+        if (slot->word == WORD)
+            read_words(from, slot, WORD, room);
+        else
+            read_words(from, slot, WIDE_WORD, room);
         if (room == last)
             memcpy(to, last, slot->size);
         to += slot->size;

@@ -22,22 +22,6 @@ size_t rs_file_type_size(enum rs_file_type type) {
     return sizes[type];
 }
 
-uint64_t rs_column_sum(const void *values, enum rs_file_type type, int64_t first, int64_t count) {
-    /* Odd weights lose no bit of a value, and the bias makes rows of zeros count. */
-    const uint64_t bias = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t sum = 0, weight = 2 * (uint64_t)first + 1;
-    if (type >= RS_TYPE_I64)
-        for (int64_t i = 0; i < count; i++, weight += 2)
-            sum += ((const uint64_t *)values)[i] * weight;
-    else if (type == RS_TYPE_I8)
-        for (int64_t i = 0; i < count; i++, weight += 2)
-            sum += ((const uint8_t *)values)[i] * weight;
-    else
-        for (int64_t i = 0; i < count; i++, weight += 2)
-            sum += ((const uint32_t *)values)[i] * weight;
-    return sum + bias * (uint64_t)count * (2 * (uint64_t)first + (uint64_t)count);
-}
-
 static int64_t bits_of(double value) {
     return (union rs_real){value}.bits;
 }

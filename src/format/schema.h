@@ -152,10 +152,6 @@ bool rs_is_nccl_kernel(const char *symbol);
 
 size_t rs_file_type_size(enum rs_file_type type);
 
-/* A checksum of a column's rows from `first`, as the file holds them. Those of the parts add up to
- * that of the whole, however it is cut. It is never stored. */
-uint64_t rs_column_sum(const void *values, enum rs_file_type type, int64_t first, int64_t count);
-
 /* Widens a spool record of `size` bytes to a value per column. */
 void rs_record_unpack(const struct rs_table *table, const void *record, size_t size, int32_t thread,
                       int64_t *row);

@@ -1,6 +1,7 @@
 #include "store/columns.h"
 
 #include "base/numbers.h"
+#include "store/column_sum.h"
 
 #include <stdio.h>
 
@@ -49,20 +50,21 @@ static rs_status create_datasets(hid_t file, int64_t total, struct output *outpu
     return status;
 }
 
-static void fill_column(void *slice, enum rs_file_type type, int64_t first, const int64_t *values,
-                        size_t stride, int64_t count) {
+static void fill_column(void *part, enum rs_file_type type, const int64_t *values, size_t stride,
+                        int64_t count) {
     if (type >= RS_TYPE_I64)
         for (int64_t i = 0; i < count; i++, values += stride)
-            ((int64_t *)slice)[first + i] = *values;
+            ((int64_t *)part)[i] = *values;
     else if (type == RS_TYPE_I8)
         for (int64_t i = 0; i < count; i++, values += stride)
-            ((uint8_t *)slice)[first + i] = (uint8_t)*values;
+            ((uint8_t *)part)[i] = (uint8_t)*values;
     else
         for (int64_t i = 0; i < count; i++, values += stride)
-            ((uint32_t *)slice)[first + i] = (uint32_t)*values;
+            ((uint32_t *)part)[i] = (uint32_t)*values;
 }
 
-static rs_status fill_slice(struct output *output, struct rs_row_source source, int64_t count) {
+static rs_status fill_slice(struct output *output, struct rs_row_source source,
+                            struct rs_portion_of_table *portion, int64_t done, int64_t count) {
     enum { CACHED_ROWS = 128 };
     for (int64_t at = 0, given; at < count; at += given) {
         const int64_t *rows;
@@ -71,23 +73,24 @@ static rs_status fill_slice(struct output *output, struct rs_row_source source, 
             return RS_FAILED;
         if (!rows)
             return rs_fail("a spool has changed while it was being read");
-        for (size_t i = 0; i < output->count; i++)
-            fill_column(output->slices[i], output->table->columns[i].type, at, rows + i,
-                        output->count, given);
+        for (size_t i = 0; i < output->count; i++) {
+            enum rs_file_type type = output->table->columns[i].type;
+            void *part = (char *)output->slices[i] + (size_t)at * rs_file_type_size(type);
+            fill_column(part, type, rows + i, output->count, given);
+            portion->checksums[i] += rs_column_sum(part, type, portion->first + done + at, given);
+        }
     }
     return RS_OK;
 }
 
 /* A writer with no rows left still makes every call. */
-static rs_status write_slice(const struct output *output, struct rs_portion_of_table *portion,
+static rs_status write_slice(const struct output *output, const struct rs_portion_of_table *portion,
                              int64_t done, int64_t count) {
     hid_t memory, file;
     rs_status status =
         rs_hdf5_select(output->datasets[0], portion->first + done, count, &memory, &file);
     for (size_t i = 0; i < output->count; i++) {
         enum rs_file_type type = output->table->columns[i].type;
-        portion->checksums[i] +=
-            rs_column_sum(output->slices[i], type, portion->first + done, count);
         herr_t result = H5Dwrite(output->datasets[i], rs_hdf5_type(type), memory, file,
                                  output->transfer, output->slices[i]);
         if (status == RS_OK)
@@ -114,7 +117,8 @@ rs_status rs_columns_write(const struct rs_team *team, hid_t file, struct rs_row
     rs_team_reduce(team, &slices, 1, MPI_MAX);
     for (int64_t done = 0; slices > 0; slices--) {
         int64_t count = slice_rows(portion, done);
-        status = rs_team_agree(team, status == RS_OK ? fill_slice(&output, source, count) : status);
+        status = rs_team_agree(
+            team, status == RS_OK ? fill_slice(&output, source, portion, done, count) : status);
         if (status != RS_OK)
             break;
         status = write_slice(&output, portion, done, count);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "format/spool.h"
+#include "store/column_sum.h"
 #include "store/hdf5_calls.h"
 
 #include <errno.h>

@@ -4,6 +4,7 @@ between two unprofiled runs."""
 import json
 import re
 import shutil
+import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from launching import (
 
 LAMMPS_EXAMPLES = Path("/usr/share/lammps/examples")
 PERIODIC = "--every 1s --duration 50ms"  # open for 5% of the time
+LEAST_RUNS = 6  # for an interval of 95%
 
 
 def lammps(folder, steps):
@@ -50,68 +52,57 @@ def compare_sizes(tool):
         print_row(f"the file of LAMMPS, {steps} steps", ratio, 0.2, "of EZTrace's")
 
 
+def heat(build, steps):
+    program = [build / "examples/heat_cuda", "--timed", "--steps", steps, "--rows", 5000]
+    return ["mpirun", "-n", 1, "--bind-to", "none"], program
+
+
+def compare_loops(launch, command, prefixes, runs, folder):
+    """Returns the most that each slows the loop down, in percent."""
+    measures = {
+        name: partial(loop_seconds, launch, prefix, command, folder)
+        for name, prefix in ({"unprofiled": []} | prefixes).items()
+    }
+    results, bounds = interleaved(measures, runs), {}
+    plain = results.pop("unprofiled")
+    print(f"The loop takes {statistics.median(plain):.3f} s unprofiled")
+    for name, times in results.items():
+        percents = [100 * (a / b - 1) for a, b in zip(times, plain, strict=True)]
+        median, least, most = median_interval(percents)
+        print(f"  {name:18}{median:+7.2f}%, with 95% confidence from {least:+.2f} to {most:+.2f}")
+        bounds[name] = most
+    return bounds
+
+
 def main():
     parser = parser_of(__doc__, 41)
     parser.add_argument("application", choices=["heat", "lammps"])
     parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--window-steps", type=int, default=30_000, help="of heat, or 0")
     settings = parser.parse_args()
-    build = settings.build
-    prefixes = {
-        "unprofiled": [],
-        "unprofiled again": [],
-        "rankscope": [build / "bin/rankscope", "run", "-o", "job.h5"],
-    }
+    build, steps = settings.build, settings.steps
+    tool = [build / "bin/rankscope", "run", "-o", "job.h5"]
+    prefixes = {"unprofiled again": [], "rankscope": tool}
     with tempfile.TemporaryDirectory() as folder:
-        if settings.application == "heat":
-            launch = ["mpirun", "-n", 1, "--bind-to", "none"]
-            command = [
-                build / "examples/heat_cuda",
-                "--timed",
-                "--steps",
-                settings.steps,
-                "--rows",
-                5000,
-            ]
-            prefixes["periodic windows"] = [
-                *prefixes["rankscope"][:-1],
-                "periodic.h5",
-                *PERIODIC.split(),
-            ]
+        if settings.application == "lammps":
+            bounds = compare_loops(
+                pinned(2), lammps(folder, steps), prefixes, settings.runs, folder
+            )
+            compare_sizes(tool)
+        else:
             prefixes["bare CUPTI"] = [
                 "env",
                 f"CUDA_INJECTION64_PATH={build}/tests/libbare_cupti.so",
             ]
-        else:
-            launch, command = pinned(2), lammps(folder, settings.steps)
-        measures = {
-            name: partial(loop_seconds, launch, prefix, command, folder)
-            for name, prefix in prefixes.items()
-        }
-        results = interleaved(measures, settings.runs)
-        if settings.application == "lammps":
-            compare_sizes(prefixes["rankscope"])
-        else:
-            kernels = json.loads(
-                output_of(build / "bin/rankscope", "report", "--json", "job.h5", cwd=folder)
-            )["kernels"]
-            print(
-                "us a kernel:", [each["total_ns"] // each["launches"] // 1000 for each in kernels]
-            )
-    print(f"{settings.application}: {median_interval(results['unprofiled'])[0]:.3f} s unprofiled")
-    slowdowns = {
-        name: median_interval(
-            [100 * (a / b - 1) for a, b in zip(times, results["unprofiled"], strict=True)]
-        )
-        for name, times in list(results.items())[1:]
-    }
-    for name, (median, least, most) in slowdowns.items():
-        print(f"  {name:18}{median:+7.2f}%, with 95% confidence from {least:+.2f} to {most:+.2f}")
-    print_row(
-        f"slowdown of {settings.application}",
-        slowdowns["rankscope"][2],
-        1,
-        "percent at most, with 95% confidence",
-    )
+            bounds = compare_loops(*heat(build, steps), prefixes, settings.runs, folder)
+            report = json.loads(output_of(tool[0], "report", "--json", "job.h5", cwd=folder))
+            times_us = [each["total_ns"] // each["launches"] // 1000 for each in report["kernels"]]
+            print("us a kernel:", times_us)
+            if settings.window_steps:  # long enough for kernels to pause
+                windows = {"periodic windows": [*tool, *PERIODIC.split()]}
+                compare_loops(*heat(build, settings.window_steps), windows, LEAST_RUNS, folder)
+    what = f"slowdown of {settings.application}"
+    print_row(what, bounds["rankscope"], 1, "percent at most, with 95% confidence")
 
 
 if __name__ == "__main__":

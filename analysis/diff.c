@@ -41,6 +41,10 @@ static void add(struct table *table, int run, const char *name, const char *labe
         ->time_ns[run] += time_ns;
 }
 
+static const char *kernel_name(const struct rs_finding *finding) {
+    return finding->kernel ? finding->kernel->name : "";
+}
+
 /* One cause and kernel; and some rank in common, unless it moves. */
 static bool is_same_trouble(const struct rs_finding *old, const struct rs_finding *new) {
     bool meet = old->pattern == RS_MOVING || new->pattern == RS_MOVING ||
@@ -48,9 +52,7 @@ static bool is_same_trouble(const struct rs_finding *old, const struct rs_findin
     for (size_t i = 0; i < old->ranks.count && !meet; i++)
         RS_VECTOR_EACH (rank, &new->ranks)
             meet |= *rank == old->ranks.items[i];
-    return meet && old->cause ==
-                       new->cause &&strcmp(old->kernel ? old->kernel->name : "",
-                                           new->kernel ? new->kernel->name : "") == 0;
+    return meet && !strcmp(kernel_name(old), kernel_name(new)) && old->cause == new->cause;
 }
 
 static struct pair *pair_of(struct diff *diff, int run, const struct rs_finding *finding) {

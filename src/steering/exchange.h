@@ -16,10 +16,8 @@ struct rs_exchange {
     rs_bytes folder; /* the job's */
     rs_survey survey;
     struct rs_order order;
-    RS_VECTOR(struct rs_member) members;
-    RS_VECTOR(int32_t)
-    absent; /* in a job without MPI, the tasks that have not used a GPU */ /* by rank; those that
-                                                                              the order is for */
+    RS_VECTOR(struct rs_member) members; /* by rank; those that the order is for */
+    RS_VECTOR(int32_t) absent;           /* without MPI, the tasks that have used no GPU */
     size_t answers;
 };
 

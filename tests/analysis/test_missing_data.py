@@ -18,7 +18,8 @@ def losing(loss, victim, random):
     """An edit that takes records from one rank, and notes it as the recorder does."""
 
     def edit(tables, strings):
-        processes, is_victim = tables["processes"], np.arange(RANKS) == victim
+        processes = tables["processes"]
+        is_victim = np.arange(len(processes["last_time"])) == victim
         run_ns = int(processes["last_time"].max())
         start, end = (int(run_ns * share) for share in random.uniform([0.3, 0.6], [0.5, 0.8]))
         start = {"overwritten": int(tables["mpi"]["start"][0]) + 1, "no data": 0}.get(loss, start)
@@ -119,3 +120,8 @@ def test_a_rank_that_is_left_out_does_not_inflate_a_diffs_mean():
     rows = json.loads(rankscope("diff", "--json", whole, simulate(job, edit=edit)).stdout)["mpi"]
     (row,) = (each for each in rows if each["name"] == "MPI_Allreduce")
     assert row["after_ns"] == row["before_ns"] > 0
+
+
+def test_time_in_calls_without_a_partner_is_told_where_no_wait_is_known():
+    simulate(Job("stencil", 2, 40), edit=losing("no data", 1, np.random.default_rng(0)))
+    assert "in calls whose partner is not in the trace" in rankscope("report", "job.h5").stdout

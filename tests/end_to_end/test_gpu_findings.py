@@ -215,6 +215,26 @@ def test_two_stragglers_in_steps_that_take_turns_are_both_steady():
     assert {each["pattern"] for each in result["findings"]} == {"steady"}
 
 
+def test_a_diff_keeps_two_findings_whose_kernels_have_one_name():
+    steady, moving = (f"_ZN12_GLOBAL__N_{file}1kEv" for file in "12")  # in anonymous namespaces
+    result = run_steps(
+        f"gpu.launch('{steady}', (16 if rank == 3 else 4) * MS);"
+        "gpu.synchronize(); world.Barrier();"
+        f"gpu.launch('{moving}', (16 if rank == step % 3 else 4) * MS); gpu.launch('b', 4 * MS)"
+    )
+    assert [each["name"] for each in result["findings"]] == 2 * ["(anonymous namespace)::k()"]
+    fates = json.loads(rankscope("diff", "--json", "job.h5", "job.h5").stdout)["findings"]
+    assert [each["status"] for each in fates] == ["remains", "remains"]
+
+
+def test_the_table_of_windows_names_the_worst_rank_of_a_shared_gpu():
+    step = "gpu.launch('a', {1: 14, 3: 18}.get(rank, 4) * MS); gpu.launch('b', 4 * MS)"
+    flags = ["--every", "200ms", "--duration", "190ms"]
+    result = run_steps(step, gpus="1 if rank == 3 else rank", ranks=6, flags=flags)
+    assert result["findings"][0]["ranks"] == [1, 3]
+    assert {each["rank"] for each in result["windows"]["surveyed"]} - {None} == {3}
+
+
 def test_much_waiting_without_a_finding_is_told_with_its_first_cause():
     step = (
         "gpu.launch('a', (30 if rank else 10) * MS); gpu.synchronize();"

@@ -77,7 +77,6 @@ def test_work_between_polls_is_not_time_in_mpi():
     assert times["mpi_ns"] < times["outside_mpi_ns"] / 4
 
 
-@pytest.mark.sanitized
 def test_a_buffered_send_is_started_again_while_its_last_message_is_under_way():
     """Open MPI then gives the request another handle."""
     source = """

@@ -97,6 +97,11 @@ static void phrases_round_and_cut_cleanly(void **state) {
                         "ranks 1, 2, 3 and 2 more");
     assert_string_equal(rs_phrase_name("ééééééé", 6).text, "ééé...");
     assert_string_equal(rs_phrase_name("a\033b", 6).text, "a?b");
+    char wide[301] = "";
+    for (char *end = wide; end < wide + 300;)
+        end = stpcpy(end, "語");
+    struct rs_phrase cut = rs_phrase_count(1, wide);
+    assert_string_equal(cut.text + strlen(cut.text) - strlen("語..."), "語...");
 }
 
 int main(void) {

@@ -18,7 +18,8 @@ struct reading {
 };
 
 static uint64_t key_of(int64_t kernel, int64_t second, int64_t third) {
-    return rs_hash_combine(rs_inside_key(kernel, second), (uint64_t)third) | 1;
+    uint64_t seed = rs_hash_combine(rs_hash_combine(0, (uint64_t)kernel), (uint64_t)second);
+    return rs_hash_combine(seed, (uint64_t)third) | 1;
 }
 
 static bool is_wanted(const struct reading *reading, const struct rs_scanner *rows) {
@@ -89,7 +90,7 @@ static void read_samples(struct reading *reading, size_t process, int32_t rank) 
         int64_t start_ns = rs_scanner_get(rows, RS_COLUMN_START);
         if (rs_spans_contain(&periods, start_ns))
             rs_map_at(&reading->insides->sampled_launches,
-                      rs_inside_key(rs_scanner_get(rows, rs_kernels_name), rank))
+                      rs_label_key(0, (int32_t)rs_scanner_get(rows, rs_kernels_name), rank))
                 ->number++;
     }
     rs_vector_free(&periods);

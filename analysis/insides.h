@@ -3,7 +3,6 @@
 #pragma once
 
 #include "analysis/graph/graph.h"
-#include "base/hash.h"
 
 struct rs_metric_total {
     int32_t kernel, rank, metric; /* string numbers, but for the rank */
@@ -64,16 +63,12 @@ struct rs_insides {
     RS_VECTOR(struct rs_metric_total) metrics; /* by kernel, metric and rank */
     RS_VECTOR(struct rs_stall_total) stalls;   /* by kernel and rank, the commonest first */
     RS_VECTOR(struct rs_hot_spot) hot_spots;   /* by kernel, the hottest first */
-    struct rs_map sampled_launches;            /* by rs_inside_key() of kernel and rank */
+    struct rs_map sampled_launches;            /* by rs_label_key() of kernel and rank */
     struct rs_gpu_activity *gpus;              /* NULL without PM samples */
 };
 
 static inline double rs_metric_mean(const struct rs_metric_total *total) {
     return total->sum / (double)total->count;
-}
-
-static inline uint64_t rs_inside_key(int64_t kernel, int64_t other) {
-    return rs_hash_combine(rs_hash_combine(0, (uint64_t)kernel), (uint64_t)other) | 1;
 }
 
 /* Free them after a failure too. */

@@ -110,7 +110,7 @@ static void add_samples(const struct rs_trace *trace, const struct rs_insides *i
     const struct rs_map_slot *launches =
         total->rank < 0
             ? NULL
-            : rs_map_find(&insides->sampled_launches, rs_inside_key(total->kernel, total->rank));
+            : rs_map_find(&insides->sampled_launches, rs_label_key(0, total->kernel, total->rank));
     if (!launches)
         return;
     const char *reason = trace->strings[total->reason];

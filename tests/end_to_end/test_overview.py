@@ -110,12 +110,11 @@ def test_a_busier_progress_thread_does_not_stand_for_the_rank():
 
 @pytest.mark.parametrize("text", ["1.1s:1.25s", "1100-1250ms", " 1.1 : 1.25 ", "1100000 us:1.25S"])
 def test_an_export_has_the_chosen_bins_and_time(text):
-    source = STIFF
-    rankscope("export", source, "--paraview", "a b é.hdf", "--bins", 1000, "--time", text)
+    rankscope("export", STIFF, "--paraview", "a b é.hdf", "--bins", 1000, "--time", text)
     assert files_here() == ["a b é.hdf"]
     shares, time = stored("a b é.hdf")
     assert list(time) == [1_100_000_000, 1_250_000_000]
-    assert shares == pytest.approx(counted(Trace(source), 1000, time), abs=0.01)
+    assert shares == pytest.approx(counted(Trace(STIFF), 1000, time), abs=0.01)
 
 
 def waits_in(path):

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(rankscope VERSION 0.1.0 LANGUAGES C)
+project(rankscope VERSION 0.2.0 LANGUAGES C)
 
 set(RANKSCOPE_CUDA AUTO CACHE STRING "Record GPU work: AUTO, ON or OFF")
 option(RANKSCOPE_TESTS "Build the tests and benchmarks" OFF)

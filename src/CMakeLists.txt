@@ -1,11 +1,11 @@
 add_library(rs_base STATIC
-  base/claim.c base/descriptor.c base/hash.c base/loaded.c base/map.c base/options.c base/path.c
-  base/preload.c base/process.c base/quantities.c base/set.c base/spans.c base/statistics.c
-  base/status.c base/text.c base/vector.c)
+  base/bounded.c base/claim.c base/descriptor.c base/hash.c base/loaded.c base/map.c base/memory.c
+  base/options.c base/path.c base/preload.c base/process.c base/quantities.c base/rebind.c
+  base/secrets.c base/set.c base/spans.c base/statistics.c base/status.c base/text.c base/vector.c)
 target_link_libraries(rs_base PUBLIC product_settings)
 
-add_library(rs_format STATIC format/block.c format/heartbeat.c format/order.c format/packing.c format/scan.c
-                             format/scan_records.c format/schema.c format/spool_folder.c)
+add_library(rs_format STATIC format/block.c format/heartbeat.c format/liveness.c format/order.c
+  format/packing.c format/scan.c format/scan_records.c format/schema.c format/spool_folder.c)
 target_link_libraries(rs_format PUBLIC rs_base)
 
 add_executable(format_page EXCLUDE_FROM_ALL format/page.c)
@@ -16,17 +16,19 @@ target_link_libraries(rs_clock PUBLIC rs_format)
 
 # The preload's part of src/. It sees the headers of MPI and PMIx, but links neither.
 add_library(rs_capture OBJECT
-  clock/probe.c clock/ticks.c job/family.c job/launcher.c job/naming.c job/pmpi.c job/roll_call.c job/torchrun.c
-  runtime/buffer.c runtime/control.c runtime/environment.c runtime/interposers.c runtime/journal.c
+  clock/probe.c clock/ticks.c job/consensus.c job/family.c job/launcher.c job/naming.c job/pmpi.c
+  job/roll_call.c job/torchrun.c runtime/buffer.c runtime/control.c runtime/disk_share.c
+  runtime/environment.c runtime/interposers.c runtime/journal.c
   runtime/merge.c runtime/orders.c runtime/pulse.c runtime/runtime.c runtime/spool_file.c
   runtime/windows.c)
 target_include_directories(rs_capture SYSTEM PUBLIC ${MPI_C_INCLUDE_DIRS} ${PMIX_INCLUDE_DIRS})
 target_link_libraries(rs_capture PUBLIC rs_format)
 
 add_library(rs_store STATIC
-  store/align.c store/at_exit.c store/check.c store/collect.c store/column_sum.c store/columns.c store/cursor.c store/families.c store/hdf5_calls.c
-  store/job_tables.c store/numbering.c store/orderings.c store/overview.c store/publish.c
-  store/reader.c store/recovery.c store/seats.c store/share.c store/survey.c store/team.c store/vtk.c
+  store/align.c store/at_exit.c store/check.c store/collect.c store/column_sum.c store/columns.c
+  store/cursor.c store/definitions.c store/distinct.c store/families.c store/hdf5_calls.c
+  store/job_tables.c store/mpi_io.c store/numbering.c store/orderings.c store/overview.c
+  store/publish.c store/read_back.c store/reader.c store/recovery.c store/seats.c store/share.c store/survey.c store/team.c store/vtk.c
   store/writer.c)
 target_link_libraries(rs_store PUBLIC rs_clock parallel_hdf5)
 
@@ -72,8 +74,8 @@ install(TARGETS probe DESTINATION lib/rankscope)
 
 add_executable(rankscope
   cli/analysing.c cli/arguments.c cli/check.c cli/ctl.c cli/diff.c cli/doctor.c cli/export.c cli/main.c
-  cli/metrics.c cli/output.c cli/recover.c cli/report.c cli/run.c cli/whatif.c clock/ticks.c doctor/clock.c doctor/gpu.c
-  doctor/mpi.c doctor/say.c doctor/trial.c job/launcher.c steering/exchange.c steering/wording.c)
+  cli/metrics.c cli/observer.c cli/output.c cli/recover.c cli/report.c cli/run.c cli/whatif.c
+  clock/ticks.c doctor/clock.c doctor/gpu.c doctor/mpi.c doctor/say.c doctor/trial.c job/launcher.c steering/exchange.c steering/wording.c)
 target_link_libraries(rankscope PRIVATE rs_analysis PkgConfig::JANSSON)
 set_target_properties(rankscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS rankscope DESTINATION bin)

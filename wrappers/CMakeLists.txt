@@ -9,8 +9,8 @@ add_custom_command(
   COMMENT "Generating the MPI wrappers")
 
 add_library(rankscope_preload SHARED
-  ${generated} caller.c current.c channels.c comms.c entry_points.c messages.c persistent.c requests.c
-  session.c sites.c spawn.c watch.c writing.c)
+  ${generated} caller.c current.c channels.c comms.c entry_points.c finalize.c messages.c
+  persistent.c precedence.c requests.c session.c sites.c spawn.c unwinding.c watch.c writing.c)
 target_include_directories(rankscope_preload PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # A wide load of fields that were just stored stalls the CPU.
 target_compile_options(rankscope_preload PRIVATE -fno-tree-slp-vectorize)

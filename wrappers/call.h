@@ -11,6 +11,7 @@
 #include "runtime/runtime.h"
 #include "wrappers/caller.h"
 #include "wrappers/sites.h"
+#include "wrappers/unwinding.h"
 
 #define RS_EXPORT __attribute__((visibility("default")))
 
@@ -33,13 +34,27 @@ RS_INLINE void *rs_next(void *_Atomic *hidden, const char *name) {
     return RS_LIKELY(next) ? next : rs_next_find(hidden, name);
 }
 
+/* Set while we write the file. Other tools are not to take HDF5's calls for the program's. */
+extern atomic_bool rs_calls_are_ours;
+void *rs_next_unrecorded(void *next, const char *profiling_name);
+#define RS_NEXT_UNRECORDED(next, name) \
+    (rs_calls_are_ours ? (__typeof__(next))rs_next_unrecorded(next, "P" name) : (next))
+
+/* These three take the frame of the wrapper that they stand in, inlined or not. */
+#define rs_call_open(...) rs_call_open_in(__builtin_frame_address(0), __VA_ARGS__)
+#define rs_call_enter(...) rs_call_enter_in(__builtin_frame_address(0), __VA_ARGS__)
+#define rs_call_leave(...) rs_call_leave_in(__builtin_frame_address(0), __VA_ARGS__)
+
 /* False if the call is not to be recorded. */
-RS_INLINE bool rs_call_open(struct rs_call *call, enum rs_function function, bool fortran,
-                            const void *return_address) {
+RS_INLINE bool rs_call_open_in(void *const *frame, struct rs_call *call, enum rs_function function,
+                               bool fortran, const void *return_address) {
     if (RS_UNLIKELY(!atomic_load_explicit(&rs_callers_recording, memory_order_relaxed)))
         return false;
     struct rs_caller *caller = RS_LIKELY(rs_caller) ? rs_caller : rs_caller_create();
-    if (RS_UNLIKELY(!caller || caller->muted))
+    if (RS_UNLIKELY(
+            !caller ||
+            (caller->open.frame && !rs_unwinding_reenter(caller, (int)function, fortran, frame)) ||
+            caller->muted))
         return false;
 
     uintptr_t address = (uintptr_t)return_address;
@@ -57,7 +72,10 @@ RS_INLINE bool rs_call_open(struct rs_call *call, enum rs_function function, boo
     return true;
 }
 
-RS_INLINE void rs_call_enter(struct rs_call *call) {
+RS_INLINE void rs_call_enter_in(void *const *frame, struct rs_call *call) {
+    call->caller->open.frame = frame;
+    call->caller->open.return_address = frame[1];
+    call->caller->open.fortran = call->fortran;
     __typeof__(&call->caller->current) current = &call->caller->current;
 #define RS_PUBLISH(name) \
     atomic_store_explicit(&current->name, call->row.name, memory_order_release);
@@ -66,11 +84,17 @@ RS_INLINE void rs_call_enter(struct rs_call *call) {
     RS_PUBLISH(start)
 }
 
-RS_INLINE void rs_call_leave(struct rs_call *call, int result) {
+RS_INLINE void rs_call_leave_in(void *const *frame, struct rs_call *call, int result) {
     __typeof__(&call->caller->current) current = &call->caller->current;
     int64_t now = rs_ticks(), spent = atomic_load_explicit(&current->spent, memory_order_relaxed);
     call->row.duration = now - call->row.start;
-    atomic_store_explicit(&current->start, 0, memory_order_relaxed);
+    if (RS_UNLIKELY(call->caller->outer_count)) {
+        rs_unwinding_return(call->caller, frame);
+    } else {
+        call->caller->open.frame = NULL;
+        call->caller->open.receive = NULL;
+        atomic_store_explicit(&current->start, 0, memory_order_relaxed);
+    }
     atomic_store_explicit(&current->left, now, memory_order_relaxed);
     atomic_store_explicit(&current->spent, spent + call->row.duration, memory_order_relaxed);
     if (RS_UNLIKELY(result != MPI_SUCCESS))

@@ -4,6 +4,7 @@
 #include "runtime/control.h"
 #include "runtime/journal.h"
 #include "wrappers/current.h"
+#include "wrappers/unwinding.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -102,6 +103,7 @@ static void on_thread_exit(void *memory) {
     if (!rs_callers_recording)
         return;
     struct rs_caller *caller = memory;
+    rs_unwinding_finish(caller);
     pthread_mutex_lock(&callers.lock);
     struct rs_caller **link = &callers.all;
     while (*link != caller)

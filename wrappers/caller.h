@@ -8,7 +8,13 @@
 
 #include <stdlib.h>
 
-enum { RS_CACHED_SITES = 256, RS_CACHED_COMMS = 8, RS_OPEN_POLLS = 8, RS_SPARE_NODES = 1024 };
+enum {
+    RS_CACHED_SITES = 256,
+    RS_CACHED_COMMS = 8,
+    RS_OPEN_POLLS = 8,
+    RS_SPARE_NODES = 1024,
+    RS_OUTER_CALLS = 8
+};
 
 /* Requests and receives share one size, so that one list recycles both. */
 union rs_node {
@@ -20,6 +26,20 @@ union rs_node {
 #define RS_CURRENT_COLUMNS(X) \
     X(function) X(site) X(event) X(comm) X(sequence) X(bytes) X(peer) X(tag)
 
+/* What tells whether a call is still under way; see unwinding.h. */
+struct rs_open_call {
+    void *const *frame;         /* its wrapper's; NULL outside MPI */
+    void *return_address;       /* as saved there */
+    struct rs_receive *receive; /* that it has posted, or NULL */
+    bool fortran;
+};
+
+/* One in whose callback the current call was made. */
+struct rs_outer_call {
+    struct rs_open_call open;
+    struct rs_mpi_record row;
+};
+
 struct rs_caller {
     /* A reader that finds the same `start` before and after the other fields has one call's. */
     struct {
@@ -28,7 +48,10 @@ struct rs_caller {
         _Atomic int32_t source, source_tag; /* of a send-receive; else the source is -1 */
         _Atomic int64_t start;              /* 0 outside MPI */
         _Atomic int64_t left, spent;        /* when its last call ended; and all its calls' time */
+        _Atomic int64_t failed; /* when MPI last called an error handler of the program's */
     } current;
+    struct rs_open_call open;
+    size_t outer_count;
 
     struct rs_spending { /* the control thread's two latest readings, the older first */
         int64_t ticks, spent;
@@ -56,6 +79,11 @@ struct rs_caller {
         const void *address;
         int16_t site;
     } sites[RS_CACHED_SITES];
+
+    int error; /* what that handler was given */
+    void *stack;
+    size_t stack_bytes; /* 0 until asked for */
+    struct rs_outer_call outer[RS_OUTER_CALLS];
 
     struct rs_caller *next;
 };

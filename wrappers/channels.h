@@ -2,21 +2,33 @@
  * are dropped. Any thread.
  *
  * MPI delivers the n-th message of a channel (communicator, sender, receiver, tag) to the n-th
- * receive *posted* that takes from that channel. A receive's channel is unknown while it is a
- * pending wildcard, so receives that such a wildcard could precede wait in a queue for their
- * numbers, even after they have completed. */
+ * receive *posted* that takes from that channel. So receives stand in their channel's line, and one
+ * that completes numbers itself and those before it; until then, any of them may be cancelled. A
+ * wildcard's channel is unknown while it is pending, so the receives that it could precede wait
+ * behind it, even after they have completed. No step takes longer for other receives being pending,
+ * but for the logarithm of a heap. */
 #pragma once
 
 #include "wrappers/comms.h"
 
 struct rs_receive {
-    struct rs_receive *previous, *next;
+    struct rs_receive *previous, *next; /* in the ring of its line, or of its wildcard */
     struct rs_comm *comm;
+    struct rs_channel *channel;
+    int64_t order;       /* of posting, on its communicator */
     int32_t source, tag; /* as posted, until the real ones are known; source is a rank in comm */
     int32_t sequence;
-    bool numbered, deferred;
+    enum __attribute__((packed)) {
+        RS_WILDCARD,
+        RS_BEHIND_WILDCARD,
+        RS_WITHDRAWN,
+        RS_IN_LINE,
+        RS_NUMBERED
+    } state;
+    bool deferred;
     struct rs_requests_record row; /* kept while deferred */
 };
+
 _Static_assert(sizeof(struct rs_receive) <= sizeof(union rs_node), "node too small");
 
 /* The next number towards `rank`, or -1 if the message cannot be numbered. */

@@ -231,6 +231,17 @@ void rs_comms_each(void (*visit)(struct rs_comm *comm)) {
     pthread_mutex_unlock(&comms.lock);
 }
 
+struct rs_comm *rs_comm_with_number(int32_t number) {
+    struct rs_comm *found = &nothing;
+    pthread_mutex_lock(&comms.lock);
+    for (size_t i = 0; i < comms.by_handle.capacity; i++) {
+        struct rs_comm *comm = comms.by_handle.slots[i].value.pointer;
+        found = comms.by_handle.slots[i].key && comm->number == number ? comm : found;
+    }
+    pthread_mutex_unlock(&comms.lock);
+    return found;
+}
+
 int rs_comm_neighbours(struct rs_comm *comm, MPI_Comm handle) {
     if (comm->neighbours >= 0)
         return comm->neighbours;

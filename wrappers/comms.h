@@ -6,12 +6,6 @@
 #include "wrappers/call.h"
 
 struct rs_members;
-struct rs_receive;
-
-struct rs_receive_list {
-    struct rs_receive *first, *last;
-};
-
 struct rs_comm {
     /* Constant. */
     uint64_t identity;
@@ -31,9 +25,8 @@ struct rs_comm {
     rs_lock lock;
     bool order_lost; /* a receive went astray, so later ones cannot be numbered */
     int32_t references, deferred;
-    struct rs_map channels;
-    struct rs_receive_list numbered, queued;
-    int32_t blocked; /* of the queued receives, those that are no wildcards */
+    struct rs_map channels, wildcards;
+    int64_t posted, pending_wildcards; /* receives */
 };
 
 /* Changes whenever a handle stops meaning what it did. */
@@ -44,6 +37,9 @@ extern int32_t rs_world_rank;
 /* Registers MPI_COMM_WORLD. */
 void rs_comms_start(void);
 void rs_comms_each(void (*visit)(struct rs_comm *comm));
+
+/* Searches all; gives the same as below for none. */
+struct rs_comm *rs_comm_with_number(int32_t number);
 
 /* Never NULL: a handle that means nothing gives an object without members or number. */
 struct rs_comm *rs_comm_find(const void *handle, bool is_communicator);

@@ -7,14 +7,15 @@
 /* A share of time in MPI is taken over one to two times this. */
 #define RECENT_NS (2 * RS_SECOND)
 
-/* Its latest call. The start is 0 if that has returned, or gave way to another meanwhile. */
-static struct rs_mpi_record read_call(const struct rs_caller *caller) {
+struct rs_mpi_record rs_current_call(const struct rs_caller *caller) {
     struct rs_mpi_record row = RS_RECORD_DEFAULTS(mpi);
     int64_t start = caller->current.start;
 #define READ_CURRENT(name) row.name = caller->current.name;
     RS_CURRENT_COLUMNS(READ_CURRENT)
     row.start = start == caller->current.start ? start : 0;
-    row.duration = row.start ? rs_ticks() - row.start : 0;
+    int64_t failed = caller->current.failed;
+    row.flags = row.start && failed >= row.start ? RS_CALL_FAILED : 0;
+    row.duration = row.start ? (row.flags ? failed : rs_ticks()) - row.start : 0;
     row.thread = caller->thread;
     return row;
 }
@@ -40,7 +41,8 @@ static void give_unfinished(const struct rs_caller *caller, struct rs_mpi_record
         folds |= caller->polls[i].function == row.function && caller->polls[i].site == row.site;
     if (row.start != caller->current.start || folds)
         return;
-    row.flags = RS_CALL_UNFINISHED;
+    if (!row.flags)
+        row.flags = RS_CALL_UNFINISHED;
     sink(rs_table_mpi, &row, sizeof row);
     if (receive.peer >= 0)
         sink(rs_table_requests, &receive, sizeof receive);
@@ -54,7 +56,7 @@ void rs_current_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
     }
     for (size_t i = 0; i < caller->poll_count; i++)
         sink(rs_table_mpi, &caller->polls[i], sizeof caller->polls[i]);
-    struct rs_mpi_record row = read_call(caller);
+    struct rs_mpi_record row = rs_current_call(caller);
     if (row.start) {
         give_unfinished(caller, row, sink);
     } else if (rs_callers_recording && !rs_buffer_keeps(caller->current.left)) {
@@ -72,14 +74,14 @@ void rs_current_answer(const struct rs_caller *callers, struct rs_answer *answer
     for (const struct rs_caller *caller = callers; caller; caller = caller->next) {
         struct rs_spending now = read_spending(caller), then = caller->readings[0];
         double share = (double)(now.spent - then.spent) / (double)RS_MAX(now.ticks - then.ticks, 1);
-        struct rs_mpi_record row = read_call(caller);
+        struct rs_mpi_record row = rs_current_call(caller);
         if (!row.function || (*answer->function && share <= answer->mpi_share))
             continue;
         int64_t for_ticks = row.start ? row.duration : now.ticks - caller->current.left;
         answer->for_ns =
             rs_round((double)RS_MAX(for_ticks, 0) * 1e9 / (double)rs_ticks_roughly(RS_SECOND));
         answer->mpi_share = RS_MIN(RS_MAX(share, 0), 1);
-        answer->in_call = row.start != 0;
+        answer->in_call = row.start && !row.flags;
         answer->peer = row.peer;
         snprintf(answer->function, sizeof answer->function, "%s", names[row.function]);
     }

@@ -5,6 +5,10 @@
 #include "runtime/pulse.h"
 #include "wrappers/caller.h"
 
+/* A thread's latest call, which it may also ask for itself. The start is 0 if that has returned, or
+ * gave way to another meanwhile. */
+struct rs_mpi_record rs_current_call(const struct rs_caller *caller);
+
 /* For the heartbeat: one thread's open polls and its current call. Needs its lock for polls. */
 void rs_current_give_rows(struct rs_caller *caller, rs_open_row_sink *sink);
 

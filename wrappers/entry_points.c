@@ -1,8 +1,12 @@
 /* The wrappers that do not fit the table, and the search for the functions that wrappers hide. */
 #include "base/loaded.h"
+#include "base/rebind.h"
 #include "runtime/journal.h"
 #include "runtime/windows.h"
+#include "wrappers/finalize.h"
 #include "wrappers/session.h"
+
+#include <dlfcn.h>
 
 /* Stands in where the process has no MPI at all, yet called us through a weak reference. */
 static int no_mpi(void) {
@@ -10,9 +14,17 @@ static int no_mpi(void) {
 }
 
 void *rs_next_find(void *_Atomic *hidden, const char *name) {
-    void *next = rs_loaded_next(name);
+    void *next = rs_rebind_displaced(name);
+    next = next ? next : rs_loaded_next(name);
     atomic_store_explicit(hidden, next, memory_order_relaxed);
     return next ? next : (void *)no_mpi;
+}
+
+atomic_bool rs_calls_are_ours;
+
+void *rs_next_unrecorded(void *next, const char *profiling_name) {
+    void *direct = dlsym(rs_pmpi.library, profiling_name);
+    return direct ? direct : next;
 }
 
 void rs_call_close_always(struct rs_call *call) {
@@ -43,12 +55,33 @@ RS_EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provid
     return result;
 }
 
+static int finalize_in_c(void *next) {
+    return ((__typeof__(MPI_Finalize) *)next)();
+}
+
+static int finalize_in_fortran(void *next) {
+    MPI_Fint result = MPI_SUCCESS;
+    ((void (*)(MPI_Fint *))next)(&result);
+    return result;
+}
+
 RS_EXPORT int MPI_Finalize(void) {
     NEXT(MPI_Finalize);
-    rs_session_before_finalize(__builtin_return_address(0));
-    int result = next();
-    rs_session_after_finalize();
+    return rs_finalize(finalize_in_c, next, __builtin_return_address(0));
+}
+
+RS_EXPORT int MPI_Finalized(int *flag) {
+    NEXT(MPI_Finalized);
+    int result = next(flag);
+    if (rs_finalize_was_cut_short())
+        *flag = true;
     return result;
+}
+
+RS_EXPORT int MPI_Comm_create_errhandler(MPI_Comm_errhandler_function *handler,
+                                         MPI_Errhandler *made) {
+    NEXT(MPI_Comm_create_errhandler);
+    return next(rs_callers_recording ? rs_unwinding_watch(handler) : handler, made);
 }
 
 static void record_moment(enum rs_function function, int tag, const void *return_address) {
@@ -61,6 +94,8 @@ static void record_moment(enum rs_function function, int tag, const void *return
         rs_call_close_always(&call);
     else
         rs_call_close(&call);
+    if (call.caller->outer_count)
+        rs_unwinding_return(call.caller, NULL);
 }
 
 /* By the MPI standard, level 0 turns profiling off and level 1 turns it on. */
@@ -114,9 +149,7 @@ static void set_error(MPI_Fint *error, MPI_Fint result) {
     RS_EXPORT void mpi_finalize##ending(MPI_Fint *error); \
     void mpi_finalize##ending(MPI_Fint *error) { \
         NEXT(mpi_finalize##ending); \
-        rs_session_before_finalize(__builtin_return_address(0)); \
-        next(error); \
-        rs_session_after_finalize(); \
+        set_error(error, rs_finalize(finalize_in_fortran, next, __builtin_return_address(0))); \
     } \
     RS_EXPORT void mpi_pcontrol##ending(MPI_Fint *level); \
     void mpi_pcontrol##ending(MPI_Fint *level) { \

@@ -70,7 +70,7 @@ RS_EXPORT int MPI_{function.name}({parameters}) {{
     __typeof__(MPI_{function.name}) *next = rs_next(&hidden, "MPI_{function.name}");
     struct rs_call call;
     if (!rs_call_open(&call, RS_MPI_{function.name}, false, __builtin_return_address(0)))
-        return {real_call};
+        return RS_NEXT_UNRECORDED(next, "MPI_{function.name}")({", ".join(names)});
 {body(function, values, f"int result = {real_call};")}    return result;
 }}
 """
@@ -129,7 +129,7 @@ void {symbol}({parameters}) {{
 def main() -> None:
     header, folder = map(Path, sys.argv[1:])
     prototypes = read_prototypes(header.read_text(encoding="utf-8"))
-    functions = [function for function in read_table()[0] if function.name in prototypes]
+    functions = [f for f in read_table()[0] if f.name in prototypes and f.kind != "silent"]
     generated = [function for function in functions if function.kind != "by_hand"]
     names = " \\\n".join(f"    X({function.name})" for function in functions)
     include = '#include "wrappers/wrapper.h"\n'

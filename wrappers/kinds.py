@@ -69,9 +69,10 @@ ON_SUCCESS = {
 
 SEND = "rs_send_begin(&call, object, {peer}, {tag});"
 SEND_END = "if (result != MPI_SUCCESS) rs_send_undo(&call, object, {peer});"
-POST = "struct rs_receive *receive = rs_receive_post(call.caller, object, {source}, {tag2});"
+RECEIVE = "struct rs_receive *receive = call.caller->open.receive = "
+POST = RECEIVE + "rs_receive_post(call.caller, object, {source}, {tag2});"
 POSTED = "rs_call_note_posted(&call, object, {source}, {tag2});"
-CLAIM = "struct rs_receive *receive = rs_message_claim(&call, {message});"
+CLAIM = RECEIVE + "rs_message_claim(&call, {message});"
 RECEIVED = "rs_receive_in_call(&call, receive, result, {status});"
 PENDING = "rs_request_begin(&call, result, {request}, receive);"
 COLLECTIVE = "rs_collective_begin(&call, object);"
@@ -142,6 +143,13 @@ KINDS = {
             "{statuses} = rs_watch_begin(&call, &watch, {length}, {requests}, {statuses});",
         ),
         ("rs_watch_end(&call, &watch, result, {flag}, {outcount}, {index});",),
+    ),
+    "wait_all": Kind(
+        (
+            "struct rs_watch watch;",
+            "{statuses} = rs_watch_begin_all(&call, &watch, {length}, {requests}, {statuses});",
+        ),
+        ("rs_watch_end_all(&call, &watch, result);",),
     ),
     "free_request": Kind(
         ("MPI_Request handle = rs_request_at(&call, {requests}, 0);",),

@@ -19,7 +19,8 @@ void rs_watch_failed(const struct rs_call *call, const struct rs_watch *watch, c
         if (now && now != MPI_REQUEST_NULL)
             continue;
         /* Open MPI's Fortran layer copies nothing out after an error. */
-        int position = call->fortran ? -1 : status_position(watch, i, outcount, indexes);
+        int position =
+            call->fortran || !watch->statuses ? -1 : status_position(watch, i, outcount, indexes);
         MPI_Status status;
         if (position >= 0)
             status = rs_status_at(watch->statuses, position);

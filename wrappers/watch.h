@@ -64,3 +64,23 @@ RS_INLINE void rs_watch_end(struct rs_call *call, const struct rs_watch *watch, 
     if (RS_UNLIKELY(watch->allocated))
         free(watch->allocated);
 }
+
+/* Once one of its requests has failed, Open MPI's MPI_Waitall returns one thing with statuses and
+ * another without. Then it gets the program's own argument. Fortran's always passes statuses on. */
+RS_INLINE void *rs_watch_begin_all(const struct rs_call *call, struct rs_watch *watch, int count,
+                                   const void *requests, void *statuses) {
+    rs_watch_begin(call, watch, count, requests, statuses);
+    for (int i = 0; i < watch->count && !call->fortran && !statuses && rs_pmpi.status_offset; i++) {
+        const char *request = (const char *)watch->handles[i];
+        if (RS_UNLIKELY(
+                request &&
+                ((const volatile MPI_Status *)(request + rs_pmpi.status_offset))->MPI_ERROR))
+            watch->statuses = MPI_STATUSES_IGNORE;
+    }
+    return watch->count ? watch->statuses : statuses;
+}
+
+RS_INLINE void rs_watch_end_all(struct rs_call *call, const struct rs_watch *watch, int result) {
+    rs_watch_end(call, watch, watch->count && !watch->statuses ? MPI_ERR_IN_STATUS : result, NULL,
+                 NULL, NULL);
+}

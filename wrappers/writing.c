@@ -1,26 +1,97 @@
 #include "wrappers/writing.h"
 
-#include "base/path.h"
+#include "base/bounded.h"
 #include "runtime/environment.h"
+#include "wrappers/call.h"
 
 #include <dlfcn.h>
-#include <sys/resource.h>
 
-static __typeof__(rankscope_store_write) *store_write;
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* The writers keep to the deadline by themselves, between steps, unless a step hangs. */
+#define GRACE_NS (15 * RS_SECOND)
+
+static struct {
+    __typeof__(rankscope_store_write) *write;
+    struct rs_store_task task;
+    int stop_signal; /* one that the program does not handle; or 0 */
+    sem_t ended;
+    bool is_written;
+} writing;
 
 bool rs_writing_prepare(const struct rs_store_task *task) {
-    /* An HDF5 in the global scope would capture the module's symbols, whatever its version. Passing
-     * a limit on file size would kill the rank. A rank without a spool may be unable to write. */
+    /* An HDF5 in the global scope would capture the module's symbols, whatever its version. ROMIO
+     * hangs at a limit on file size. A rank without a spool may be unable to write. */
     struct rlimit file_size;
-    if (dlsym(RTLD_DEFAULT, "H5open") || !task->spool || !rs_path_suits_mpi_io(task->output) ||
+    if (dlsym(RTLD_DEFAULT, "H5open") || !task->spool || rs_bounded_is_stalled() ||
+        rs_clock_ns(CLOCK_MONOTONIC) > task->deadline_ns ||
         getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur != RLIM_INFINITY)
         return false;
     void *module = dlopen(rs_environment()->store, RTLD_NOW | RTLD_LOCAL);
-    store_write = module ? dlsym(module, "rankscope_store_write") : NULL;
+    writing.write = module ? dlsym(module, "rankscope_store_write") : NULL;
     dlerror();
-    return store_write != NULL;
+    return writing.write != NULL;
 }
 
-void rs_writing_run(const struct rs_store_task *task) {
-    store_write(task);
+static void *write_file(void *unused) {
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, writing.stop_signal);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    writing.is_written = writing.write(&writing.task);
+    sem_post(&writing.ended);
+    return unused;
+}
+
+static int find_unused_signal(void) {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    struct sigaction action;
+    for (int number = SIGRTMAX - 1; number > SIGRTMIN; number--)
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL &&
+            !sigismember(&blocked, number))
+            return number;
+    return 0;
+}
+
+static void sleep_for_good(int number) {
+    (void)number;
+    for (;;)
+        pause();
+}
+
+/* A thread that waits for the disk takes the signal before it does anything else. */
+static void stop_for_good(pthread_t thread) {
+    struct sigaction action = {.sa_handler = sleep_for_good};
+    sigfillset(&action.sa_mask);
+    if (sigaction(writing.stop_signal, &action, NULL) == 0)
+        pthread_kill(thread, writing.stop_signal);
+    pthread_detach(thread);
+}
+
+/* No call of MPI-IO can be given a time limit, or be interrupted. So the write has a thread of its
+ * own, which can be left behind. It is the only one in MPI meanwhile, and Open MPI ties nothing to
+ * a thread. */
+enum rs_writing_outcome rs_writing_run(const struct rs_store_task *task) {
+    writing.task = *task;
+    writing.stop_signal = find_unused_signal();
+    sem_init(&writing.ended, 0, 0);
+    rs_calls_are_ours = true;
+    pthread_t thread;
+    bool has_thread = rs_thread_start(&thread, write_file, NULL) == 0;
+    if (!has_thread)
+        writing.is_written = writing.write(task);
+    bool has_ended =
+        !has_thread || rs_semaphore_await(&writing.ended, task->deadline_ns + GRACE_NS);
+    if (has_thread && has_ended)
+        pthread_join(thread, NULL);
+    else if (has_thread)
+        stop_for_good(thread);
+    rs_calls_are_ours = false;
+    return !has_ended           ? RS_WRITING_HUNG
+           : writing.is_written ? RS_WRITING_DONE
+                                : RS_WRITING_DECLINED;
 }

@@ -1,5 +1,7 @@
 #include "base/claim.h"
 
+#include "base/hash.h"
+
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -30,4 +32,10 @@ void rs_claim_show(const struct rs_descriptor *claim) {
 
 struct rs_descriptor rs_claim_await(const char *purpose, uint64_t key) {
     return reach(purpose, key, false);
+}
+
+void rs_claim_call(const char *purpose, const char *key) {
+    struct rs_descriptor call =
+        key ? reach(purpose, rs_hash_text(0, key), false) : (struct rs_descriptor){0};
+    rs_descriptor_close(&call);
 }

@@ -14,3 +14,7 @@ void rs_claim_show(const struct rs_descriptor *claim);
 
 /* Becomes readable when that claim is given up. It is not open if nobody shows one. */
 struct rs_descriptor rs_claim_await(const char *purpose, uint64_t key);
+
+/* Makes a shown claim readable for its owner. Its key is the hash of that text; NULL calls nobody.
+ */
+void rs_claim_call(const char *purpose, const char *key);

@@ -57,6 +57,10 @@ static inline int64_t rs_timespec_ns(struct timespec time) {
     return time.tv_sec * RS_SECOND + time.tv_nsec;
 }
 
+static inline struct timespec rs_timespec_of(int64_t time_ns) {
+    return (struct timespec){time_ns / RS_SECOND, time_ns % RS_SECOND};
+}
+
 static inline int64_t rs_clock_ns(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -64,5 +68,6 @@ static inline int64_t rs_clock_ns(clockid_t clock) {
 }
 
 static inline void rs_sleep_ns(int64_t duration_ns) {
-    nanosleep(&(struct timespec){duration_ns / RS_SECOND, duration_ns % RS_SECOND}, NULL);
+    struct timespec duration = rs_timespec_of(duration_ns);
+    nanosleep(&duration, NULL);
 }

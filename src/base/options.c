@@ -3,29 +3,27 @@
 #include "base/numbers.h"
 #include "base/path.h"
 #include "base/quantities.h"
+#include "base/text.h"
 
+#include <ctype.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define DEFAULT_BUFFER_BYTES (40 * RS_MIB)
 #define DEFAULT_SPOOL_BYTES (4 * RS_GIB)
+#define DEFAULT_WRITE_BUDGET_NS (30 * RS_SECOND)
 #define DEFAULT_SAMPLE_INTERVAL_NS (10 * RS_MS)
+#define OFF_VARIABLE "RANKSCOPE_OFF"
 #define MOST_LAUNCHES INT64_C(1000000000000)
 
 static rs_status parse_choice(const char *value, const char *no, const char *yes, bool *choice) {
     if (strcasecmp(value, no) != 0 && strcasecmp(value, yes) != 0)
         return rs_fail("'%s' is neither '%s' nor '%s'", value, no, yes);
     *choice = strcasecmp(value, yes) == 0;
-    return RS_OK;
-}
-
-static rs_status parse_output(const char *value, struct rs_options *options) {
-    if (rs_path_check_output(value) != RS_OK)
-        return RS_FAILED;
-    options->output = value;
     return RS_OK;
 }
 
@@ -78,10 +76,12 @@ static rs_status parse_pattern(const char *value, const char **pattern) {
     static rs_status parse_##name(const char *value, struct rs_options *options) { \
         return __VA_ARGS__; \
     }
+PARSER(output, parse_text(value, &options->output))
 PARSER(spool, parse_text(value, &options->spool))
 PARSER(cupti, parse_text(value, &options->cupti))
 PARSER(clock, parse_choice(value, "auto", "monotonic", &options->monotonic_clock))
 PARSER(write, parse_choice(value, "now", "later", &options->write_later))
+PARSER(write_budget, rs_parse_duration(value, RS_MS, &options->write_budget_ns))
 PARSER(no_gpu, parse_switch(value, &options->no_gpu))
 PARSER(buffer,
        rs_parse_size(value, 256 * RS_KIB, 64 * RS_GIB, "256KiB and 64GiB", &options->buffer_bytes))
@@ -107,10 +107,14 @@ const struct rs_option rs_option_table[RS_OPTION_COUNT] = {
      "keep the running job's data here, not beside the output", parse_spool},
     {"write", 0, "RANKSCOPE_WRITE", "now|later",
      "later: leave the spool for 'rankscope recover' (default: now)", parse_write},
+    {"write-budget", 0, "RANKSCOPE_WRITE_BUDGET", "TIME",
+     "the longest that the job's end waits for the file; then the spool stays (default: 30s)",
+     parse_write_budget},
     {"buffer", 0, "RANKSCOPE_BUFFER", "SIZE",
      "a process's memory for records not yet spooled (default: 40MiB)", parse_buffer},
     {"max-size", 0, "RANKSCOPE_MAX_SIZE", "SIZE",
-     "the cap on each process's spool; there the newest data is kept (default: 4GiB)",
+     "the cap on each process's spool, which keeps the newest data (default: 4GiB, or less on a "
+     "small disk)",
      parse_max_size},
     {"clock", 0, "RANKSCOPE_CLOCK", "auto|monotonic",
      "monotonic: never use the CPU's counter (default: auto)", parse_clock},
@@ -180,6 +184,7 @@ rs_status rs_options_from_environment(struct rs_options *options) {
     rs_status status = RS_OK;
     *options = (struct rs_options){.buffer_bytes = DEFAULT_BUFFER_BYTES,
                                    .spool_bytes = DEFAULT_SPOOL_BYTES,
+                                   .write_budget_ns = DEFAULT_WRITE_BUDGET_NS,
                                    .sample_interval_ns = DEFAULT_SAMPLE_INTERVAL_NS};
     for (size_t i = 0; i < RS_OPTION_COUNT; i++) {
         const struct rs_option *option = &rs_option_table[i];
@@ -191,4 +196,63 @@ rs_status rs_options_from_environment(struct rs_options *options) {
     snprintf(first, sizeof first, "%s", rs_failure());
     rs_status together = check_together(options);
     return status == RS_OK ? together : rs_fail("%s", first);
+}
+
+/* Whoever sets it to anything but a "no" wants rankscope out of the way. */
+bool rs_options_turn_off(void) {
+    const char *value = getenv(OFF_VARIABLE);
+    bool is_off = value && *value;
+    if (is_off)
+        (void)parse_switch(value, &is_off);
+    return is_off;
+}
+
+/* Levenshtein's, from the first `length` letters of `typed`. */
+static size_t edit_distance(const char *typed, size_t length, const char *name) {
+    size_t row[64], size = strlen(name);
+    for (size_t j = 0; j <= size; j++)
+        row[j] = j;
+    for (size_t i = 0; i < length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= size; j++) {
+            size_t replacing = diagonal + (toupper((unsigned char)typed[i]) != name[j - 1]);
+            diagonal = row[j];
+            row[j] = RS_MIN(replacing, RS_MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[size];
+}
+
+/* The known variable that is spelt most like it. */
+static const char *nearest_name(const char *typed, size_t length) {
+    const char *nearest = OFF_VARIABLE;
+    for (size_t i = 0; i < RS_OPTION_COUNT; i++)
+        if (edit_distance(typed, length, rs_option_table[i].variable) <
+            edit_distance(typed, length, nearest))
+            nearest = rs_option_table[i].variable;
+    return nearest;
+}
+
+rs_status rs_options_check_names(void) {
+    enum { MOST_SLIPS = 3 };
+    static const char prefix[] = "RANKSCOPE_";
+    /* Ours, our scripts' and tests', and those that module systems set for any package. */
+    static const char *const others[] = {
+        RS_FAMILY_VARIABLE "=", RS_OBSERVER_VARIABLE "=", "RANKSCOPE_REPORT_SBATCH=",
+        "RANKSCOPE_TEST_",      "RANKSCOPE_ROOT=",        "RANKSCOPE_HOME=",
+        "RANKSCOPE_DIR=",       "RANKSCOPE_PREFIX=",      "RANKSCOPE_VERSION="};
+    for (char **variable = environ; variable && *variable; variable++) {
+        if (strncasecmp(*variable, prefix, strlen(prefix)) != 0 ||
+            rs_text_begins_with_any(*variable, others, RS_COUNT_OF(others)))
+            continue;
+        size_t length = strcspn(*variable, "=");
+        const char *nearest = nearest_name(*variable, length);
+        if (strlen(nearest) == length && strncmp(nearest, *variable, length) == 0)
+            continue;
+        bool is_near = edit_distance(*variable, length, nearest) <= MOST_SLIPS;
+        return rs_fail("%.*s is no variable of rankscope's, and is ignored; %s%s", (int)length,
+                       *variable, is_near ? "the nearest is " : "'rankscope run --help' lists them",
+                       is_near ? nearest : "");
+    }
+    return RS_OK;
 }

@@ -24,6 +24,7 @@ struct rs_options {
     const char *cupti;    /* NULL: search for it */
     int64_t buffer_bytes; /* half for the host's records, half for CUPTI's */
     int64_t spool_bytes;
+    int64_t write_budget_ns;
     bool monotonic_clock;
     bool write_later;
     bool no_gpu;
@@ -54,9 +55,18 @@ struct rs_option {
 /* Ours, not the user's: see job/family.h. */
 #define RS_FAMILY_VARIABLE "RANKSCOPE_FAMILY"
 
-enum { RS_OPTION_COUNT = 20 };
+/* Ours too: see cli/observer.h. */
+#define RS_OBSERVER_VARIABLE "RANKSCOPE_OBSERVER"
+
+enum { RS_OPTION_COUNT = 21 };
 extern const struct rs_option rs_option_table[RS_OPTION_COUNT];
 
 /* An empty variable counts as unset. A wrong one keeps its default and fails the call; the other
  * options are still set. Paths point into the environment. */
 rs_status rs_options_from_environment(struct rs_options *options);
+
+/* Whether RANKSCOPE_OFF is set, so that rankscope is to do nothing in this process. */
+bool rs_options_turn_off(void);
+
+/* Fails if a variable looks like one of ours, but is none. */
+rs_status rs_options_check_names(void);

@@ -16,7 +16,7 @@
 #include <libgen.h>
 #undef basename
 
-enum { MOST_LINKS = 40, MOST_MPI_IO_BYTES = 180 };
+enum { MOST_LINKS = 40 };
 
 char *rs_path_absolute(const char *path) {
     char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
@@ -95,11 +95,48 @@ rs_status rs_path_check_output(const char *path) {
                                   : rs_fail("'%s' is a device or a pipe; name a file", path);
 }
 
-bool rs_path_suits_mpi_io(const char *path) {
-    char *target = rs_path_target(path);
-    bool suits = target && strlen(target) <= MOST_MPI_IO_BYTES && !strchr(target, ':');
-    free(target);
-    return suits;
+/* Opening a folder has the client check it, and forget the names in it if it has changed. */
+static void refresh_folder_of(char *path) {
+    char *slash = strrchr(path, '/');
+    if (!slash || slash == path)
+        return;
+    *slash = '\0';
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 && errno == ENOENT) {
+        refresh_folder_of(path);
+        folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    if (folder >= 0)
+        close(folder);
+    *slash = '/';
+}
+
+void rs_path_refresh(const char *path) {
+    char absolute[2 * PATH_MAX] = "";
+    size_t length = *path != '/' && getcwd(absolute, PATH_MAX) ? strlen(absolute) : 0;
+    snprintf(absolute + length, sizeof absolute - length, "%s%s", length ? "/" : "", path);
+    refresh_folder_of(absolute);
+}
+
+bool rs_path_exists(const char *path) {
+    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return true;
+    rs_path_refresh(path);
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* The sticky bit keeps each user's entries safe from the others. */
+bool rs_folder_make_shared(const char *path) {
+    if (mkdir(path, S_IRWXU) != 0)
+        return errno == EEXIST;
+    char above[PATH_MAX + 3];
+    struct stat facts;
+    snprintf(above, sizeof above, "%s/..", path);
+    mode_t mode = stat(above, &facts) == 0 ? facts.st_mode : 0;
+    if (mode & (S_IWGRP | S_IWOTH))
+        chmod(path,
+              S_ISVTX | S_IRWXU | S_IRWXG | (mode & S_ISGID) | (mode & S_IWOTH ? S_IRWXO : 0));
+    return true;
 }
 
 int rs_folder_lock(const char *folder, int64_t patience_ns) {

@@ -20,12 +20,16 @@ char *rs_path_with_tag(const char *path, const char *tag);
 char *rs_path_target(const char *path);
 bool rs_path_has_same_target(const char *path, const char *other);
 
+/* An NFS client remembers for up to a minute what a name meant, and that it was missing. This makes
+ * it ask the server again. Both are safe in a signal handler; the second follows no link. */
+void rs_path_refresh(const char *path);
+bool rs_path_exists(const char *path);
+
+/* Makes a folder in which all may work who may in the one above it. Sets errno on failure. */
+bool rs_folder_make_shared(const char *path);
+
 /* Fails for a folder, a device or a pipe, which a rename would replace. */
 rs_status rs_path_check_output(const char *path);
-
-/* Open MPI 4 overruns a buffer on a longer file name, and ROMIO takes what precedes a colon for the
- * name of a file system. Other paths are written without MPI-IO. */
-bool rs_path_suits_mpi_io(const char *path);
 
 /* Waits for its turn, where the file system has locks. Returns a descriptor to close, or -1. */
 int rs_folder_lock(const char *folder, int64_t patience_ns);

@@ -1,8 +1,10 @@
 #include "base/process.h"
 
+#include "base/hash.h"
 #include "base/map.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,17 +43,54 @@ int64_t rs_process_birth(int pid) {
     return task.state ? task.birth_ticks + 1 : 0;
 }
 
-bool rs_process_has_open(int pid, const struct stat *file) {
+int64_t rs_process_start_ns(int pid) {
+    int64_t birth = rs_process_birth(pid);
+    int64_t boot_ns = rs_clock_ns(CLOCK_REALTIME) - rs_clock_ns(CLOCK_BOOTTIME);
+    return birth ? boot_ns + birth * (RS_SECOND / sysconf(_SC_CLK_TCK)) : 0;
+}
+
+uint64_t rs_process_id_space(void) {
+    char boot[40] = "", self[16] = "";
+    struct stat ids;
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool is_known = file >= 0 && read(file, boot, sizeof boot - 1) > 0 &&
+                    stat("/proc/self/ns/pid", &ids) == 0 &&
+                    readlink("/proc/self", self, sizeof self - 1) > 0 &&
+                    strtol(self, NULL, 10) == getpid(); /* else /proc is another namespace's */
+    if (file >= 0)
+        close(file);
+    return is_known ? rs_hash_text(ids.st_ino, boot) : (uint64_t)rs_clock_ns(CLOCK_REALTIME);
+}
+
+bool rs_process_inherits(const char *variable) {
+    char path[32], *entry = NULL;
+    snprintf(path, sizeof path, "/proc/%d/environ", (int)getppid());
+    const char *value = getenv(variable);
+    FILE *variables = value ? fopen(path, "re") : NULL;
+    if (!variables)
+        return false;
+    bool found = false;
+    size_t length = strlen(variable), capacity = 0;
+    while (!found && getdelim(&entry, &capacity, '\0', variables) > 0)
+        found = strncmp(entry, variable, length) == 0 && entry[length] == '=' &&
+                strcmp(entry + length + 1, value) == 0;
+    free(entry);
+    fclose(variables);
+    return found;
+}
+
+bool rs_process_has_open(int pid, int64_t birth, const struct stat *file) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/fd", pid);
     DIR *descriptors = opendir(path);
     if (!descriptors)
-        return false;
+        return rs_process_birth(pid) == birth;
     bool found = false;
     struct stat open_file;
     for (const struct dirent *entry; !found && (entry = readdir(descriptors));)
-        found = fstatat(dirfd(descriptors), entry->d_name, &open_file, 0) == 0 &&
-                open_file.st_dev == file->st_dev && open_file.st_ino == file->st_ino;
+        found = fstatat(dirfd(descriptors), entry->d_name, &open_file, 0) == 0
+                    ? open_file.st_dev == file->st_dev && open_file.st_ino == file->st_ino
+                    : errno != ENOENT && rs_process_birth(pid) == birth;
     closedir(descriptors);
     return found;
 }

@@ -8,8 +8,19 @@
 /* When it started; 0 once it has exited. Safe in a signal handler. */
 int64_t rs_process_birth(int pid);
 
-/* Unlike its id, this also tells when it has run another program. */
-bool rs_process_has_open(int pid, const struct stat *file);
+/* The same by the wall clock, to a hundredth of a second. */
+int64_t rs_process_start_ns(int pid);
+
+/* Whether the process of that birth has the file open, which also tells when it has run another
+ * program. One whose files we may not list counts as having it open. */
+bool rs_process_has_open(int pid, int64_t birth, const struct stat *file);
+
+/* Equal in two processes only if an id means the same process to both: they share a running kernel
+ * and a namespace of ids. */
+uint64_t rs_process_id_space(void);
+
+/* Whether this process's parent was started with the same value of the variable. */
+bool rs_process_inherits(const char *variable);
 
 /* Returns true once each other thread of this process is asleep, or has run for 10 ms since the
  * call. None is then still preempted in a short piece of work that it began before. */

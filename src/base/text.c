@@ -3,6 +3,7 @@
 #include "base/vector.h"
 
 #include <iconv.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -37,15 +38,29 @@ bool rs_text_begins_with_any(const char *text, const char *const *prefixes, size
     return false;
 }
 
+/* Returns the size of the result. */
+static size_t convert(iconv_t converter, const char *from, size_t size, char *to, size_t room) {
+    char *end = to;
+    iconv(converter, (char **)&from, &size, &end, &room);
+    return (size_t)(end - to);
+}
+
+/* By way of UTF-16, since glibc's UTF-8 goes on past Unicode's last character. A file may have
+ * millions of names, so the converters stay open. */
 char *rs_text_utf8(const char *text) {
-    size_t left = strlen(text), room = left;
-    char *valid = rs_allocate(room + 1, 1);
-    if (!valid)
-        return NULL;
-    char *from = (char *)text, *to = valid;
-    iconv_t converter = iconv_open("UTF-8//IGNORE", "UTF-8");
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static iconv_t widening, narrowing;
+    size_t size = strlen(text);
+    char *wide = rs_allocate(size, 2), *valid = wide ? rs_allocate(size + 1, 1) : NULL;
+    pthread_mutex_lock(&lock);
+    if (!widening) {
+        widening = iconv_open("UTF-16LE//IGNORE", "UTF-8");
+        narrowing = iconv_open("UTF-8", "UTF-16LE");
+    }
+    if (valid)
+        convert(narrowing, wide, convert(widening, text, size, wide, 2 * size), valid, size);
+    pthread_mutex_unlock(&lock);
+    free(wide);
     return valid;
 }
 

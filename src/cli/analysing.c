@@ -76,7 +76,10 @@ rs_status rs_subject_open(const struct rs_analysing *analysing, const char *path
                           struct rs_subject *subject) {
     *subject = (struct rs_subject){0};
     const struct rs_trace *trace = &subject->trace;
-    if (rs_team_agree(&analysing->team, rs_trace_open(path, &subject->trace)) != RS_OK)
+    if (rs_recover_if_due(&analysing->team, path, &subject->path) != RS_OK)
+        return RS_FAILED;
+    subject->is_open = true;
+    if (rs_team_agree(&analysing->team, rs_trace_open(subject->path, &subject->trace)) != RS_OK)
         return RS_FAILED;
     if (analysing->ranks.count) {
         int64_t last = RS_LAST(&analysing->ranks)->end - 1;
@@ -99,7 +102,9 @@ rs_status rs_subject_open(const struct rs_analysing *analysing, const char *path
 void rs_subject_close(struct rs_subject *subject) {
     free(subject->ranks);
     free(subject->comm_kernels);
-    rs_trace_close(&subject->trace);
+    if (subject->is_open)
+        rs_trace_close(&subject->trace);
+    free(subject->path);
 }
 
 rs_status rs_subject_report(const struct rs_analysing *analysing, const struct rs_subject *subject,

@@ -47,6 +47,8 @@ struct rs_analysing {
 
 /* One trace, with the options applied to it. */
 struct rs_subject {
+    char *path;
+    bool is_open;
     struct rs_trace trace;
     struct rs_selection selection;
     bool *ranks, *comm_kernels;

@@ -38,7 +38,13 @@ static int run(int argc, char **argv) {
     struct rs_trace trace;
     struct rs_matching matching;
     rs_hdf5_silence();
-    rs_status status = rs_trace_open(path, &trace);
+    struct rs_team alone = rs_team_of(MPI_COMM_NULL);
+    char *to_read = NULL;
+    if (rs_recover_if_due(&alone, path, &to_read) != RS_OK) {
+        free(to_read);
+        return rs_exit_status(RS_FAILED);
+    }
+    rs_status status = rs_trace_open(to_read, &trace);
     if (status == RS_OK)
         status = rs_trace_check(&trace);
     if (status == RS_OK)
@@ -46,6 +52,7 @@ static int run(int argc, char **argv) {
     if (status == RS_OK)
         print_summary(&trace, &matching);
     rs_trace_close(&trace);
+    free(to_read);
     return rs_exit_status(status);
 }
 

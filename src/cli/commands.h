@@ -42,6 +42,10 @@ rs_spans rs_ranks_argument(const struct rs_command *command, const char *text);
 
 /* Under a launcher, starts MPI, and returns all its processes; else this one alone. */
 struct rs_team rs_command_team(void);
+/* Collective. If a job has certainly ended and left the file unwritten, builds it. `to_read` gets
+ * the allocated path of the file, which is another where what lies at `path` must stay. */
+rs_status rs_recover_if_due(const struct rs_team *team, const char *path, char **to_read);
+
 /* Like rs_exit_status(), where the first process speaks for all. Ends MPI. */
 int rs_team_exit_status(const struct rs_team *team, rs_status status);
 

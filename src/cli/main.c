@@ -1,5 +1,6 @@
 /* The `rankscope` command: picks the subcommand, and handles wrong usage alike for all. */
 #include "base/numbers.h"
+#include "base/process.h"
 #include "cli/commands.h"
 #include "format/spool.h"
 #include "job/launcher.h"
@@ -66,8 +67,10 @@ const char *rs_trace_argument(char *argument) {
 }
 
 struct rs_team rs_command_team(void) {
-    /* A task can start MPI only once, and a lone one may be a shell that has already done so. */
-    bool launched = getenv("PMIX_NAMESPACE") && rs_launcher_gives_job_id();
+    /* A task can start MPI only once, and would wait for all others. So one that a script has
+     * started works alone: the script may have used MPI already, or run this on one rank only. */
+    bool launched =
+        getenv("PMIX_NAMESPACE") && rs_launcher_gives_job_id() && !rs_process_inherits("PMIX_RANK");
     if (launched)
         MPI_Init(NULL, NULL);
     rs_hdf5_silence();

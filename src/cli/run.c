@@ -1,9 +1,12 @@
 /* `rankscope run` only turns its options into variables, adds the preload, and becomes the program.
- * So it records exactly what a plain LD_PRELOAD does. */
+ * So it records exactly what a plain LD_PRELOAD does, but can also say why that was nothing. */
+#include "base/bounded.h"
+#include "base/claim.h"
 #include "base/options.h"
 #include "base/path.h"
 #include "base/preload.h"
 #include "cli/commands.h"
+#include "cli/observer.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -14,10 +17,13 @@
 /* getopt's codes for options without a letter begin here. The exit statuses are the shell's. */
 enum { FIRST_CODE = 256, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
+#define OUTPUT_PATIENCE_NS (2 * RS_SECOND)
+
 static void help(void) {
     puts("Usage: [mpirun ... | srun ...] rankscope run [OPTIONS] [--] PROGRAM [ARGUMENTS]\n\n"
          "Runs the program with rankscope preloaded, and exits with the program's status.\n"
-         "Each option can also be set by its variable.\n");
+         "Each option can also be set by its variable. With RANKSCOPE_OFF=1, nothing is "
+         "recorded.\n");
     for (const struct rs_option *option = rs_option_table;
          option < rs_option_table + RS_OPTION_COUNT; option++) {
         fputs("  ", stdout);
@@ -71,18 +77,38 @@ static rs_status add_preload(void) {
     return list ? RS_OK : RS_FAILED;
 }
 
+static rs_status check_output(void *path) {
+    return rs_path_check_output(path);
+}
+
+static rs_status prepare(const char *program, const struct rs_options *options) {
+    char *output = options->output ? rs_pattern_absolute(options->output) : NULL;
+    /* Of a disk that does not answer, the job will tell. */
+    if (output &&
+        rs_bounded_call(check_output, (char *)options->output, strlen(options->output) + 1,
+                        OUTPUT_PATIENCE_NS) != RS_OK &&
+        !rs_bounded_is_stalled())
+        rs_usage_error(&rs_command_run, "--output: %s", rs_failure());
+    make_absolute("RANKSCOPE_OUTPUT", options->output, rs_pattern_absolute);
+    make_absolute("RANKSCOPE_SPOOL", options->spool, rs_path_absolute);
+    make_absolute("RANKSCOPE_CUPTI", options->cupti, rs_path_absolute);
+    unsetenv(RS_FAMILY_VARIABLE);
+    rs_status status = add_preload();
+    if (status == RS_OK)
+        rs_observer_start(program, output);
+    free(output);
+    return status;
+}
+
 static int run(int argc, char **argv) {
     read_options(argc, argv);
     struct rs_options options;
-    if (rs_options_from_environment(&options) != RS_OK)
+    bool is_off = rs_options_turn_off();
+    if (!is_off && rs_options_from_environment(&options) != RS_OK)
         rs_usage_error(&rs_command_run, "%s", rs_failure());
     if (optind == argc)
         rs_usage_error(&rs_command_run, "run needs a program");
-    make_absolute("RANKSCOPE_OUTPUT", options.output, rs_pattern_absolute);
-    make_absolute("RANKSCOPE_SPOOL", options.spool, rs_path_absolute);
-    make_absolute("RANKSCOPE_CUPTI", options.cupti, rs_path_absolute);
-    unsetenv(RS_FAMILY_VARIABLE);
-    if (add_preload() != RS_OK)
+    if (!is_off && prepare(argv[optind], &options) != RS_OK)
         return rs_exit_status(RS_FAILED);
 
     execvp(argv[optind], argv + optind);
@@ -90,6 +116,7 @@ static int run(int argc, char **argv) {
     if (errno == ENOENT && !strchr(argv[optind], '/') && getenv("OMPI_COMM_WORLD_SIZE"))
         execv(argv[optind], argv + optind);
     int error = errno;
+    rs_claim_call(RS_OBSERVER_VARIABLE, getenv(RS_OBSERVER_VARIABLE));
     rs_message("cannot run %s: %s", argv[optind], strerror(error));
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }

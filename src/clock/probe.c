@@ -63,7 +63,7 @@ static int64_t receive_word(MPI_Comm comm, int peer, bool urgent) {
     if (rs_pmpi.Irecv(&word, sizeof word, MPI_BYTE, peer, PROBE_TAG, comm, &request) != MPI_SUCCESS)
         return 0;
     if (!urgent) {
-        rs_pmpi_wait_politely(&request);
+        rs_pmpi_wait_politely(&request, INT64_MAX);
         return word;
     }
     /* Yields now and then, since the peer may be waiting for this very core. */
@@ -112,6 +112,6 @@ bool rs_probe_run(MPI_Comm comm, const struct rs_probe_tree *tree,
         answer(comm, *child);
     MPI_Request everyone_done;
     if (rs_pmpi.Ibarrier(comm, &everyone_done) == MPI_SUCCESS)
-        rs_pmpi_wait_politely(&everyone_done);
+        rs_pmpi_wait_politely(&everyone_done, INT64_MAX);
     return tree->parent >= 0;
 }

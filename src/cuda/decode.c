@@ -64,7 +64,7 @@ static bool decode_kernel(const kernel_activity *kernel) {
     if (rankscope_runtime.prepare()->metrics && kernel->name && strcmp(kernel->name, "WaitNs") == 0)
         return true;
     struct rs_kernels_record record = {GPU_WORK(kernel),
-                                       .name = rankscope_runtime.string(kernel->name),
+                                       .name = rankscope_runtime.name(kernel->name, false),
                                        .grid_x = kernel->gridX,
                                        .grid_y = (uint16_t)kernel->gridY,
                                        .grid_z = (uint16_t)kernel->gridZ,

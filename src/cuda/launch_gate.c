@@ -31,7 +31,7 @@ static atomic_uint openings;
 static bool await_opening(unsigned seen, int64_t *deadline_ns) {
     int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
     *deadline_ns = *deadline_ns ? *deadline_ns : now_ns + OPENING_PATIENCE_NS;
-    struct timespec until = {*deadline_ns / RS_SECOND, *deadline_ns % RS_SECOND};
+    struct timespec until = rs_timespec_of(*deadline_ns);
     syscall(SYS_futex, &openings, FUTEX_WAIT_BITSET_PRIVATE, seen, &until, NULL,
             FUTEX_BITSET_MATCH_ANY);
     return now_ns < *deadline_ns;

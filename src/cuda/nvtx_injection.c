@@ -12,10 +12,15 @@
 #include <wchar.h>
 
 static int32_t narrow(const char *text) {
+    return rankscope_runtime.accepts_records() ? rankscope_runtime.name(text, true) : 0;
+}
+
+static int32_t lasting(const char *text) {
     return rankscope_runtime.accepts_records() ? rankscope_runtime.string(text) : 0;
 }
 
-static int32_t wide(const wchar_t *text) {
+static int32_t convert(const wchar_t *text, int32_t (*number_of)(const char *)) {
+
     size_t left = text ? wcslen(text) * sizeof *text : 0, room = left;
     char *utf8 = calloc(room + 1, 1), *from = (char *)text, *to = utf8;
     if (!utf8)
@@ -23,9 +28,13 @@ static int32_t wide(const wchar_t *text) {
     iconv_t converter = iconv_open("UTF-8//IGNORE", "WCHAR_T");
     iconv(converter, &from, &left, &to, &room);
     iconv_close(converter);
-    int32_t number = narrow(utf8);
+    int32_t number = number_of(utf8);
     free(utf8);
     return number;
+}
+
+static int32_t wide(const wchar_t *text) {
+    return convert(text, narrow);
 }
 
 /* The handle of a domain or of a registered string is its string number. */
@@ -102,14 +111,14 @@ static void end_in_domain(nvtxDomainHandle_t domain, nvtxRangeId_t id) {
 }
 
 static nvtxDomainHandle_t create_narrow(const char *text) {
-    int32_t number = narrow(text);
+    int32_t number = lasting(text);
     if (number && strcmp(text, "NCCL") == 0)
         nccl_domain = number;
     return to_handle(number);
 }
 
 static nvtxDomainHandle_t create_wide(const wchar_t *text) {
-    return to_handle(wide(text));
+    return to_handle(convert(text, lasting));
 }
 
 static nvtxStringHandle_t register_narrow(nvtxDomainHandle_t domain, const char *text) {

@@ -30,14 +30,21 @@ static struct {
 } ranges = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void note_edge(int32_t name, bool begins) {
-    if (name == ranges.trigger)
+    if (name >= 0 && name == ranges.trigger)
         rankscope_runtime.trigger(RS_TRIGGER_NVTX, begins);
+}
+
+static void put_range(const struct rs_nvtx_record *range) {
+    if (range->name < 0)
+        rankscope_runtime.buffer_drop(range->start);
+    else
+        rankscope_runtime.buffer_put(rs_table_nvtx, range, sizeof *range);
 }
 
 static void record_range(struct rs_nvtx_record *range, bool unfinished) {
     range->duration = rankscope_runtime.ticks() - range->start;
     range->unfinished = (int8_t)unfinished;
-    rankscope_runtime.buffer_put(rs_table_nvtx, range, sizeof *range);
+    put_range(range);
 }
 
 static void close_stack(struct stack *stack) {
@@ -51,7 +58,7 @@ static void close_stack(struct stack *stack) {
 static bool give(rs_open_row_sink *sink, struct rs_nvtx_record range) {
     range.duration = rankscope_runtime.ticks() - range.start;
     range.unfinished = true;
-    return sink(rs_table_nvtx, &range, sizeof range);
+    return range.name < 0 || sink(rs_table_nvtx, &range, sizeof range);
 }
 
 static void give_open_rows(rs_open_row_sink *sink) {
@@ -91,7 +98,7 @@ static void on_thread_exit(void *stack) {
 static void prepare_once(void) {
     static const struct rs_witness witness = {.give_open_rows = give_open_rows};
     ranges.usable = strcmp(rankscope_runtime.version, RS_VERSION) == 0 &&
-                    !rankscope_runtime.prepare()->no_gpu &&
+                    !rankscope_runtime.prepare()->no_gpu && rankscope_runtime.accepts_records() &&
                     pthread_key_create(&ranges.stack_key, on_thread_exit) == 0 &&
                     pthread_atfork(NULL, NULL, on_fork_in_child) == 0;
     if (!ranges.usable)
@@ -147,7 +154,7 @@ void rs_range_mark(int32_t domain, int32_t name) {
     if (!stack)
         return;
     struct rs_nvtx_record mark = open_range(stack, domain, name, RS_NVTX_MARK);
-    rankscope_runtime.buffer_put(rs_table_nvtx, &mark, sizeof mark);
+    put_range(&mark);
 }
 
 /* Each domain nests on its own. */

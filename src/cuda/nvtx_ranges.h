@@ -1,5 +1,5 @@
 /* Keeps NVTX ranges until they end, and then records them on the host's clock. Any thread.
- * Names and domains are string numbers. */
+ * Names and domains are string numbers. A range whose name is -1 is counted as dropped. */
 #pragma once
 
 #include <stdbool.h>

@@ -18,7 +18,9 @@ struct rs_heartbeat {
     int32_t cpu_use;     /* as in /processes/last_cpu_use */
     uint32_t row_bytes;
     struct rs_clock_pair_record pairs[RS_PAIR_CLOCKS]; /* ticks of 0 for a clock never read */
-    char host[256], failure[256];
+    char host[248];
+    unsigned char id_space[8]; /* rs_process_id_space(); the first release left it zero */
+    char failure[256];
     /* Records of what had begun and not ended, such as the call that each thread was in. */
     unsigned char rows[15000];
 };

@@ -1,5 +1,6 @@
 #include "format/order.h"
 
+#include "base/path.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -45,7 +46,10 @@ bool rs_letter_write(const char *path, const void *letter, size_t size) {
 
 void rs_letter_read(const char *path, void *letter, size_t size) {
     memset(letter, 0, size);
-    int file = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (!path)
+        return;
+    rs_path_refresh(path);
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
         return;
     if (read(file, letter, size) < 0)

@@ -10,7 +10,7 @@
 
 static const char damage[] = "the spool is damaged";
 static const char overwriting[] =
-    "the spool reached --max-size, and newer records took their place";
+    "the spool reached --max-size or its share of the disk, and newer records took their place";
 
 struct loss {
     struct rs_gaps_record gap;
@@ -54,7 +54,7 @@ static rs_status take_block(struct walk *walk, int64_t offset) {
     const struct rs_block_header *header = &walk->block.header;
     struct rs_scan *scan = walk->scanner.scan;
     walk->scanner.block = (struct rs_extent){offset, header->thread, 0, INT64_MAX, header->ticks};
-    scan->bytes += header->packed_size;
+
     scan->last_ticks = RS_MAX(scan->last_ticks, header->ticks);
 
     const unsigned char *at = walk->block.records.items, *end = at + header->size;
@@ -238,6 +238,7 @@ void rs_scan_free(struct rs_scan *scan) {
         rs_vector_free(&scan->pairs[i]);
     for (size_t i = 0; i < RS_TABLE_COUNT; i++)
         rs_vector_free(&scan->extents[i]);
+    rs_vector_free(&scan->passing_strings);
     rs_vector_free(&scan->probes);
     rs_vector_free(&scan->seats);
     rs_vector_free(&scan->added);

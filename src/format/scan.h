@@ -43,7 +43,7 @@ struct rs_seat {
 struct rs_scan {
     const char *path;
     enum rs_coverage coverage;
-    int64_t bytes;
+
     struct rs_identity_record identity; /* with local string numbers */
     int32_t last_cpu_use;
     int64_t dropped, invalid;
@@ -51,6 +51,8 @@ struct rs_scan {
 
     /* From the process's own numbers to the catalog's. */
     RS_VECTOR(int32_t) numbers[RS_DEFINITION_KINDS];
+    RS_VECTOR(int32_t) passing_strings; /* the same, from `first_passing_string` on */
+    int64_t first_passing_string;
     RS_VECTOR(struct rs_seat) seats;
     rs_clock_pairs pairs[RS_PAIR_CLOCKS];
     RS_VECTOR(struct rs_clock_probe_record) probes;
@@ -70,7 +72,10 @@ static inline int32_t rs_scan_number(const struct rs_scan *scan, enum rs_definit
                                      int64_t local) {
     if (local >= 0 && (size_t)local < scan->numbers[kind].count)
         return scan->numbers[kind].items[local];
-    return kind == RS_DEFINE_STRING ? 0 : -1;
+    if (kind != RS_DEFINE_STRING)
+        return -1;
+    size_t passing = (size_t)(local - scan->first_passing_string);
+    return passing < scan->passing_strings.count ? scan->passing_strings.items[passing] : 0;
 }
 
 void rs_scan_free(struct rs_scan *scan);

@@ -1,5 +1,6 @@
 #include "format/scan_records.h"
 
+#include "base/secrets.h"
 #include "base/text.h"
 
 enum { MOST_STRING_NUMBER = 1 << 22, MOST_SEATS = 1 << 20 };
@@ -24,13 +25,20 @@ static rs_status copy_out(const struct rs_record *record, void *to, size_t size)
 }
 
 static rs_status add_string(struct rs_scanner *scanner, size_t local, const char *raw) {
+    struct rs_scan *scan = scanner->scan;
     char *text = raw ? rs_text_utf8(raw) : NULL;
+    if (text)
+        rs_hide_url_secrets(text);
     int64_t number =
         text ? rs_set_add(&scanner->catalog->sets[RS_DEFINE_STRING], text, strlen(text)) : -1;
     free(text);
     if (number < 0)
         return RS_FAILED;
-    __typeof__(&scanner->scan->numbers[0]) numbers = &scanner->scan->numbers[RS_DEFINE_STRING];
+    if (local >= RS_FIRST_PASSING_STRING) {
+        scan->first_passing_string = (int64_t)(local - scan->passing_strings.count);
+        return rs_vector_push(&scan->passing_strings, (int32_t)number);
+    }
+    __typeof__(&scan->numbers[0]) numbers = &scan->numbers[RS_DEFINE_STRING];
     while (numbers->count <= local)
         if (rs_vector_push(numbers, 0) != RS_OK)
             return RS_FAILED;
@@ -38,10 +46,18 @@ static rs_status add_string(struct rs_scanner *scanner, size_t local, const char
     return RS_OK;
 }
 
+static bool can_be_defined(const struct rs_scan *scan, int64_t local) {
+    int64_t count = (int64_t)scan->passing_strings.count;
+    if (local < RS_FIRST_PASSING_STRING)
+        return local <= MOST_STRING_NUMBER;
+    return !count || local == scan->first_passing_string + count;
+}
+
 static rs_status define_string(struct rs_scanner *scanner, const struct rs_record *record) {
     uint32_t local;
-    if (copy_out(record, &local, sizeof local) != RS_OK || local > MOST_STRING_NUMBER)
+    if (copy_out(record, &local, sizeof local) != RS_OK || !can_be_defined(scanner->scan, local))
         return malformed(record);
+
     char *raw = rs_text_format("%.*s", (int)(record->size - sizeof local),
                                (const char *)record->content + sizeof local);
     rs_status status = add_string(scanner, local, raw);
@@ -66,6 +82,20 @@ static rs_status define(struct rs_scanner *scanner, enum rs_definition kind,
         strings[i] = rs_scan_number(scanner->scan, RS_DEFINE_STRING, strings[i]);
     int64_t number = rs_set_add(&scanner->catalog->sets[kind], strings, size);
     return number < 0 ? RS_FAILED : rs_vector_push(&scanner->scan->numbers[kind], (int32_t)number);
+}
+
+/* The spool is private, but the file is not. The catalog's own text is changed, so that none of
+ * its strings holds the secrets. */
+static rs_status define_attribute(struct rs_scanner *scanner, const struct rs_record *record) {
+    struct rs_attribute_record attribute;
+    if (copy_out(record, &attribute, sizeof attribute) != RS_OK)
+        return RS_FAILED;
+    const struct rs_set *strings = &scanner->catalog->sets[RS_DEFINE_STRING];
+    size_t name = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.name);
+    size_t value = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.value);
+    if (strcmp(rs_set_member(strings, name, NULL), RS_COMMAND_ATTRIBUTE) == 0)
+        rs_hide_command_secrets((char *)rs_set_member(strings, value, NULL));
+    return define(scanner, RS_DEFINE_ATTRIBUTE, record, sizeof attribute);
 }
 
 static rs_status define_gpu(struct rs_scanner *scanner, const struct rs_record *record) {
@@ -178,7 +208,7 @@ rs_status rs_scanner_add(struct rs_scanner *scanner, const struct rs_record *rec
     case RS_RECORD_STRING:
         return define_string(scanner, record);
     case RS_RECORD_ATTRIBUTE:
-        return define(scanner, RS_DEFINE_ATTRIBUTE, record, sizeof(struct rs_attribute_record));
+        return define_attribute(scanner, record);
     case RS_RECORD_COMMUNICATOR:
         return define_communicator(scanner, record);
     case RS_RECORD_SEAT:

@@ -73,6 +73,10 @@ enum { RS_RECORD_HEADER_BYTES = 2, RS_RECORD_LONG = 255 };
  * Number 0 is the empty string. */
 enum { RS_FIXED_STRINGS = 1024 };
 
+/* From here on come the names that a process does not remember for long; one text may have several
+ * such numbers. They rise without gaps, but a process's second spool begins in their midst. */
+enum { RS_FIRST_PASSING_STRING = 1 << 23 };
+
 /* Becomes an attribute of the file's root. Both are string numbers. */
 struct rs_attribute_record {
     int32_t name, value;

@@ -1,5 +1,8 @@
 #include "format/spool_folder.h"
 
+#include "base/bounded.h"
+#include "base/claim.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "format/spool.h"
 
@@ -75,7 +78,9 @@ static const char *folder_at(struct levels *levels, const char *entry, int level
 rs_status rs_spool_make_folders(const char *entry) {
     struct levels levels;
     find_levels(entry, &levels);
-    for (int level = levels.count - 1; level >= 0; level--)
+    if (levels.count && !rs_folder_make_shared(folder_at(&levels, entry, levels.count - 1)))
+        return RS_FAILED;
+    for (int level = levels.count - 2; level >= 0; level--)
         if (mkdir(folder_at(&levels, entry, level), 0700) != 0 && errno != EEXIST)
             return RS_FAILED;
     return RS_OK;
@@ -91,26 +96,54 @@ bool rs_spool_mark(const char *folder, const char *mark) {
 bool rs_spool_has_mark(const char *folder, const char *mark) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, mark);
-    return access(path, F_OK) == 0;
+    return rs_path_exists(path);
+}
+
+/* They speak of a run that is over. */
+static void clear_marks(const char *family_folder, int job_length) {
+    static const char *const marks[] = {RS_MARK_MERGING, RS_MARK_PROVISIONAL, RS_MARK_LEFT};
+    for (size_t i = 0; i < RS_COUNT_OF(marks); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%.*s/%s", job_length, family_folder, marks[i]);
+        unlink(path);
+    }
 }
 
 void rs_spool_set_aside(const char *family_folder) {
     const char *name = strrchr(family_folder, '/');
-    for (int run = 1; access(family_folder, F_OK) == 0; run++) {
+    int job_length = (int)(name - family_folder);
+    for (int run = 1; rs_path_exists(family_folder); run++) {
         char path[PATH_MAX];
-        snprintf(path, sizeof path, "%.*s-earlier-%d%s", (int)(name - family_folder), family_folder,
-                 run, name);
+        snprintf(path, sizeof path, "%.*s-earlier-%d%s", job_length, family_folder, run, name);
         if (rs_spool_make_folders(path) != RS_OK ||
             (rename(family_folder, path) != 0 && errno != ENOTEMPTY && errno != EEXIST))
             return;
+        clear_marks(family_folder, job_length);
         rs_spool_remove_folders(family_folder);
     }
 }
 
+struct telling {
+    char folder[PATH_MAX], mark[32];
+    bool is_first;
+};
+
+static rs_status take_turn(void *argument) {
+    struct telling *telling = argument;
+    telling->is_first = rs_spool_mark(telling->folder, telling->mark);
+    return telling->is_first || errno == EEXIST ? RS_OK : RS_FAILED;
+}
+
 void rs_spool_tell_once(const char *job_folder, const char *topic, const char *message) {
-    char mark[32];
-    snprintf(mark, sizeof mark, ".said-%" PRIx64, rs_hash_text(0, topic));
-    if (!job_folder || rs_spool_mark(job_folder, mark) || errno != EEXIST)
+    struct telling telling = {.is_first = true};
+    uint64_t key = rs_hash_text(0, topic);
+    snprintf(telling.folder, sizeof telling.folder, "%s", job_folder ? job_folder : "");
+    snprintf(telling.mark, sizeof telling.mark, ".said-%" PRIx64, key);
+    /* The claim lasts as long as the process. */
+    if (job_folder &&
+        rs_bounded_call(take_turn, &telling, sizeof telling, RS_DISK_PATIENCE_NS) != RS_OK)
+        telling.is_first = rs_claim("said", rs_hash_text(key, job_folder)).is_open;
+    if (telling.is_first)
         rs_message("%s", message);
 }
 

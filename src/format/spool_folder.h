@@ -17,8 +17,10 @@
 #define RS_MARK_ORPHANED ".orphaned"
 /* Set in torchrun's by its workers. */
 #define RS_MARK_LAUNCHER ".launcher"
-/* Set in a job's folder once a file has been written without some ranks, which may yet come. */
+/* Set in a job's folder once a file has been written to which more may yet come. It links there. */
 #define RS_MARK_PROVISIONAL ".provisional"
+/* Set in a job's folder once the job has ended without writing its file. */
+#define RS_MARK_LEFT ".left"
 
 char *rs_spool_job_folder(const char *output, const char *job);
 char *rs_spool_rank_entry(const char *job_folder, int rank);
@@ -28,7 +30,8 @@ char *rs_spool_family_folder(const char *job_folder, int rank);
 int rs_spool_entry_rank(const char *name);
 int rs_spool_family_rank(const char *name);
 
-/* Makes our folders above an entry, private to the user. Sets errno on failure. */
+/* Makes our folders above an entry. Those from JOB down are private to the user, while other users'
+ * jobs may share OUTPUT.spool. Sets errno on failure. */
 rs_status rs_spool_make_folders(const char *entry);
 
 /* Returns whether this call set the mark; else errno says why not. Safe in a signal handler. */
@@ -39,9 +42,11 @@ bool rs_spool_has_mark(const char *folder, const char *mark);
 /* Moves a family's folder, if it is there, from JOB to the first JOB-earlier-N that lacks it. */
 void rs_spool_set_aside(const char *family_folder);
 
-/* Prints the message, unless another process of the job has printed one on that topic. */
+/* Prints the message, unless another process of the job has printed one on that topic. Where no
+ * mark can be set, one on each host does. The wait for the disk is bounded. */
 void rs_spool_tell_once(const char *job_folder, const char *topic, const char *message);
 
+#define RS_TOPIC_ABSENT_RANK "absent rank"
 #define RS_NOTHING_RECORDED "no rank has recorded anything"
 
 /* Prints `reason`, and the command that builds the file from the spool, unless that is empty. */

@@ -1,5 +1,6 @@
 #include "job/family.h"
 
+#include "base/bounded.h"
 #include "base/hash.h"
 #include "base/loaded.h"
 #include "base/numbers.h"
@@ -66,14 +67,29 @@ static char *folder_of(const struct rs_family *family) {
     return folder;
 }
 
+static rs_status mark_as_launcher(void *folder) {
+    rs_spool_mark(folder, RS_MARK_LAUNCHER);
+    return RS_OK;
+}
+
+static rs_status set_aside(void *folder) {
+    rs_spool_set_aside(folder);
+    return RS_OK;
+}
+
+static void do_in_folder(const struct rs_family *family, rs_status (*work)(void *folder)) {
+    char *folder = folder_of(family);
+    if (folder)
+        (void)rs_bounded_call(work, folder, strlen(folder) + 1, RS_DISK_PATIENCE_NS);
+    free(folder);
+}
+
 /* `family` is torchrun's own, if that has one. Where nothing but the rendezvous joins the nodes, or
  * after a restart, the id repeats; so what an earlier run has left is moved aside. */
 static void found_as_worker(const char *output, struct rs_worker worker, struct rs_family *family) {
-    char *folder = folder_of(family);
-    if (folder)
-        rs_spool_mark(folder, RS_MARK_LAUNCHER);
-    free(folder);
+    do_in_folder(family, mark_as_launcher);
     free((char *)family->output);
+
     if (rs_launcher_gives_job_id())
         rs_launcher_job_id(family->job);
     else if (!worker.is_on_only_node)
@@ -86,9 +102,7 @@ static void found_as_worker(const char *output, struct rs_worker worker, struct 
     family->world_size = worker.size;
     family->is_worker = true;
     name_output(output, family);
-    if ((folder = folder_of(family)))
-        rs_spool_set_aside(folder);
-    free(folder);
+    do_in_folder(family, set_aside);
 }
 
 void rs_family_join(const char *output, struct rs_family *family) {

@@ -83,3 +83,11 @@ int rs_launcher_rank(void) {
 int rs_launcher_size(void) {
     return first_number(size_variables, 1);
 }
+
+int rs_launcher_local_size(int size) {
+    int local = first_number(
+        (const char *[]){"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}, 0);
+    const char *nodes = rs_launcher_step() ? getenv("SLURM_STEP_NUM_NODES") : NULL;
+    int hosts = nodes ? RS_MAX((int)strtol(nodes, NULL, 10), 1) : 1;
+    return local ? local : (size + hosts - 1) / hosts;
+}

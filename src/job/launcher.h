@@ -26,3 +26,6 @@ uint64_t rs_launcher_task(void);
 /* 0 and 1 without a launcher. */
 int rs_launcher_rank(void);
 int rs_launcher_size(void);
+
+/* How many of a job's `size` ranks are on this host; all of them, unless a launcher says. */
+int rs_launcher_local_size(int size);

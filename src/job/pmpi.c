@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <string.h>
 #include <time.h>
 
 struct rs_pmpi rs_pmpi;
@@ -13,6 +14,17 @@ static void *find_object(void *library, const char *name) {
     /* The global scope comes first, since a copy relocation moves data into the executable. */
     void *address = dlsym(RTLD_DEFAULT, name);
     return address ? address : dlsym(library, name);
+}
+
+/* The layout of a request depends on how Open MPI was configured, but the status of its empty
+ * request is known. */
+void rs_pmpi_find_status_offset(void) {
+    enum { MOST_OFFSET = 128 };
+    const int wanted[] = {MPI_PROC_NULL, MPI_ANY_TAG, MPI_SUCCESS};
+    for (size_t offset = sizeof(void *); offset <= MOST_OFFSET && !rs_pmpi.status_offset;
+         offset += sizeof(void *))
+        if (memcmp((const char *)rs_pmpi.ompi_request_empty + offset, wanted, sizeof wanted) == 0)
+            rs_pmpi.status_offset = offset;
 }
 
 rs_status rs_pmpi_bind(void) {
@@ -32,14 +44,20 @@ rs_status rs_pmpi_bind(void) {
     if (!whole)
         return rs_fail("built for Open MPI %d.%d, but this program uses another MPI",
                        OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
+    rs_pmpi.library = library;
     return RS_OK;
 }
 
-void rs_pmpi_wait_politely(MPI_Request *request) {
+bool rs_pmpi_wait_politely(MPI_Request *request, int64_t deadline_ns) {
     enum { TESTS_BETWEEN_NAPS = 20 };
     int done = 0;
     for (long tests = 1; rs_pmpi.Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;
-         tests++)
-        if (tests % TESTS_BETWEEN_NAPS == 0)
-            rs_sleep_ns(RS_MIN(tests * RS_US, RS_MS));
+         tests++) {
+        if (tests % TESTS_BETWEEN_NAPS)
+            continue;
+        if (rs_clock_ns(CLOCK_MONOTONIC) > deadline_ns)
+            break;
+        rs_sleep_ns(RS_MIN(tests * RS_US, RS_MS));
+    }
+    return done;
 }

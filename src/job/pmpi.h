@@ -6,6 +6,8 @@
 #include "base/status.h"
 
 #include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #ifndef OPEN_MPI
 #error "rankscope builds against Open MPI only"
@@ -13,14 +15,14 @@
 
 /* clang-format off */
 #define RS_PMPI_FUNCTIONS(X) \
-    X(Allgather) X(Allreduce) X(Bcast) X(Cartdim_get) X(Comm_create_keyval) X(Comm_dup) \
-    X(Comm_f2c) X(Comm_free) X(Comm_get_parent) X(Comm_group) X(Comm_rank) X(Comm_remote_group) \
-    X(Comm_set_attr) X(Comm_set_errhandler) X(Comm_size) X(Comm_test_inter) \
+    X(Allgather) X(Allreduce) X(Bcast) X(Cancel) X(Cartdim_get) X(Comm_create_keyval) X(Comm_dup) \
+    X(Comm_f2c) X(Comm_free) X(Comm_get_attr) X(Comm_get_parent) X(Comm_group) X(Comm_rank) \
+    X(Comm_remote_group) X(Comm_set_attr) X(Comm_set_errhandler) X(Comm_size) X(Comm_test_inter) \
     X(Dist_graph_neighbors_count) X(File_f2c) X(Get_library_version) X(Graph_neighbors_count) \
     X(Group_free) X(Group_incl) X(Group_size) X(Group_translate_ranks) X(Ibarrier) X(Info_c2f) \
-    X(Info_create) X(Info_dup) X(Info_f2c) X(Info_free) X(Info_get) X(Info_set) X(Irecv) \
-    X(Message_f2c) X(Query_thread) X(Request_f2c) X(Request_get_status) X(Send) X(Test) \
-    X(Topo_test) X(Type_f2c) X(Type_size_x) X(Win_f2c)
+    X(Info_create) X(Info_dup) X(Info_f2c) X(Info_free) X(Info_get) X(Info_set) X(Irecv) X(Isend) \
+    X(Message_f2c) X(Query_thread) X(Request_f2c) X(Request_free) X(Request_get_status) X(Send) \
+    X(Test) X(Topo_test) X(Type_f2c) X(Type_size_x) X(Win_f2c)
 
 #define RS_PMPI_OBJECTS(X) \
     X(ompi_mpi_comm_world) X(ompi_mpi_comm_self) X(ompi_mpi_comm_null) X(ompi_mpi_datatype_null) \
@@ -38,6 +40,8 @@ struct rs_pmpi {
     RS_PMPI_FUNCTIONS(RS_DECLARE_FUNCTION)
     RS_PMPI_OBJECTS(RS_DECLARE_OBJECT)
     RS_PMPI_FORTRAN_OBJECTS(RS_DECLARE_OBJECT)
+    void *library;        /* from dlopen */
+    size_t status_offset; /* inside a request; 0 if it was not found */
 };
 
 extern struct rs_pmpi rs_pmpi;
@@ -48,5 +52,9 @@ extern struct rs_pmpi rs_pmpi;
 /* Fails if the process runs another MPI than Open MPI. */
 rs_status rs_pmpi_bind(void);
 
-/* Waits without holding the core, which ranks that are being timed may need. */
-void rs_pmpi_wait_politely(MPI_Request *request);
+/* After MPI_Init. */
+void rs_pmpi_find_status_offset(void);
+
+/* Waits without holding the core, which ranks that are being timed may need. Returns whether it
+ * completed before the deadline, by the monotonic clock. */
+bool rs_pmpi_wait_politely(MPI_Request *request, int64_t deadline_ns);

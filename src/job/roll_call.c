@@ -1,8 +1,12 @@
 #include "job/roll_call.h"
 
+#include "base/hash.h"
 #include "base/loaded.h"
+#include "base/numbers.h"
+#include "job/consensus.h"
 #include "job/launcher.h"
 
+#include <limits.h>
 #include <pmix.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -15,11 +19,13 @@ enum { REMOTE_TIMEOUT_S = 10 };
 
 static struct {
     __typeof__(PMIx_Get) *get; /* set once we have announced ourselves */
+    const void *user;          /* code of MPI's that calls PMIx */
     pmix_proc_t self;
-    atomic_bool announcing;
+    atomic_bool has_begun, announcing, was_bypassed;
 } pmix;
 
 void rs_roll_call_announce(void) {
+    pmix.has_begun = true;
     const char *name = getenv("PMIX_NAMESPACE");
     if (!name)
         return;
@@ -33,7 +39,10 @@ void rs_roll_call_announce(void) {
 __attribute__((visibility("default"))) pmix_status_t PMIx_Commit(void) {
     const void *caller = __builtin_return_address(0);
     __typeof__(PMIx_Commit) *next = rs_loaded_next_for(caller, "PMIx_Commit");
+    if (!pmix.has_begun && rs_loaded_library("PMPI_Init"))
+        pmix.was_bypassed = true;
     if (next && atomic_exchange(&pmix.announcing, false)) {
+        pmix.user = caller;
         __typeof__(PMIx_Put) *put = rs_loaded_next_for(caller, "PMIx_Put");
         __typeof__(PMIx_Get) *get = rs_loaded_next_for(caller, "PMIx_Get");
         pmix_value_t present = {.type = PMIX_UINT32, .data.uint32 = 1};
@@ -61,23 +70,59 @@ static int get_number(pmix_rank_t rank, const char *name, const pmix_info_t *dir
     return number;
 }
 
-struct rs_roll rs_roll_call_count(int world_size) {
-    static const pmix_info_t cached = {.key = PMIX_OPTIONAL,
-                                       .value = {.type = PMIX_BOOL, .data.flag = true}};
+static const pmix_info_t cached = {.key = PMIX_OPTIONAL,
+                                   .value = {.type = PMIX_BOOL, .data.flag = true}};
+
+/* A key missing from the cache proves nothing: MPI may have been told not to collect data. */
+static bool has_announced(int rank) {
     static const pmix_info_t remote = {
         .key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = REMOTE_TIMEOUT_S}};
+    return get_number((pmix_rank_t)rank, presence_key, &cached) == 1 ||
+           get_number((pmix_rank_t)rank, presence_key, &remote) == 1;
+}
 
+/* The messages share MPI_COMM_WORLD with the program, so their tag is one of the highest, at
+ * random. */
+static int choose_tag(void) {
+    int *most = NULL, is_set = false;
+    rs_pmpi.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &most, &is_set);
+    int highest = is_set ? *most : SHRT_MAX;
+    return highest - 1 - (int)(rs_hash_text(0, pmix.self.nspace) % (uint64_t)(highest / 4));
+}
+
+/* A look-up can time out on one rank and not on another, so it only says who may be asked. */
+struct rs_roll rs_roll_call_count(int world_size) {
     struct rs_roll roll = {.everyone = world_size == 1, .local_rank = -1, .application = -1};
     pmix.announcing = false;
     if (!pmix.get)
         return roll;
     roll.local_rank = get_number(pmix.self.rank, PMIX_LOCAL_RANK, &cached);
     roll.application = get_number(pmix.self.rank, PMIX_APPNUM, &cached);
-
-    /* A key missing from the cache proves nothing: MPI may have been told not to collect data. */
-    roll.everyone = true;
-    for (pmix_rank_t rank = 0; roll.everyone && rank < (pmix_rank_t)world_size; rank++)
-        roll.everyone = get_number(rank, presence_key, &cached) == 1 ||
-                        get_number(rank, presence_key, &remote) == 1;
+    roll.everyone = rs_consensus_reach(MPI_COMM_WORLD, choose_tag(), has_announced);
     return roll;
+}
+
+bool rs_roll_call_was_bypassed(void) {
+    return pmix.was_bypassed;
+}
+
+static void note_fence(pmix_status_t status, void *has_passed) {
+    (void)status;
+    *(atomic_bool *)has_passed = true;
+}
+
+void rs_roll_call_sign_off(void) {
+    enum { MOST_USERS = 8 };
+    static atomic_bool has_passed;
+    __typeof__(PMIx_Fence_nb) *fence = rs_loaded_next_for(pmix.user, "PMIx_Fence_nb");
+    __typeof__(PMIx_Initialized) *is_in_use = rs_loaded_next_for(pmix.user, "PMIx_Initialized");
+    __typeof__(PMIx_Finalize) *finalize = rs_loaded_next_for(pmix.user, "PMIx_Finalize");
+    if (!fence || !is_in_use || !finalize)
+        return;
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + REMOTE_TIMEOUT_S * RS_SECOND;
+    if (fence(NULL, 0, NULL, 0, note_fence, &has_passed) == PMIX_SUCCESS)
+        while (!has_passed && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+            rs_sleep_ns(RS_MS);
+    for (int i = 0; i < MOST_USERS && is_in_use(); i++)
+        finalize(NULL, 0);
 }

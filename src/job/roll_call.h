@@ -12,5 +12,11 @@ struct rs_roll {
 /* Before PMPI_Init, whose fence spreads the announcement. */
 void rs_roll_call_announce(void);
 
-/* After PMPI_Init. */
+/* After PMPI_Init. All ranks that carry rankscope get the same `everyone`. */
 struct rs_roll rs_roll_call_count(int world_size);
+
+/* Whether MPI has been started in this process without an announcement. Any thread. */
+bool rs_roll_call_was_bypassed(void);
+
+/* Takes the steps of MPI_Finalize that the launcher and the other ranks wait for, in its place. */
+void rs_roll_call_sign_off(void);

@@ -122,6 +122,13 @@ void rs_buffer_put(enum rs_table_id table, const void *record, size_t size) {
         rs_buffer_publish(mempcpy(to, record, size));
 }
 
+void rs_buffer_drop(int64_t start_ticks) {
+    pthread_mutex_lock(&pool.lock);
+    if (rs_buffer_keeps(start_ticks))
+        count_drop(start_ticks);
+    pthread_mutex_unlock(&pool.lock);
+}
+
 size_t rs_buffer_count(void) {
     pthread_mutex_lock(&pool.lock);
     int64_t count = pool.allocated;

@@ -71,6 +71,9 @@ RS_INLINE void rs_buffer_publish(const unsigned char *end) {
 
 void rs_buffer_put(enum rs_table_id table, const void *record, size_t size);
 
+/* Counts a record that cannot be made. */
+void rs_buffer_drop(int64_t start_ticks);
+
 /* rs_buffer_put_mpi() and so on, for the hot path. They copy column by column, since a wide load
  * of fields that were just stored stalls the CPU; the empty assembly keeps the compiler from making
  * one. */

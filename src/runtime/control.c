@@ -1,5 +1,6 @@
 #include "runtime/control.h"
 
+#include "base/bounded.h"
 #include "clock/ticks.h"
 #include "runtime/buffer.h"
 #include "runtime/journal.h"
@@ -11,7 +12,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
+
 #include <stdio.h>
 
 #define PERIOD_NS (250 * RS_MS)
@@ -121,8 +122,7 @@ static bool serve(unsigned requests, bool tick) {
 static void *run(void *unused) {
     rs_pulse_start(NULL);
     for (int64_t next_tick_ns = 0, wake_ns = 0;;) {
-        struct timespec deadline = {wake_ns / RS_SECOND, wake_ns % RS_SECOND};
-        sem_clockwait(&control.work, CLOCK_MONOTONIC, &deadline);
+        rs_semaphore_await(&control.work, wake_ns);
         control.woken = false;
         unsigned requests = control.requests;
         unsigned ordered = control.has_spool ? rs_orders_take() : 0;
@@ -157,12 +157,9 @@ rs_status rs_control_start(const struct rs_control_hooks *hooks, bool has_spool)
     sem_init(&control.work, 0, 0);
     control.running = true;
 
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    int error = rs_thread_start(&thread, run, NULL);
+
     if (error) {
         control.running = false;
         return rs_fail("cannot start a thread: %s", strerror(error));

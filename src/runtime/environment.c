@@ -3,12 +3,17 @@
 #include "base/loaded.h"
 #include "base/numbers.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "runtime/journal.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#define INJECTION "librankscope_cuda.so"
 
 static struct rs_environment environment;
 static pthread_once_t environment_once = PTHREAD_ONCE_INIT;
@@ -23,16 +28,29 @@ static const char *absolute(const char *path) {
 
 static void read_environment(void) {
     struct rs_options *options = &environment.options;
+    /* A site's preload also reaches our own command. */
+    environment.is_off =
+        rs_options_turn_off() || strcmp(program_invocation_short_name, "rankscope") == 0;
+    if (environment.is_off)
+        return;
     if (rs_options_from_environment(options) != RS_OK)
+        environment.option_error = rs_text_format("%s; using the default", rs_failure());
+    else if (rs_options_check_names() != RS_OK)
         environment.option_error = rs_text_format("%s", rs_failure());
+    environment.observer = getenv(RS_OBSERVER_VARIABLE);
     options->output = options->output ? rs_pattern_absolute(options->output) : NULL;
     options->spool = absolute(options->spool);
     options->cupti = absolute(options->cupti);
     const char **texts[] = {&options->trigger_range, &options->metrics, &options->metrics_kernels,
-                            &options->comm_kernels};
+                            &options->comm_kernels, &environment.observer};
     for (size_t i = 0; i < RS_COUNT_OF(texts); i++) /* setproctitle overwrites the environment */
         *texts[i] = *texts[i] ? strdup(*texts[i]) : NULL;
     rs_family_join(options->output, &environment.family);
+    if (environment.family.is_worker) {
+        int64_t parent_ns = rs_process_start_ns(getppid()),
+                origin_ns = environment.family.origin_ns;
+        environment.launcher_start_ns = parent_ns ? RS_MIN(parent_ns, origin_ns) : origin_ns;
+    }
     environment.command = or_empty(rs_loaded_neighbour("../bin/rankscope"));
     environment.store = or_empty(rs_loaded_neighbour("rankscope/store.so"));
 }
@@ -46,7 +64,7 @@ const struct rs_environment *rs_environment(void) {
 void rs_environment_offer_injection(void) {
     if (rs_environment()->options.no_gpu)
         return;
-    char *injection = rs_loaded_neighbour("librankscope_cuda.so");
+    char *injection = rs_loaded_neighbour(INJECTION);
     if (!injection) {
         rs_message("GPU work is not recorded: out of memory");
     } else if (access(injection, R_OK) == 0) {
@@ -55,6 +73,23 @@ void rs_environment_offer_injection(void) {
         rs_loaded_setenv("NCCL_PROFILER_PLUGIN", injection, false);
     }
     free(injection);
+}
+
+const char *rs_environment_other_injection(void) {
+    static const char *const variables[] = {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"};
+    for (size_t i = 0; i < RS_COUNT_OF(variables) && !environment.options.no_gpu; i++) {
+        const char *path = getenv(variables[i]);
+        if (!path || strcmp(basename(path), INJECTION) == 0)
+            continue;
+        /* Neither matters in a process that does not use it. */
+        void *library = dlopen(i == 0 ? "libcuda.so.1" : path, RTLD_LAZY | RTLD_NOLOAD);
+        dlerror();
+        if (library) {
+            dlclose(library);
+            return variables[i];
+        }
+    }
+    return NULL;
 }
 
 static int32_t journal_command_line(void) {
@@ -74,7 +109,7 @@ static int32_t journal_command_line(void) {
     if (line.count) {
         line.items[line.count - 1] = '\0';
         number = rs_journal_string((const char *)line.items);
-        rs_journal_attribute("command", (const char *)line.items);
+        rs_journal_attribute(RS_COMMAND_ATTRIBUTE, (const char *)line.items);
     }
     rs_vector_free(&line);
     free(argument);
@@ -90,7 +125,8 @@ int32_t rs_environment_journal(void) {
                {"slurm_step_id", "SLURM_STEP_ID"},
                {"slurm_array_job_id", "SLURM_ARRAY_JOB_ID"},
                {"slurm_array_task_id", "SLURM_ARRAY_TASK_ID"},
-               {"slurm_restart_count", "SLURM_RESTART_COUNT"},
+               {RS_SLURM_RESTARTS_ATTRIBUTE, "SLURM_RESTART_COUNT"},
+               {RS_TORCHRUN_RESTARTS_ATTRIBUTE, "TORCHELASTIC_RESTART_COUNT"},
                {"slurm_job_name", "SLURM_JOB_NAME"},
                {"slurm_cluster", "SLURM_CLUSTER_NAME"},
                {"slurm_nodes", "SLURM_JOB_NODELIST"}};
@@ -101,5 +137,10 @@ int32_t rs_environment_journal(void) {
     const char *kind = getenv("ENVIRONMENT"), *array = getenv("SLURM_ARRAY_JOB_ID");
     if (kind && strcmp(kind, "BATCH") == 0 && getenv("SLURM_JOB_ID"))
         rs_journal_attribute(RS_BATCH_ATTRIBUTE, array ? array : getenv("SLURM_JOB_ID"));
+    if (environment.launcher_start_ns) {
+        char digits[24];
+        snprintf(digits, sizeof digits, "%lld", (long long)environment.launcher_start_ns);
+        rs_journal_attribute(RS_TORCHRUN_START_ATTRIBUTE, digits);
+    }
     return journal_command_line();
 }

@@ -7,7 +7,10 @@
 
 struct rs_environment {
     struct rs_options options; /* with absolute paths */
+    bool is_off;               /* then nothing else is set */
     const char *option_error;  /* NULL if there was none */
+    const char *observer;      /* see cli/observer.h; or NULL */
+    int64_t launcher_start_ns; /* of torchrun, by the wall clock; else 0 */
     struct rs_family family;
     const char *command; /* the installed rankscope */
     const char *store;   /* the installed store module */
@@ -18,6 +21,10 @@ const struct rs_environment *rs_environment(void);
 /* Points the CUDA driver, NVTX and NCCL at librankscope_cuda.so, unless the user has chosen
  * otherwise. */
 void rs_environment_offer_injection(void);
+
+/* The variable by which another tool has taken the place of that library in this process, or NULL.
+ */
+const char *rs_environment_other_injection(void);
 
 /* Journals the command line and the batch system's ids. Returns the command line's number. */
 int32_t rs_environment_journal(void);

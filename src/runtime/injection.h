@@ -19,6 +19,7 @@ struct rs_runtime_interface {
     bool (*start)(void);
     /* `is_device_memory` is called from any thread that calls MPI. */
     void (*attach)(const struct rs_source *source, bool (*is_device_memory)(const void *));
+    void (*yield_cupti)(void);
     void (*watch)(enum rs_witness_place place, const struct rs_witness *witness);
     void (*wake)(void);
 
@@ -27,7 +28,9 @@ struct rs_runtime_interface {
     void (*buffer_put)(enum rs_table_id table, const void *record, size_t size);
     void (*define)(unsigned type, const void *record, size_t size);
     void (*put_row)(unsigned type, const void *record, size_t size);
+    void (*buffer_drop)(int64_t start_ticks);
     int32_t (*string)(const char *text);
+    int32_t (*name)(const char *text, bool may_refuse);
     void (*attribute)(const char *name, const char *value);
     /* Notes it in the file, and tells the user unless another process has. */
     void (*problem)(enum rs_gap_kind kind, int64_t since_ticks, const char *reason);

@@ -1,5 +1,7 @@
 /* The functions besides MPI's and PMIx_Commit that the preload stands in for. */
 #include "base/loaded.h"
+#include "base/rebind.h"
+#include "runtime/environment.h"
 #include "runtime/runtime.h"
 
 #include <dlfcn.h>
@@ -11,18 +13,25 @@
 
 static void (*next_exit)(int);
 
-__attribute__((constructor)) static void find_next_exit(void) {
-    next_exit = dlsym(RTLD_NEXT, "_exit");
-}
-
-/* Forked workers, such as those of Python's multiprocessing, leave without running destructors. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-EXPORT void _exit(int status) {
+static _Noreturn void leave(int status) {
     rs_runtime_exit();
     if (next_exit)
         next_exit(status);
     for (;;)
         syscall(SYS_exit_group, status);
+}
+
+__attribute__((constructor)) static void find_next_exit(void) {
+    next_exit = dlsym(RTLD_NEXT, "_exit");
+    if (!rs_rebind_is_preloaded() &&
+        !rs_environment()->is_off) /* CUDA's injection has brought us in */
+        rs_rebind_calls("_exit", leave);
+}
+
+/* Forked workers, such as those of Python's multiprocessing, leave without running destructors. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+EXPORT void _exit(int status) {
+    leave(status);
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)

@@ -9,17 +9,24 @@
 /* Bounds the memory of a program that makes communicators while the disk stands still. */
 #define MOST_PENDING_BYTES (8 * RS_MIB)
 
-/* Past this much text, further names become one placeholder. */
-enum { MOST_STRING_BYTES = 6 << 20 };
+/* Names leave the rest to the definitions that cannot be refused. */
+#define MOST_PENDING_NAME_BYTES (6 * RS_MIB)
+#define FILLING_BYTES (512 * RS_KIB)
+
+/* The memory for names that are remembered for good, and again for the recent ones of the rest. */
+enum { MOST_NAME_BYTES = 3 << 20 };
 
 static struct journal {
     pthread_mutex_t lock;
     rs_bytes definitions, rows;
-    struct rs_set strings;
-    int32_t first_number;
+    struct rs_set strings, recent_names;
+    int32_t first_number, first_recent_number;
     size_t journaled_strings;
+    atomic_bool is_filling;
     const char *_Atomic failure;
-} journal = {.lock = PTHREAD_MUTEX_INITIALIZER, .first_number = RS_FIXED_STRINGS};
+} journal = {.lock = PTHREAD_MUTEX_INITIALIZER,
+             .first_number = RS_FIXED_STRINGS,
+             .first_recent_number = RS_FIRST_PASSING_STRING};
 
 void rs_journal_fail(const char *reason) {
     const char *none = NULL;
@@ -79,20 +86,67 @@ static void define_new_strings(void) {
     }
 }
 
+static int32_t add_lasting(const char *text, size_t size) {
+    int64_t member = rs_set_add(&journal.strings, text, size);
+    if (member < 0)
+        rs_journal_fail("out of memory");
+    define_new_strings();
+    return member < 0 ? 0 : journal.first_number + (int32_t)member;
+}
+
 int32_t rs_journal_string(const char *text) {
     if (!text || !*text)
         return 0;
     pthread_mutex_lock(&journal.lock);
-    /* Each string also costs about this much in the set's index. */
-    size_t used = journal.strings.packed.count + 48 * rs_set_count(&journal.strings);
-    if (used > MOST_STRING_BYTES && rs_set_find(&journal.strings, text, strlen(text)) < 0)
-        text = "(too many distinct names)";
-    int64_t member = rs_set_add(&journal.strings, text, strlen(text));
-    if (member < 0)
-        rs_journal_fail("out of memory");
-    define_new_strings();
+    int32_t number = add_lasting(text, strlen(text));
     pthread_mutex_unlock(&journal.lock);
-    return member < 0 ? 0 : journal.first_number + (int32_t)member;
+    return number;
+}
+
+static bool is_full(const struct rs_set *names) {
+    enum { INDEX_BYTES_EACH = 48 };
+    return names->packed.count + INDEX_BYTES_EACH * rs_set_count(names) > MOST_NAME_BYTES;
+}
+
+static void forget_recent_names(void) {
+    journal.first_recent_number += (int32_t)rs_set_count(&journal.recent_names);
+    rs_set_free(&journal.recent_names);
+}
+
+static int32_t add_passing(const char *text, size_t size, bool may_refuse) {
+    int64_t member = rs_set_find(&journal.recent_names, text, size);
+    if (member >= 0)
+        return journal.first_recent_number + (int32_t)member;
+    if (may_refuse && journal.definitions.count + size > MOST_PENDING_NAME_BYTES)
+        return -1;
+    if (is_full(&journal.recent_names))
+        forget_recent_names();
+    if (journal.first_recent_number > INT32_MAX - MOST_NAME_BYTES)
+        rs_journal_fail("the program has made two billion names");
+    if (journal.failure || (member = rs_set_add(&journal.recent_names, text, size)) < 0) {
+        rs_journal_fail("out of memory");
+        return 0;
+    }
+    int32_t number = journal.first_recent_number + (int32_t)member;
+    append(&journal.definitions, RS_RECORD_STRING, &number, sizeof number, text, size);
+    journal.is_filling = journal.definitions.count > FILLING_BYTES;
+    return number;
+}
+
+int32_t rs_journal_name(const char *text, bool may_refuse) {
+    if (!text || !*text)
+        return 0;
+    size_t size = strlen(text);
+    pthread_mutex_lock(&journal.lock);
+    int32_t number = !is_full(&journal.strings) || rs_set_find(&journal.strings, text, size) >= 0
+                         ? add_lasting(text, size)
+                         : add_passing(text, size, may_refuse);
+    pthread_mutex_unlock(&journal.lock);
+    return number;
+}
+
+bool rs_journal_is_filling(void) {
+    return journal.is_filling;
 }
 
 void rs_journal_attribute(const char *name, const char *value) {
@@ -117,6 +171,7 @@ void rs_journal_swap(rs_bytes *definitions, rs_bytes *rows) {
     pthread_mutex_lock(&journal.lock);
     exchange(&journal.definitions, definitions);
     exchange(&journal.rows, rows);
+    journal.is_filling = false;
     pthread_mutex_unlock(&journal.lock);
 }
 
@@ -130,6 +185,7 @@ bool rs_journal_sift_gpu_work(void) {
                 row.type == rs_table_memsets;
     if (!found)
         journal.rows.count = 0;
+    journal.is_filling = false;
     pthread_mutex_unlock(&journal.lock);
     return found;
 }
@@ -137,13 +193,17 @@ bool rs_journal_sift_gpu_work(void) {
 void rs_journal_restart(void) {
     pthread_mutex_lock(&journal.lock);
     journal.journaled_strings = 0;
+    forget_recent_names();
     pthread_mutex_unlock(&journal.lock);
 }
 
 /* If a thread was changing the strings, they are left behind, and their numbers stay unused. */
 void rs_journal_after_fork(void) {
     struct journal fresh = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                            .first_number = journal.first_number};
+                            .first_number = journal.first_number,
+                            .first_recent_number = journal.first_recent_number +
+                                                   (int32_t)rs_set_count(&journal.recent_names) +
+                                                   1};
     if (pthread_mutex_trylock(&journal.lock) == 0)
         fresh.strings = journal.strings;
     else

@@ -12,8 +12,17 @@ void rs_journal_put_parts(unsigned type, const void *head, size_t head_size, con
 void rs_journal_put(unsigned type, const void *record, size_t size);
 void rs_journal_put_row(unsigned type, const void *record, size_t size);
 
-/* The string's number; NULL and "" are 0. */
+/* The string's number, which is the same for good; NULL and "" are 0. For strings of which a
+ * program has few. */
 int32_t rs_journal_string(const char *text);
+
+/* The same for names, of which it may make any number. Past the first few MiB, a name is forgotten
+ * after a while, and then gets another number; the writer joins those. With `may_refuse`, it is -1
+ * while the disk is far behind. */
+int32_t rs_journal_name(const char *text, bool may_refuse);
+
+/* Whether enough definitions wait for the control thread to be woken. */
+bool rs_journal_is_filling(void);
 
 /* Defines one of the numbers below RS_FIXED_STRINGS. */
 void rs_journal_fixed_string(int32_t number, const char *text);

@@ -1,16 +1,29 @@
 #include "runtime/merge.h"
 
-#include "base/numbers.h"
+#include "base/bounded.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "format/liveness.h"
 #include "format/spool_folder.h"
 #include "runtime/environment.h"
 
-#include <errno.h>
+#include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* The helper keeps to the deadline by itself, unless its disk has stalled. */
+#define GRACE_NS (5 * RS_SECOND)
+
+struct attempt {
+    struct rs_merge merge;
+    int root;
+    const char *unclosed_entry;
+    pid_t helper; /* 0 if this process is not the one to start it */
+};
 
 /* The helper must not be profiled, or join the job. */
 static bool helper_inherits(const char *variable) {
@@ -19,7 +32,8 @@ static bool helper_inherits(const char *variable) {
 }
 
 /* Allocates nothing. */
-static void run_helper(const char *folder, const char *output, bool later) {
+static void start_helper(struct attempt *attempt) {
+    const struct rs_merge *merge = &attempt->merge;
     size_t count = 0, kept = 0;
     while (environ && environ[count])
         count++;
@@ -29,38 +43,93 @@ static void run_helper(const char *folder, const char *output, bool later) {
             variables[kept++] = environ[i];
     variables[kept] = NULL;
 
+    char when[48] = "--at-exit=later";
+    if (!merge->later)
+        snprintf(when, sizeof when, "--at-exit=%lld", (long long)merge->deadline_ns);
     const struct rs_environment *environment = rs_environment();
     const char *arguments[] = {environment->command,
                                "recover",
-                               later ? "--at-exit=later" : "--at-exit=now",
+                               when,
                                "--from",
-                               folder,
-                               output,
+                               merge->folder,
+                               merge->output,
                                environment->options.output ? "--quiet" : NULL,
                                NULL};
-    pid_t helper = 0;
-    int error = posix_spawn(&helper, arguments[0], NULL, NULL, (char **)arguments, variables);
+    posix_spawnattr_t settings;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&settings);
+    posix_spawnattr_setsigmask(&settings, &none);
+    posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSIGMASK);
+    int error =
+        posix_spawn(&attempt->helper, arguments[0], NULL, &settings, (char **)arguments, variables);
     if (error)
         rs_message("cannot run %s: %s. The data is kept in %s; 'rankscope recover' builds the file",
-                   arguments[0], strerror(error), folder);
-    /* The application may reap it first, so its exit status is not relied on. */
-    while (!error && waitpid(helper, NULL, 0) < 0 && errno == EINTR)
-        continue;
+                   arguments[0], strerror(error), merge->folder);
 }
 
-void rs_merge_job(const char *job_folder, const char *output, bool later) {
-    if (rs_spool_mark(job_folder, RS_MARK_MERGING))
-        run_helper(job_folder, output, later);
+/* The application may reap it first, so its exit status is not relied on. */
+static bool await_helper(pid_t helper, int64_t deadline_ns) {
+    while (waitpid(helper, NULL, WNOHANG) == 0) {
+        if (rs_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
+            kill(helper, SIGKILL);
+            return false;
+        }
+        rs_sleep_ns(2 * RS_MS);
+    }
+    return true;
+}
+
+/* A handler runs with its own signal blocked. */
+static bool may_be_in_handler(void) {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return !sigisemptyset(&blocked);
+}
+
+/* Starting a thread allocates, which a signal handler must not. */
+static void carry_out(rs_status (*begin)(void *), struct attempt attempt, bool may_start_thread) {
+    const struct rs_merge *merge = &attempt.merge;
+    rs_status status = may_start_thread
+                           ? rs_bounded_call(begin, &attempt, sizeof attempt, RS_DISK_PATIENCE_NS)
+                           : begin(&attempt);
+    int64_t deadline_ns = RS_MAX(merge->deadline_ns, rs_clock_ns(CLOCK_MONOTONIC)) + GRACE_NS;
+    if (status != RS_OK ? merge->speaks
+                        : attempt.helper && !await_helper(attempt.helper, deadline_ns))
+        rs_message("the disk does not answer in time, so %s is not written. The data is kept; run: "
+                   "rankscope recover %s",
+                   merge->output, merge->output);
+}
+
+static rs_status begin_job(void *argument) {
+    struct attempt *attempt = argument;
+    if (rs_spool_mark(attempt->merge.folder, RS_MARK_MERGING))
+        start_helper(attempt);
+    return RS_OK;
+}
+
+void rs_merge_job(const struct rs_merge *merge) {
+    carry_out(begin_job, (struct attempt){.merge = *merge}, true);
 }
 
 /* The root sets its mark before the helper looks for live spools, and the others end theirs before
  * they look for the mark. So of two that leave together, at least one finds itself the last. */
-void rs_merge_family(const char *family_folder, const char *output, int root) {
-    if (access(family_folder, F_OK) != 0)
-        return;
-    if (root == getpid())
-        rs_spool_mark(family_folder, RS_MARK_ORPHANED);
-    else if (!rs_spool_has_mark(family_folder, RS_MARK_ORPHANED) && rs_process_birth(root))
-        return;
-    run_helper(family_folder, output, rs_environment()->options.write_later);
+static rs_status begin_family(void *argument) {
+    struct attempt *attempt = argument;
+    const char *folder = attempt->merge.folder;
+    if (!rs_path_exists(folder))
+        return RS_OK;
+    if (attempt->unclosed_entry)
+        rs_liveness_mark_ended(attempt->unclosed_entry);
+    if (attempt->root == getpid())
+        rs_spool_mark(folder, RS_MARK_ORPHANED);
+    else if (!rs_spool_has_mark(folder, RS_MARK_ORPHANED) && rs_process_birth(attempt->root))
+        return RS_OK;
+    start_helper(attempt);
+    return RS_OK;
+}
+
+void rs_merge_family(const struct rs_merge *merge, int root, const char *unclosed_entry) {
+    carry_out(begin_family, (struct attempt){*merge, root, unclosed_entry, 0},
+              !may_be_in_handler());
 }

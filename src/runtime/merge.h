@@ -1,13 +1,21 @@
 /* Ends a run that cannot write collectively: a helper process runs `rankscope recover`, and tells
- * the user what they need to know. These wait for it. Call from the thread that ends the run. */
+ * the user what they need to know. These wait for it until the deadline, by the monotonic clock,
+ * and a little longer. Call from the thread that ends the run. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
-/* Every rank may call this once all spools are closed; the first does the work. With `later`, the
- * helper only prints the command. */
-void rs_merge_job(const char *job_folder, const char *output, bool later);
+struct rs_merge {
+    const char *folder, *output; /* both must stay valid for good */
+    int64_t deadline_ns;
+    bool later;  /* the helper only prints the command */
+    bool speaks; /* of a disk that does not answer, which all of the job's processes will find */
+};
+
+/* Every rank may call this once all spools are closed; the first does the work. */
+void rs_merge_job(const struct rs_merge *merge);
 
 /* Any process of a family may call this as it exits, even from a signal handler. The last one out
- * does the work. */
-void rs_merge_family(const char *family_folder, const char *output, int root);
+ * does the work. `unclosed_entry` is its own spool if a failure has ended that, or else NULL. */
+void rs_merge_family(const struct rs_merge *merge, int root, const char *unclosed_entry);

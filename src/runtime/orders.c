@@ -6,6 +6,7 @@
 #include "format/spool_folder.h"
 #include "runtime/control.h"
 #include "runtime/pulse.h"
+#include "runtime/spool_file.h"
 #include "runtime/windows.h"
 
 #include <errno.h>
@@ -142,6 +143,8 @@ unsigned rs_orders_take(void) {
 void rs_orders_answer(void) {
     if (!orders.owes_answer || go_on_copying())
         return;
+    if (orders.order.verb == RS_VERB_SNAPSHOT)
+        rs_spool_sync();
     struct rs_answer answer = {RS_ORDER_VERSION, orders.order.serial, .peer = -1};
     rs_pulse_answer(&answer);
     bool is_starting = orders.order.verb == RS_VERB_SAMPLE && rs_windows_samples_on_order() &&

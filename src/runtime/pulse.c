@@ -50,6 +50,8 @@ void rs_pulse_start(int64_t (*read_gpu_clock)(void)) {
     pulse.beat =
         (struct rs_heartbeat){.pid = getpid(), .birth = rs_process_birth(getpid()), .cpu_use = -1};
     gethostname(pulse.beat.host, sizeof pulse.beat.host - 1);
+    uint64_t id_space = rs_process_id_space();
+    memcpy(pulse.beat.id_space, &id_space, sizeof id_space);
     pulse.cpu_ns = application_cpu_ns();
     pulse.cpu_read_ns = rs_read_monotonic();
     read_clocks(read_gpu_clock, rs_journal_put);

@@ -1,10 +1,15 @@
 #include "runtime/runtime.h"
 
+#include "base/bounded.h"
+#include "base/claim.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "clock/ticks.h"
+#include "format/liveness.h"
 #include "format/spool_folder.h"
 #include "job/naming.h"
 #include "runtime/buffer.h"
+#include "runtime/disk_share.h"
 #include "runtime/environment.h"
 #include "runtime/injection.h"
 #include "runtime/journal.h"
@@ -20,8 +25,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Thousands of ranks make their spools at once. */
+#define CREATION_PATIENCE_NS (20 * RS_SECOND)
+
 /* How long the application waits for the control thread, which waits for the disk and CUPTI. */
-#define FINALIZE_PATIENCE_NS (60 * RS_SECOND)
 #define PATIENCE_NS (5 * RS_SECOND)
 
 enum mpi_stage { BEFORE_MPI, IN_MPI, AFTER_MPI };
@@ -33,7 +40,8 @@ static struct {
     pthread_mutex_t lock; /* guards starting, and the fields below the atomic ones */
     atomic_int pid;
     _Atomic enum mpi_stage stage;
-    atomic_bool stopped, cupti_taken;
+    atomic_bool stopped, cupti_taken, has_told_of_injection;
+    bool has_children;
     /* Replaced at MPI_Init but never freed, since other threads may be reading them. */
     const char *_Atomic job_folder, *_Atomic family_folder, *_Atomic output;
 
@@ -60,6 +68,8 @@ static void place_once(void) {
 }
 
 __attribute__((constructor)) static void on_load(void) {
+    if (rs_environment()->is_off)
+        return;
     pthread_once(&runtime.placed, place_once);
     rs_environment_offer_injection();
 }
@@ -83,6 +93,9 @@ static void on_fork_in_child(void) {
 
 /* Another library's constructor may reach MPI or CUDA before ours has run. */
 static void prepare_once(void) {
+    runtime.stopped = rs_environment()->is_off;
+    if (runtime.stopped)
+        return;
     pthread_once(&runtime.placed, place_once);
     const struct rs_options *options = &rs_environment()->options;
     runtime.pid = getpid();
@@ -102,7 +115,7 @@ const char *rs_runtime_job_folder(void) {
 }
 
 bool rs_runtime_has_children(void) {
-    return runtime.family_folder && access(runtime.family_folder, F_OK) == 0;
+    return runtime.has_children;
 }
 
 void rs_runtime_tell_once(const char *topic, const char *format, ...) {
@@ -112,6 +125,10 @@ void rs_runtime_tell_once(const char *topic, const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     rs_spool_tell_once(runtime.job_folder, topic, text);
+}
+
+void rs_runtime_release_observer(void) {
+    rs_claim_call(RS_OBSERVER_VARIABLE, rs_environment()->observer);
 }
 
 static void journal_identity(int local_rank, int application) {
@@ -145,30 +162,69 @@ static void set_entry(char *entry) {
     rs_orders_place(runtime.job_folder, entry);
 }
 
-static rs_status create_spool_at(char *entry) {
-    const struct rs_options *options = &rs_environment()->options;
-    char *bulk_output = entry && options->spool
-                            ? rs_text_format("%s/%s", options->spool, basename(runtime.output))
-                            : NULL;
-    char *bulk_folder = bulk_output ? rs_spool_job_folder(bulk_output, runtime.family.job) : NULL;
-    char *data = own_entry(bulk_folder);
-    if (data)
-        mkdir(options->spool, 0700); /* a failure shows below */
-    rs_status status = entry && (data || !options->spool)
+/* `own_disk_folder` is the job's under --spool, or NULL. It is kept for good. */
+static rs_status describe_disk_users(const char *own_disk_folder) {
+    struct rs_disk_users *users = rs_allocate(1, sizeof *users);
+    if (!users)
+        return RS_FAILED;
+    int ranks = runtime.family.world_size;
+    *users = (struct rs_disk_users){
+        own_disk_folder ? own_disk_folder : runtime.job_folder, runtime.family_folder, ranks,
+        own_disk_folder ? rs_launcher_local_size(ranks) : ranks, runtime.family.below_mpi};
+    rs_disk_share_describe(users);
+    return RS_OK;
+}
+
+static rs_status create_elsewhere(const char *entry, const struct rs_options *options) {
+    char *output = rs_text_format("%s/%s", options->spool, basename(runtime.output));
+    char *folder = output ? rs_spool_job_folder(output, runtime.family.job) : NULL;
+    char *data = own_entry(folder);
+    rs_folder_make_shared(options->spool); /* a failure shows below */
+    rs_status status = data && describe_disk_users(folder) == RS_OK
                            ? rs_spool_create(entry, data, options->spool_bytes)
-                           : rs_fail_memory();
+                           : RS_FAILED;
+    free(data);
+    free(output);
+    return status;
+}
+
+/* Takes the address of the entry. */
+static rs_status create_file(void *argument) {
+    const char *entry = *(char **)argument;
+    const struct rs_options *options = &rs_environment()->options;
+    if (options->spool && create_elsewhere(entry, options) == RS_OK)
+        return RS_OK;
+    char text[2 * RS_MESSAGE_BYTES];
+    if (options->spool)
+        snprintf(text, sizeof text,
+                 "cannot keep the spool in %s: %s. It lies beside the file instead", options->spool,
+                 rs_failure());
+    if (describe_disk_users(NULL) != RS_OK ||
+        rs_spool_create(entry, NULL, options->spool_bytes) != RS_OK)
+        return RS_FAILED;
+    if (options->spool)
+        rs_spool_tell_once(runtime.job_folder, "spool", text);
+    return RS_OK;
+}
+
+static rs_status move_file(void *argument) {
+    if (!rs_environment()->options.spool && describe_disk_users(NULL) != RS_OK)
+        return RS_FAILED;
+    return rs_spool_move(runtime.entry, *(char **)argument);
+}
+
+/* `how` is one of the two above. The entry stays allocated after a failure, since that may go on.
+ */
+static rs_status place_spool(rs_status (*how)(void *), char *entry) {
+    rs_status status =
+        entry ? rs_bounded_call(how, &entry, sizeof entry, CREATION_PATIENCE_NS) : rs_fail_memory();
     if (status == RS_OK)
         set_entry(entry);
-    else
-        free(entry);
-    free(data);
-    free(bulk_folder);
-    free(bulk_output);
     return status;
 }
 
 static rs_status create_spool(void) {
-    return create_spool_at(own_entry(runtime.family_folder));
+    return place_spool(create_file, own_entry(runtime.family_folder));
 }
 
 static void on_stop(const char *reason) {
@@ -206,12 +262,10 @@ static rs_status file_under_rank(void) {
     char *entry =
         runtime.job_folder ? rs_spool_rank_entry(runtime.job_folder, runtime.family.rank) : NULL;
     if (!rs_control_is_running())
-        return start_control(create_spool_at(entry), true);
-    if (!entry || rs_spool_move(runtime.entry, entry) != RS_OK) {
-        free(entry);
+        return start_control(place_spool(create_file, entry), true);
+    if (place_spool(move_file, entry) != RS_OK)
         return start_control(RS_FAILED, false);
-    }
-    set_entry(entry);
+
     rs_control_request(RS_REQUEST_BEAT, 0);
     return RS_OK;
 }
@@ -238,14 +292,52 @@ rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct 
     return rs_fail("%s", *runtime.start_failure ? runtime.start_failure : "recording has stopped");
 }
 
-const char *rs_runtime_finish_rank(void) {
-    if (runtime.stage == IN_MPI && !rs_control_request(RS_REQUEST_END_SPOOL, FINALIZE_PATIENCE_NS))
+static void report_problem(enum rs_gap_kind kind, int64_t since_ticks, const char *reason) {
+    if (runtime.stopped)
+        return;
+    rs_journal_problem(kind, since_ticks, reason);
+    rs_runtime_tell_once(reason, "rank %d: %s", runtime.family.rank, reason);
+}
+
+/* Only the end shows whether the process uses CUDA at all. */
+static void tell_of_other_injection(void) {
+    const char *variable = runtime.has_told_of_injection ? NULL : rs_environment_other_injection();
+    if (!variable)
+        return;
+    runtime.has_told_of_injection = true;
+    char text[RS_MESSAGE_BYTES];
+    snprintf(text, sizeof text, "%s not recorded: %s names another tool; unset it",
+             *variable == 'C' ? "GPU work is" : "NVTX ranges are", variable);
+    if (rs_control_is_running())
+        report_problem(RS_GAP_OTHER, rs_ticks(), text);
+    else if (runtime.family.rank == 0)
+        rs_message("%s", text);
+    rs_runtime_release_observer();
+}
+
+/* Whoever writes the file may be on another host, from where no process here can be seen. */
+static rs_status account_for_spools(void *has_children) {
+    *(bool *)has_children = runtime.family_folder && rs_path_exists(runtime.family_folder);
+    if (*(bool *)has_children)
+        rs_liveness_mark_dead(runtime.family_folder);
+    if (runtime.rank_entry && runtime.stopped)
+        rs_liveness_mark_ended(runtime.rank_entry);
+    return RS_OK;
+}
+
+const char *rs_runtime_finish_rank(int64_t deadline_ns) {
+    if (runtime.stage != IN_MPI)
+        return runtime.rank_entry;
+    tell_of_other_injection();
+    int64_t patience_ns = RS_MAX(deadline_ns - rs_clock_ns(CLOCK_MONOTONIC), PATIENCE_NS);
+    if (!rs_control_request(RS_REQUEST_END_SPOOL, patience_ns))
         rs_runtime_tell_once(
             "stuck",
-            "the spool's disk or CUPTI does not answer, so the end of rank %d's data is "
-            "missing",
+            "the spool's disk or CUPTI does not answer, so the end of rank %d's data is missing",
             runtime.family.rank);
     runtime.stage = AFTER_MPI;
+    (void)rs_bounded_call(account_for_spools, &runtime.has_children, sizeof runtime.has_children,
+                          RS_DISK_PATIENCE_NS);
     return runtime.rank_entry;
 }
 
@@ -254,19 +346,30 @@ void rs_runtime_flush(void) {
 }
 
 /* A destructor that runs after ours may still call MPI_Finalize, so a rank's spool stays open. */
-__attribute__((destructor)) void rs_runtime_exit(void) {
+void rs_runtime_exit(void) {
     if (runtime.pid != getpid())
         return;
     if (runtime.stage == IN_MPI) {
         rs_runtime_flush();
         return;
     }
-    bool recorded = rs_control_is_running();
+    const struct rs_options *options = &rs_environment()->options;
+    bool recorded = rs_control_is_running(), has_spool = runtime.entry != runtime.rank_entry;
+    struct rs_merge merge = {runtime.family_folder, runtime.output,
+                             rs_clock_ns(CLOCK_MONOTONIC) + options->write_budget_ns,
+                             options->write_later, .speaks = has_spool};
     rs_control_request(RS_REQUEST_EXIT | RS_REQUEST_END, PATIENCE_NS);
     if (runtime.stage == BEFORE_MPI && *runtime.start_failure)
         rs_message("%s. The program ran unrecorded", runtime.start_failure);
     if (runtime.family_folder && (recorded || runtime.entry || runtime.family.root == getpid()))
-        rs_merge_family(runtime.family_folder, runtime.output, runtime.family.root);
+        rs_merge_family(&merge, runtime.family.root,
+                        has_spool && runtime.stopped ? runtime.entry : NULL);
+}
+
+__attribute__((destructor)) static void on_unload(void) {
+    if (runtime.pid == getpid())
+        tell_of_other_injection();
+    rs_runtime_exit();
 }
 
 void rs_runtime_yield_cupti(void) {
@@ -279,21 +382,22 @@ static bool accepts_records(void) {
     return !runtime.stopped;
 }
 
-static void report_problem(enum rs_gap_kind kind, int64_t since_ticks, const char *reason) {
-    if (runtime.stopped)
-        return;
-    rs_journal_problem(kind, since_ticks, reason);
-    rs_runtime_tell_once(reason, "rank %d: %s", runtime.family.rank, reason);
+static int32_t add_name(const char *text, bool may_refuse) {
+    int32_t number = rs_journal_name(text, may_refuse);
+    if (rs_journal_is_filling())
+        rs_control_wake();
+    return number;
 }
 
 static bool start_for_cuda(void) {
     pthread_mutex_lock(&runtime.lock);
     if (!runtime.stopped && !rs_control_is_running()) {
         bool late = runtime.stage == AFTER_MPI;
+        rs_runtime_release_observer();
         introduce();
         (void)start_control(late ? RS_OK : create_spool(), !late);
         if (rs_environment()->option_error)
-            rs_runtime_tell_once("option", "%s; using the default", rs_environment()->option_error);
+            rs_runtime_tell_once("option", "%s", rs_environment()->option_error);
     }
     pthread_mutex_unlock(&runtime.lock);
     if (runtime.cupti_taken)
@@ -318,6 +422,7 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .accepts_records = accepts_records,
     .start = start_for_cuda,
     .attach = attach,
+    .yield_cupti = rs_runtime_yield_cupti,
     .watch = rs_pulse_watch,
     .wake = rs_control_wake,
     .ticks = rs_ticks,
@@ -325,7 +430,9 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .buffer_put = rs_buffer_put,
     .define = rs_journal_put,
     .put_row = rs_journal_put_row,
+    .buffer_drop = rs_buffer_drop,
     .string = rs_journal_string,
+    .name = add_name,
     .attribute = rs_journal_attribute,
     .problem = report_problem,
     .is_open = rs_windows_is_open,

@@ -30,17 +30,21 @@ struct rs_destination rs_runtime_propose(void);
  * MPI_Finalize, and not the process's exit, ends that spool. */
 rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct rs_destination to);
 
-/* Spools what is left. Returns the rank's spool, or NULL if it has none. */
-const char *rs_runtime_finish_rank(void);
+/* Spools what is left, until the deadline by the monotonic clock. Returns the rank's spool, or NULL
+ * if it has none. */
+const char *rs_runtime_finish_rank(int64_t deadline_ns);
 
 /* The job's folder of spools, or NULL when out of memory. */
 const char *rs_runtime_job_folder(void);
 
-/* Whether any other process under this rank has a spool. */
+/* After that: whether any other process under this rank has a spool. */
 bool rs_runtime_has_children(void);
 
 /* Prints a message, unless another process of the job has printed one on that topic. */
 void rs_runtime_tell_once(const char *topic, const char *format, ...) RS_PRINTF(2);
+
+/* Tells `rankscope run` that this process records, or says itself why not. */
+void rs_runtime_release_observer(void);
 
 /* Spools everything so far, since the job is about to be killed. */
 void rs_runtime_flush(void);

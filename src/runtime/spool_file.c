@@ -1,10 +1,12 @@
 #include "runtime/spool_file.h"
 
 #include "base/descriptor.h"
+#include "base/path.h"
 #include "clock/ticks.h"
 #include "format/packing.h"
 #include "format/spool_folder.h"
 #include "runtime/buffer.h"
+#include "runtime/disk_share.h"
 #include "runtime/journal.h"
 
 #include <errno.h>
@@ -17,6 +19,7 @@ enum { BATCH_BLOCKS = 64, FOLDER_ATTEMPTS = 4 };
 static struct spool {
     struct rs_descriptor file;
     int64_t segment_bytes, heartbeats;
+    int64_t held_bytes; /* on the disk */
     struct rs_progress progress;
     bool begun;
 
@@ -47,23 +50,24 @@ static rs_status place(int (*make)(const char *, const char *), const char *from
 }
 
 rs_status rs_spool_create(const char *entry, const char *data, int64_t most_bytes) {
+    const char *path = data ? data : entry;
+    if (place(create_file, NULL, path) != RS_OK)
+        return RS_FAILED;
+    if (rs_disk_share_begin(spool.file.number, &most_bytes) != RS_OK ||
+        (data && place(symlink, data, entry) != RS_OK)) {
+        rs_spool_close();
+        rs_spool_remove(path);
+        return RS_FAILED;
+    }
     spool.segment_bytes = most_bytes / RS_SPOOL_SEGMENTS;
-    spool.next = RS_HEAD_OFFSET;
+    spool.next = spool.held_bytes = RS_HEAD_OFFSET;
     spool.segment_end = RS_RING_SEGMENT * spool.segment_bytes;
-    if (!data)
-        return place(create_file, NULL, entry);
-    if (place(create_file, NULL, data) != RS_OK)
-        return rs_fail("%s: %s", data, rs_failure());
-    if (place(symlink, data, entry) == RS_OK)
-        return RS_OK;
-    rs_spool_close();
-    rs_spool_remove(data);
-    return RS_FAILED;
+    return RS_OK;
 }
 
 /* Unlike rename, this never replaces a spool that an earlier run has left. */
 static int move_entry(const char *from, const char *to) {
-    if (faccessat(AT_FDCWD, to, F_OK, AT_SYMLINK_NOFOLLOW) != 0)
+    if (!rs_path_exists(to))
         return rename(from, to);
     errno = EEXIST;
     return -1;
@@ -76,6 +80,15 @@ rs_status rs_spool_move(const char *from, const char *to) {
     return RS_OK;
 }
 
+/* A spool is valid wherever it ends, and its first eighth is never overwritten. */
+static rs_status give_room_back(const char *why) {
+    int64_t kept_bytes = RS_MAX(spool.held_bytes / 8, RS_KEPT_SPOOL_BYTES);
+    if (kept_bytes < spool.held_bytes &&
+        ftruncate(rs_descriptor_number(&spool.file), kept_bytes) == 0)
+        return rs_fail("%s. To leave the program its room, only the start of the run is kept", why);
+    return rs_fail("%s", why);
+}
+
 static rs_status write_at(int64_t offset, const void *bytes, size_t size) {
     int file = size ? rs_descriptor_number(&spool.file) : 0;
     if (file < 0)
@@ -83,11 +96,26 @@ static rs_status write_at(int64_t offset, const void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t written =
             pwrite(file, (const char *)bytes + done, size - done, offset + (int64_t)done);
-        if (written < 0 && errno != EINTR)
-            return rs_fail("cannot write the spool: %s", strerror(errno));
+        if (written < 0 && errno != EINTR) {
+            bool is_full = errno == ENOSPC || errno == EDQUOT;
+            rs_failure_set("cannot write the spool: %s", strerror(errno));
+            return is_full && offset >= RS_HEAD_OFFSET ? give_room_back(rs_failure()) : RS_FAILED;
+        }
         done += (size_t)RS_MAX(written, 0);
     }
     return RS_OK;
+}
+
+static rs_status write_blocks(size_t size) {
+    static const char shortage[] = "the spool's disk or quota is running short";
+    int64_t held_bytes =
+        RS_MIN(spool.held_bytes + (int64_t)size, RS_SPOOL_SEGMENTS * spool.segment_bytes);
+    enum rs_disk_verdict verdict =
+        rs_disk_share_check(rs_descriptor_number(&spool.file), held_bytes);
+    if (verdict != RS_DISK_GO_ON)
+        return verdict == RS_DISK_STOP ? rs_fail(shortage) : give_room_back(shortage);
+    spool.held_bytes = held_bytes;
+    return write_at(spool.batch_offset, spool.batch.items, size);
 }
 
 /* Writes the heartbeats' room too, so that the last one can say that the disk is full. */
@@ -137,9 +165,10 @@ static rs_status add_block(int32_t thread, const unsigned char *records, size_t 
     int64_t offset = find_room((int64_t)block_bytes, definitions);
     if (offset < 0)
         return rs_fail("names and communicators have filled their part of the spool (raise "
-                       "--max-size)");
+                       "--max-size, or use a larger disk)");
     if (offset != spool.batch_offset + (int64_t)earlier) {
-        if (write_at(spool.batch_offset, spool.batch.items, earlier) != RS_OK)
+        spool.batch.count = 0;
+        if (write_blocks(earlier) != RS_OK)
             return RS_FAILED;
         memmove(spool.batch.items, header, block_bytes);
         spool.batch_offset = offset;
@@ -178,9 +207,8 @@ static rs_status write_batch(const struct rs_portion *portions, size_t count) {
         ok = add_records(chunk->thread, chunk->records + chunk->spooled,
                          portions[i].end - chunk->spooled) == RS_OK;
     }
-    return write_at(spool.batch_offset, spool.batch.items, spool.batch.count) == RS_OK && ok
-               ? RS_OK
-               : RS_FAILED;
+    return (!spool.batch.count || write_blocks(spool.batch.count) == RS_OK) && ok ? RS_OK
+                                                                                  : RS_FAILED;
 }
 
 rs_status rs_spool_drain(bool all) {
@@ -200,6 +228,10 @@ rs_status rs_spool_beat(struct rs_heartbeat *beat) {
     beat->progress = spool.progress;
     beat->checksum = rs_heartbeat_checksum(beat);
     return write_at(rs_heartbeat_offset(beat->serial), beat, rs_heartbeat_size(beat));
+}
+
+void rs_spool_sync(void) {
+    fdatasync(rs_descriptor_number(&spool.file));
 }
 
 void rs_spool_after_fork(void) {

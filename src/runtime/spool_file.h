@@ -4,7 +4,7 @@
 
 #include "format/heartbeat.h"
 
-/* Creates `entry`; if `data` is not NULL, as a link to that file. */
+/* Creates `entry`; if `data` is not NULL, as a link to that file. See disk_share.h for its cap. */
 rs_status rs_spool_create(const char *entry, const char *data, int64_t most_bytes);
 
 rs_status rs_spool_move(const char *from, const char *to);
@@ -15,6 +15,9 @@ rs_status rs_spool_drain(bool all);
 
 /* Fills in the serial number, the progress and the checksum. */
 rs_status rs_spool_beat(struct rs_heartbeat *beat);
+
+/* Lets other hosts see what has been written, which an NFS client otherwise holds back. */
+void rs_spool_sync(void);
 
 void rs_spool_close(void);
 

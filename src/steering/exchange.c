@@ -17,7 +17,7 @@ static const char *folder_of(const struct rs_exchange *exchange) {
 }
 
 static rs_status find_job(const char *output, const char *from, struct rs_exchange *exchange) {
-    if (rs_survey_find_run(output, from, &exchange->folder, &exchange->survey) == RS_OK)
+    if (rs_survey_find_run(output, from, false, &exchange->folder, &exchange->survey) == RS_OK)
         return RS_OK;
     if (errno == EACCES || from)
         return RS_FAILED;
@@ -126,9 +126,9 @@ static rs_status fail_gone(const char *output, const struct rs_exchange *exchang
         return rs_fail("the job has just ended");
     }
     char *word = rs_text_shell_word(output);
-    rs_failure_set(
-        "the job is gone, or records no more. Its data is kept; run: rankscope recover %s",
-        word ? word : output);
+    rs_failure_set("the job is gone or suspended, or records no more. Its data is kept; run: "
+                   "rankscope recover %s",
+                   word ? word : output);
     free(word);
     return RS_FAILED;
 }
@@ -185,6 +185,8 @@ rs_status rs_exchange_write_snapshot(struct rs_exchange *exchange, const char *p
         struct rs_found spool = *found;
         spool.path =
             access(found->path, F_OK) == 0 ? strdup(found->path) : rs_copy_path(found->path);
+        if (spool.path)
+            rs_path_refresh(spool.path);
         if (!spool.path || rs_vector_push(&spools, spool) != RS_OK) {
             free(spool.path);
             status = RS_FAILED;

@@ -1,5 +1,6 @@
 #include "store/collect.h"
 
+#include "format/liveness.h"
 #include "format/spool_folder.h"
 
 #include <errno.h>
@@ -51,11 +52,15 @@ static rs_status receive_spool(MPI_Comm comm, int from, const char *path) {
         if (!error && write(file, piece, (size_t)size) != size)
             error = errno;
     } while (size);
+    if (!error && fdatasync(file) != 0)
+        error = errno; /* the original is about to go */
     if (file >= 0 && close(file) != 0 && !error)
         error = errno;
     if (!error && status.MPI_TAG == PIECE_TAG && rename(copy, path) != 0)
         error = errno;
     unlink(copy);
+    if (!error && status.MPI_TAG == PIECE_TAG)
+        rs_liveness_mark_ended(path); /* the sender has seen that */
     return error ? rs_fail("cannot collect %s: %s", path, strerror(error)) : RS_OK;
 }
 
@@ -113,7 +118,7 @@ rs_status rs_collect_spools(const struct rs_team *team, const char *job_folder, 
         status = receive_all(team);
     } else if (status == RS_OK) {
         RS_VECTOR_EACH (found, &survey)
-            if (status == RS_OK && found->state == RS_FOUND_READABLE && !found->live)
+            if (status == RS_OK && found->has_ended)
                 status = send_spool(team->comm, found, sent);
         MPI_Send("", 1, MPI_CHAR, 0, PATH_TAG, team->comm);
     }

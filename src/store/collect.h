@@ -4,5 +4,6 @@
 #include "store/survey.h"
 #include "store/team.h"
 
-/* `sent` gets this writer's originals, which the caller removes once the file is written. */
+/* Takes those that have certainly ended. `sent` gets this writer's originals, for the caller to
+ * remove. */
 rs_status rs_collect_spools(const struct rs_team *team, const char *job_folder, rs_survey *sent);

@@ -136,37 +136,3 @@ rs_status rs_columns_write(const struct rs_team *team, hid_t file, struct rs_row
     rs_hdf5_release(output.transfer);
     return rs_team_agree(team, status);
 }
-
-static rs_status verify_column(hid_t file, const struct rs_portion_of_table *portion, size_t index,
-                               void *slice) {
-    const struct rs_table *table = &rs_tables[portion->table];
-    const struct rs_column *column = &table->columns[index];
-    char path[128];
-    snprintf(path, sizeof path, "/%s/%s", table->name, column->name);
-    hid_t dataset = H5Dopen2(file, path, H5P_DEFAULT);
-    rs_status status = rs_hdf5_check(dataset);
-    uint64_t checksum = 0;
-    const int64_t end = portion->first + portion->count;
-    for (int64_t first = portion->first, count; first < end && status == RS_OK; first += count) {
-        count = RS_MIN(CHUNK_ROWS - first % CHUNK_ROWS, end - first);
-        status = rs_hdf5_read(dataset, rs_hdf5_type(column->type), first, count, slice);
-        checksum += rs_column_sum(slice, column->type, first, count);
-    }
-    rs_hdf5_release(dataset);
-    if (status != RS_OK || checksum != portion->checksums[index])
-        return rs_fail("%s does not read back as written, so the disk is probably full", path);
-    return RS_OK;
-}
-
-rs_status rs_columns_verify(hid_t file, const struct rs_portion_of_table *portion,
-                            uint32_t columns) {
-    if (!portion->count)
-        return RS_OK;
-    void *slice = allocate_slice(portion, RS_TYPE_I64);
-    rs_status status = slice ? RS_OK : RS_FAILED;
-    for (size_t i = 0; i < rs_tables[portion->table].column_count && status == RS_OK; i++)
-        if (columns >> i & 1)
-            status = verify_column(file, portion, i, slice);
-    free(slice);
-    return status;
-}

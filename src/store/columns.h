@@ -1,9 +1,11 @@
-/* Writes a table's rows as compressed columns, in bounded slices, and later checks that the file
- * gives them back. One thread. */
+/* Writes a table's rows as compressed columns, in bounded slices. One thread. */
+
 #pragma once
 
 #include "store/hdf5_calls.h"
 #include "store/team.h"
+
+#define RS_NOT_AS_WRITTEN " does not read back as written, so the disk is probably full"
 
 /* One writer's consecutive rows of a table. */
 struct rs_portion_of_table {
@@ -22,7 +24,3 @@ struct rs_row_source {
 /* Collective over the team that has the file open. Creates the table's group and datasets. */
 rs_status rs_columns_write(const struct rs_team *team, hid_t file, struct rs_row_source source,
                            struct rs_portion_of_table *portion);
-
-/* Not collective. `columns` has a bit for each one to read. */
-rs_status rs_columns_verify(hid_t file, const struct rs_portion_of_table *portion,
-                            uint32_t columns);

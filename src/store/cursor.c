@@ -63,7 +63,7 @@ static void translate_numbers(const struct rs_cursor *cursor, const struct rs_ru
                 rs_seats_translate(cursor->share, scan, row);
         else if (kind != RS_DEFINITION_KINDS)
             EACH_ROW (row, run, width)
-                row[i] = rs_scan_number(scan, kind, row[i]);
+                row[i] = rs_share_number_of(cursor->share, scan, kind, row[i]);
     }
 }
 

@@ -12,7 +12,7 @@ static bool is_another_run(const char *path, const struct rs_found *first) {
     struct rs_trace trace;
     char *folder = rs_path_folder(first->path);
     bool is_whole_run = first->is_root || (folder && rs_spool_has_mark(folder, RS_MARK_ORPHANED));
-    bool without_mpi = rs_trace_open(path, &trace) == RS_OK && !trace.row_count[rs_table_mpi];
+    bool without_mpi = rs_trace_open_bare(path, &trace) == RS_OK && !trace.row_count[rs_table_mpi];
     rs_trace_close(&trace);
     free(folder);
     return is_whole_run && without_mpi;
@@ -35,8 +35,7 @@ bool rs_families_have_ended(const char *job_folder, int rank, int size) {
     bool ended = true;
     for (int64_t i = 0; i < size && ended; i++) {
         char *folder = rs_spool_family_folder(job_folder, (int)((rank + i) % size));
-        ended =
-            folder && (rs_spool_has_mark(folder, RS_MARK_ORPHANED) || access(folder, F_OK) != 0);
+        ended = folder && (rs_spool_has_mark(folder, RS_MARK_ORPHANED) || !rs_path_exists(folder));
         free(folder);
     }
     return ended;

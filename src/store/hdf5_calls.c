@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static struct {
     H5E_auto2_t function;
@@ -67,13 +68,33 @@ hid_t rs_hdf5_creation(int dimensions, const hsize_t *chunk) {
     return creation;
 }
 
-rs_status rs_hdf5_open(const char *path, unsigned mode, hid_t *file) {
+/* HDF5 reads each piece of its structure apart, some hundreds in all, which is what a parallel file
+ * system does worst. So a small file is read in one go. In a large one, names would fill a cache of
+ * 32 MiB, and several times that in memory. */
+static rs_status open_file(const char *path, unsigned mode, int64_t added_bytes, hid_t *file) {
+    enum { SMALL_BYTES = 4 << 20, GROWTH_BYTES = 64 << 10, CACHE_BYTES = 1 << 20 };
     hid_t access = rs_hdf5_access();
+    struct stat facts;
+    if (mode != H5F_ACC_TRUNC && stat(path, &facts) == 0 &&
+        facts.st_size + added_bytes <= SMALL_BYTES)
+        H5Pset_fapl_core(access, GROWTH_BYTES, mode == H5F_ACC_RDWR);
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5Pget_mdc_config(access, &cache);
+    cache.min_size = cache.initial_size = cache.max_size = CACHE_BYTES;
+    H5Pset_mdc_config(access, &cache);
     *file = mode == H5F_ACC_TRUNC ? H5Fcreate(path, mode, H5P_DEFAULT, access)
                                   : H5Fopen(path, mode, access);
     rs_status status = rs_hdf5_check(*file);
     rs_hdf5_release(access);
     return status;
+}
+
+rs_status rs_hdf5_open(const char *path, unsigned mode, hid_t *file) {
+    return open_file(path, mode, 0, file);
+}
+
+rs_status rs_hdf5_open_to_add(const char *path, int64_t added_bytes, hid_t *file) {
+    return open_file(path, H5F_ACC_RDWR, added_bytes, file);
 }
 
 rs_status rs_hdf5_close(hid_t file, rs_status status) {
@@ -102,6 +123,17 @@ rs_status rs_hdf5_read(hid_t dataset, hid_t type, int64_t first, int64_t count, 
     rs_status status = rs_hdf5_select(dataset, first, count, &memory, &file);
     if (status == RS_OK)
         status = rs_hdf5_check(H5Dread(dataset, type, memory, file, H5P_DEFAULT, values));
+    rs_hdf5_release(file);
+    rs_hdf5_release(memory);
+    return status;
+}
+
+rs_status rs_hdf5_write(hid_t dataset, hid_t type, int64_t first, int64_t count,
+                        const void *values) {
+    hid_t memory, file;
+    rs_status status = rs_hdf5_select(dataset, first, count, &memory, &file);
+    if (status == RS_OK)
+        status = rs_hdf5_check(H5Dwrite(dataset, type, memory, file, H5P_DEFAULT, values));
     rs_hdf5_release(file);
     rs_hdf5_release(memory);
     return status;

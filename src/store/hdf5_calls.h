@@ -27,6 +27,9 @@ hid_t rs_hdf5_creation(int dimensions, const hsize_t *chunk);
 /* H5F_ACC_TRUNC creates the file. */
 rs_status rs_hdf5_open(const char *path, unsigned mode, hid_t *file);
 
+/* Opens it to write about that many more bytes. */
+rs_status rs_hdf5_open_to_add(const char *path, int64_t added_bytes, hid_t *file);
+
 /* Ignores a negative id. Returns `status`, or else how the closing went. */
 rs_status rs_hdf5_close(hid_t file, rs_status status);
 
@@ -37,6 +40,8 @@ void rs_hdf5_release(hid_t id);
 rs_status rs_hdf5_select(hid_t dataset, int64_t first, int64_t count, hid_t *memory, hid_t *file);
 
 rs_status rs_hdf5_read(hid_t dataset, hid_t type, int64_t first, int64_t count, void *values);
+rs_status rs_hdf5_write(hid_t dataset, hid_t type, int64_t first, int64_t count,
+                        const void *values);
 
 /* Attributes. A count of 0 makes a scalar. */
 rs_status rs_hdf5_set(hid_t object, const char *name, hid_t type, hsize_t count,

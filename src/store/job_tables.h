@@ -1,5 +1,6 @@
-/* The small part of the file, which writer 0 adds alone after the collective part: the job's own
- * tables, strings, offsets and attributes. Parallel HDF5 cannot write variable-length text. */
+/* The part of the file that writer 0 adds after the collective one: the job's own tables, strings,
+ * offsets and attributes. Parallel HDF5 cannot write variable-length text. */
+
 #pragma once
 
 #include "store/columns.h"
@@ -14,8 +15,7 @@ struct rs_process_summary {
 
 struct rs_process_summary rs_share_summarise(const struct rs_share *share, size_t process);
 
-/* `summaries` has one per process. Sets the portions of the tables that it writes. */
-rs_status rs_job_tables_write(hid_t file, const struct rs_share *share,
-                              const struct rs_process_summary *summaries,
+/* Collective. Sets the portions of those tables on writer 0. */
+rs_status rs_job_tables_write(const char *path, const struct rs_share *share,
                               const struct rs_write_order *order,
                               struct rs_portion_of_table portions[RS_TABLE_COUNT]);

@@ -3,5 +3,6 @@
 
 #include "store/share.h"
 
-/* Afterwards the catalog is the same on all writers, and each scan's numbers refer to it. */
+/* Fills in the share's numberings. Numbers follow the order of the processes, however many writers
+ * there are. */
 rs_status rs_share_number(struct rs_share *share);

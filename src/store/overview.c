@@ -162,7 +162,7 @@ static rs_status find_main_thread(struct sweep *sweep, size_t rank) {
     return status;
 }
 
-const uint32_t rs_overview_columns[RS_TABLE_COUNT] = {
+static const uint32_t needed_columns[RS_TABLE_COUNT] = {
     [rs_table_gaps] = RS_SPAN_BITS | RS_BIT(rs_gaps_kind) | RS_BIT(rs_gaps_dropped),
     [rs_table_mpi] = RS_SPAN_BITS | RS_BIT(rs_mpi_outside),
     [rs_table_kernels] = RS_SPAN_BITS | RS_BIT(rs_kernels_name),
@@ -173,9 +173,9 @@ const uint32_t rs_overview_columns[RS_TABLE_COUNT] = {
 static rs_status open_streams(struct sweep *sweep, size_t process) {
     bool is_rank = process < sweep->trace->rank_count;
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT; table++) {
-        if (!rs_overview_columns[table])
+        if (!needed_columns[table])
             continue;
-        struct stream stream = stream_of(sweep->trace, table, rs_overview_columns[table], process);
+        struct stream stream = stream_of(sweep->trace, table, needed_columns[table], process);
         if (table == rs_table_mpi && (sweep->has_other_threads || !is_rank))
             stream.columns |= RS_BIT(rs_mpi_thread);
         if (stream.next < stream.end && rs_vector_push(&sweep->streams, stream) != RS_OK)
@@ -254,8 +254,9 @@ rs_status rs_overview_build(const struct rs_team *team, const struct rs_trace *t
                           .bins = rs_allocate(bins, sizeof *sweep.bins)};
     rs_status status = cells && sweep.is_communication && sweep.bins ? RS_OK : RS_FAILED;
     for (size_t i = 0; i < trace->string_count && status == RS_OK; i++)
-        sweep.is_communication[i] =
-            (comm_kernels && comm_kernels[i]) || rs_is_communication_kernel(trace->strings[i]);
+        if ((comm_kernels && comm_kernels[i]) ||
+            (trace->strings && rs_is_communication_kernel(trace->strings[i])))
+            sweep.is_communication[i] = true;
     for (size_t i = 0; i < count && status == RS_OK; i++) {
         status = sweep_rank(&sweep, first + i);
         for (size_t bin = 0; bin < bins; bin++)

@@ -34,9 +34,6 @@ struct rs_overview {
     bool *is_analysed;                   /* by bin */
 };
 
-/* By table, the columns that a build reads whole. */
-extern const uint32_t rs_overview_columns[RS_TABLE_COUNT];
-
 size_t rs_overview_usual_bins(const struct rs_trace *trace);
 
 /* Collective; the members split the ranks. `comm_kernels` is by string number, or NULL. Free the

@@ -1,6 +1,7 @@
 #include "store/reader.h"
 
 #include "base/numbers.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "format/spool.h"
@@ -162,13 +163,14 @@ static rs_status open_list(hid_t file, const char *path, hid_t type, hid_t *data
     return stored_whole ? RS_OK : rs_fail("%s claims rows that were never written", path);
 }
 
-static rs_status read_strings(struct rs_trace *trace) {
+static rs_status read_strings(struct rs_trace *trace, bool is_bare) {
     hid_t type = rs_hdf5_text_type(), dataset;
     int64_t count = 0;
     rs_status status = open_list(trace->file, "/strings", type, &dataset, &count);
-    if (status == RS_OK && !(trace->strings = rs_allocate((size_t)count, sizeof(char *))))
+    if (status == RS_OK && !is_bare &&
+        !(trace->strings = rs_allocate((size_t)count, sizeof(char *))))
         status = RS_FAILED;
-    if (status == RS_OK)
+    if (status == RS_OK && !is_bare)
         status = rs_hdf5_read(dataset, type, 0, count, trace->strings);
     if (status == RS_OK)
         trace->string_count = (size_t)count;
@@ -263,19 +265,22 @@ static rs_status check_members(const struct rs_trace *trace) {
     return RS_OK;
 }
 
-static rs_status read_tables(struct rs_trace *trace) {
-    rs_status status = read_strings(trace);
+static rs_status read_tables(struct rs_trace *trace, bool is_bare) {
+    rs_status status = read_strings(trace, is_bare);
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
         status = open_columns(trace, table);
     trace->process_count = (size_t)trace->row_count[rs_table_processes];
     if (status == RS_OK && !trace->process_count)
         status = rs_fail("/processes is empty");
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
-        status = rs_tables[table].layout == RS_LAYOUT_PROCESS
-                     ? read_offsets(trace, table)
-                     : read_rows(trace, table, 0, trace->row_count[table], RS_ALL_BITS,
-                                 &trace->job[table]);
-    return status == RS_OK && count_ranks(trace) == RS_OK ? check_members(trace) : RS_FAILED;
+        if (rs_tables[table].layout == RS_LAYOUT_PROCESS)
+            status = read_offsets(trace, table);
+        else if (!is_bare || table == rs_table_processes)
+            status = read_rows(trace, table, 0, trace->row_count[table], RS_ALL_BITS,
+                               &trace->job[table]);
+    if (status != RS_OK || count_ranks(trace) != RS_OK)
+        return RS_FAILED;
+    return is_bare ? RS_OK : check_members(trace);
 }
 
 static bool read_number(hid_t file, const char *name, int64_t *number) {
@@ -291,10 +296,9 @@ static rs_status explain_missing(const char *path) {
     int error = errno;
     char *spool = rs_text_format("%s" RS_SPOOL_ENDING, path), *word = rs_text_shell_word(path);
     if (error == ENOENT && spool && word && access(spool, F_OK) == 0)
-        rs_failure_set(
-            "%s has not been written, but its spool is there. If the job has ended or was killed, "
-            "run: rankscope recover %s",
-            path, word);
+        rs_failure_set("%s has not been written, and its job may still be running. If that has "
+                       "ended or was killed, run: rankscope recover %s",
+                       path, word);
     else
         rs_failure_set("cannot read %s: %s", path, strerror(error));
     free(word);
@@ -307,7 +311,7 @@ static rs_status explain_missing(const char *path) {
 static rs_status open_file(struct rs_trace *trace) {
     const char *path = trace->path;
     struct stat facts;
-    if (stat(path, &facts) != 0 || access(path, R_OK) != 0)
+    if (!rs_path_exists(path) || stat(path, &facts) != 0 || access(path, R_OK) != 0)
         return explain_missing(path);
     if (!S_ISREG(facts.st_mode))
         return rs_fail("%s is %s", path,
@@ -324,7 +328,7 @@ static rs_status open_file(struct rs_trace *trace) {
     return rs_fail("%s is damaged or truncated: %s", path, rs_failure());
 }
 
-rs_status rs_trace_open(const char *path, struct rs_trace *trace) {
+static rs_status open_trace(const char *path, bool is_bare, struct rs_trace *trace) {
     *trace = (struct rs_trace){.path = path, .file = -1};
     memset(trace->datasets, -1, sizeof trace->datasets);
     if (open_file(trace) != RS_OK)
@@ -341,7 +345,15 @@ rs_status rs_trace_open(const char *path, struct rs_trace *trace) {
                        path, has_version ? "complete" : "format_version");
     trace->complete = complete != 0;
     trace->is_snapshot = H5Aexists(trace->file, "snapshot") > 0;
-    return rs_trace_damaged(trace, read_tables(trace));
+    return rs_trace_damaged(trace, read_tables(trace, is_bare));
+}
+
+rs_status rs_trace_open(const char *path, struct rs_trace *trace) {
+    return open_trace(path, false, trace);
+}
+
+rs_status rs_trace_open_bare(const char *path, struct rs_trace *trace) {
+    return open_trace(path, true, trace);
 }
 
 char *rs_trace_attribute(const char *path, const char *name) {
@@ -360,6 +372,15 @@ char *rs_trace_attribute(const char *path, const char *name) {
     rs_hdf5_release(attribute);
     rs_hdf5_release(trace.file);
     return value;
+}
+
+bool rs_is_foreign_file(const char *path) {
+    struct stat facts;
+    if (stat(path, &facts) != 0 || facts.st_size == 0)
+        return false;
+    char *version = rs_trace_attribute(path, "rankscope_version");
+    free(version);
+    return !version;
 }
 
 bool rs_may_be_trace(const char *path) {
@@ -388,7 +409,7 @@ void rs_trace_close(struct rs_trace *trace) {
         free(trace->offsets[table]);
         rs_rows_free(&trace->job[table]);
     }
-    for (size_t i = 0; i < trace->string_count; i++)
+    for (size_t i = 0; trace->strings && i < trace->string_count; i++)
         free(trace->strings[i]);
     free(trace->strings);
     rs_hdf5_release(trace->file);

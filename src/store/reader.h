@@ -53,6 +53,10 @@ rs_status rs_trace_damaged(const struct rs_trace *trace, rs_status status);
 rs_status rs_trace_open(const char *path, struct rs_trace *trace);
 void rs_trace_close(struct rs_trace *trace);
 
+/* The same without the strings, and with /processes alone of the job's own tables. Those others can
+ * be large, and rs_trace_read_slice() still reads them. */
+rs_status rs_trace_open_bare(const char *path, struct rs_trace *trace);
+
 rs_status rs_trace_read(const struct rs_trace *trace, enum rs_table_id table, size_t process,
                         uint32_t columns, struct rs_rows *rows);
 
@@ -63,6 +67,9 @@ rs_status rs_trace_read_slice(const struct rs_trace *trace, enum rs_table_id tab
 /* A text attribute of the trace at the path, allocated; NULL if either is missing. */
 char *rs_trace_attribute(const char *path, const char *name);
 bool rs_trace_has_attribute(const char *path, const char *name, const char *value);
+
+/* Whether something that cannot be told to be a trace lies there. An empty file holds nothing. */
+bool rs_is_foreign_file(const char *path);
 
 /* True also of an HDF5 file that cannot be opened. */
 bool rs_may_be_trace(const char *path);

@@ -61,16 +61,8 @@ static rs_status plan_family(const rs_survey *survey, struct plan *plan) {
     return RS_OK;
 }
 
-static bool can_read(const struct rs_write_order *order) {
-    char *folder = rs_path_folder(order->output);
-    bool readable = folder && access(folder, W_OK) == 0;
-    for (size_t i = 0; i < order->spool_count && readable; i++)
-        readable = !order->spools[i].path || access(order->spools[i].path, R_OK) == 0;
-    free(folder);
-    return readable;
-}
-
-/* Splits the plan evenly. Writer 0 works alone where the others cannot reach their shares. */
+/* Splits the plan evenly. Where the writers cannot work together, writer 0 works alone; but not
+ * inside the job, which leaves that to a helper process. */
 static rs_status carry_out(struct rs_write_order order, struct plan *plan, char **written) {
     const struct rs_team team = order.team;
     if (rs_team_broadcast(&team, &plan->entries) != RS_OK ||
@@ -88,15 +80,13 @@ static rs_status carry_out(struct rs_write_order order, struct plan *plan, char 
         size_t first = rs_team_first(&team, team.rank, count);
         order.spools = all + first;
         order.spool_count = rs_team_first(&team, team.rank + 1, count) - first;
-        int64_t together = can_read(&order) && rs_path_suits_mpi_io(order.output);
-        rs_team_reduce(&team, &together, 1, MPI_MIN);
-        if (!together) {
+        status = rs_write_file(&order, written);
+        if (status != RS_OK && team.size > 1 && !order.deadline_ns) {
             order.team = rs_team_of(MPI_COMM_NULL);
             order.spools = all;
             order.spool_count = count;
+            status = rs_team_agree(&team, team.rank == 0 ? rs_write_file(&order, written) : RS_OK);
         }
-        status = rs_team_agree(&team,
-                               together || team.rank == 0 ? rs_write_file(&order, written) : RS_OK);
     }
     free(all);
     return status;
@@ -108,6 +98,56 @@ static void remove_spools(const rs_survey *survey) {
             rs_spool_remove(found->path);
 }
 
+/* A job that is suspended on another host looks just like one that was killed there. */
+static bool tell_of_unsure(const struct rs_recovery *recovery, const rs_survey *survey) {
+    RS_VECTOR_EACH (found, survey) {
+        if (recovery->has_ended || found->has_ended || found->live)
+            continue;
+        char *word = rs_text_shell_word(recovery->output);
+        rs_message(
+            "the spool is kept: rank %d cannot be seen from here, and may only be suspended. Once "
+            "the job is gone, this removes it: rankscope recover --ended %s",
+            found->rank, word ? word : "FILE");
+        free(word);
+        return true;
+    }
+    return false;
+}
+
+static void mark_provisional(const char *job_folder, const char *written) {
+    char *mark = rs_text_format("%s/" RS_MARK_PROVISIONAL, job_folder),
+         *target = rs_path_absolute(written);
+    if (mark && target && (unlink(mark), symlink(target, mark)) != 0)
+        rs_spool_mark(job_folder, RS_MARK_PROVISIONAL);
+    free(target);
+    free(mark);
+}
+
+/* The file that has been written from this folder before, allocated; or NULL. The ids of jobs
+ * without MPI can repeat, so there only the mark tells. */
+static char *find_earlier_file(const char *output, const char *job_folder, bool ids_repeat) {
+    char *mark = rs_text_format("%s/" RS_MARK_PROVISIONAL, job_folder);
+    bool is_marked = mark && rs_path_exists(mark);
+    char *path = is_marked ? rs_path_target(mark) : NULL;
+    const char *job = basename(job_folder);
+    if (!path || rs_path_has_same_target(path, output) || !rs_is_name_for(path, output, job)) {
+        free(path);
+        path = is_marked || !ids_repeat ? rs_text_format("%s", output) : NULL;
+    }
+    free(mark);
+    if (path && rs_trace_has_attribute(path, "job_id", job))
+        return path;
+    free(path);
+    return NULL;
+}
+
+static void hand_over(const struct rs_recovery *recovery, char *written) {
+    if (recovery->written && !*recovery->written)
+        *recovery->written = written;
+    else
+        free(written);
+}
+
 /* An earlier file of the same job against the ranks' spools. */
 struct overlap {
     bool file_has_more, spools_have_more;
@@ -116,7 +156,7 @@ struct overlap {
 static struct overlap compare_with_file(const char *path, const struct plan *plan) {
     const struct entry *entries = (const struct entry *)plan->entries.items;
     struct rs_trace trace;
-    struct overlap overlap = {.spools_have_more = rs_trace_open(path, &trace) != RS_OK};
+    struct overlap overlap = {.spools_have_more = rs_trace_open_bare(path, &trace) != RS_OK};
     size_t ranks = overlap.spools_have_more ? 0 : trace.rank_count;
     for (size_t i = 0; i < RS_MIN(ranks, plan->entries.count / sizeof *entries); i++) {
         bool in_file = RS_JOB(&trace, processes, coverage)[i] != RS_COVERAGE_NONE;
@@ -127,17 +167,23 @@ static struct overlap compare_with_file(const char *path, const struct plan *pla
     return overlap;
 }
 
-/* It may yet turn up, as from a copy that was not finished. */
-static bool tell_of_absent(const struct plan *plan) {
+/* Returns whether the spools are to be kept for it: it may yet turn up, as from a copy that was not
+ * finished. A rank that has said why it does not record needs no second message. */
+static bool tell_of_absent(const struct plan *plan, const char *job_folder, bool all_came) {
     const struct entry *entries = (const struct entry *)plan->entries.items;
-    for (size_t i = 0; i < plan->entries.count / sizeof *entries; i++) {
-        if (entries[i].path < 0) {
-            rs_message(
-                "rank %zu has no spool here. The others' are kept, in case it lies elsewhere", i);
-            return true;
-        }
-    }
-    return false;
+    size_t count = plan->entries.count / sizeof *entries, rank = 0;
+    while (rank < count && entries[rank].path >= 0)
+        rank++;
+    char text[RS_MESSAGE_BYTES];
+    snprintf(text, sizeof text,
+             "the file lacks rank %zu, which ran without rankscope or could not write its spool",
+             rank);
+    if (rank < count && all_came)
+        rs_spool_tell_once(job_folder, RS_TOPIC_ABSENT_RANK, text);
+    else if (rank < count)
+        rs_message("rank %zu has no spool here. The others' are kept, in case it lies elsewhere",
+                   rank);
+    return rank < count && !all_came;
 }
 
 static rs_status survey_job(const struct rs_recovery *recovery, const char *folder,
@@ -174,53 +220,75 @@ static bool tell_of_unread(const rs_survey *survey) {
     return elsewhere || unreadable;
 }
 
+/* What writer 0 finds out before the write. */
+struct findings {
+    rs_survey survey;
+    struct plan plan;
+    char *earlier; /* an earlier file of this run that holds no more than the spools; or NULL */
+    bool without_mpi;
+    int64_t is_written; /* as after a kill while the spools were being removed */
+};
+
+static rs_status look_at_job(const struct rs_recovery *recovery, const char *job_folder,
+                             struct findings *findings) {
+    if (survey_job(recovery, job_folder, &findings->survey, &findings->without_mpi) != RS_OK ||
+        plan_job(&findings->survey, &findings->plan) != RS_OK)
+        return RS_FAILED;
+    char *earlier =
+        find_earlier_file(recovery->output, job_folder, findings->without_mpi || recovery->at_exit);
+    struct overlap overlap =
+        earlier ? compare_with_file(earlier, &findings->plan) : (struct overlap){0};
+    findings->is_written = overlap.file_has_more && !overlap.spools_have_more;
+    if (overlap.file_has_more)
+        free(earlier);
+    else
+        findings->earlier = earlier;
+    return RS_OK;
+}
+
+static void wind_up(const struct rs_recovery *recovery, const char *job_folder,
+                    const struct findings *findings, const char *written) {
+    if (written)
+        rs_write_announce(recovery->output, written, recovery->announce);
+    else
+        rs_message("%s was already written from this spool", recovery->output);
+    /* MPI's ranks have all come by now, but a launcher's tasks need not have. */
+    bool all_came = recovery->at_exit && !findings->without_mpi;
+    if (tell_of_unread(&findings->survey) ||
+        (written && tell_of_absent(&findings->plan, job_folder, all_came)) ||
+        tell_of_unsure(recovery, &findings->survey))
+        mark_provisional(job_folder, written ? written : recovery->output);
+    else
+        remove_spools(&findings->survey);
+}
+
 rs_status rs_recover_job(const struct rs_recovery *recovery, const char *job_folder) {
     const struct rs_team *team = &recovery->team;
-    struct rs_write_order order = {*team, recovery->output, recovery->writer, basename(job_folder),
-                                   .replace = false};
-    rs_survey survey = {0}, sent = {0};
-    struct plan plan = {{0}, {0}};
-    int64_t done = false;
-    bool without_mpi = false;
+    struct findings findings = {.earlier = NULL};
+    rs_survey sent = {0};
     rs_status status = rs_collect_spools(team, job_folder, &sent);
-    if (status == RS_OK && team->rank == 0) {
-        status = survey_job(recovery, job_folder, &survey, &without_mpi);
-        if (status == RS_OK)
-            status = plan_job(&survey, &plan);
-        bool may_be_written =
-            without_mpi ? rs_spool_has_mark(job_folder, RS_MARK_PROVISIONAL) : !recovery->at_exit;
-        if (status == RS_OK && may_be_written &&
-            rs_trace_has_attribute(order.output, "job_id", order.job)) {
-            struct overlap overlap = compare_with_file(order.output, &plan);
-            order.replace = !overlap.file_has_more;
-            /* As after a kill while the spools were being removed. */
-            done = overlap.file_has_more && !overlap.spools_have_more;
-        }
-    }
-    rs_team_reduce(team, &done, 1, MPI_MAX);
+    if (status == RS_OK) /* their copies have taken the links' places */
+        remove_spools(&sent);
+    if (status == RS_OK && team->rank == 0)
+        status = look_at_job(recovery, job_folder, &findings);
+    rs_team_reduce(team, &findings.is_written, 1, MPI_MAX);
+    struct rs_write_order order = {*team,
+                                   recovery->output,
+                                   recovery->writer,
+                                   basename(job_folder),
+                                   findings.earlier,
+                                   .deadline_ns = recovery->deadline_ns};
     char *written = NULL;
     status = rs_team_agree(team, status);
-    if (status == RS_OK && !done)
-        status = carry_out(order, &plan, &written);
-
-    if (status == RS_OK && team->rank == 0) {
-        if (done)
-            rs_message("%s was already written from this spool", order.output);
-        else
-            rs_write_announce(order.output, written, recovery->announce);
-        /* MPI's ranks have all come by now, but a launcher's tasks need not have. */
-        bool all_came = done || (recovery->at_exit && !without_mpi);
-        if (!tell_of_unread(&survey) && (all_came || !tell_of_absent(&plan)))
-            remove_spools(&survey);
-        else
-            rs_spool_mark(job_folder, RS_MARK_PROVISIONAL);
-    }
-    if (status == RS_OK)
-        remove_spools(&sent);
-    free(written);
-    rs_vector_free(&plan.entries);
-    rs_vector_free(&plan.paths);
-    rs_survey_free(&survey);
+    if (status == RS_OK && !findings.is_written)
+        status = carry_out(order, &findings.plan, &written);
+    if (status == RS_OK && team->rank == 0)
+        wind_up(recovery, job_folder, &findings, written);
+    hand_over(recovery, written);
+    free(findings.earlier);
+    rs_vector_free(&findings.plan.entries);
+    rs_vector_free(&findings.plan.paths);
+    rs_survey_free(&findings.survey);
     rs_survey_free(&sent);
     return status;
 }
@@ -245,14 +313,24 @@ static rs_status write_family(const struct rs_recovery *recovery, const char *jo
                               const rs_survey *survey) {
     const struct rs_found *first = rs_survey_first(survey, RS_FOUND_READABLE);
     const char *job = basename(job_folder);
-    char *path = first ? name_family_file(recovery->output, job, first) : NULL, *written = NULL;
+    char *earlier = first ? find_earlier_file(recovery->output, job_folder, true) : NULL,
+         *written = NULL;
+    if (earlier && first->world_size > 1) { /* it is the job's */
+        free(earlier);
+        earlier = NULL;
+    }
+    char *path = earlier ? rs_text_format("%s", recovery->output)
+                 : first ? name_family_file(recovery->output, job, first)
+                         : NULL;
     struct plan plan = {{0}, {0}};
     rs_status status = path ? plan_family(survey, &plan) : RS_FAILED;
-    struct rs_write_order order = {rs_team_of(MPI_COMM_NULL), path, recovery->writer, job,
-                                   .replace = false};
+    struct rs_write_order order = {
+        rs_team_of(MPI_COMM_NULL),           path, recovery->writer, job, earlier,
+        .deadline_ns = recovery->deadline_ns};
     if (status == RS_OK)
         status = carry_out(order, &plan, &written);
-    if (status == RS_OK && strcmp(path, recovery->output) == 0) {
+    bool is_output = status == RS_OK && strcmp(path, recovery->output) == 0;
+    if (is_output) {
         rs_write_announce(path, written, recovery->announce);
     } else if (status == RS_OK) {
         char text[2 * RS_MESSAGE_BYTES];
@@ -260,12 +338,15 @@ static rs_status write_family(const struct rs_recovery *recovery, const char *jo
                  written, first->world_size > 1 ? "; other ranks may have such files too" : "");
         rs_spool_tell_once(recovery->at_exit ? job_folder : NULL, "family", text);
     }
-    if (status == RS_OK && !tell_of_unread(survey))
+    if (status == RS_OK && !tell_of_unread(survey) && !tell_of_unsure(recovery, survey))
         remove_spools(survey);
+    else if (status == RS_OK && is_output)
+        mark_provisional(job_folder, written);
     rs_vector_free(&plan.entries);
     rs_vector_free(&plan.paths);
-    free(written);
+    hand_over(recovery, written);
     free(path);
+    free(earlier);
     return status;
 }
 
@@ -286,7 +367,9 @@ rs_status rs_recover_family(const struct rs_recovery *recovery, const char *fami
 
 rs_status rs_recover_snapshot(const char *output, const char *job, rs_survey *survey) {
     struct rs_write_order order = {
-        rs_team_of(MPI_COMM_NULL), output, "recover", job, .replace = true, .is_snapshot = true};
+        rs_team_of(MPI_COMM_NULL), output, "recover", job, .replaces = output, .is_snapshot = true};
+    if (rs_is_foreign_file(output))
+        return rs_fail("%s is not a rankscope trace, and would be lost; name another file", output);
     struct plan plan = {{0}, {0}};
     char *written = NULL;
     rs_families_promote(survey);

@@ -1,4 +1,5 @@
-/* Builds the file from a folder of spools, and then removes them. One thread. */
+/* Builds the file from a folder of spools, and then removes those that have certainly ended.
+ * One thread. */
 #pragma once
 
 #include "store/survey.h"
@@ -7,8 +8,11 @@
 struct rs_recovery {
     struct rs_team team;
     const char *output, *writer;
-    bool at_exit;  /* for the job itself, as it ends; then a file with fewer ranks is no use */
-    bool announce; /* says where the file is even if that is `output` */
+    bool at_exit;   /* for the job itself, as it ends; then a file with fewer ranks is no use */
+    bool announce;  /* says where the file is even if that is `output` */
+    bool has_ended; /* the user says so, of a job that cannot be seen from here */
+    int64_t deadline_ns; /* by the monotonic clock; 0 for none */
+    char **written;      /* unless NULL, gets the file's allocated path on writer 0 */
 };
 
 /* Collective. Families become the ranks' children; or the ranks, where there are no others. */

@@ -1,52 +1,63 @@
 #include "store/seats.h"
 
-static struct rs_communicator_definition *comm_at(const struct rs_share *share, size_t number) {
-    return (void *)rs_set_member(&share->catalog.sets[RS_DEFINE_COMMUNICATOR], number, NULL);
-}
+enum { BATCH_MEMBERS = 1 << 17 };
 
-static int32_t *members_of(struct rs_communicator_definition *comm) {
-    return (int32_t *)(comm + 1);
-}
-
-static void take_own_seats(struct rs_share *share, const int32_t *numbers) {
+static bool take_own_seats(struct rs_share *share) {
+    bool has_any = false;
     for (size_t i = 0; i < share->count; i++) {
-        struct rs_process *process = &share->processes[i];
-        RS_VECTOR_EACH (seat, &process->scan.seats) {
+        RS_VECTOR_EACH (seat, &share->processes[i].scan.seats) {
             if (seat->comm < 0)
                 continue;
-            seat->comm = numbers[seat->comm];
-            members_of(comm_at(share, (size_t)seat->comm))[seat->place] = rs_share_rank(share, i);
+            rs_communicator_members(rs_share_communicator(share, (size_t)seat->comm))[seat->place] =
+                rs_share_rank(share, i);
+            has_any = true;
+        }
+    }
+    return has_any;
+}
+
+/* Copies between the catalog and the rows of /members from `first` on. */
+static void copy_batch(const struct rs_share *share, int64_t first, int64_t *ranks,
+                       bool to_catalog) {
+    for (size_t i = 0; i < rs_set_count(&share->catalog.sets[RS_DEFINE_COMMUNICATOR]); i++) {
+        struct rs_communicator_definition *comm = rs_share_communicator(share, i);
+        int32_t *members = rs_communicator_members(comm);
+        int64_t offset = share->first_members[i] - first;
+        int64_t end = comm->has_seats ? RS_MIN(comm->size, BATCH_MEMBERS - offset) : 0;
+        for (int64_t place = RS_MAX(-offset, 0); place < end; place++) {
+            if (to_catalog)
+                members[place] = (int32_t)ranks[offset + place];
+            else
+                ranks[offset + place] = members[place];
         }
     }
 }
 
-rs_status rs_seats_fill(struct rs_share *share, const int32_t *numbers) {
-    take_own_seats(share, numbers);
-    size_t count = rs_set_count(&share->catalog.sets[RS_DEFINE_COMMUNICATOR]);
-    RS_VECTOR(int64_t) ranks = {0};
-    rs_status status = RS_OK;
-    for (size_t number = 0; number < count; number++) {
-        struct rs_communicator_definition *comm = comm_at(share, number);
-        for (int32_t place = 0; comm->has_seats && place < comm->size && status == RS_OK; place++)
-            status = rs_vector_push(&ranks, members_of(comm)[place]);
+rs_status rs_seats_fill(struct rs_share *share) {
+    int64_t has_seats = take_own_seats(share);
+    rs_team_reduce(&share->team, &has_seats, 1, MPI_MAX);
+    if (!has_seats || share->team.size == 1)
+        return RS_OK;
+    int64_t *ranks = rs_allocate((size_t)RS_MIN(share->job_members, BATCH_MEMBERS), sizeof *ranks);
+    rs_status status = rs_team_agree(&share->team, ranks ? RS_OK : RS_FAILED);
+    for (int64_t first = 0; first < share->job_members && status == RS_OK; first += BATCH_MEMBERS) {
+        int count = (int)RS_MIN(share->job_members - first, BATCH_MEMBERS);
+        for (int i = 0; i < count; i++)
+            ranks[i] = -1;
+        copy_batch(share, first, ranks, false);
+        rs_team_reduce(&share->team, ranks, count, MPI_MAX);
+        copy_batch(share, first, ranks, true);
     }
-    status = rs_team_agree(&share->team, status);
-    if (status == RS_OK && ranks.count) {
-        rs_team_reduce(&share->team, ranks.items, (int)ranks.count, MPI_MAX);
-        for (size_t number = 0, next = 0; number < count; number++) {
-            struct rs_communicator_definition *comm = comm_at(share, number);
-            for (int32_t place = 0; comm->has_seats && place < comm->size; place++)
-                members_of(comm)[place] = (int32_t)ranks.items[next++];
-        }
-    }
-    rs_vector_free(&ranks);
+    free(ranks);
     return status;
 }
 
 void rs_seats_translate(const struct rs_share *share, const struct rs_scan *scan, int64_t *row) {
     int64_t seat = row[rs_nccl_comm], place = row[rs_nccl_peer];
-    row[rs_nccl_comm] = (size_t)seat < scan->seats.count ? scan->seats.items[seat].comm : -1;
+    int32_t member = (size_t)seat < scan->seats.count ? scan->seats.items[seat].comm : -1;
     struct rs_communicator_definition *comm =
-        row[rs_nccl_comm] >= 0 ? comm_at(share, (size_t)row[rs_nccl_comm]) : NULL;
-    row[rs_nccl_peer] = comm && place >= 0 && place < comm->size ? members_of(comm)[place] : -1;
+        member >= 0 ? rs_share_communicator(share, (size_t)member) : NULL;
+    row[rs_nccl_comm] = comm ? share->numberings[RS_DEFINE_COMMUNICATOR].numbers[member] : -1;
+    row[rs_nccl_peer] =
+        comm && place >= 0 && place < comm->size ? rs_communicator_members(comm)[place] : -1;
 }

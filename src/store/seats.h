@@ -3,9 +3,8 @@
 
 #include "store/share.h"
 
-/* Collective. Fills in the catalog's members. `numbers` has the job-wide number of each of this
- * writer's communicators. */
-rs_status rs_seats_fill(struct rs_share *share, const int32_t *numbers);
+/* Collective. Fills in the catalog's members, once their rows have been placed. */
+rs_status rs_seats_fill(struct rs_share *share);
 
 /* Gives a row of /nccl its communicator and peer, in place of a seat and a place. */
 void rs_seats_translate(const struct rs_share *share, const struct rs_scan *scan, int64_t *row);

@@ -8,5 +8,10 @@ void rs_share_free(struct rs_share *share) {
     }
     free(share->processes);
     rs_catalog_free(&share->catalog);
+    for (size_t kind = 0; kind < RS_DEFINITION_KINDS; kind++) {
+        free(share->numberings[kind].numbers);
+        free(share->numberings[kind].is_first);
+    }
+    free(share->first_members);
     rs_vector_free(&share->knots);
 }

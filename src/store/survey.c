@@ -1,8 +1,10 @@
 #include "store/survey.h"
 
 #include "base/numbers.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "format/liveness.h"
 #include "format/spool_folder.h"
 
 #include <dirent.h>
@@ -81,19 +83,21 @@ static int64_t last_written_ns(const char *spool, const char *name) {
     return has_spool ? rs_timespec_ns(facts.st_mtim) : INT64_MIN;
 }
 
-static char *newest_run(const char *spool) {
+static char *newest_run(const char *spool, bool quietly) {
     DIR *listing = opendir(spool);
     if (!listing) {
         rs_failure_set("cannot read the spool %s: %s", spool, strerror(errno));
         return NULL;
     }
     char name[NAME_MAX + 1] = "";
-    int count = 0;
+    int count = 0, others = 0; /* runs of other users */
     int64_t newest_ns = INT64_MIN;
     struct stat facts;
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (entry->d_name[0] == '.' || fstatat(dirfd(listing), entry->d_name, &facts, 0) != 0 ||
-            !S_ISDIR(facts.st_mode))
+            !S_ISDIR(facts.st_mode) ||
+            (facts.st_uid != geteuid() && faccessat(dirfd(listing), entry->d_name, R_OK, 0) != 0 &&
+             ++others))
             continue;
         if (count == 1) /* a single run, the usual case, is not listed */
             newest_ns = last_written_ns(spool, name);
@@ -104,22 +108,26 @@ static char *newest_run(const char *spool) {
         }
     }
     closedir(listing);
-    if (count > 1)
+    if (count > 1 && !quietly)
         rs_message("%s holds %d runs; taking the newest, %s", spool, count, name);
-    if (!count)
-        rs_failure_set("%s holds no spool", spool);
+    if (!count) {
+        rs_failure_set(others ? "%s holds only other users' spools: Permission denied"
+                              : "%s holds no spool",
+                       spool);
+        errno = others ? EACCES : ENOENT;
+    }
     return count ? rs_text_format("%s/%s", spool, name) : NULL;
 }
 
-rs_status rs_survey_find_run(const char *output, const char *from, rs_bytes *folder,
+rs_status rs_survey_find_run(const char *output, const char *from, bool quietly, rs_bytes *folder,
                              rs_survey *survey) {
     char *given = from ? rs_text_format("%s", from) : rs_text_format("%s" RS_SPOOL_ENDING, output);
-    char *path = given ? realpath(given, NULL) : NULL;
+    char *path = given && rs_path_exists(given) ? realpath(given, NULL) : NULL;
     rs_status status =
         path ? rs_survey_list(path, survey)
              : rs_fail("cannot read the spool %s: %s", given ? given : output, strerror(errno));
     if (status == RS_OK && !survey->count) {
-        char *run = newest_run(path);
+        char *run = newest_run(path, quietly);
         free(path);
         path = run;
         status = path ? rs_survey_list(path, survey) : RS_FAILED;
@@ -133,37 +141,58 @@ rs_status rs_survey_find_run(const char *output, const char *from, rs_bytes *fol
     return status;
 }
 
+/* A rank's spool ends before the job writes its file, which does not take this long. */
+static bool has_job_ended(const struct rs_found *found, const struct rs_heartbeat *beat,
+                          bool is_recent) {
+    char *folder = found->in_family ? rs_path_folder(found->path) : NULL;
+    bool has_ended =
+        found->has_ended &&
+        (rs_liveness_root_has_exited(beat) ||
+         (found->in_family ? folder && rs_spool_has_mark(folder, RS_MARK_ORPHANED) && !is_recent
+                           : beat->life != RS_LIFE_ENDED || !is_recent));
+    free(folder);
+    return has_ended;
+}
+
 static void examine(struct rs_found *found, bool at_exit, bool again) {
     struct rs_spool_header header;
     struct rs_heartbeat beat;
     struct stat facts;
     int file = open(found->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    found->live = found->undecided = false;
+    found->live = found->has_ended = found->job_has_ended = found->undecided = false;
     found->state = file < 0 && errno == ENOENT ? RS_FOUND_ELSEWHERE : RS_FOUND_UNREADABLE;
     if (file < 0 || fstat(file, &facts) != 0)
         rs_failure_set("%s", strerror(errno));
     else if (rs_heartbeat_read(file, &header, &beat) == RS_OK)
         found->state = RS_FOUND_READABLE;
+    if (found->state == RS_FOUND_READABLE) {
+        enum rs_liveness liveness = at_exit && beat.life == RS_LIFE_FAILED
+                                        ? RS_HAS_ENDED
+                                        : rs_liveness_of(found->path, file, &beat);
+        bool is_recent = facts.st_mtime > time(NULL) - RECENT_S;
+        found->has_ended = liveness == RS_HAS_ENDED;
+        found->job_has_ended = !at_exit && has_job_ended(found, &beat, is_recent);
+        found->live =
+            liveness == RS_RUNS || (!found->has_ended && again && beat.serial != found->serial);
+        found->undecided = liveness == RS_MAY_RUN && !again && is_recent;
+        found->world_size = beat.world_size;
+        found->is_root = beat.pid && beat.pid == beat.family_root;
+        found->birth = beat.birth;
+        found->serial = beat.serial;
+    } else {
+        rs_failure_set("cannot read %s: %s", found->path, rs_failure());
+    }
     if (file >= 0)
         close(file);
-    if (found->state != RS_FOUND_READABLE) {
-        rs_failure_set("cannot read %s: %s", found->path, rs_failure());
-        return;
-    }
-    found->world_size = beat.world_size;
-    found->is_root = beat.pid && beat.pid == beat.family_root;
-    found->birth = beat.birth;
-    if (beat.life == RS_LIFE_ENDED || beat.life == RS_LIFE_FAILED)
-        return;
+}
 
-    /* The process proves life, but not death: its id may be from another container. */
-    char host[sizeof beat.host] = "";
-    gethostname(host, sizeof host - 1);
-    bool here = strcmp(host, beat.host) == 0;
-    found->live =
-        (here && rs_process_has_open(beat.pid, &facts)) || (again && beat.serial != found->serial);
-    found->undecided = !again && !(here && at_exit) && facts.st_mtime > time(NULL) - RECENT_S;
-    found->serial = beat.serial;
+bool rs_survey_is_over(const rs_survey *survey, const char *job_folder) {
+    bool was_left = rs_spool_has_mark(job_folder, RS_MARK_LEFT);
+    RS_VECTOR_EACH (found, survey)
+        if (found->state != RS_FOUND_READABLE || found->live ||
+            !(found->job_has_ended || (was_left && found->has_ended)))
+            return false;
+    return true;
 }
 
 const struct rs_found *rs_survey_first(const rs_survey *survey, int state) {
@@ -192,7 +221,7 @@ void rs_survey_examine(rs_survey *survey, bool at_exit) {
         RS_VECTOR_EACH (found, survey)
             if (found->live || found->undecided)
                 examine(found, at_exit, true);
-        waits = !at_exit && rs_survey_first_live(survey, !has_ranks);
+        waits = (has_ranks || !at_exit) && rs_survey_first_live(survey, !has_ranks);
     }
     rs_survey_sort(survey);
 }

@@ -12,7 +12,10 @@ struct rs_found {
 
     /* Set by rs_survey_examine(). */
     enum { RS_FOUND_READABLE, RS_FOUND_ELSEWHERE, RS_FOUND_UNREADABLE } state;
-    bool live, is_root;
+    bool live;          /* for certain */
+    bool has_ended;     /* likewise: nothing more will be written to it */
+    bool job_has_ended; /* as far as this spool tells: nor will its process or family do more */
+    bool is_root;
     int world_size;
     int64_t birth;
 
@@ -28,7 +31,7 @@ void rs_survey_sort(rs_survey *survey);
 
 /* The newest run in `from`, or with NULL in the output's spool; `from` may be the run itself. Fills
  * `folder` with its absolute path, and `survey` with what is there. */
-rs_status rs_survey_find_run(const char *output, const char *from, rs_bytes *folder,
+rs_status rs_survey_find_run(const char *output, const char *from, bool quietly, rs_bytes *folder,
                              rs_survey *survey);
 
 /* Reads the heartbeats. Takes a moment where one may still be beating, and a few seconds where a
@@ -37,6 +40,9 @@ void rs_survey_examine(rs_survey *survey, bool at_exit);
 
 /* The same, without waiting to see which are live. */
 void rs_survey_glance(rs_survey *survey);
+
+/* After either: whether the job in that folder is certainly over, and all its spools are here. */
+bool rs_survey_is_over(const rs_survey *survey, const char *job_folder);
 
 /* The first that is in this state, or NULL. */
 const struct rs_found *rs_survey_first(const rs_survey *survey, int state);

@@ -9,9 +9,15 @@
 struct rs_team {
     MPI_Comm comm; /* MPI_COMM_NULL for a team of one without MPI */
     int rank, size;
+    int64_t deadline_ns; /* by the monotonic clock, after which every vote fails; or 0 */
 };
 
+#define RS_OUT_OF_TIME "that would hold the job's nodes for longer than --write-budget allows"
+
 struct rs_team rs_team_of(MPI_Comm comm);
+
+/* Fails once the deadline has passed. Not collective. */
+rs_status rs_team_check_time(const struct rs_team *team);
 
 /* Where a member's even share of `count` items begins. Not collective. */
 static inline size_t rs_team_first(const struct rs_team *team, int member, size_t count) {
@@ -39,3 +45,19 @@ rs_status rs_team_broadcast(const struct rs_team *team, rs_bytes *bytes);
 
 /* Replaces every member's set with the union, numbered alike everywhere; log P rounds. */
 rs_status rs_team_unite(const struct rs_team *team, struct rs_set *set);
+
+/* Brings the members' bytes to member 0 in their order, a piece at a time, so that nobody holds
+ * them all. `produce` fills an empty piece, and leaves it empty at the member's end. */
+struct rs_funnel {
+    const struct rs_team *team;
+    rs_status (*produce)(void *state, rs_bytes *piece);
+    void *state;
+    rs_bytes piece;
+    int from;
+};
+
+/* For member 0 alone. Afterwards `piece` is the next one, or empty at the end. */
+rs_status rs_funnel_next(struct rs_funnel *funnel);
+
+/* The other members send their pieces in this, as far as member 0 has asked for them. */
+void rs_funnel_close(struct rs_funnel *funnel);

@@ -1,25 +1,37 @@
 #include "store/writer.h"
 
+#include "base/bounded.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/align.h"
 #include "store/cursor.h"
 #include "store/job_tables.h"
+#include "store/mpi_io.h"
 #include "store/numbering.h"
 #include "store/publish.h"
+#include "store/read_back.h"
 #include "store/vtk.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+/* Of spool, for one writer. */
+enum { LEAST_NS_PER_BYTE = 16 };
 
 struct writing {
     const struct rs_write_order *order;
     struct rs_share share;
-    char *temporary, **written;
-    int temporary_file; /* on writer 0 */
+    rs_bytes temporary; /* its path */
+    char **written;
+
     struct rs_portion_of_table portions[RS_TABLE_COUNT];
 };
+
+static const char *path_of(const struct writing *writing) {
+    return (const char *)writing->temporary.items;
+}
 
 static rs_status scan_spools(struct writing *writing) {
     const struct rs_write_order *order = writing->order;
@@ -37,7 +49,8 @@ static rs_status scan_spools(struct writing *writing) {
                 ? "a child process was still running; when it ends, it gets a file of its own"
                 : NULL;
         share->processes[i].parent = spool->parent;
-        if (spool->path)
+        status = rs_team_check_time(&share->team);
+        if (spool->path && status == RS_OK)
             status = rs_scan_spool(spool->path, note, &share->catalog, &share->processes[i].scan);
     }
     return rs_team_agree(&share->team, status);
@@ -51,33 +64,29 @@ static rs_status align_clocks(struct writing *writing) {
     return rs_share_align(&writing->share);
 }
 
-/* On a full disk MPI-IO reports success or hangs, so room is made sure of first. Writer 0 makes
- * the file and all must see it, which fails cleanly where the folder is not shared. */
+/* On a full disk MPI-IO reports success or hangs, so room is made sure of first. Nothing is begun
+ * that the fastest writer could not end in time. */
 static rs_status reserve_file(struct writing *writing) {
-    const struct rs_share *share = &writing->share;
+    const struct rs_write_order *order = writing->order;
+    const struct rs_team *team = &writing->share.team;
     int64_t bytes = 0;
-    for (size_t i = 0; i < share->count; i++)
-        bytes += share->processes[i].scan.bytes;
-    rs_team_reduce(&share->team, &bytes, 1, MPI_SUM);
-    /* Named by the job, so that `recover` takes over what a killed writer has left. */
-    char *target = rs_path_target(writing->order->output);
-    writing->temporary =
-        target ? rs_text_format("%s.%s.partial", target, writing->order->job) : NULL;
-    free(target);
-    rs_status status = writing->temporary ? RS_OK : RS_FAILED;
-    if (status == RS_OK && share->team.rank == 0 &&
-        (rs_path_check_output(writing->order->output) != RS_OK ||
-         (writing->temporary_file = rs_temporary_create(writing->temporary, bytes)) < 0))
-        status = RS_FAILED;
-    if (rs_team_agree(&share->team, status) != RS_OK)
+    struct stat facts;
+    for (size_t i = 0; i < order->spool_count; i++)
+        if (order->spools[i].path && stat(order->spools[i].path, &facts) == 0)
+            bytes += RS_MIN(facts.st_size, RS_MAX(facts.st_blocks * 512, facts.st_size / 8));
+    int64_t end_ns = rs_clock_ns(CLOCK_MONOTONIC) + bytes * LEAST_NS_PER_BYTE;
+    if (rs_team_agree(team, team->deadline_ns && end_ns > team->deadline_ns
+                                ? rs_fail(RS_OUT_OF_TIME)
+                                : RS_OK) != RS_OK)
         return RS_FAILED;
-    int file = open(writing->temporary, O_RDWR | O_CLOEXEC);
-    if (file < 0)
-        status = rs_fail("rank %d cannot open it (%s); its folder must be shared by all nodes",
-                         share->team.rank, strerror(errno));
-    else
-        close(file);
-    return rs_team_agree(&share->team, status);
+    rs_team_reduce(team, &bytes, 1, MPI_SUM);
+    char *path = team->rank == 0 ? rs_temporary_create(order, bytes) : NULL;
+    writing->temporary =
+        (rs_bytes){(unsigned char *)path, path ? strlen(path) + 1 : 0, path ? strlen(path) + 1 : 0};
+    if (rs_team_agree(team, path || team->rank ? RS_OK : RS_FAILED) != RS_OK ||
+        rs_team_broadcast(team, &writing->temporary) != RS_OK)
+        return RS_FAILED;
+    return team->size > 1 ? rs_mpi_io_check(team, path_of(writing)) : RS_OK;
 }
 
 static rs_status next_spooled_rows(void *cursor, const int64_t **rows, int64_t *count) {
@@ -140,13 +149,18 @@ static rs_status write_events(struct writing *writing) {
     place_portions(writing);
     hid_t access = rs_hdf5_access();
     H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);
-    if (team->size > 1)
-        H5Pset_fapl_mpio(access, team->comm, MPI_INFO_NULL);
+    if (team->size > 1) {
+        MPI_Info hints = rs_mpi_io_hints();
+        H5Pset_fapl_mpio(access, team->comm, hints);
+        MPI_Info_free(&hints);
+    }
     /* Each column has an index of its chunks, and the usual node would take 2 KB. */
     hid_t creation = H5Pcreate(H5P_FILE_CREATE);
     H5Pset_istore_k(creation, 6);
-    hid_t file = H5Fcreate(writing->temporary, H5F_ACC_TRUNC, creation, access);
-    rs_status status = rs_team_agree(team, rs_hdf5_check(file));
+    hid_t file = H5Fcreate(path_of(writing), H5F_ACC_TRUNC, creation, access);
+    struct rs_team untimed = *team; /* a file that all have opened must be closed */
+    untimed.deadline_ns = 0;
+    rs_status status = rs_team_agree(&untimed, rs_hdf5_check(file));
     rs_hdf5_release(creation);
     rs_hdf5_release(access);
     if (status != RS_OK)
@@ -158,99 +172,43 @@ static rs_status write_events(struct writing *writing) {
 }
 
 static rs_status write_job_tables(struct writing *writing) {
-    const struct rs_share *share = &writing->share;
-    struct rs_process_summary *own = rs_allocate(share->count, sizeof *own);
-    for (size_t i = 0; own && i < share->count; i++)
-        own[i] = rs_share_summarise(share, i);
-    rs_bytes all = {0};
-    rs_status status = rs_team_agree(&share->team, own ? RS_OK : RS_FAILED);
-    if (status == RS_OK)
-        status = rs_team_gather(&share->team, own, share->count * sizeof *own, &all);
-    if (status == RS_OK && share->team.rank == 0) {
-        hid_t file;
-        status = rs_hdf5_open(writing->temporary, H5F_ACC_RDWR, &file);
-        if (status == RS_OK)
-            status = rs_job_tables_write(file, share, (const struct rs_process_summary *)all.items,
-                                         writing->order, writing->portions);
-        status = rs_hdf5_close(file, status);
-    }
-    rs_vector_free(&all);
-    free(own);
-    return rs_team_agree(&share->team, status);
+    return rs_job_tables_write(path_of(writing), &writing->share, writing->order,
+                               writing->portions);
 }
 
-static rs_status verify(const struct writing *writing, const uint32_t columns[RS_TABLE_COUNT]) {
-    hid_t file;
-    rs_status status = rs_hdf5_open(writing->temporary, H5F_ACC_RDONLY, &file);
-    for (size_t table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
-        status = rs_columns_verify(file, &writing->portions[table], columns[table]);
-    return rs_team_agree(&writing->share.team, rs_hdf5_close(file, status));
-}
-
-/* All but the columns that the overview is about to read. */
-static rs_status read_back(struct writing *writing) {
-    uint32_t columns[RS_TABLE_COUNT];
-    for (size_t table = 0; table < RS_TABLE_COUNT; table++)
-        columns[table] = ~rs_overview_columns[table];
-    return verify(writing, columns);
-}
-
-/* Where the overview has not read exactly what this writer wrote, as with others' children. */
-static rs_status read_back_rest(const struct writing *writing, uint64_t sums[][RS_MOST_COLUMNS]) {
-    uint32_t columns[RS_TABLE_COUNT];
-    for (size_t table = 0; table < RS_TABLE_COUNT; table++) {
-        columns[table] = rs_overview_columns[table];
-        for (size_t i = 0; i < RS_MOST_COLUMNS; i++)
-            if (sums[table][i] == writing->portions[table].checksums[i])
-                columns[table] &= ~RS_BIT(i);
-    }
-    return verify(writing, columns);
-}
-
-/* Made from the file, since it needs all tables side by side. Opening that also proves the strings
- * and the offsets. */
-static rs_status add_overview(struct writing *writing) {
+static rs_status verify_and_add_overview(struct writing *writing) {
     const struct rs_team *team = &writing->share.team;
-    struct rs_trace trace;
     struct rs_overview overview = {0};
-    uint64_t sums[RS_TABLE_COUNT][RS_MOST_COLUMNS] = {{0}};
-    rs_status status = rs_team_agree(team, rs_trace_open(writing->temporary, &trace));
-    trace.sums = sums;
-    if (status == RS_OK)
-        status = rs_overview_build(team, &trace, NULL, rs_trace_extent(&trace),
-                                   rs_overview_usual_bins(&trace), &overview);
-    rs_trace_close(&trace);
-    /* After a failure too, since it names the likely cause. Then nobody has the file open. */
-    status = read_back_rest(writing, sums) == RS_OK ? rs_team_agree(team, status) : RS_FAILED;
+    rs_status status =
+        rs_read_back(path_of(writing), &writing->share, writing->portions, &overview);
     if (status == RS_OK && team->rank == 0)
-        status = rs_vtk_write(writing->temporary, false, &overview);
+        status = rs_vtk_write(path_of(writing), false, &overview);
     rs_overview_free(&overview);
     return rs_team_agree(team, status);
 }
 
+/* Once the file has its name, it is too late to fail for lack of time. */
 static rs_status publish(struct writing *writing) {
     rs_status status = RS_OK;
     if (writing->share.team.rank == 0)
-        status = rs_temporary_publish(writing->order, writing->temporary, writing->temporary_file,
+        status = rs_temporary_publish(writing->order, path_of(writing),
                                       writing->share.start_unix_ns, writing->written);
-    return rs_team_agree(&writing->share.team, status);
+    return rs_team_agree(&writing->order->team, status);
 }
 
 rs_status rs_write_file(const struct rs_write_order *order, char **written) {
     /* Each step ends with all writers agreed on whether it failed. */
     static rs_status (*const steps[])(struct writing *) = {
-        scan_spools,      number_definitions, align_clocks, reserve_file, write_events,
-        write_job_tables, read_back,          add_overview, publish};
-    struct writing writing = {
-        .order = order, .share.team = order->team, .written = written, .temporary_file = -1};
+        reserve_file, scan_spools,      number_definitions,      align_clocks,
+        write_events, write_job_tables, verify_and_add_overview, publish};
+    struct writing writing = {.order = order, .share.team = order->team, .written = written};
+    writing.share.team.deadline_ns = order->deadline_ns;
     rs_status status = RS_OK;
     for (size_t i = 0; i < RS_COUNT_OF(steps) && status == RS_OK; i++)
         status = steps[i](&writing);
-    if (status != RS_OK && writing.temporary_file >= 0)
-        unlink(writing.temporary);
-    if (writing.temporary_file >= 0)
-        close(writing.temporary_file);
-    free(writing.temporary);
+    if (status != RS_OK && order->team.rank == 0 && path_of(&writing) && !rs_bounded_is_stalled())
+        unlink(path_of(&writing));
+    rs_vector_free(&writing.temporary);
     rs_share_free(&writing.share);
     return status == RS_OK ? RS_OK : rs_fail("cannot write %s: %s", order->output, rs_failure());
 }

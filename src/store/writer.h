@@ -17,8 +17,10 @@ struct rs_write_order {
     const char *output;
     const char *writer; /* the root attribute: "collective" or "recover" */
     const char *job;
-    bool replace;     /* the output even if it is newer than the job's start; read on writer 0 */
-    bool is_snapshot; /* of a job that goes on */
+    const char
+        *replaces;       /* an earlier file of this run, in place of the output; read on writer 0 */
+    bool is_snapshot;    /* of a job that goes on */
+    int64_t deadline_ns; /* by the monotonic clock; 0 for none */
 
     /* This writer's processes, which follow those of the writers before it: first all ranks in
      * order, then the children. */
@@ -27,6 +29,6 @@ struct rs_write_order {
 };
 
 /* Collective. The file appears only once it has read back whole; the spools are left to the caller.
- * Writer 0 gets its allocated path in `written`. That is not the output if another job has written
- * that meanwhile, or earlier in the same batch job. */
+ * Writer 0 gets its allocated path in `written`. That is not the output if what lies there must
+ * stay. Several writers fail before they have begun where MPI-IO is not safe. */
 rs_status rs_write_file(const struct rs_write_order *order, char **written);

@@ -1,6 +1,7 @@
 add_library(rs_analysis STATIC
   blame.c call_sites.c cases.c change.c costs.c coverage.c critical_path.c crowding.c diff.c
-  efficiency.c evidence.c excess.c findings.c health.c insides.c kernels.c loads.c matching.c must.c
+  efficiency.c evidence.c excess.c findings.c health.c insides.c kernels.c loads.c matching.c
+  memory_need.c must.c
   phrases.c places.c post.c progress.c ranges.c replay.c report.c scanner.c scenes.c stalls.c
   suspects.c symbols.c times.c verdicts.c wait_map.c warnings.c way_back.c whatif.c window_survey.c
   windows.c wording.c

@@ -18,11 +18,14 @@ target_link_libraries(rs_clock PUBLIC rs_format)
 add_library(rs_capture OBJECT
   clock/probe.c clock/ticks.c job/consensus.c job/family.c job/launcher.c job/naming.c job/pmpi.c
   job/roll_call.c job/torchrun.c runtime/buffer.c runtime/control.c runtime/disk_share.c
-  runtime/environment.c runtime/interposers.c runtime/journal.c
+  runtime/dlsym.c runtime/driver_hook.c runtime/environment.c runtime/interposers.c
+  runtime/journal.c runtime/lookups.c
   runtime/merge.c runtime/orders.c runtime/pulse.c runtime/runtime.c runtime/spool_file.c
   runtime/windows.c)
 target_include_directories(rs_capture SYSTEM PUBLIC ${MPI_C_INCLUDE_DIRS} ${PMIX_INCLUDE_DIRS})
 target_link_libraries(rs_capture PUBLIC rs_format)
+set_source_files_properties(runtime/dlsym.c PROPERTIES
+                            COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-lto;-fno-stack-protector")
 
 add_library(rs_store STATIC
   store/align.c store/at_exit.c store/check.c store/collect.c store/column_sum.c store/columns.c
@@ -47,7 +50,8 @@ if(WITH_CUDA)
 
   add_library(rankscope_cuda MODULE
     cuda/activity_buffers.c cuda/callbacks.c cuda/calls.c cuda/decode.c cuda/devices.c
-    cuda/events.c cuda/health.c cuda/idleness.c cuda/injection.c cuda/launch_gate.c
+    cuda/events.c cuda/health.c cuda/idleness.c cuda/injection.c cuda/instantiation.c
+    cuda/launch_gate.c
     cuda/nccl_graphs.c cuda/nccl_operations.c cuda/nccl_plugin.c cuda/nvtx_injection.c
     cuda/nvtx_ranges.c cuda/pc_sampling.c cuda/source.c cuda/source_lines.c cuda/stations.c
     cuda/tracing.c cuda/window_edges.c)

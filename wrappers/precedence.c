@@ -12,9 +12,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define BY_HANDLE \
-    "the program starts MPI through a handle of its library, or by PMPI_Init, and so goes around " \
-    "the preload"
+#define GOES_AROUND \
+    "the program goes around the preload, as by calling PMPI_Init or with RTLD_DEEPBIND"
 
 static int loading_pid;
 
@@ -51,13 +50,13 @@ static const char *how_mpi_was_started(void) {
     if (!has_world)
         return !was_seen ? NULL
                : ask     ? "the program uses MPI's sessions alone, without MPI_Init"
-                         : BY_HANDLE;
+                         : GOES_AROUND;
 
     return is_in_program("MPI_Init") || is_in_program("MPI_Init_thread") ||
                    is_in_program("mpi_init_")
                ? "another tool, or MPI itself, is linked into the program; link it as a shared "
                  "library"
-               : BY_HANDLE;
+               : GOES_AROUND;
 }
 
 __attribute__((destructor)) static void explain_silence(void) {

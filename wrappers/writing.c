@@ -81,7 +81,7 @@ enum rs_writing_outcome rs_writing_run(const struct rs_store_task *task) {
     sem_init(&writing.ended, 0, 0);
     rs_calls_are_ours = true;
     pthread_t thread;
-    bool has_thread = rs_thread_start(&thread, write_file, NULL) == 0;
+    bool has_thread = rs_thread_start(&thread, 0, write_file, NULL) == 0;
     if (!has_thread)
         writing.is_written = writing.write(task);
     bool has_ended =

@@ -1,6 +1,7 @@
 /* Builds the graph: decides which time it covers, and reads this process's ranks one by one. */
 #include "analysis/coverage.h"
 #include "analysis/graph/building.h"
+#include "analysis/memory_need.h"
 #include "analysis/progress.h"
 #include "analysis/ranges.h"
 
@@ -213,7 +214,9 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     reading.windows = rs_scanner_of(trace, rs_table_windows, RS_ALL_BITS, status);
     *status = rs_team_agree(team, survey_ranks(&reading, selection, until_ns));
     if (*status == RS_OK)
-        *status = rs_assign_owners(graph);
+        *status = rs_team_agree(team, rs_assign_owners(graph));
+    if (*status == RS_OK)
+        *status = rs_check_memory_need(graph, reading.building.covered);
     if (*status == RS_OK) {
         for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
             graph->ranks[rank].own = (uint32_t)graph->own.count;

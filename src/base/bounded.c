@@ -19,11 +19,16 @@ struct call {
 
 static atomic_int overdue_calls;
 
-int rs_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
+int rs_thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *argument) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (stack_bytes)
+        pthread_attr_setstacksize(&attributes, stack_bytes);
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(thread, NULL, run, argument);
+    int error = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return error;
 }
@@ -64,7 +69,7 @@ rs_status rs_bounded_call(rs_status (*work)(void *), void *argument, size_t size
         sem_init(&call->done, 0, 0);
         memcpy(call->argument, argument, size);
     }
-    if (!call || rs_thread_start(&thread, run, call) != 0) {
+    if (!call || rs_thread_start(&thread, 0, run, call) != 0) {
         free(call);
         return work(argument);
     }

@@ -21,8 +21,9 @@ rs_status rs_bounded_call(rs_status (*work)(void *argument), void *argument, siz
 /* Whether some work is overdue. Until it returns, further calls fail at once. */
 bool rs_bounded_is_stalled(void);
 
-/* Starts a thread that takes none of the program's signals. Returns 0 or an errno. */
-int rs_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+/* Starts a thread that takes none of the program's signals; with 0 bytes, on the usual stack.
+ * Returns 0 or an errno. */
+int rs_thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *argument);
 
 /* Returns whether it was posted before the deadline, by the monotonic clock. */
 bool rs_semaphore_await(sem_t *semaphore, int64_t deadline_ns);

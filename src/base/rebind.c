@@ -45,8 +45,7 @@ static bool overwrite(const void *address, const void *bytes, size_t size) {
         return false;
     memcpy((void *)search.address, bytes, size);
     mprotect(page, before + size, search.protection);
-    if (search.protection & PROT_EXEC)
-        __builtin___clear_cache((char *)search.address, (char *)search.address + size);
+
     return true;
 }
 
@@ -208,30 +207,3 @@ void *rs_rebind_displaced(const char *name) {
 }
 
 // NOLINTEND(performance-no-int-to-ptr)
-
-void rs_detour_place(struct rs_detour *detour, void *function, void *replacement) {
-    struct {
-        uint32_t instructions[2];
-        void *target;
-    } jump = {
-#ifdef __aarch64__
-        {0x58000050, 0xd61f0200}, /* ldr x16, target; br x16 */
-#else
-        {0x000225ff, 0x90900000}, /* jmp *target(%rip); nop; nop */
-#endif
-        replacement};
-    Dl_info info;
-    const ElfW(Sym) *symbol = NULL;
-    if (detour->function || !dladdr1(function, &info, (void **)&symbol, RTLD_DL_SYMENT) ||
-        !symbol || symbol->st_size < sizeof jump)
-        return;
-    memcpy(detour->original, function, sizeof jump);
-    if (overwrite(function, &jump, sizeof jump))
-        detour->function = function;
-}
-
-void rs_detour_remove(struct rs_detour *detour) {
-    if (detour->function)
-        overwrite(detour->function, detour->original, sizeof detour->original);
-    detour->function = NULL;
-}

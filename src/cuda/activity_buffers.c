@@ -207,6 +207,14 @@ static bool is_lent_since(int64_t ticks) {
     return is_lent;
 }
 
+bool rs_activity_buffers_are_read(int64_t ticks) {
+    bool are_returned = !is_lent_since(ticks);
+    pthread_mutex_lock(&pool.lock);
+    bool are_read = are_returned && !pool.full;
+    pthread_mutex_unlock(&pool.lock);
+    return are_read;
+}
+
 bool rs_activity_buffers_await_lent(int64_t patience_ns) {
     int64_t ticks = rankscope_runtime.ticks();
     int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;

@@ -39,6 +39,9 @@ int64_t rs_activity_buffers_held_since(void);
 /* Flushes until CUPTI has returned all that it holds now; false if that takes too long. */
 bool rs_activity_buffers_await_lent(int64_t patience_ns);
 
+/* Whether all that were lent by then have been taken. */
+bool rs_activity_buffers_are_read(int64_t ticks);
+
 /* When CUPTI last called us. */
 int64_t rs_activity_buffers_last_call(void);
 

@@ -4,6 +4,7 @@
 #include "cuda/activity_buffers.h"
 #include "cuda/calls.h"
 #include "cuda/counters.h"
+#include "cuda/decode.h"
 #include "cuda/launch_gate.h"
 #include "cuda/nccl_plugin.h"
 #include "cuda/source_lines.h"
@@ -16,6 +17,7 @@
 #include <stdio.h>
 
 #define CATCHING_UP_NS (500 * RS_MS)
+#define FIRST_LOOK_NS (50 * RS_MS)
 
 #define DRIVER(name) CUPTI_DRIVER_TRACE_CBID_##name
 
@@ -46,7 +48,8 @@ static struct {
     atomic_bool follows_nccl, follows_resources, has_stopped;
     atomic_bool gives_work[RS_MOST_CALL_IDS];
     atomic_bool watching;
-    bool has_always_watched;
+    atomic_bool knows_captures; /* none is under way that began before we watched */
+    _Atomic int64_t watched_ticks;
     _Atomic int64_t launches_to_skip;
 } callbacks = {.switching = PTHREAD_MUTEX_INITIALIZER};
 
@@ -98,14 +101,6 @@ static struct rs_launch describe(enum call call, bool per_thread, const CUpti_Ca
                               data->correlationId};
 }
 
-/* For a capture that began before we watched. */
-static bool is_captured(const struct rs_launch *launch) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return !callbacks.has_always_watched &&
-           (rs_cuda.cuStreamIsCapturing(launch->stream, &status) != CUDA_SUCCESS ||
-            status != CU_STREAM_CAPTURE_STATUS_NONE);
-}
-
 static void before_call(enum call call, bool per_thread, const CUpti_CallbackData *data) {
     current.correlation = data->correlationId;
     current.state = PREPARING;
@@ -118,7 +113,7 @@ static void before_call(enum call call, bool per_thread, const CUpti_CallbackDat
         current.state = MEASURING;
         return;
     }
-    if (may_open && !counts && !rs_gate_captures && callbacks.watching && !is_captured(&launch))
+    if (may_open && !counts && !rs_gate_captures && callbacks.watching && callbacks.knows_captures)
         rs_stations_before_launch(data->context);
     rs_gate_enter();
     if (RS_WITH_COUNTERS && counts)
@@ -249,10 +244,10 @@ void rs_callbacks_start(const struct rs_options *options) {
                      options->skip_launches || triggers;
     bool has_windows =
         !rankscope_runtime.is_open() || options->duration_ns || options->trigger >= RS_TRIGGER_MPI;
-    callbacks.has_always_watched = (is_needed || has_windows) && watch() == RS_OK;
-    rs_gate_sees_all = callbacks.has_always_watched && !options->metrics;
+    bool watches = callbacks.knows_captures = (is_needed || has_windows) && watch() == RS_OK;
+    rs_gate_sees_all = watches && !options->metrics;
     if (!is_needed ||
-        (callbacks.has_always_watched &&
+        (watches &&
          (!triggers || (enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
                         enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK))))
         return;
@@ -289,12 +284,28 @@ void rs_callbacks_follow_nccl(void) {
 void rs_callbacks_tend(bool close_stations) {
     bool is_ordered = rankscope_runtime.samples_on_order() && !callbacks.options->metrics &&
                       !callbacks.options->sample_metrics;
-    if (is_ordered && watch() != RS_OK)
+    if (is_ordered && watch() != RS_OK) {
         rs_stations_complain(rs_pc_sampling);
+    } else if (is_ordered && !callbacks.knows_captures) {
+        /* A thread may be inside the call that begins one. */
+        if (!callbacks.watched_ticks) {
+            rs_process_await_turns(FIRST_LOOK_NS);
+            callbacks.watched_ticks = rankscope_runtime.ticks();
+        }
+        rs_activity_buffers_await_lent(FIRST_LOOK_NS);
+    }
     if (!callbacks.subscriber || (rs_gate_captures && !close_stations))
         return;
     if (!rs_stations_tend(close_stations) && !rs_stations_wanted())
         follow_resources(false);
+}
+
+/* Even a query of the context would break a capture, and only the records tell of one that began
+ * before we watched. */
+void rs_callbacks_check_captures(void) {
+    if (callbacks.watched_ticks && !callbacks.knows_captures &&
+        rs_activity_buffers_are_read(callbacks.watched_ticks))
+        callbacks.knows_captures = rs_decode_captures_have_ended();
 }
 
 /* A call from before may be preempted, or wait for earlier work and then for its own. */

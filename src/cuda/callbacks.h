@@ -15,6 +15,9 @@ void rs_callbacks_follow_nccl(void);
 /* For the control thread: tends the stations, and watches launches from the first sample on. */
 void rs_callbacks_tend(bool close_stations);
 
+/* For the control thread, whenever it has decoded all that CUPTI has returned. */
+void rs_callbacks_check_captures(void);
+
 /* For the control thread. The first tries to make the gate see all, while everything is traced. */
 void rs_callbacks_catch_up(void);
 void rs_callbacks_stop(void);

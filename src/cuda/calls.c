@@ -45,6 +45,8 @@ static bool is_traced(const struct api *api, const char *name) {
                                         "ThreadSynchronize",
                                         "StreamWaitEvent",
                                         "EventRecord",
+                                        "StreamBeginCapture",
+                                        "StreamEndCapture",
                                         "Malloc",
                                         "Free",
                                         "HostAlloc",
@@ -65,8 +67,7 @@ static bool is_traced(const struct api *api, const char *name) {
 
 /* Calls whose entry we may subscribe to, so that they must not be switched off either. */
 static bool is_followed(const char *name) {
-    static const char *const stems[] = {"cuStreamBeginCapture", "cuStreamEndCapture",
-                                        "cuGraphInstantiate", "cuGraphExecDestroy"};
+    static const char *const stems[] = {"cuGraphInstantiate", "cuGraphExecDestroy"};
     return rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
 }
 
@@ -125,6 +126,9 @@ rs_status rs_calls_trace(bool cuda_is_starting) {
 void rs_calls_stop(void) {
     stop(&driver);
     stop(&runtime);
+}
+
+void rs_calls_stop_waits(void) {
     rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
     rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
 }
@@ -153,10 +157,12 @@ struct rs_call_name rs_calls_name(const CUpti_ActivityAPI *call) {
     if (name)
         snprintf(stem, sizeof stem, "%.*s", (int)strcspn(name, "_"), name);
     struct rs_call_name found = {rankscope_runtime.string(stem),
-                                 name && !is_traced(api, name) ? RS_UNWANTED
-                                 : strstr(stem, "EventRecord") ? RS_RECORDS_EVENT
-                                 : strstr(stem, "Managed")     ? RS_MAKES_MANAGED_MEMORY
-                                                               : RS_NO_EFFECT};
+                                 name && !is_traced(api, name)  ? RS_UNWANTED
+                                 : strstr(stem, "BeginCapture") ? RS_BEGINS_CAPTURE
+                                 : strstr(stem, "EndCapture")   ? RS_ENDS_CAPTURE
+                                 : strstr(stem, "EventRecord")  ? RS_RECORDS_EVENT
+                                 : strstr(stem, "Managed")      ? RS_MAKES_MANAGED_MEMORY
+                                                                : RS_NO_EFFECT};
     if (slot)
         slot->value = (union rs_word){.halves = {found.number, (int32_t)found.effect}};
     return found;

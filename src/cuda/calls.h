@@ -17,6 +17,7 @@ bool rs_calls_gives_work(CUpti_CallbackId driver_call);
  * it, which would then go around the launch gate. */
 rs_status rs_calls_trace(bool cuda_is_starting);
 void rs_calls_stop(void);
+void rs_calls_stop_waits(void); /* those records alone, which is safe at any time */
 
 /* Makes a harmless call that CUPTI records; false if it could not, as before the first window. */
 bool rs_calls_probe(void);
@@ -26,6 +27,8 @@ struct rs_call_name {
     enum rs_call_effect {
         RS_NO_EFFECT,
         RS_UNWANTED,
+        RS_BEGINS_CAPTURE, /* these two are only counted */
+        RS_ENDS_CAPTURE,
         RS_RECORDS_EVENT,
         RS_MAKES_MANAGED_MEMORY
     } effect;

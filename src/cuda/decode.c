@@ -16,8 +16,13 @@ typedef CUpti_ActivityMemset4 memset_activity;
 typedef CUpti_ActivitySynchronization synchronization_activity;
 typedef CUpti_ActivityUnifiedMemoryCounter2 migration_activity;
 
-static bool saw_managed_memory;
-static int64_t kernel_count;
+static bool saw_managed_memory, is_asked_of_captures, captures_have_ended;
+static int64_t kernel_count, open_captures;
+
+bool rs_decode_captures_have_ended(void) {
+    is_asked_of_captures = true;
+    return captures_have_ended || !open_captures;
+}
 
 int64_t rs_decode_kernel_count(void) {
     return kernel_count;
@@ -144,6 +149,13 @@ static bool decode_memset(const memset_activity *fill) {
 static bool decode_call(const CUpti_ActivityAPI *call) {
     struct rs_call_name name = rs_calls_name(call);
     saw_managed_memory |= name.effect == RS_MAKES_MANAGED_MEMORY;
+    if (name.effect == RS_BEGINS_CAPTURE || name.effect == RS_ENDS_CAPTURE) {
+        /* An end that fails because the capture was broken still ends it. */
+        open_captures = name.effect == RS_BEGINS_CAPTURE ? open_captures + !call->returnValue
+                                                         : RS_MAX(open_captures - 1, 0);
+        captures_have_ended |= is_asked_of_captures && !open_captures;
+        return true;
+    }
     if (name.effect == RS_UNWANTED || (!call->start && call->end) || /* tracing began inside it */
         !rs_edges_hold((int64_t)call->start, (int64_t)call->end))
         return true;

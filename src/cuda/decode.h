@@ -11,3 +11,7 @@ int64_t rs_decode_kernel_count(void);
 
 /* Whether a call so far has allocated managed memory. */
 bool rs_decode_saw_managed_memory(void);
+
+/* Whether, by the calls so far, there has been a moment without any capture of a graph since this
+ * was first asked. */
+bool rs_decode_captures_have_ended(void);

@@ -44,10 +44,11 @@
     X(cuDeviceGetName) \
     X(cuDeviceGetPCIBusId) \
     X(cuCtxGetDevice) \
+    X(cuCtxGetCurrent) \
+    X(cuThreadExchangeStreamCaptureMode) \
     X(cuCtxPushCurrent_v2) \
     X(cuCtxPopCurrent_v2) \
     X(cuStreamQuery) \
-    X(cuStreamIsCapturing) \
     X(cuEventCreate) \
     X(cuEventQuery) \
     X(cuEventDestroy_v2) \

@@ -7,6 +7,8 @@
 #include "cuda/decode.h"
 #include "cuda/devices.h"
 #include "cuda/health.h"
+#include "cuda/instantiation.h"
+#include "cuda/launch_gate.h"
 #include "cuda/stations.h"
 #include "cuda/tracing.h"
 #include "cuda/window_edges.h"
@@ -155,15 +157,18 @@ static void flush(bool forced) {
 /* The calls come last, since no thread may be at the gate then. */
 static void leave_cupti(enum rs_stop why) {
     cease_switching();
-    bool is_off = why != RS_STOP_FOR_EXIT && rs_tracing_end(why == RS_STOP_FOR_PROGRAM);
+    bool is_off = why != RS_STOP_FOR_EXIT && rs_tracing_end();
     rs_callbacks_stop();
     if (is_off)
         rs_calls_stop();
+    if (why != RS_STOP_FOR_EXIT)
+        rs_calls_stop_waits();
 }
 
 static void stop(enum rs_stop why) {
-    if (why == RS_STOP_EARLY && !state.stopped)
+    if (why != RS_STOP_FOR_EXIT && !state.stopped)
         rs_callbacks_catch_up();
+
     int64_t since_ticks = rankscope_runtime.ticks(), sound_until = state.previous_flush;
     flush(true);
     if (state.stopped)
@@ -188,8 +193,10 @@ static bool poll_buffers(void) {
     if (!state.stopped && rs_stations_are_overdue())
         rs_callbacks_tend(false);
     struct rs_activity_buffer *buffer = rs_activity_buffers_take();
-    if (!buffer)
+    if (!buffer) {
+        rs_callbacks_check_captures();
         return false;
+    }
     int64_t invalid = 0;
     bool is_late = state.stopped && buffer->lent_ticks > state.stopped_ticks;
     if (!is_late && rs_decode_buffer(buffer, &invalid) != RS_OK) {
@@ -233,6 +240,8 @@ static void restart(void) {
 static rs_status prepare(const struct rs_options *options) {
     if (rs_cuda_open(options->cupti) != RS_OK)
         return RS_FAILED;
+    if (rs_cuda.version >= RS_CUPTI_12_8)
+        rankscope_runtime.take_instantiations(rs_instantiate_elsewhere);
     rs_callbacks_prepare();
     /* So that threads have the same ids here as in the MPI records. */
     if (rs_cupti_check(rs_cuda.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
@@ -247,7 +256,8 @@ static void enable(const struct rs_options *options) {
     bool is_open = rankscope_runtime.is_open();
     note(rs_tracing_start(options, is_open));
     if (*state.failure) {
-        leave_cupti(RS_STOP_FOR_PROGRAM); /* no thread launches yet */
+        rs_gate_sees_all = true; /* no thread launches yet */
+        leave_cupti(RS_STOP_EARLY);
         return;
     }
     if (!is_open)

@@ -41,6 +41,11 @@ static struct {
     bool has_given_up, may_pause_kernels, tried_migrations;
 } tracing = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* By NVIDIA's release notes, earlier versions can deadlock. */
+static bool can_stop_kernels(void) {
+    return rs_cuda.version >= RS_CUPTI_13_0_1;
+}
+
 static enum level wanted_level(void) {
     return tracing.is_open ? ALL_WORK : tracing.between_windows;
 }
@@ -59,8 +64,7 @@ static rs_status switch_work(enum level from, enum level to) {
 
 rs_status rs_tracing_start(const struct rs_options *options, bool is_open) {
     tracing.is_open = is_open;
-    tracing.may_pause_kernels = options->duration_ns && !options->pc_sampling &&
-                                rs_cuda.version >= RS_CUPTI_13_0_1; /* earlier ones can deadlock */
+    tracing.may_pause_kernels = options->duration_ns && !options->pc_sampling && can_stop_kernels();
     tracing.between_windows = !rs_gate_sees_all ? ALL_WORK : is_open ? KERNELS : NO_WORK;
     tracing.level = wanted_level();
     if (tracing.level == NO_WORK)
@@ -201,14 +205,13 @@ void rs_tracing_freeze(void) {
 
 /* Never cuptiFinalize: it and a later start wait for the GPU while they hold launches back, and a
  * graph that was launched before it then faults. */
-bool rs_tracing_end(bool at_any_risk) {
-    bool is_shut = rs_gate_sees_all && rs_gate_shut();
-    if (!is_shut && !at_any_risk)
+bool rs_tracing_end(void) {
+    if (!rs_gate_sees_all || !rs_gate_shut())
         return false;
-    (void)switch_work(tracing.level, NO_WORK);
+    enum level level = tracing.level;
+    (void)switch_work(level, can_stop_kernels() ? NO_WORK : RS_MIN(level, KERNELS));
     if (tracing.tried_migrations)
         rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
-    if (is_shut)
-        rs_gate_open();
+    rs_gate_open();
     return true;
 }

@@ -41,6 +41,7 @@ void rs_tracing_add_migrations(void);
 /* No more switches. */
 void rs_tracing_freeze(void);
 
-/* After that: switches all but the calls off, and returns whether it did. Without a gate to shut,
- * that is done only `at_any_risk`. */
-bool rs_tracing_end(bool at_any_risk);
+/* After that: switches all but the calls off, and returns whether it did, which takes a gate to
+ * shut. Kernels stay on under a CUPTI that can deadlock there. What stays on is discarded, or goes
+ * to the next client. */
+bool rs_tracing_end(void);

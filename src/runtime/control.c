@@ -158,7 +158,7 @@ rs_status rs_control_start(const struct rs_control_hooks *hooks, bool has_spool)
     control.running = true;
 
     pthread_t thread;
-    int error = rs_thread_start(&thread, run, NULL);
+    int error = rs_thread_start(&thread, 0, run, NULL);
 
     if (error) {
         control.running = false;

@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "format/spool.h"
 #include "runtime/control.h"
+#include "runtime/driver_hook.h"
 #include "runtime/pulse.h"
 #include "runtime/windows.h"
 
@@ -19,7 +20,7 @@ struct rs_runtime_interface {
     bool (*start)(void);
     /* `is_device_memory` is called from any thread that calls MPI. */
     void (*attach)(const struct rs_source *source, bool (*is_device_memory)(const void *));
-    void (*yield_cupti)(void);
+    void (*take_instantiations)(rs_instantiation_runner *runner); /* see driver_hook.h */
     void (*watch)(enum rs_witness_place place, const struct rs_witness *witness);
     void (*wake)(void);
 

@@ -1,7 +1,8 @@
-/* The functions besides MPI's and PMIx_Commit that the preload stands in for. */
+/* The functions besides MPI's, PMIx_Commit and dlsym that the preload stands in for. */
 #include "base/loaded.h"
 #include "base/rebind.h"
 #include "runtime/environment.h"
+#include "runtime/lookups.h"
 #include "runtime/runtime.h"
 
 #include <dlfcn.h>
@@ -41,12 +42,17 @@ EXPORT void _Exit(int status) {
 
 enum { CUPTI_ERROR_NOT_INITIALIZED = 15, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39 };
 
+static void *find_cupti(const void *caller, const char *name) {
+    void *looked_up = rs_lookup_hidden_cupti(name);
+    return looked_up ? looked_up : rs_loaded_next_for(caller, name);
+}
+
 /* CUPTI has one client. We leave before the application's arrives, so that neither is handed the
  * other's buffers. */
 EXPORT int cuptiActivityRegisterCallbacks(void *request, void *complete);
 int cuptiActivityRegisterCallbacks(void *request, void *complete) {
     __typeof__(cuptiActivityRegisterCallbacks) *next =
-        rs_loaded_next_for(__builtin_return_address(0), __func__);
+        find_cupti(__builtin_return_address(0), __func__);
     if (!next)
         return CUPTI_ERROR_NOT_INITIALIZED;
     rs_runtime_yield_cupti();
@@ -57,7 +63,7 @@ int cuptiActivityRegisterCallbacks(void *request, void *complete) {
 #define DEFINE_SUBSCRIBE(name, parameters, arguments) \
     EXPORT int name parameters; \
     int name parameters { \
-        __typeof__(name) *next = rs_loaded_next_for(__builtin_return_address(0), __func__); \
+        __typeof__(name) *next = find_cupti(__builtin_return_address(0), __func__); \
         int result = next ? next arguments : CUPTI_ERROR_NOT_INITIALIZED; \
         if (result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) \
             return result; \

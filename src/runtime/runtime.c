@@ -422,7 +422,7 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .accepts_records = accepts_records,
     .start = start_for_cuda,
     .attach = attach,
-    .yield_cupti = rs_runtime_yield_cupti,
+    .take_instantiations = rs_driver_hook_take_instantiations,
     .watch = rs_pulse_watch,
     .wake = rs_control_wake,
     .ticks = rs_ticks,

@@ -1,5 +1,6 @@
 #include "store/reader.h"
 
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -111,7 +112,9 @@ static rs_status read_rows(const struct rs_trace *trace, enum rs_table_id table,
 }
 
 rs_status rs_trace_damaged(const struct rs_trace *trace, rs_status status) {
-    return status == RS_OK ? RS_OK : rs_fail("%s is damaged: %s", trace->path, rs_failure());
+    return status == RS_OK || trace->lacks_memory
+               ? status
+               : rs_fail("%s is damaged: %s", trace->path, rs_failure());
 }
 
 rs_status rs_trace_read_slice(const struct rs_trace *trace, enum rs_table_id table, int64_t first,
@@ -163,10 +166,23 @@ static rs_status open_list(hid_t file, const char *path, hid_t type, hid_t *data
     return stored_whole ? RS_OK : rs_fail("%s claims rows that were never written", path);
 }
 
+enum { MANY_STRINGS = 100000, BYTES_BY_STRING = 100 };
+
+static rs_status check_room_for_strings(struct rs_trace *trace, int64_t count) {
+    struct rs_free_memory memory = rs_memory_free();
+    trace->lacks_memory = count * BYTES_BY_STRING > RS_MIN(memory.shared_bytes, memory.own_bytes);
+    return trace->lacks_memory ? rs_fail("%s has %" PRId64 " names, which take about %" PRId64
+                                         " MiB of memory; use a larger node",
+                                         trace->path, count, count * BYTES_BY_STRING / RS_MIB)
+                               : RS_OK;
+}
+
 static rs_status read_strings(struct rs_trace *trace, bool is_bare) {
     hid_t type = rs_hdf5_text_type(), dataset;
     int64_t count = 0;
     rs_status status = open_list(trace->file, "/strings", type, &dataset, &count);
+    if (status == RS_OK && !is_bare && count > MANY_STRINGS)
+        status = check_room_for_strings(trace, count);
     if (status == RS_OK && !is_bare &&
         !(trace->strings = rs_allocate((size_t)count, sizeof(char *))))
         status = RS_FAILED;

@@ -25,6 +25,7 @@ static inline struct rs_span rs_rows_span(const struct rs_rows *rows, size_t row
 struct rs_trace {
     const char *path;
     bool complete, is_snapshot;
+    bool lacks_memory;                              /* then its failure to open is no damage */
     size_t process_count, rank_count, string_count; /* the first processes are the ranks */
     char **strings;
     int64_t row_count[RS_TABLE_COUNT];

@@ -263,6 +263,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
         [CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx] = "cuLaunchKernelEx",
         [CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch] = "cuGraphLaunch",
         [CUPTI_DRIVER_TRACE_CBID_cuEventRecord] = "cuEventRecord",
+        [CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2] = "cuStreamBeginCapture_v2",
+        [CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture] = "cuStreamEndCapture",
         [CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged] = "cuMemAllocManaged",
         [CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2] = "cuMemcpyHtoDAsync_v2",
         [CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize] = "cuCtxSynchronize"};

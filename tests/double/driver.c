@@ -135,8 +135,11 @@ void double_launch_graph(void) {
 }
 
 void double_capture(bool begins) {
-    call_back_twice(begins ? CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2
-                           : CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture);
+    CUpti_CallbackId id = begins ? CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2
+                                 : CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture;
+    uint64_t called = double_now();
+    call_back_twice(id);
+    emit_call(CUPTI_ACTIVITY_KIND_DRIVER, id, ++correlations, called);
 }
 
 void double_switch_profiler(bool on) {
@@ -410,10 +413,29 @@ CUresult cuStreamQuery(CUstream stream) {
     return double_steady_ns() < idle_from(current_ordinal) ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    (void)stream;
-    *status = capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    *context = (CUcontext)&busy_until[current_ordinal];
     return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    *mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    return CUDA_SUCCESS;
+}
+
+/* The executable graph is the id of the thread that has made it. */
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned long long flags) {
+    *made = (CUgraphExec)(uintptr_t)gettid(); // NOLINT(performance-no-int-to-ptr)
+    return graph || flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult *status) {
+    (void)version, (void)flags, (void)status;
+    *function = strcmp(name, "cuGraphInstantiateWithFlags") == 0
+                    ? (void *)cuGraphInstantiateWithFlags
+                    : NULL;
+    return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
 /* An event is the time at which it is reached. */

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import operator
+import os
 import shlex
+import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -30,11 +33,25 @@ FORMAT_VERSION = 1
 Ranks = int | Iterable[int] | None
 
 
+def _find_file(path: Path, command: str | PathLike[str]) -> Path:
+    """Has the file built first, if a job that has ended has left its spool instead."""
+    with suppress(OSError):  # an NFS client then forgets which names were missing
+        os.scandir(path.parent).close()
+    if not Path(f"{path}.spool").exists() or (path.exists() and not shutil.which(command)):
+        return path
+    found = Path(program.run(command, "recover", "--if-due", path).removesuffix("\n"))
+    if not found.exists():
+        raise Error(
+            f"{path} has not been written, and its job may still be running. If that has ended or "
+            f"was killed, run: rankscope recover {shlex.quote(str(path))}"
+        )
+    return found
+
+
 def _open_file(path: Path) -> h5py.File:
-    if not path.exists() and Path(f"{path}.spool").exists():
-        raise Error(f"{path} has not been written; run: rankscope recover {shlex.quote(str(path))}")
     try:
-        file = h5py.File(path)
+        # A trace never changes, and many cluster file systems have no locks.
+        file = h5py.File(path, locking=False)
     except (FileNotFoundError, PermissionError, IsADirectoryError):
         raise
     except OSError as error:
@@ -61,7 +78,7 @@ class Trace:
     def __init__(
         self, path: str | PathLike[str], *, command: str | PathLike[str] = "rankscope"
     ) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = _find_file(Path(path).expanduser().absolute(), command)
         self.command = command
         self.file = _open_file(self.path)
         self.attributes: dict[str, Any] = dict(self.file.attrs)

@@ -79,7 +79,7 @@ install(TARGETS probe DESTINATION lib/rankscope)
 add_executable(rankscope
   cli/analysing.c cli/arguments.c cli/check.c cli/ctl.c cli/diff.c cli/doctor.c cli/export.c cli/main.c
   cli/metrics.c cli/observer.c cli/output.c cli/recover.c cli/report.c cli/run.c cli/whatif.c
-  clock/ticks.c doctor/clock.c doctor/gpu.c doctor/mpi.c doctor/say.c doctor/trial.c job/launcher.c steering/exchange.c steering/wording.c)
+  clock/ticks.c doctor/clock.c doctor/gpu.c doctor/mpi.c doctor/output.c doctor/say.c doctor/trial.c job/launcher.c steering/exchange.c steering/wording.c)
 target_link_libraries(rankscope PRIVATE rs_analysis PkgConfig::JANSSON)
 set_target_properties(rankscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS rankscope DESTINATION bin)

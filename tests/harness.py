@@ -111,6 +111,20 @@ def profile(ranks, *command, output="job.h5", flags=(), **options):
     return mpirun(ranks, RANKSCOPE, "run", "-o", output, *flags, "--", *command, **options)
 
 
+def mpi_io(name):
+    """The variable that makes Open MPI use "ompio" or "romio"."""
+    if name == "romio":
+        version = run("ompi_info").stdout.partition("io: romio")[2].split()[:1]
+        name += version[0] if version else pytest.skip("this Open MPI has no ROMIO")
+    return {"OMPI_MCA_io": name}
+
+
+def file_system(**habits):
+    """The variables that give the current folder those of tests/programs/file_system.c."""
+    shim = {"LD_PRELOAD": built("tests/libfile_system.so"), "FS_FOLDER": Path.cwd()}
+    return shim | {f"FS_{name.upper()}": value for name, value in habits.items()}
+
+
 def children_of(process):
     tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
     return sorted(int(pid) for task in tasks for pid in task.read_text().split())

@@ -108,7 +108,7 @@ static void after(bool have_met) {
 int rs_finalize(int (*finalize)(void *next), void *next, const void *return_address) {
     if (ending.was_cut_short)
         return MPI_SUCCESS;
-    if (rs_session.pid != getpid())
+    if (rs_session.stage != RS_SESSION_UNSTARTED && rs_session.pid != getpid())
         rs_session.stage = RS_SESSION_OVER;
     if (rs_session.stage != RS_SESSION_RUNNING)
         return finalize(next);

@@ -7,6 +7,7 @@
 #include "base/preload.h"
 #include "cli/commands.h"
 #include "cli/observer.h"
+#include "job/launcher.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -111,6 +112,8 @@ static int run(int argc, char **argv) {
     if (!is_off && prepare(argv[optind], &options) != RS_OK)
         return rs_exit_status(RS_FAILED);
 
+    if (is_off && rs_launcher_rank() == 0)
+        rs_message("nothing is recorded: RANKSCOPE_OFF is set");
     execvp(argv[optind], argv + optind);
     /* mpirun also finds a program in the current folder, so a line that works without us must. */
     if (errno == ENOENT && !strchr(argv[optind], '/') && getenv("OMPI_COMM_WORLD_SIZE"))

@@ -17,6 +17,10 @@ rs_status rs_doctor_verdict(void);
 
 /* Each prints a line or more. `folder` is an empty one for trial runs, or NULL for no trials. */
 bool rs_doctor_check_install(void);
-void rs_doctor_check_mpi(const char *folder);
+bool rs_doctor_check_mpi(const char *folder); /* whether a job of two ranks gets its file */
 void rs_doctor_check_gpu(const char *folder);
 void rs_doctor_check_clock(void);
+
+/* Tries the file system of `place`, with a job if `with_job`. `spool` may be NULL. A place that the
+ * user has not `named` may be one that no job will use. */
+void rs_doctor_check_output(const char *place, bool named, const char *spool, bool with_job);

@@ -28,19 +28,22 @@ bool rs_doctor_check_install(void) {
     return ok;
 }
 
-static bool has_right_launcher(const char *folder) {
+/* Only for a job that has failed: what a sound mpirun says of its version differs by build. */
+static bool blames_launcher(const char *folder) {
     static const char remedy[] = "Put that Open MPI's bin/ first on the PATH, as by loading its "
                                  "module, or build rankscope with the Open MPI that you use.";
     struct rs_trial trial;
     rs_trial_run(folder, (const char *const[]){"mpirun", "--version", NULL}, &trial);
     const char *name = strstr(trial.said, "(Open"), *version = name ? strchr(name, ')') : NULL;
-    if (version && strtol(version + 1, NULL, 10) == OMPI_MAJOR_VERSION)
-        return true;
+    bool is_ours = version ? strtol(version + 1, NULL, 10) == OMPI_MAJOR_VERSION
+                           : OMPI_MAJOR_VERSION >= 5 && strcasestr(trial.said, "prte");
     bool absent = trial.exit_status == RS_TRIAL_NOT_FOUND;
-    return rs_doctor_say("MPI", RS_HEALTH_FAULT, remedy,
-                         "rankscope is built for Open MPI %d.%d, but %s%.60s", OMPI_MAJOR_VERSION,
-                         OMPI_MINOR_VERSION,
-                         absent ? "there is no mpirun" : "mpirun says: ", absent ? "" : trial.said);
+    if (!is_ours)
+        rs_doctor_say("MPI", RS_HEALTH_FAULT, remedy,
+                      "rankscope is built for Open MPI %d.%d, but %s%.60s", OMPI_MAJOR_VERSION,
+                      OMPI_MINOR_VERSION,
+                      absent ? "there is no mpirun" : "mpirun says: ", absent ? "" : trial.said);
+    return !is_ours;
 }
 
 static bool check_pmix(const struct rs_trace *trace) {
@@ -64,17 +67,16 @@ static void check_hdf5(const struct rs_trace *trace, bool ranks_met, const struc
         rs_doctor_say("HDF5", RS_HEALTH_FAULT, rebuild, "it cannot compress");
     else if (!path || !dlopen(path, RTLD_NOW | RTLD_LOCAL))
         rs_doctor_say("HDF5", RS_HEALTH_FAULT, REINSTALL, "%s", path ? dlerror() : rs_failure());
-    else if (!trace && trial && trial->exit_status == 0)
-        rs_doctor_say("HDF5", RS_HEALTH_FAULT,
-                      "Make room in TMPDIR. If MPI-IO is at fault, run jobs with --write later.",
-                      "the job wrote no file: %s", trial->said);
+    else if (!trace && trial->exit_status == 0)
+        rs_doctor_say("HDF5", RS_HEALTH_FAULT, "Make room in TMPDIR.", "the job wrote no file: %s",
+                      trial->said);
     else if (!trace || !ranks_met)
         rs_doctor_say("HDF5", RS_HEALTH_UNTESTED, NULL,
                       "version %u.%u.%u; the collective write is not tested", major, minor, patch);
     else if (!rs_trace_has_attribute(trace->path, "writer", "collective"))
         rs_doctor_say("HDF5", RS_HEALTH_WARNING,
                       "Lift the limit on file size (ulimit -f unlimited), preload no HDF5, and "
-                      "keep paths under 180 bytes and free of colons.",
+                      "see whether MPI-IO works here.",
                       "one process wrote the file, which is slow for a large job");
     else
         rs_doctor_say("HDF5", RS_HEALTH_OK, NULL,
@@ -82,28 +84,32 @@ static void check_hdf5(const struct rs_trace *trace, bool ranks_met, const struc
     free(path);
 }
 
-void rs_doctor_check_mpi(const char *folder) {
+bool rs_doctor_check_mpi(const char *folder) {
     struct rs_trial trial = {.exit_status = -1};
     struct rs_trace trace;
-    bool launched = folder && has_right_launcher(folder);
-    if (launched)
+    if (folder)
         rs_trial_profile(folder, true, &trial);
     bool has_trace = rs_trace_open(trial.file, &trace) == RS_OK;
+    bool is_apart = has_trace && (trace.rank_count != 2 || !trace.row_count[rs_table_mpi]);
+    bool works = trial.exit_status == 0 && !is_apart;
     if (!folder)
         rs_doctor_say("MPI", RS_HEALTH_UNTESTED, NULL, "not tested");
-    else if (launched && trial.exit_status != 0)
+    else if (works)
+        rs_doctor_say("MPI", RS_HEALTH_OK, NULL, "Open MPI %d.%d ran a job of 2 ranks",
+                      OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
+    else if (blames_launcher(folder))
+        trial.exit_status = -1;
+    else if (trial.exit_status != 0)
         rs_doctor_say("MPI", RS_HEALTH_FAULT,
                       "Make 'mpirun -n 2' work here without rankscope, or run this on a compute "
                       "node.",
                       "a job of 2 ranks failed: %s", trial.said);
-    else if (has_trace && (trace.rank_count != 2 || !trace.row_count[rs_table_mpi]))
+    else
         rs_doctor_say("MPI", RS_HEALTH_FAULT,
                       "Take any other MPI's lib/ out of LD_LIBRARY_PATH and LD_PRELOAD.",
                       "a job of 2 ranks was not recorded as one: %s", trial.said);
-    else if (launched)
-        rs_doctor_say("MPI", RS_HEALTH_OK, NULL, "Open MPI %d.%d ran a job of 2 ranks",
-                      OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
-    check_hdf5(has_trace ? &trace : NULL, check_pmix(has_trace ? &trace : NULL),
-               launched ? &trial : NULL);
+    bool ranks_met = check_pmix(has_trace ? &trace : NULL);
+    check_hdf5(has_trace ? &trace : NULL, ranks_met, &trial);
     rs_trace_close(&trace);
+    return works && has_trace;
 }

@@ -2,16 +2,37 @@
 
 #include "base/loaded.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+char *rs_trial_folder_make(const char *place) {
+    char *folder = rs_text_format("%s/rankscope-doctor-XXXXXX", place);
+    if (folder && mkdtemp(folder))
+        return folder;
+    free(folder);
+    return NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts, (void)kind, (void)place;
+    return remove(path);
+}
+
+void rs_trial_folder_remove(char *folder) {
+    if (folder)
+        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    free(folder);
+}
 
 /* Open MPI frames its complaints with lines of dashes. */
 static void read_words(const char *path, char *text, size_t size) {

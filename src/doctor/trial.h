@@ -14,6 +14,12 @@ struct rs_trial {
 
 enum { RS_TRIAL_TIMED_OUT = 124, RS_TRIAL_NOT_FOUND = 127 };
 
+/* Makes an empty folder for trials in `place`. NULL and errno on failure. */
+char *rs_trial_folder_make(const char *place);
+
+/* Removes it with all that it holds, and frees the name, which may be NULL. */
+void rs_trial_folder_remove(char *folder);
+
 /* `words` ends with NULL. The command is ended after a minute. */
 void rs_trial_run(const char *folder, const char *const *words, struct rs_trial *trial);
 

@@ -90,12 +90,19 @@ static rs_status try_file(void *argument) {
     return status;
 }
 
-rs_status rs_mpi_io_check(const struct rs_team *team, const char *path) {
-    struct trial trial = {.writer = team->rank};
+static rs_status check(const char *path, int writer) {
+    struct trial trial = {.writer = writer};
     /* ROMIO takes what precedes a colon for the name of a file system. */
     if (strlen(path) > MOST_PATH_BYTES || strchr(path, ':'))
         return rs_fail("its path is too long for MPI-IO, or has a colon");
     snprintf(trial.path, sizeof trial.path, "%s", path);
-    return rs_team_agree(team,
-                         rs_bounded_call(try_file, &trial, sizeof trial, RS_DISK_PATIENCE_NS));
+    return rs_bounded_call(try_file, &trial, sizeof trial, RS_DISK_PATIENCE_NS);
+}
+
+rs_status rs_mpi_io_check(const struct rs_team *team, const char *path) {
+    return rs_team_agree(team, check(path, team->rank));
+}
+
+rs_status rs_mpi_io_check_alone(const char *path) {
+    return check(path, 0);
 }

@@ -8,5 +8,8 @@
  */
 rs_status rs_mpi_io_check(const struct rs_team *team, const char *path);
 
+/* The same for one process, which need not have started MPI. */
+rs_status rs_mpi_io_check_alone(const char *path);
+
 /* The hints to open it with, which override the site's. The caller frees them. */
 MPI_Info rs_mpi_io_hints(void);

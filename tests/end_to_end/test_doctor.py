@@ -7,14 +7,25 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, RANKSCOPE, built, double, files_here, needs, needs_namespaces, run
+from harness import (
+    BUILD,
+    RANKSCOPE,
+    built,
+    double,
+    file_system,
+    files_here,
+    needs,
+    needs_namespaces,
+    run,
+)
 
 pytestmark = pytest.mark.system_mpi
 
 
-def doctor(*before, command=RANKSCOPE, **variables):
+def doctor(*before, command=RANKSCOPE, arguments=(), **variables):
     """By subject: the verdict, and the words with the remedy."""
-    result = run(*before, command, "doctor", status=None, env={"TMPDIR": os.getcwd()} | variables)
+    variables = {"TMPDIR": os.getcwd()} | variables
+    result = run(*before, command, "doctor", *arguments, status=None, env=variables)
     found = re.findall(r"^(\S+) +(\S+(?: time)?) +(.*(?:\n .*)*)", result.stdout, re.M)
     checks = {subject: (verdict, " ".join(words.split())) for verdict, subject, words in found}
     assert result.returncode == any(verdict == "FAULT" for verdict, _ in checks.values())
@@ -34,8 +45,8 @@ def gpu():
 def test_a_sound_machine_passes_and_keeps_no_files():
     options = {"RANKSCOPE_WRITE": "later", "RANKSCOPE_OUTPUT": "mine.h5", "RANKSCOPE_DELAY": "1h"}
     checks = doctor(**gpu(), **options)
-    subjects = ["install", "MPI", "PMIx", "HDF5", "driver", "CUPTI"]
-    assert [checks[subject][0] for subject in subjects] == ["ok"] * 6
+    subjects = ["install", "MPI", "PMIx", "HDF5", "output", "driver", "CUPTI"]
+    assert [checks[subject][0] for subject in subjects] == ["ok"] * 7
     assert {"counters", "clock", "wall time"} < set(checks)
     assert files_here() == []
 
@@ -50,6 +61,7 @@ def test_a_sound_machine_passes_and_keeps_no_files():
         ({"CUDA_INJECTION64_PATH": "/other.so"}, ("CUPTI", "FAULT", "another tool", "Unset")),
         ({"OMPI_MCA_pml": "absent"}, ("MPI", "FAULT", "a job of 2 ranks failed", "absent")),
         ({"RANKSCOPE_BUFFER": "lots"}, ("options", "FAULT", "RANKSCOPE_BUFFER: 'lots'")),
+        ({"RANKSCOPE_BUFER": "1M"}, ("options", "warning", "RANKSCOPE_BUFFER")),
         ({"TMPDIR": "/absent"}, ("TMPDIR", "FAULT", "cannot write in /absent")),
     ],
 )
@@ -69,7 +81,23 @@ def test_without_pmix_or_a_collective_write_it_warns():
     assert_says(doctor(LD_PRELOAD=built("tests/libno_pmix.so")), "PMIx", "warning", "external")
     assert_says(doctor("prlimit", f"--fsize={2**32}"), "HDF5", "warning", "ulimit -f")
     losing = doctor(LD_PRELOAD=built("tests/liblost_writes.so"))
-    assert_says(losing, "HDF5", "FAULT", "wrote no file", "--write later")
+    assert_says(losing, "HDF5", "warning", "one process wrote", "MPI-IO")
+
+
+def test_the_outputs_file_system_is_tried():
+    os.mkdir("runs")
+    nfs = file_system(nfs=1) | {"FS_FOLDER": Path("runs").resolve()}
+    assert_says(doctor(**nfs), "output", "ok", os.getcwd())
+    assert_says(doctor(**nfs, RANKSCOPE_OUTPUT="runs/%j.h5"), "output", "warning", "runs", "NFS")
+    assert_says(doctor(arguments=["absent"]), "output", "FAULT", "cannot write in absent")
+    assert (files_here(), os.listdir("runs")) == (["runs"], [])
+
+
+def test_a_sound_mpirun_may_say_anything_of_its_version():
+    real = shutil.which("mpirun")
+    Path("mpirun").write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo PRRTE || exec {real} "$@"')
+    Path("mpirun").chmod(0o755)
+    assert_says(doctor(PATH=f"{os.getcwd()}:{os.environ['PATH']}"), "MPI", "ok")
 
 
 def test_a_broken_install_is_a_fault():

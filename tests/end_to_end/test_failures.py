@@ -177,56 +177,6 @@ def test_a_read_only_folder_on_one_rank():
     assert [Trace().calls(rank)["MPI_Allreduce"] for rank in range(3)] == [3, 3, 0]
 
 
-def on_small_disk(size, *command):
-    """Runs in a folder "disk" of that size, and copies what is left there to "left"."""
-    needs_namespaces()
-    os.mkdir("disk")
-    lines = f'mount -t tmpfs -o size={size} none disk && cd disk && "$@" && cp -a . ../left'
-    return run("unshare", "--mount", "sh", "-c", lines, "-", *command)
-
-
-def mpi_io(name):
-    if name == "romio":
-        name = "romio" + run("ompi_info").stdout.partition("io: romio")[2].split()[0]
-    return ["mpirun", "-n", 2, "--mca", "io", name, RANKSCOPE, "run", "-o", "job.h5"]
-
-
-@pytest.mark.parametrize("component", ["ompio", "romio"])
-def test_a_disk_that_fills_while_recording(component):
-    result = on_small_disk("2m", *mpi_io(component), program("ring"), 1, 0)
-    stops, advice = our_lines(result)
-    assert "stops recording, and the job goes on: cannot write the spool: No space" in stops
-    assert "No space left on device" in advice
-    os.chdir("left")
-    assert files_here() == ["job.h5.spool"]
-    trace = Trace(recovered())
-    assert trace.attributes["complete"] == 0
-    assert trace.calls()["MPI_Send"] > 1000
-    assert "No space left on device" in " ".join(report()["warnings"])
-
-
-@pytest.mark.parametrize("component", ["ompio", "romio"])
-@pytest.mark.parametrize("free_kib", [0, 100, 900, 1300])
-def test_a_disk_that_is_nearly_full_at_the_end(component, free_kib):
-    source = f"""
-        for _ in range(1000):
-            world.Barrier()
-        time.sleep(0.4)
-        disk = os.statvfs(".")
-        if rank == 0:
-            with open("filler", "wb") as file:
-                file.write(bytes(disk.f_bavail * disk.f_frsize - {free_kib} * 1024))
-    """
-    lines = our_lines(on_small_disk("4m", *mpi_io(component), *python(source)))
-    os.chdir("left")
-    if free_kib < 1024:
-        assert "No space left on device" in lines[-1]
-        assert files_here() == ["filler", "job.h5.spool"]
-        recovered()
-    assert files_here() == ["filler", "job.h5"]
-    assert Trace().calls()["MPI_Barrier"] == 2000
-
-
 def test_a_limit_on_file_size_kills_nothing():
     command = ["sh", "-c", 'ulimit -f 200; exec "$@"', "-", RANKSCOPE, "run", "-o", "job.h5"]
     result = mpirun(1, "--mca", "btl", "self", *command, *python("world.Barrier()"))

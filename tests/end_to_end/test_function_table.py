@@ -16,7 +16,8 @@ def symbols(library, *flags):
 
 
 def wrapped():
-    return {name for name in symbols(PRELOAD, "--defined-only") if name.startswith("MPI_")}
+    unrecorded = {"MPI_Finalized", "MPI_Comm_create_errhandler"}
+    return {name for name in symbols(PRELOAD, "--defined-only") if name[:4] == "MPI_"} - unrecorded
 
 
 def test_each_function_of_mpi_h_is_wrapped_or_left_out_on_purpose():

@@ -55,7 +55,7 @@ def hung_job(**options):
 
 @pytest.mark.system_mpi
 def test_libfuzzer_finds_no_fault_in_the_spool_reader():
-    store = ["align", "cursor", "numbering", "orderings", "seats", "share", "team"]
+    store = ["align", "cursor", "distinct", "numbering", "orderings", "seats", "share", "team"]
     sources = [*SOURCE.glob("src/base/*.c"), *SOURCE.glob("src/format/*.c")]
     sources = [path for path in sources if path.name != "page.c"]
     sources += [SOURCE / f"src/store/{name}.c" for name in store]

@@ -64,8 +64,8 @@ def test_a_kill_at_any_moment_recovers_to_a_valid_file(seed):
 @pytest.mark.parametrize("how", SIGNALS)
 def test_at_most_two_seconds_are_missing(how):
     killed_ns = profile_and_kill(2, program("ring"), 60, 1000, after_s=2.2, how=how)
-    assert "run: rankscope recover job.h5" in rankscope("report", "job.h5", status=1).stderr
-    trace = Trace(recovered())
+    assert "building job.h5 from the spool" in rankscope("report", "job.h5").stderr
+    trace = Trace()
     assert files_here() == ["job.h5"]
     assert (trace.attributes["complete"], trace.attributes["writer"]) == (0, "recover")
     assert missing_s(trace, killed_ns) < 2
@@ -134,12 +134,14 @@ def test_a_running_job_is_left_alone():
     assert Trace(recovered()).calls()["MPI_Send"] > 1000
 
 
-def test_an_older_file_points_to_the_spool_of_a_later_run():
+def test_an_older_file_points_to_a_later_run_and_gives_way_once_that_has_ended():
+    def read_too_early():
+        assert "run: rankscope recover job.h5" in report()["warnings"][0]
+
     profile(1, program("ring"), 0, 0)
-    for ranks in 1, 2:
-        profile_and_kill(ranks, program("ring"), 60, 1000, after_s=0.1)
-    assert "run: rankscope recover job.h5" in report()["warnings"][0]
-    assert "holds 2 runs; taking the newest" in rankscope("recover", "job.h5").stderr
+    profile_and_kill(1, program("ring"), 60, 1000, after_s=0.1, meanwhile=read_too_early)
+    profile_and_kill(2, program("ring"), 60, 1000, after_s=0.1)
+    assert "holds 2 runs; taking the newest" in rankscope("report", "job.h5").stderr
     assert "job.h5 is newer than this run, or of the same" in rankscope("recover", "job.h5").stderr
     assert sorted(Trace(name).size for name in files_here()) == [1, 2]
     assert Trace().size == 2

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from harness import mpirun, profile, program, python, report
-from reading import COMPLETED, EMPTY_POLL, FAILED, RECEIVED, Trace
+from reading import CANCELLED, COMPLETED, EMPTY_POLL, FAILED, RECEIVED, Trace
 
 
 @pytest.mark.sanitized
@@ -95,3 +95,20 @@ def test_a_buffered_send_is_started_again_while_its_last_message_is_under_way():
     profile(2, *python(source))
     sizes = [(send.bytes, receive.bytes) for send, receive in Trace().assert_all_matched()]
     assert sorted(sizes) == [(8, 8)] + 3 * [(1 << 18, 1 << 18)]
+
+
+def test_waitall_reports_a_truncated_message_as_it_does_unprofiled():
+    expected = mpirun(2, program("ways_in"), "waitall").stdout
+    assert len(expected.split()) == 4 and set(expected.split()) != {"0"}
+    assert profile(2, program("ways_in"), "waitall").stdout == expected
+
+
+@pytest.mark.sanitized
+def test_wildcard_receives_that_end_in_reverse_are_numbered_as_they_were_matched():
+    profile(1, program("ways_in"), "pending", 4000)
+    trace = Trace()
+    pairs = trace.assert_all_matched()
+    assert len(pairs) == len(trace.events(CANCELLED)) == 2000
+    posted = [row.request for row in trace.rows("mpi", function="MPI_Irecv")]
+    pairs.sort(key=lambda pair: pair[0].start)
+    assert [end.request for _, end in pairs] == posted[:2000]

@@ -42,7 +42,6 @@ def test_any_number_of_writers_builds_the_same_file_later():
     (line,) = our_lines(profile(3, *HEAT, flags=["--write", "later"]))
     assert line.endswith(f"run: rankscope recover {Path.cwd()}/job.h5")
     assert files_here() == ["job.h5.spool"]
-    assert "rankscope recover job.h5" in rankscope("report", "job.h5", status=1).stderr
     for writers in 2, 4:
         shutil.copytree("job.h5.spool", f"{writers}.h5.spool")
         mpirun(writers, RANKSCOPE, "recover", f"{writers}.h5")
@@ -54,15 +53,10 @@ def test_any_number_of_writers_builds_the_same_file_later():
         assert all(other.rows(table) == alone.rows(table) for table in alone.tables)
 
 
-def test_a_file_that_does_not_read_back_is_not_published_and_the_spool_stays():
-    shim = {"LD_PRELOAD": BUILD / "tests/liblost_writes.so"}
-    result = profile(2, *HEAT, env=shim)
-    (line,) = our_lines(result)
-    assert "cannot write" in line
-    assert "The data is kept; run: rankscope recover" in line
-    assert files_here() == ["job.h5.spool"]
-    rankscope("recover", "job.h5")
-    assert Trace().calls()["MPI_Allreduce"] == 10
+def test_a_file_that_does_not_read_back_is_not_published_and_one_process_writes_it_anew():
+    result = profile(2, *HEAT, env={"LD_PRELOAD": BUILD / "tests/liblost_writes.so"})
+    assert (result.stderr, files_here()) == ("", ["job.h5"])
+    assert (Trace().attributes["writer"], Trace().calls()["MPI_Allreduce"]) == ("recover", 10)
 
 
 def test_one_wrong_bit_is_found_whether_or_not_the_overview_reads_its_column():

@@ -37,9 +37,11 @@ def _find_file(path: Path, command: str | PathLike[str]) -> Path:
     """Has the file built first, if a job that has ended has left its spool instead."""
     with suppress(OSError):  # an NFS client then forgets which names were missing
         os.scandir(path.parent).close()
-    if not Path(f"{path}.spool").exists() or (path.exists() and not shutil.which(command)):
+    if not Path(f"{path}.spool").exists():
         return path
-    found = Path(program.run(command, "recover", "--if-due", path).removesuffix("\n"))
+    found = path
+    if shutil.which(command):
+        found = Path(program.run(command, "recover", "--if-due", path).removesuffix("\n"))
     if not found.exists():
         raise Error(
             f"{path} has not been written, and its job may still be running. If that has ended or "
@@ -49,11 +51,11 @@ def _find_file(path: Path, command: str | PathLike[str]) -> Path:
 
 
 def _open_file(path: Path) -> h5py.File:
+    path.open("rb").close()  # for the usual errors, which the driver below does not give
     try:
-        # A trace never changes, and many cluster file systems have no locks.
-        file = h5py.File(path, locking=False)
-    except (FileNotFoundError, PermissionError, IsADirectoryError):
-        raise
+        # A trace never changes, and many cluster file systems have no locks. With the usual driver,
+        # HDF5 would then refuse to open the same file for the user's own h5py code.
+        file = h5py.File(path, driver="stdio", locking=False)
     except OSError as error:
         raise Error(f"{path} is damaged, or is no rankscope trace: {error}") from None
     version = file.attrs.get("format_version")

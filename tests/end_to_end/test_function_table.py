@@ -9,6 +9,8 @@ from harness import BUILD, PRELOAD, profile, program, run, script
 from reading import FAILED, Trace
 from table import read_table
 
+WITHOUT_ROWS = {"MPI_Finalized", "MPI_Comm_create_errhandler"}
+
 
 def symbols(library, *flags):
     listing = run("nm", "--dynamic", *flags, library).stdout
@@ -16,8 +18,7 @@ def symbols(library, *flags):
 
 
 def wrapped():
-    unrecorded = {"MPI_Finalized", "MPI_Comm_create_errhandler"}
-    return {name for name in symbols(PRELOAD, "--defined-only") if name[:4] == "MPI_"} - unrecorded
+    return {name for name in symbols(PRELOAD, "--defined-only") if name[:4] == "MPI_"} - WITHOUT_ROWS
 
 
 def test_each_function_of_mpi_h_is_wrapped_or_left_out_on_purpose():
@@ -25,10 +26,10 @@ def test_each_function_of_mpi_h_is_wrapped_or_left_out_on_purpose():
     declared = set(re.findall(r"\bP(MPI_\w+)\s*\(", header))
     assert len(declared) > 400
     functions, left_out = read_table()
-    assert wrapped() == declared & {f"MPI_{function.name}" for function in functions}
+    assert wrapped() | WITHOUT_ROWS == declared & {f"MPI_{function.name}" for function in functions}
     forgotten = {
         name
-        for name in declared - wrapped()
+        for name in declared - wrapped() - WITHOUT_ROWS
         if not any(fnmatchcase(name, f"MPI_{pattern}") for pattern in left_out)
     }
     assert forgotten == set()

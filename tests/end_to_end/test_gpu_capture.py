@@ -154,3 +154,19 @@ def test_page_migrations_are_recorded_once_there_is_managed_memory():
         ("page migration to device", 4096)
     ]
     assert [row.function for row in trace.rows("cuda_calls")] == ["cuMemAllocManaged"]
+
+
+@pytest.mark.parametrize(("flags", "same_thread"), [([], False), (["--no-gpu"], True)])
+def test_graphs_are_instantiated_on_a_thread_that_launches_nothing(flags, same_thread):
+    """CUPTI 13 leaks at each later launch of the thread that has."""
+    source = """
+        import ctypes, threading
+        gpu.start(0)
+        driver, made = ctypes.CDLL(os.environ["DOUBLE_DRIVER"]), ctypes.c_size_t()
+        found = ctypes.CFUNCTYPE(ctypes.c_int, *3 * [ctypes.c_void_p])()
+        driver.cuGetProcAddress_v2(b"cuGraphInstantiateWithFlags", ctypes.byref(found), 0, 0, None)
+        for instantiate in driver.cuGraphInstantiateWithFlags, found:
+            results = [instantiate(ctypes.byref(made), None, flags) for flags in (4, None)]
+            print(results, made.value == threading.get_native_id())
+    """
+    assert profile_on_double(1, source, flags=flags).stdout == 2 * f"[1, 0] {same_thread}\n"

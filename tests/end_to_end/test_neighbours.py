@@ -16,6 +16,7 @@ from harness import (
     on_two_hosts,
     our_lines,
     profile,
+    profile_on_double,
     program,
     python,
     run,
@@ -93,7 +94,12 @@ def test_a_program_with_an_h5py_wheel():
 
 @pytest.mark.parametrize(
     ("how", "kernels"),
-    [("first", {}), ("linked", {"before": 1, "just before": 1}), ("opened", {"before": 1})],
+    [
+        ("first", {}),
+        ("linked", {"before": 1, "just before": 1}),
+        ("opened", {"before": 1, "just before": 1}),
+        ("unseen", {"before": 1}),
+    ],
 )
 def test_a_program_that_uses_cupti_gets_it_and_the_file_says_from_when(how, kernels):
     result = profile(2, program("own_cupti"), how, env=double())
@@ -109,8 +115,20 @@ def test_a_program_that_uses_cupti_gets_it_and_the_file_says_from_when(how, kern
 
 
 def test_a_client_that_took_cupti_is_noticed_outside_a_window_too():
-    (line,) = our_lines(profile(1, program("own_cupti"), "opened", "paused", env=double()))
+    (line,) = our_lines(profile(1, program("own_cupti"), "unseen", "paused", env=double()))
     assert "the program uses CUPTI itself" in line and Trace().rows("gaps", kind=GAP_GPU)
+
+
+def test_a_profiler_that_opens_cupti_gets_the_subscription_that_a_window_held():
+    source = """
+        import ctypes
+        gpu.start(0); gpu.launch("before", 1000); gpu.synchronize()
+        subscribe = ctypes.CDLL(os.environ["RANKSCOPE_CUPTI"]).cuptiSubscribe
+        callback = ctypes.CFUNCTYPE(None)(lambda: None)
+        assert subscribe(ctypes.byref(ctypes.c_void_p()), callback, None) == 0
+    """
+    (line,) = our_lines(profile_on_double(1, source, flags=["--duration", "1h"]))
+    assert "the program uses CUPTI itself" in line and Trace().launches() == {"before": 1}
 
 
 def test_no_gpu_leaves_cupti_to_the_program():

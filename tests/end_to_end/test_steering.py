@@ -131,6 +131,37 @@ def test_sampling_starts_and_stops_at_no_moment_when(begin, end):
     assert "rankscope:" not in job.errors and Trace().rows("pc_samples", name="release")
 
 
+def test_a_first_sample_waits_for_a_capture_that_began_before_it():
+    """The double aborts if its context is asked anything during a capture."""
+    source = """
+        gpu.start(0); gpu.capture(True); print(flush=True)
+        while not os.path.exists("ordered"):
+            gpu.launch("captured", 1000); time.sleep(0.002)
+        gpu.capture(False)
+        while not os.path.exists("end"):
+            gpu.launch("later", 1000); time.sleep(0.002)
+    """
+    with running(1, *python(source, gpu=True), env=double()):
+        assert not ctl("sample", status=None)["ranks"][0]["sampling"]
+        Path("ordered").touch()
+        assert any(ctl("status")["ranks"][0]["sampling"] for _ in range(100))
+        time.sleep(0.1)
+    assert Trace().rows("pc_samples", name="later")
+
+
+@pytest.mark.parametrize(("cupti", "still_traced"), [(130000, {"kernels"}), (130001, set())])
+def test_a_detach_leaves_kernels_traced_where_ending_that_can_deadlock(cupti, still_traced):
+    source = """
+        gpu.start(0); print(flush=True)
+        while not os.path.exists("end"):
+            gpu.launch("k", 1000); time.sleep(0.002)
+        open("traced", "w").write(" ".join(gpu.traced()))
+    """
+    with running(1, *python(source, gpu=True), env=double() | {"DOUBLE_VERSION": cupti}):
+        ctl("detach")
+    assert set(Path("traced").read_text().split()) == still_traced
+
+
 def test_sampling_waits_for_a_launch_that_was_preempted_before_the_order():
     """Beside a spinning thread, one of the lowest priority needs about 0.1 s for its launch."""
     source = """

@@ -18,6 +18,7 @@ from harness import (
     recovered,
     report,
     run,
+    script,
 )
 from reading import Trace
 
@@ -91,6 +92,14 @@ def test_a_rank_that_skips_a_collective_is_named_with_it():
     ending = report(recovered())["ending"]
     assert (ending["hung"], ending["never_arrived"], ending["certain"]) == (True, [1], True)
     assert (ending["ranks"][0]["function"], ending["ranks"][0]["bytes"]) == ("ncclAllReduce", 4)
+
+
+@pytest.mark.usefixtures("torch")
+def test_a_profiler_that_opens_cupti_gets_it_from_a_job_with_nccl():
+    result = profile(1, *script("torch_subscriber.py"), env=variables(), timeout=120)
+    assert result.stdout.endswith("subscribed: True\ncalled: True sum: 16.0\n")
+    (line,) = our_lines(result)
+    assert "the program uses CUPTI itself" in line and Trace().launches()
 
 
 def test_groups_and_graphs_beside_mpi_are_matched_and_make_one_graph():

@@ -68,6 +68,15 @@ def test_a_kernel_that_was_loaded_long_ago_is_sampled_on_demand(flags):
     assert any(each.file.endswith("cuda_insides.cu") for each in rows)
 
 
+def test_a_first_sample_leaves_a_capture_on_another_thread_unharmed():
+    with running(1, program("cuda_stress"), "capturing"):
+        assert not ctl("sample", status=None)["ranks"][0]["sampling"]
+        Path("ordered").touch()
+        assert any(ctl("status")["ranks"][0]["sampling"] for _ in range(100))
+        time.sleep(0.4)
+    assert Trace().rows("pc_samples", name="spin")
+
+
 @pytest.mark.parametrize("attempt", range(3))
 def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(attempt):
     """Switching CUPTI's calls off hides a thread's launches in about one rank of ten."""

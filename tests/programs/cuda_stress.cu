@@ -46,23 +46,17 @@ static long resident_kib() {
     return pages * (sysconf(_SC_PAGESIZE) / 1024);
 }
 
-static void capture(cudaStream_t stream, cudaGraphExec_t *runnable) {
+// A third are launched one by one, and the rest in graphs of 100.
+static void launch_many(long number) {
+    cudaStream_t stream;
     cudaGraph_t graph;
+    cudaGraphExec_t runnable;
+    check(cudaStreamCreate(&stream));
     check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     for (int i = 0; i < 100; i++)
         count<<<1, 1, 0, stream>>>();
     check(cudaStreamEndCapture(stream, &graph));
-    check(cudaGraphInstantiate(runnable, graph, 0));
-}
-
-// A third are launched one by one, and the rest in graphs of 100. Another thread captures the
-// graph, since CUPTI 13 leaks 32 bytes for each later launch of a thread that has, whatever its
-// client.
-static void launch_many(long number) {
-    cudaStream_t stream;
-    cudaGraphExec_t runnable;
-    check(cudaStreamCreate(&stream));
-    std::thread(capture, stream, &runnable).join();
+    check(cudaGraphInstantiate(&runnable, graph, 0));
     long rounds = number / 3000;
     for (long round = 1; round <= rounds; round++) {
         for (int i = 0; i < 20; i++)
@@ -71,6 +65,26 @@ static void launch_many(long number) {
         if (round % (rounds / 10) == 0)
             dprintf(STDOUT_FILENO, "resident %ld\n", resident_kib());
     }
+}
+
+// One capture lasts until there is a file "ordered", while another thread launches.
+static void capture_beside_launches() {
+    cudaStream_t captured, other;
+    cudaGraph_t graph;
+    check(cudaStreamCreateWithFlags(&captured, cudaStreamNonBlocking));
+    check(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+    spin<<<1, 1, 0, other>>>(1000);
+    launch(1);
+    check(cudaStreamBeginCapture(captured, cudaStreamCaptureModeGlobal));
+    std::thread launcher([&] {
+        for (; access("end", F_OK) != 0; usleep(2000))
+            spin<<<1, 1, 0, other>>>(1000000);
+    });
+    dprintf(STDOUT_FILENO, "started\n");
+    for (; access("ordered", F_OK) != 0; usleep(10000))
+        count<<<1, 1, 0, captured>>>();
+    check(cudaStreamEndCapture(captured, &graph));
+    launcher.join();
 }
 
 static void launch_on_threads(long number) {
@@ -122,6 +136,8 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     if (mode == "many") {
         launch_many(number);
+    } else if (mode == "capturing") {
+        capture_beside_launches();
     } else if (mode == "threads") {
         launch_on_threads(number);
     } else if (mode == "flushed") {

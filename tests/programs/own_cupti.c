@@ -1,9 +1,11 @@
-/* own_cupti first|linked|opened [paused]: a CUPTI client in the manner of NVIDIA's samples, which
- * frees the buffers that it is given. It registers before CUDA starts, or later through the linker
- * or dlsym. Prints how many of its 5 kernels it saw, and may then close the window. */
+/* own_cupti first|linked|opened|unseen [paused]: a CUPTI client in the manner of NVIDIA's samples,
+ * which frees the buffers that it is given. It registers before CUDA starts, or later through the
+ * linker, through dlsym, or through the C library's own dlsym, which no preload sees. Prints how
+ * many of its 5 kernels it saw, and may then close the window. */
 #include "double.h"
 
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -31,9 +33,11 @@ static void CUPTIAPI take(CUcontext context, uint32_t stream, uint8_t *buffer, s
 
 static void start_client(const char *how) {
     __typeof__(cuptiActivityRegisterCallbacks) *register_callbacks = cuptiActivityRegisterCallbacks;
-    if (strcmp(how, "opened") == 0)
+    __typeof__(dlsym) *look_up =
+        strcmp(how, "unseen") == 0 ? dlsym(dlopen(LIBDL_SO, RTLD_NOW), "dlsym") : dlsym;
+    if (strcmp(how, "opened") == 0 || look_up != dlsym)
         register_callbacks =
-            dlsym(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
+            look_up(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
     register_callbacks(lend, take);
     cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 }

@@ -1,5 +1,5 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-foreach(name analysis base clock column_sum packing window_edges)
+foreach(name analysis base clock column_sum packing secrets window_edges)
   add_executable(unit_${name} test_${name}.c)
   target_link_libraries(unit_${name} PRIVATE rs_analysis PkgConfig::CMOCKA m)
   add_test(NAME ${name} COMMAND unit_${name})

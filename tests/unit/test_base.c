@@ -58,6 +58,9 @@ static void text_is_made_safe(void **state) {
     assert_text(rs_text_shell_word(""), "''");
     assert_text(rs_text_shell_word("it's $x"), "'it'\\''s $x'");
     assert_text(rs_text_utf8("a\xff\xc3\xa9\xc3"), "a\xc3\xa9");
+    /* A surrogate, a character past Unicode's last, and the last itself. */
+    assert_text(rs_text_utf8("\xed\xa0\x80-\xf4\x90\x80\x80-\xf4\x8f\xbf\xbf"),
+                "--\xf4\x8f\xbf\xbf");
     assert_text(rs_path_with_tag("a.b/job.h5", "x"), "a.b/job.x.h5");
     assert_text(rs_path_with_tag("a.b/job", "x"), "a.b/job.x");
 }

@@ -5,13 +5,13 @@
 
 #include <stdio.h>
 
-/* At the analysis's peak, for each row; docs/measurements.md has the measurements. An MPI call that
- * can wait for another rank takes about twice what others do. */
+/* At the analysis's peak, for each row, in the dearest of the traces in docs/measurements.md. An
+ * MPI call that can wait for another rank takes more, and so does work that can queue for a GPU. */
 static const int64_t bytes_by_table[RS_TABLE_COUNT] = {
-    [rs_table_mpi] = 60,     [rs_table_requests] = 64,         [rs_table_kernels] = 110,
-    [rs_table_copies] = 110, [rs_table_memsets] = 110,         [rs_table_cuda_calls] = 55,
-    [rs_table_nccl] = 160,   [rs_table_synchronizations] = 55, [rs_table_nvtx] = 16};
-enum { BYTES_BY_DEPENDENCY = 55, BYTES_BY_STRING = 60 };
+    [rs_table_mpi] = 60,    [rs_table_requests] = 64,         [rs_table_kernels] = 80,
+    [rs_table_copies] = 80, [rs_table_memsets] = 80,          [rs_table_cuda_calls] = 60,
+    [rs_table_nccl] = 64,   [rs_table_synchronizations] = 16, [rs_table_nvtx] = 16};
+enum { BYTES_BY_PARTNER = 55, BYTES_BY_TURN = 110, BYTES_BY_STRING = 60 };
 #define OTHER_BYTES (64 * RS_MIB)
 
 /* Lists grow by doubling, and a second thread reserves a heap. Little of that is touched. */
@@ -51,10 +51,27 @@ static double share_with_partners(const struct rs_trace *trace) {
     return (double)found / (SLICES * SLICE_ROWS);
 }
 
+static bool has_more_users_than_gpus(const struct rs_trace *trace) {
+    const int64_t *offsets = trace->offsets[rs_table_kernels];
+    int64_t users = 0;
+    for (size_t process = 0; process < trace->process_count; process++)
+        users += offsets[process + 1] > offsets[process];
+    return users > trace->row_count[rs_table_gpus];
+}
+
 struct estimate {
     const struct rs_graph *graph;
     double with_partners;
+    bool shares_gpus;
 };
+
+static double row_bytes(const struct estimate *estimate, enum rs_table_id table) {
+    bool is_work =
+        table == rs_table_kernels || table == rs_table_copies || table == rs_table_memsets;
+    return (double)bytes_by_table[table] +
+           (table == rs_table_mpi ? estimate->with_partners * BYTES_BY_PARTNER : 0) +
+           (is_work && estimate->shares_gpus ? BYTES_BY_TURN : 0);
+}
 
 static bool is_own(const struct rs_graph *graph, size_t process) {
     return graph->ranks[RS_JOB(graph->trace, processes, rank)[process]].owner == graph->team->rank;
@@ -71,8 +88,7 @@ static double bytes_of(const struct estimate *estimate, size_t process, struct r
             time.start <= 0 ? offsets[0] : first_row_from(trace, table, process, time.start);
         int64_t end = time.end >= RS_ALL_TIME.end ? offsets[1]
                                                   : first_row_from(trace, table, process, time.end);
-        double more = table == rs_table_mpi ? estimate->with_partners * BYTES_BY_DEPENDENCY : 0;
-        bytes += (double)RS_MAX(end - first, 0) * ((double)bytes_by_table[table] + more);
+        bytes += (double)RS_MAX(end - first, 0) * row_bytes(estimate, table);
     }
     return bytes;
 }
@@ -141,9 +157,11 @@ rs_status rs_check_memory_need(const struct rs_graph *graph, struct rs_span time
     double room = room_bytes(graph);
     /* A small trace may yet fit where the estimate for all else does not. */
     room = RS_MAX(room, 16 * RS_MIB);
-    if (fits(&(struct estimate){graph, 1}, RS_ALL_TIME, room))
+    struct estimate *estimate =
+        &(struct estimate){graph, 1, has_more_users_than_gpus(graph->trace)};
+    if (fits(estimate, RS_ALL_TIME, room))
         return RS_OK;
-    const struct estimate *estimate = &(struct estimate){graph, share_with_partners(graph->trace)};
+    estimate->with_partners = share_with_partners(graph->trace);
     if (fits(estimate, time, room))
         return RS_OK;
     int64_t need = rs_round(need_bytes(estimate, time));

@@ -1,6 +1,4 @@
-/* Makes sure that the program's calls reach our wrappers, or else says at its exit why they did
- * not.
- */
+/* Makes sure that the program's calls reach our wrappers, or else says why not at its exit. */
 #include "base/loaded.h"
 #include "base/rebind.h"
 #include "job/roll_call.h"
@@ -43,8 +41,8 @@ static bool is_in_program(const char *function) {
 static const char *how_mpi_was_started(void) {
     bool was_seen = rs_roll_call_was_bypassed();
     void *library = was_seen ? rs_loaded_library("PMPI_Initialized") : NULL;
-    int (*ask)(int *) = dlsym(library ? library : RTLD_DEFAULT, "PMPI_Initialized"),
-                   has_world = false;
+    int (*ask)(int *) = dlsym(library ? library : RTLD_DEFAULT, "PMPI_Initialized");
+    int has_world = false;
     if (ask)
         ask(&has_world);
     if (!has_world)

@@ -9,8 +9,7 @@
 /* `frame` is the new wrapper's. Returns false if its call is not the program's own. */
 bool rs_unwinding_reenter(struct rs_caller *caller, int function, bool fortran, void *const *frame);
 
-/* The call in that frame has returned, inside another. NULL stands for one that was never entered.
- */
+/* The call in that frame has returned, inside another. NULL is for one that was never entered. */
 void rs_unwinding_return(struct rs_caller *caller, void *const *frame);
 
 /* The thread is ending. */

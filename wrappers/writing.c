@@ -5,7 +5,6 @@
 #include "wrappers/call.h"
 
 #include <dlfcn.h>
-
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/resource.h>

@@ -4,9 +4,8 @@
 #include <stdint.h>
 
 struct rs_free_memory {
-    int64_t
-        shared_bytes; /* with the host's other processes: what the host and the cgroups have left */
-    int64_t own_bytes; /* of address space, under this process's own limits */
+    int64_t shared_bytes; /* what the host and the cgroups have left, for all their processes */
+    int64_t own_bytes;    /* of address space, under this process's own limits */
 };
 
 /* Each is INT64_MAX where no limit is known. */

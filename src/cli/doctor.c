@@ -13,14 +13,13 @@
 #include <unistd.h>
 
 static void help(void) {
-    puts(
-        "Usage: rankscope doctor [FOLDER]\n\n"
-        "Profiles small programs on this machine, checks MPI, PMIx, HDF5, the CUDA driver, CUPTI,\n"
-        "the permission for hardware counters and the clock, and says how to mend each fault. It\n"
-        "also has a job write its file in FOLDER, by default that of RANKSCOPE_OUTPUT, or else "
-        "the\n"
-        "current one. Exits with 1 if there is a fault; warnings do not count.\n\n"
-        "Example:\n  srun --gpus=1 rankscope doctor /scratch/$USER");
+    puts("Usage: rankscope doctor [FOLDER]\n\n"
+         "Profiles small programs on this machine, checks MPI, PMIx, HDF5, the CUDA driver,\n"
+         "CUPTI, the permission for hardware counters and the clock, and says how to mend each\n"
+         "fault. It also has a job write its file in FOLDER, by default that of\n"
+         "RANKSCOPE_OUTPUT, or else the current one. Exits with 1 if there is a fault; warnings\n"
+         "do not count.\n\n"
+         "Example:\n  srun --gpus=1 rankscope doctor /scratch/$USER");
 }
 
 /* The trials are to run on this machine alone, also inside a job, and in the usual way. */

@@ -222,7 +222,6 @@ static void close_other_files(int kept) {
 }
 
 static _Noreturn void run(struct observer *observer) {
-
     prctl(PR_SET_NAME, "rankscope-run");
     close_other_files(observer->claim);
     if (observe(observer))
@@ -236,8 +235,8 @@ static _Noreturn void run(struct observer *observer) {
 }
 
 void rs_observer_start(const char *program, const char *output) {
-    rs_claim_call(RS_OBSERVER_VARIABLE,
-                  getenv(RS_OBSERVER_VARIABLE)); /* we take over from an outer one */
+    /* We take over from an outer one. */
+    rs_claim_call(RS_OBSERVER_VARIABLE, getenv(RS_OBSERVER_VARIABLE));
 
     char key[RS_JOB_ID_BYTES];
     rs_launcher_job_id(key);

@@ -21,12 +21,10 @@
 static void help(void) {
     puts(
         "Usage: [mpirun -n K] rankscope recover FILE [OPTIONS]\n\n"
-        "Builds FILE from FILE.spool, which a job leaves if it is killed, cannot write the file\n"
-        "in time, or was run with --write later. Under mpirun it is faster, and it collects "
-        "spools\n"
-        "from the nodes' own disks. The spool is removed when the file has read back whole, if "
-        "the\n"
-        "job has certainly ended.\n\n"
+        "Builds FILE from FILE.spool, which a job leaves if it is killed, cannot write the\n"
+        "file in time, or was run with --write later. Under mpirun it is faster, and it\n"
+        "collects spools from the nodes' own disks. The spool is removed when the file has\n"
+        "read back whole, if the job has certainly ended.\n\n"
         "  --from FOLDER  another spool, or one run's folder in it (default: the newest run)\n"
         "  --ended        the job is gone, although that cannot be seen from this host\n"
         "  --if-due       do what the other commands do first: build the file only if a later run\n"

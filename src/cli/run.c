@@ -23,8 +23,7 @@ enum { FIRST_CODE = 256, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 static void help(void) {
     puts("Usage: [mpirun ... | srun ...] rankscope run [OPTIONS] [--] PROGRAM [ARGUMENTS]\n\n"
          "Runs the program with rankscope preloaded, and exits with the program's status.\n"
-         "Each option can also be set by its variable. With RANKSCOPE_OFF=1, nothing is "
-         "recorded.\n");
+         "Each option can also be set by its variable. RANKSCOPE_OFF=1 turns rankscope off.\n");
     for (const struct rs_option *option = rs_option_table;
          option < rs_option_table + RS_OPTION_COUNT; option++) {
         fputs("  ", stdout);

@@ -5,8 +5,7 @@
 
 #include <errno.h>
 
-/* Address space alone. The driver may recurse through a long graph, as the program's thread could.
- */
+/* Address space alone. The driver may recurse through a long graph. */
 #define STACK_BYTES (256 * RS_MIB)
 
 struct errand {

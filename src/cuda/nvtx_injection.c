@@ -20,7 +20,6 @@ static int32_t lasting(const char *text) {
 }
 
 static int32_t convert(const wchar_t *text, int32_t (*number_of)(const char *)) {
-
     size_t left = text ? wcslen(text) * sizeof *text : 0, room = left;
     char *utf8 = calloc(room + 1, 1), *from = (char *)text, *to = utf8;
     if (!utf8)

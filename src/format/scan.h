@@ -43,7 +43,6 @@ struct rs_seat {
 struct rs_scan {
     const char *path;
     enum rs_coverage coverage;
-
     struct rs_identity_record identity; /* with local string numbers */
     int32_t last_cpu_use;
     int64_t dropped, invalid;

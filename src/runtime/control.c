@@ -159,7 +159,6 @@ rs_status rs_control_start(const struct rs_control_hooks *hooks, bool has_spool)
 
     pthread_t thread;
     int error = rs_thread_start(&thread, 0, run, NULL);
-
     if (error) {
         control.running = false;
         return rs_fail("cannot start a thread: %s", strerror(error));

@@ -24,8 +24,8 @@ static _Noreturn void leave(int status) {
 
 __attribute__((constructor)) static void find_next_exit(void) {
     next_exit = dlsym(RTLD_NEXT, "_exit");
-    if (!rs_rebind_is_preloaded() &&
-        !rs_environment()->is_off) /* CUDA's injection has brought us in */
+    /* Without a preload, CUDA's injection has brought us in. */
+    if (!rs_rebind_is_preloaded() && !rs_environment()->is_off)
         rs_rebind_calls("_exit", leave);
 }
 

@@ -52,8 +52,7 @@ static bool defines_it_too(const void *caller, void *handle, const char *name) {
     return own && own != rs_lookup_next()(handle, name);
 }
 
-/* Each of the three asks for the real one last, which leaves dlerror() as the program expects it.
- */
+/* Each of the three asks for the real one last, to leave dlerror() as the program expects it. */
 static void *look_up_mpi(void *handle, const char *name) {
     void *ours = rs_lookup_next()(handle, "ompi_mpi_comm_world") ? find_ours(name) : NULL;
     void *found = rs_lookup_next()(handle, name);

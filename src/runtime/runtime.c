@@ -213,8 +213,7 @@ static rs_status move_file(void *argument) {
     return rs_spool_move(runtime.entry, *(char **)argument);
 }
 
-/* `how` is one of the two above. The entry stays allocated after a failure, since that may go on.
- */
+/* `how` is one of the two above. It may go on after a failure, so the entry stays allocated. */
 static rs_status place_spool(rs_status (*how)(void *), char *entry) {
     rs_status status =
         entry ? rs_bounded_call(how, &entry, sizeof entry, CREATION_PATIENCE_NS) : rs_fail_memory();

@@ -1,5 +1,4 @@
 /* Writes a table's rows as compressed columns, in bounded slices. One thread. */
-
 #pragma once
 
 #include "store/hdf5_calls.h"

@@ -1,6 +1,5 @@
 /* The part of the file that writer 0 adds after the collective one: the job's own tables, strings,
  * offsets and attributes. Parallel HDF5 cannot write variable-length text. */
-
 #pragma once
 
 #include "store/columns.h"

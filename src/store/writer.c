@@ -25,7 +25,6 @@ struct writing {
     struct rs_share share;
     rs_bytes temporary; /* its path */
     char **written;
-
     struct rs_portion_of_table portions[RS_TABLE_COUNT];
 };
 

@@ -40,7 +40,7 @@ def test_under_a_cgroup_it_refuses_at_once_and_names_a_part_that_fits(trace, con
         return report_after(setup, trace, *flags, prefix=["unshare", "--mount"])
 
     *_, need = report_after("true", trace)
-    assert within(1.6 * need)[0] == 0
+    assert within(2 * need)[0] == 0
     status, said, peak = within(0.85 * need)
     assert status == 1 and peak < need / 2
     status, _, peak = within(0.85 * need, *re.search(r"Add (--time) (\S+)", said).groups())

@@ -4,8 +4,8 @@
  *   FS_LOCK_ERRNO=N   every lock fails with that errno
  *   FS_MISSES=1       a name that was missing stays so for the process, until it lists the folder
  *   FS_QUOTA=BYTES    a quota that nothing tells of, as on NFS and Lustre
- *   FS_STALL_OPEN=T   opening a path that holds the text T never returns, once FS_FOLDER/stall
- * exists FS_STALL_WRITE=T  nor does writing to one
+ *   FS_STALL_OPEN=T   once FS_FOLDER/stall exists, opening a path with the text T never returns
+ *   FS_STALL_WRITE=T  nor does writing to one
  */
 #undef _FORTIFY_SOURCE
 #include <dirent.h>

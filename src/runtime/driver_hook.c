@@ -1,5 +1,6 @@
 #include "runtime/driver_hook.h"
 
+#include "base/loaded.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
@@ -65,3 +66,18 @@ void *rs_driver_hook_wrap(const char *name, void *function) {
     }
     return function;
 }
+
+/* For a program that is linked to the driver. */
+enum { CUDA_ERROR_NOT_FOUND = 500 };
+#define DEFINE_STAND_IN(name) \
+    __attribute__((visibility("default"))) rs_driver_function name; \
+    int name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) { \
+        void *found = rs_loaded_next_for(__builtin_return_address(0), __func__); \
+        rs_driver_function *next = found ? rs_driver_hook_wrap(__func__, found) : NULL; \
+        return next ? next(a, b, c, d, e) : CUDA_ERROR_NOT_FOUND; \
+    }
+DEFINE_STAND_IN(cuGraphInstantiate)
+DEFINE_STAND_IN(cuGraphInstantiate_v2)
+DEFINE_STAND_IN(cuGraphInstantiateWithFlags)
+DEFINE_STAND_IN(cuGraphInstantiateWithParams)
+DEFINE_STAND_IN(cuGraphInstantiateWithParams_ptsz)

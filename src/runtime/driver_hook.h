@@ -1,13 +1,16 @@
 /* Stands between the CUDA runtime, or any other user of the driver, and the driver's functions that
- * instantiate a graph. They find those through dlsym and cuGetProcAddress. Any thread. */
+ * instantiate a graph. They are linked to those, or find them through dlsym and cuGetProcAddress.
+ * Any thread. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 /* Each function that is hooked takes at most five integers or pointers. */
+typedef int rs_driver_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+
 struct rs_driver_call {
-    int (*function)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+    rs_driver_function *function;
     uintptr_t arguments[5];
     bool has_parameters; /* its third is a CUDA_GRAPH_INSTANTIATE_PARAMS */
 };

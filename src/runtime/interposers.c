@@ -1,4 +1,5 @@
-/* The functions besides MPI's, PMIx_Commit and dlsym that the preload stands in for. */
+/* The functions besides MPI's, PMIx_Commit, dlsym and driver_hook.c's that the preload stands in
+ * for. */
 #include "base/loaded.h"
 #include "base/rebind.h"
 #include "runtime/environment.h"

@@ -165,8 +165,9 @@ def test_graphs_are_instantiated_on_a_thread_that_launches_nothing(flags, same_t
         driver, made = ctypes.CDLL(os.environ["DOUBLE_DRIVER"]), ctypes.c_size_t()
         found = ctypes.CFUNCTYPE(ctypes.c_int, *3 * [ctypes.c_void_p])()
         driver.cuGetProcAddress_v2(b"cuGraphInstantiateWithFlags", ctypes.byref(found), 0, 0, None)
-        for instantiate in driver.cuGraphInstantiateWithFlags, found:
+        linked = ctypes.CDLL(None).cuGraphInstantiateWithFlags
+        for instantiate in driver.cuGraphInstantiateWithFlags, found, linked:
             results = [instantiate(ctypes.byref(made), None, flags) for flags in (4, None)]
             print(results, made.value == threading.get_native_id())
     """
-    assert profile_on_double(1, source, flags=flags).stdout == 2 * f"[1, 0] {same_thread}\n"
+    assert profile_on_double(1, source, flags=flags).stdout == 3 * f"[1, 0] {same_thread}\n"

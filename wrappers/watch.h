@@ -71,10 +71,7 @@ RS_INLINE void *rs_watch_begin_all(const struct rs_call *call, struct rs_watch *
                                    const void *requests, void *statuses) {
     rs_watch_begin(call, watch, count, requests, statuses);
     for (int i = 0; i < watch->count && !call->fortran && !statuses && rs_pmpi.status_offset; i++) {
-        const char *request = (const char *)watch->handles[i];
-        if (RS_UNLIKELY(
-                request &&
-                ((const volatile MPI_Status *)(request + rs_pmpi.status_offset))->MPI_ERROR))
+        if (RS_UNLIKELY(watch->handles[i] && rs_pmpi_has_failed(watch->handles[i])))
             watch->statuses = MPI_STATUSES_IGNORE;
     }
     return watch->count ? watch->statuses : statuses;

@@ -16,15 +16,18 @@ static void *find_object(void *library, const char *name) {
     return address ? address : dlsym(library, name);
 }
 
-/* The layout of a request depends on how Open MPI was configured, but the status of its empty
+/* The layout of a request depends on how Open MPI was configured, but the state of its empty
  * request is known. */
 void rs_pmpi_find_status_offset(void) {
     enum { MOST_OFFSET = 128 };
-    const int wanted[] = {MPI_PROC_NULL, MPI_ANY_TAG, MPI_SUCCESS};
     for (size_t offset = sizeof(void *); offset <= MOST_OFFSET && !rs_pmpi.status_offset;
-         offset += sizeof(void *))
-        if (memcmp((const char *)rs_pmpi.ompi_request_empty + offset, wanted, sizeof wanted) == 0)
+         offset += sizeof(void *)) {
+        const struct rs_request_state *found =
+            (const void *)((const char *)rs_pmpi.ompi_request_empty + offset);
+        if (found->status.MPI_SOURCE == MPI_PROC_NULL && found->status.MPI_TAG == MPI_ANY_TAG &&
+            rs_request_has_ended(found))
             rs_pmpi.status_offset = offset;
+    }
 }
 
 rs_status rs_pmpi_bind(void) {

@@ -58,3 +58,23 @@ void rs_pmpi_find_status_offset(void);
 /* Waits without holding the core, which ranks that are being timed may need. Returns whether it
  * completed before the deadline, by the monotonic clock. */
 bool rs_pmpi_wait_politely(MPI_Request *request, int64_t deadline_ns);
+
+/* The part of Open MPI's request that begins with its status. That holds anything until the request
+ * has ended. */
+struct rs_request_state {
+    MPI_Status status;
+    uintptr_t completion;
+    int phase;
+};
+
+static inline bool rs_request_has_ended(const volatile struct rs_request_state *state) {
+    enum { COMPLETED = 1, ACTIVE = 2 };
+    return state->completion == COMPLETED && state->phase == ACTIVE;
+}
+
+/* Only where `status_offset` is known. */
+static inline bool rs_pmpi_has_failed(MPI_Request request) {
+    const volatile struct rs_request_state *state =
+        (const void *)((const char *)request + rs_pmpi.status_offset);
+    return rs_request_has_ended(state) && state->status.MPI_ERROR != MPI_SUCCESS;
+}

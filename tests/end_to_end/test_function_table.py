@@ -18,7 +18,9 @@ def symbols(library, *flags):
 
 
 def wrapped():
-    return {name for name in symbols(PRELOAD, "--defined-only") if name[:4] == "MPI_"} - WITHOUT_ROWS
+    return {
+        name for name in symbols(PRELOAD, "--defined-only") if name[:4] == "MPI_"
+    } - WITHOUT_ROWS
 
 
 def test_each_function_of_mpi_h_is_wrapped_or_left_out_on_purpose():

@@ -80,7 +80,8 @@ EVENTS = [
 )
 def test_the_trace_is_what_the_program_did(language):
     name = "languages" + language
-    result = profile(4, *(script(name) if language == ".py" else [program(name)]))
+    command = script(name) if language == ".py" else [program(name)]
+    result = profile(4, *command, env={"MALLOC_PERTURB_": 85})  # MPI's pending requests hold junk
     assert set(result.stdout.splitlines()) == {
         line
         for rank in range(4)

@@ -6,15 +6,20 @@ import subprocess
 import sys
 import time
 
+from mpi4py import MPI
+
 import fake_gpu as gpu
 import fake_nccl as nccl
-from mpi4py import MPI
 
 world = MPI.COMM_WORLD
 rank = world.rank
 gpu.start(rank)
 subprocess.run(
-    [sys.executable, "-c", "import fake_gpu as g; g.start(0); g.launch('child', 1000); g.synchronize()"],
+    [
+        sys.executable,
+        "-c",
+        "import fake_gpu as g; g.start(0); g.launch('child', 1000); g.synchronize()",
+    ],
     check=True,
 )
 backwards, devices = world.Split(0, -rank), nccl.Communicator()

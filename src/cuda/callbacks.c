@@ -244,7 +244,8 @@ void rs_callbacks_start(const struct rs_options *options) {
                      options->skip_launches || triggers;
     bool has_windows =
         !rankscope_runtime.is_open() || options->duration_ns || options->trigger >= RS_TRIGGER_MPI;
-    bool watches = callbacks.knows_captures = (is_needed || has_windows) && watch() == RS_OK;
+    bool watches = (is_needed || has_windows) && watch() == RS_OK;
+    callbacks.knows_captures = watches;
     rs_gate_sees_all = watches && !options->metrics;
     if (!is_needed ||
         (watches &&

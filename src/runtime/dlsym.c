@@ -12,7 +12,8 @@ rs_lookup *rs_lookup_next(void) {
     static rs_lookup *_Atomic next;
     for (size_t i = 0; !next && i < sizeof versions / sizeof *versions; i++) {
         rs_lookup *own = dlvsym(RTLD_NEXT, "dlsym", versions[i]);
-        own = own ? own : dlvsym(RTLD_DEFAULT, "dlsym", versions[i]); /* we were loaded late */
+        if (!own) /* we were loaded late */
+            own = dlvsym(RTLD_DEFAULT, "dlsym", versions[i]);
         rs_lookup *found = own ? own(RTLD_NEXT, "dlsym") : NULL;
         next = found ? found : own;
     }

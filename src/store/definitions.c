@@ -8,8 +8,8 @@ enum { PIECE_BYTES = 256 << 10, VERIFIED_AT_ONCE = 4096 };
 struct supply {
     const struct rs_share *share;
     enum rs_definition kind;
-    rs_status (*append)(const struct supply *supply, rs_bytes *piece);
     enum rs_table_id table; /* for rows */
+    rs_status (*append)(const struct supply *supply, rs_bytes *piece);
     size_t member;
 };
 
@@ -155,10 +155,10 @@ static rs_status write_attributes(hid_t file, struct rs_funnel *funnel) {
 rs_status rs_definitions_write(const struct rs_share *share, hid_t file, rs_status status,
                                struct rs_portion_of_table portions[RS_TABLE_COUNT]) {
     struct supply supplies[] = {
-        {share, RS_DEFINE_GPU, append_record, .table = rs_table_gpus},
-        {share, RS_DEFINE_COMMUNICATOR, append_communicator, .table = rs_table_communicators},
-        {share, RS_DEFINE_COMMUNICATOR, append_members, .table = rs_table_members},
-        {share, RS_DEFINE_SITE, append_record, .table = rs_table_sites},
+        {share, RS_DEFINE_GPU, rs_table_gpus, .append = append_record},
+        {share, RS_DEFINE_COMMUNICATOR, rs_table_communicators, .append = append_communicator},
+        {share, RS_DEFINE_COMMUNICATOR, rs_table_members, .append = append_members},
+        {share, RS_DEFINE_SITE, rs_table_sites, .append = append_record},
         {share, RS_DEFINE_STRING, .append = append_string},
         {share, RS_DEFINE_ATTRIBUTE, .append = append_attribute}};
     for (struct supply *supply = supplies; supply < supplies + RS_COUNT_OF(supplies); supply++) {

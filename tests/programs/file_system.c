@@ -66,7 +66,8 @@ static int refuse(int error) {
 static void stall_if(const char *variable, const char *path) {
     char mark[PATH_MAX];
     snprintf(mark, sizeof mark, "%s/stall", getenv("FS_FOLDER"));
-    while (getenv(variable) && is_inside(path) && strstr(path, getenv(variable)) &&
+    const char *text = getenv(variable);
+    while (text && is_inside(path) && strstr(path, text) &&
            syscall(SYS_faccessat, AT_FDCWD, mark, F_OK) == 0)
         usleep(100000);
 }
@@ -163,7 +164,9 @@ int flock(int file, int how) {
         return refuse(lock_error(file));
     if (!getenv("FS_NFS") || !is_inside(path_of(file).text))
         return REAL(flock)(file, how);
-    struct flock whole = {.l_type = how & LOCK_UN ? F_UNLCK : how & LOCK_EX ? F_WRLCK : F_RDLCK};
+    struct flock whole = {.l_type = (short)(how & LOCK_UN   ? F_UNLCK
+                                            : how & LOCK_EX ? F_WRLCK
+                                                            : F_RDLCK)};
     return REAL(fcntl)(file, how & LOCK_NB ? F_OFD_SETLK : F_OFD_SETLKW, &whole);
 }
 
@@ -176,11 +179,12 @@ static int add_size(const char *path, const struct stat *facts, int kind) {
 }
 
 static bool exceeds_quota(int file, long long bytes) {
-    if (!getenv("FS_QUOTA") || !is_inside(path_of(file).text))
+    const char *quota = getenv("FS_QUOTA"), *folder = getenv("FS_FOLDER");
+    if (!quota || !folder || !is_inside(path_of(file).text))
         return false;
     used_bytes = 0;
-    ftw(getenv("FS_FOLDER"), add_size, 8);
-    return used_bytes + bytes > strtoll(getenv("FS_QUOTA"), NULL, 10);
+    ftw(folder, add_size, 8);
+    return used_bytes + bytes > strtoll(quota, NULL, 10);
 }
 
 int fallocate(int file, int mode, off_t offset, off_t bytes) {

@@ -9,7 +9,7 @@
 static bool throws;
 static std::jmp_buf way_out;
 
-static void leave(MPI_Comm *, int *error, ...) {
+static void leave(MPI_Comm *, int *error, ...) { // NOLINT(cert-dcl50-cpp): MPI's type
     if (throws)
         throw int{*error};
     std::longjmp(way_out, 1); // NOLINT(cert-err52-cpp)

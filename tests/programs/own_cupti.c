@@ -34,7 +34,7 @@ static void CUPTIAPI take(CUcontext context, uint32_t stream, uint8_t *buffer, s
 static void start_client(const char *how) {
     __typeof__(cuptiActivityRegisterCallbacks) *register_callbacks = cuptiActivityRegisterCallbacks;
     __typeof__(dlsym) *look_up =
-        strcmp(how, "unseen") == 0 ? dlsym(dlopen(LIBDL_SO, RTLD_NOW), "dlsym") : dlsym;
+        strcmp(how, "unseen") == 0 ? dlsym(dlopen(LIBDL_SO, RTLD_NOW), "dlsym") : (void *)dlsym;
     if (strcmp(how, "opened") == 0 || look_up != dlsym)
         register_callbacks =
             look_up(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");

@@ -153,7 +153,8 @@ static struct rs_span find_part(const struct estimate *estimate, struct rs_span 
     return (struct rs_span){0, 0};
 }
 
-rs_status rs_check_memory_need(const struct rs_graph *graph, struct rs_span time) {
+rs_status rs_check_memory_need(const struct rs_graph *graph, struct rs_span time,
+                               const char *leaner_option) {
     double room = room_bytes(graph);
     /* A small trace may yet fit where the estimate for all else does not. */
     room = RS_MAX(room, 16 * RS_MIB);
@@ -169,7 +170,9 @@ rs_status rs_check_memory_need(const struct rs_graph *graph, struct rs_span time
     struct rs_span part =
         find_part(estimate, rs_span_clip(time, rs_trace_extent(graph->trace)), room);
     char advice[128] = "";
-    if (rs_span_length(part))
+    if (leaner_option)
+        snprintf(advice, sizeof advice, "Add %s to do without. ", leaner_option);
+    else if (rs_span_length(part))
         snprintf(advice, sizeof advice, "Add --time %.3fs:%.3fs for a part that fits. ",
                  (double)part.start / 1e9, (double)part.end / 1e9);
     return rs_fail(

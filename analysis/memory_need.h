@@ -6,4 +6,5 @@
 
 /* Collective, once the ranks have their owners. `time` is what the graph is to cover. The failure
  * says what to run instead. */
-rs_status rs_check_memory_need(const struct rs_graph *graph, struct rs_span time);
+rs_status rs_check_memory_need(const struct rs_graph *graph, struct rs_span time,
+                               const char *leaner_option);

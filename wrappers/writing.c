@@ -1,8 +1,9 @@
 #include "wrappers/writing.h"
 
 #include "base/bounded.h"
+#include "base/memory.h"
 #include "runtime/environment.h"
-#include "wrappers/call.h"
+#include "wrappers/session.h"
 
 #include <dlfcn.h>
 #include <semaphore.h>
@@ -13,6 +14,10 @@
 /* The writers keep to the deadline by themselves, between steps, unless a step hangs. */
 #define GRACE_NS (15 * RS_SECOND)
 
+/* More than the write takes, since Open MPI crashes where it cannot allocate. */
+#define NEEDED_BYTES (64 * RS_MIB)
+#define NEEDED_ADDRESSES (512 * RS_MIB)
+
 static struct {
     __typeof__(rankscope_store_write) *write;
     struct rs_store_task task;
@@ -21,12 +26,18 @@ static struct {
     bool is_written;
 } writing;
 
+static bool has_memory(void) {
+    struct rs_free_memory memory = rs_memory_free();
+    return memory.own_bytes >= NEEDED_ADDRESSES &&
+           memory.shared_bytes / rs_launcher_local_size(rs_session.identity.size) >= NEEDED_BYTES;
+}
+
 bool rs_writing_prepare(const struct rs_store_task *task) {
     /* An HDF5 in the global scope would capture the module's symbols, whatever its version. ROMIO
      * hangs at a limit on file size. A rank without a spool may be unable to write. */
     struct rlimit file_size;
     if (dlsym(RTLD_DEFAULT, "H5open") || !task->spool || rs_bounded_is_stalled() ||
-        rs_clock_ns(CLOCK_MONOTONIC) > task->deadline_ns ||
+        rs_clock_ns(CLOCK_MONOTONIC) > task->deadline_ns || !has_memory() ||
         getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur != RLIM_INFINITY)
         return false;
     void *module = dlopen(rs_environment()->store, RTLD_NOW | RTLD_LOCAL);
@@ -79,6 +90,8 @@ enum rs_writing_outcome rs_writing_run(const struct rs_store_task *task) {
     writing.stop_signal = find_unused_signal();
     sem_init(&writing.ended, 0, 0);
     rs_calls_are_ours = true;
+    static int32_t own_generator[32]; /* ROMIO calls srand() */
+    char *generator = initstate(1, (char *)own_generator, sizeof own_generator);
     pthread_t thread;
     bool has_thread = rs_thread_start(&thread, 0, write_file, NULL) == 0;
     if (!has_thread)
@@ -89,6 +102,7 @@ enum rs_writing_outcome rs_writing_run(const struct rs_store_task *task) {
         pthread_join(thread, NULL);
     else if (has_thread)
         stop_for_good(thread);
+    setstate(generator);
     rs_calls_are_ours = false;
     return !has_ended           ? RS_WRITING_HUNG
            : writing.is_written ? RS_WRITING_DONE

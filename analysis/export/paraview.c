@@ -9,7 +9,8 @@ enum { MOST_WINDOWS = 64 };
 
 static rs_status add_waits(const struct rs_trace *trace, const struct rs_team *team, size_t window,
                            struct rs_overview *overview) {
-    struct rs_selection selection = {.time = RS_ALL_TIME, .window = window};
+    struct rs_selection selection = {
+        .time = RS_ALL_TIME, .window = window, .leaner_option = "--shares-only"};
     struct rs_report report;
     rs_status status = rs_report_begin(trace, team, &selection, NULL, &report);
     if (status == RS_OK)

@@ -216,7 +216,7 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     if (*status == RS_OK)
         *status = rs_team_agree(team, rs_assign_owners(graph));
     if (*status == RS_OK)
-        *status = rs_check_memory_need(graph, reading.building.covered);
+        *status = rs_check_memory_need(graph, reading.building.covered, selection->leaner_option);
     if (*status == RS_OK) {
         for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
             graph->ranks[rank].own = (uint32_t)graph->own.count;

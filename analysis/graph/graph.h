@@ -175,11 +175,12 @@ struct rs_own_rank {
 /* Which part of the trace to analyse. */
 struct rs_selection {
     struct rs_span time;
-    const bool *ranks;        /* by rank, or NULL for all */
-    const char *nvtx;         /* a range's name, or NULL */
-    const bool *comm_kernels; /* by string number: further kernels that communicate; or NULL */
-    size_t window;            /* from 1; or 0 for the longest */
-    bool with_pictures;       /* the report gets an overview, and its findings scenes */
+    const bool *ranks;         /* by rank, or NULL for all */
+    const char *nvtx;          /* a range's name, or NULL */
+    const bool *comm_kernels;  /* by string number: further kernels that communicate; or NULL */
+    size_t window;             /* from 1; or 0 for the longest */
+    bool with_pictures;        /* the report gets an overview, and its findings scenes */
+    const char *leaner_option; /* what to advise for lack of memory; NULL for --time */
 };
 
 static inline bool rs_selects_time(const struct rs_selection *selection) {

@@ -76,7 +76,10 @@ static rs_status parse_pattern(const char *value, const char **pattern) {
     static rs_status parse_##name(const char *value, struct rs_options *options) { \
         return __VA_ARGS__; \
     }
-PARSER(output, parse_text(value, &options->output))
+/* Any other disk may have stalled, so there the spool's creation finds that out. */
+PARSER(output, strncmp(value, "/dev/", strlen("/dev/")) == 0 && rs_path_check_output(value) != RS_OK
+                   ? RS_FAILED
+                   : parse_text(value, &options->output))
 PARSER(spool, parse_text(value, &options->spool))
 PARSER(cupti, parse_text(value, &options->cupti))
 PARSER(clock, parse_choice(value, "auto", "monotonic", &options->monotonic_clock))
@@ -238,9 +241,10 @@ rs_status rs_options_check_names(void) {
     static const char prefix[] = "RANKSCOPE_";
     /* Ours, our scripts' and tests', and those that module systems set for any package. */
     static const char *const others[] = {
-        RS_FAMILY_VARIABLE "=", RS_OBSERVER_VARIABLE "=", "RANKSCOPE_REPORT_SBATCH=",
-        "RANKSCOPE_TEST_",      "RANKSCOPE_ROOT=",        "RANKSCOPE_HOME=",
-        "RANKSCOPE_DIR=",       "RANKSCOPE_PREFIX=",      "RANKSCOPE_VERSION="};
+        RS_FAMILY_VARIABLE "=",     RS_OBSERVER_VARIABLE "=", RS_LAUNCH_VARIABLE "=",
+        "RANKSCOPE_REPORT_SBATCH=", "RANKSCOPE_TEST_",        "RANKSCOPE_ROOT=",
+        "RANKSCOPE_HOME=",          "RANKSCOPE_DIR=",         "RANKSCOPE_PREFIX=",
+        "RANKSCOPE_VERSION="};
     for (char **variable = environ; variable && *variable; variable++) {
         if (strncasecmp(*variable, prefix, strlen(prefix)) != 0 ||
             rs_text_begins_with_any(*variable, others, RS_COUNT_OF(others)))

@@ -58,6 +58,9 @@ struct rs_option {
 /* Ours too: see cli/observer.h. */
 #define RS_OBSERVER_VARIABLE "RANKSCOPE_OBSERVER"
 
+/* And when the outermost `rankscope run` began, by the wall clock. */
+#define RS_LAUNCH_VARIABLE "RANKSCOPE_LAUNCH"
+
 enum { RS_OPTION_COUNT = 21 };
 extern const struct rs_option rs_option_table[RS_OPTION_COUNT];
 

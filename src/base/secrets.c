@@ -15,11 +15,12 @@ static bool ends_with(const char *name, size_t length, const char *ending) {
 /* Plurals and longer words stay visible where they are common and harmless: --max-tokens,
  * --tokenizer, --num-key-value-heads, --bypass. */
 static bool names_secret(const char *name, size_t length) {
-    static const char *const anywhere[] = {"password",   "passwd",    "passphrase", "secret",
-                                           "credential", "apikey",    "api_key",    "api-key",
-                                           "access_key", "access-key"};
-    static const char *const endings[] = {"token",  "key",    "auth",      "authorization",
-                                          "bearer", "cookie", "signature", "pwd"};
+    static const char *const anywhere[] = {"password", "passwd",     "passphrase", "passcode",
+                                           "secret",   "credential", "apikey",     "api_key",
+                                           "api-key",  "access_key", "access-key"};
+    static const char *const endings[] = {"token",     "key",    "auth",      "authorization",
+                                          "bearer",    "cookie", "signature", "pwd",
+                                          "sessionid", "dbpass", "userpass"};
     static const char *const last_words[] = {"pass", "pw", "sig", "pat", "jwt", "creds"};
     for (size_t end = 1; end <= length; end++)
         for (size_t i = 0; i < RS_COUNT_OF(anywhere); i++)
@@ -69,7 +70,7 @@ void rs_hide_url_secrets(char *text) {
     for (char *at = text; (at = strstr(at, "://"));) {
         at = hide_user(at + strlen("://"));
         while (*(at += strcspn(at, "?&;#: ")) && *at != ' ' && strncmp(at, "://", 3) != 0) {
-            size_t length = name_length(++at);
+            size_t length = strcspn(++at, "=?&;#:/ ");
             if (at[length] == '=' && names_secret(at, length))
                 at = hide(at + length + 1, strcspn(at + length + 1, "&; '"));
         }
@@ -86,6 +87,27 @@ static size_t rest_of_argument(const char *text, bool is_quoted) {
     return is_quoted ? length : strcspn(text, " ");
 }
 
+/* Such as HF_TOKEN or model.api_key, but not a plain word or a file such as server.key. */
+static bool is_identifier(const char *name, size_t length) {
+    return memchr(name, '_', length) || (isupper((unsigned char)name[length - 1]));
+}
+
+/* As in me:password@proxy, and in a URL that has been escaped. */
+static void hide_login(char *argument, size_t length) {
+    char *colon = NULL, *last = NULL;
+    for (char *at = argument; at < argument + length && (!last || *at != ' '); at++) {
+        if (*at == ' ')
+            colon = NULL;
+        else if (!colon && (*at == ':' || strncasecmp(at, "%3A", 3) == 0) &&
+                 strncmp(at, "://", 3) != 0)
+            colon = at + (*at == ':' ? 1 : 3);
+        else if (colon && at >= colon && (*at == '@' || strncmp(at, "%40", 3) == 0))
+            last = at;
+    }
+    if (last)
+        hide(colon, (size_t)(last - colon));
+}
+
 /* Inside one argument, such as a script or JSON, the quoting is unknown. So all that follows a
  * secret's name goes. Returns whether the argument ends with such a name, as an option does. */
 static bool hide_in_argument(char *argument, bool is_quoted) {
@@ -95,10 +117,11 @@ static bool hide_in_argument(char *argument, bool is_quoted) {
         char *after = name + length;
         bool is_option = *name == '-', is_secret = length && names_secret(name, length);
         if (is_secret && after == end)
-            return is_option;
-        char *sign = after + strspn(after, "\"'\\ ");
+            return is_option || (name == argument && is_identifier(name, length));
+        char *sign = after + strspn(after, "\"'\\ ]");
         bool is_in_path = name > argument && name[-1] == '/';
-        if (is_secret && sign < end && (*sign == '=' || (*sign == ':' && !is_in_path)))
+        if (is_secret && sign < end &&
+            (*sign == '=' || *sign == '>' || (*sign == ':' && !is_in_path)))
             after = sign;
         else if (!is_secret || !is_option || *after != ' ')
             after = NULL;
@@ -120,6 +143,7 @@ void rs_hide_command_secrets(char *line) {
             hide(at, rest_of_argument(at, is_quoted));
             follows_name = false;
         } else {
+            hide_login(at, rest_of_argument(at, is_quoted));
             follows_name = hide_in_argument(at, is_quoted);
         }
         at += rest_of_argument(at, is_quoted);

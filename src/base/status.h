@@ -15,7 +15,8 @@ void rs_failure_set(const char *format, ...) RS_PRINTF(1);
 const char *rs_failure(void);
 
 #define rs_fail(...) (rs_failure_set(__VA_ARGS__), RS_FAILED)
-#define rs_fail_memory() rs_fail("out of memory")
+#define RS_NO_MEMORY "out of memory"
+#define rs_fail_memory() rs_fail(RS_NO_MEMORY)
 
 /* Prints "rankscope: TEXT" on standard error in one write, past the application's stdio. */
 void rs_message(const char *format, ...) RS_PRINTF(1);

@@ -93,9 +93,9 @@ rs_status rs_subject_open(const struct rs_analysing *analysing, const char *path
     }
     if (analysing->has_pattern)
         subject->comm_kernels = match_kernels(trace, &analysing->comm_kernels);
-    subject->selection = (struct rs_selection){analysing->time,   subject->ranks,
-                                               analysing->nvtx,   subject->comm_kernels,
-                                               analysing->window, analysing->output.path != NULL};
+    subject->selection = (struct rs_selection){
+        analysing->time,       subject->ranks,    analysing->nvtx,
+        subject->comm_kernels, analysing->window, .with_pictures = analysing->output.path != NULL};
     return RS_OK;
 }
 

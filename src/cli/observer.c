@@ -230,7 +230,8 @@ static _Noreturn void run(struct observer *observer) {
             rs_launcher_size() > 1 ? " in rank 0" : "",
             *observer->reason ? observer->reason
                               : "no process with the preload used MPI or CUDA. If this program "
-                                "does, a script or a container has dropped LD_PRELOAD");
+                                "does, a script or a container has dropped LD_PRELOAD "
+                                "or set RANKSCOPE_OFF");
     _exit(0);
 }
 

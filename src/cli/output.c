@@ -44,8 +44,9 @@ rs_status rs_output_open(struct rs_output *output) {
         output->file = stdout;
         return RS_OK;
     }
-    if (rs_may_be_trace(output->path))
-        return rs_fail("%s looks like a trace, which would be lost; name another file to write",
+    if (rs_may_hold_data(output->path))
+        return rs_fail("%s looks like a trace or other HDF5 data, which would be lost; name "
+                       "another file to write",
                        output->path);
     if (!realpath(output->path, output->target))
         snprintf(output->target, sizeof output->target, "%s", output->path);

@@ -93,6 +93,9 @@ static rs_status prepare(const char *program, const struct rs_options *options) 
     make_absolute("RANKSCOPE_SPOOL", options->spool, rs_path_absolute);
     make_absolute("RANKSCOPE_CUPTI", options->cupti, rs_path_absolute);
     unsetenv(RS_FAMILY_VARIABLE);
+    char now[24];
+    snprintf(now, sizeof now, "%lld", (long long)rs_clock_ns(CLOCK_REALTIME));
+    setenv(RS_LAUNCH_VARIABLE, now, false);
     rs_status status = add_preload();
     if (status == RS_OK)
         rs_observer_start(program, output);

@@ -28,7 +28,7 @@ static void judge(const char *place, const struct rs_trial *trial) {
     else if (disk.f_blocks && room < AMPLE_BYTES)
         rs_doctor_say(SUBJECT, RS_HEALTH_WARNING,
                       "Make room there, or choose another folder with -o.",
-                      "%s has %s free, and a job's spools keep to a tenth of that", place,
+                      "%s has %s free, and a job's spools keep to 5%% of that", place,
                       rs_phrase_bytes(room).text);
     else if (rs_mpi_io_check_alone(trial->file) != RS_OK)
         rs_doctor_say(SUBJECT, RS_HEALTH_WARNING,

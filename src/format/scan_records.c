@@ -93,7 +93,8 @@ static rs_status define_attribute(struct rs_scanner *scanner, const struct rs_re
     const struct rs_set *strings = &scanner->catalog->sets[RS_DEFINE_STRING];
     size_t name = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.name);
     size_t value = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.value);
-    if (strcmp(rs_set_member(strings, name, NULL), RS_COMMAND_ATTRIBUTE) == 0)
+    const char *key = rs_set_member(strings, name, NULL);
+    if (strcmp(key, RS_COMMAND_ATTRIBUTE) == 0 || strcmp(key, RS_JOB_NAME_ATTRIBUTE) == 0)
         rs_hide_command_secrets((char *)rs_set_member(strings, value, NULL));
     return define(scanner, RS_DEFINE_ATTRIBUTE, record, sizeof attribute);
 }

@@ -59,12 +59,14 @@ enum rs_call_flag {
 
 /* The root attribute that all steps, array tasks and restarts of one batch job share. */
 #define RS_BATCH_ATTRIBUTE "slurm_batch_id"
+#define RS_OTHER_BATCH_ATTRIBUTE "batch_id"
 
 /* Others that the recorder sets and the writer reads. */
 #define RS_COMMAND_ATTRIBUTE "command"
+#define RS_JOB_NAME_ATTRIBUTE "slurm_job_name"
 #define RS_SLURM_RESTARTS_ATTRIBUTE "slurm_restart_count"
 #define RS_TORCHRUN_RESTARTS_ATTRIBUTE "torchrun_restart_count"
-#define RS_TORCHRUN_START_ATTRIBUTE "torchrun_start_unix_ns"
+#define RS_LAUNCH_ATTRIBUTE "launch_unix_ns"
 
 /* The reason of the gap that stands for the records that CUPTI held when a process was killed. */
 #define RS_GPU_UNFINISHED "the last GPU records are missing: some of that work had not finished"

@@ -123,6 +123,12 @@ void rs_spool_set_aside(const char *family_folder) {
     }
 }
 
+bool rs_spool_has_earlier_runs(const char *job_folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s-earlier-1", job_folder);
+    return rs_path_exists(path);
+}
+
 struct telling {
     char folder[PATH_MAX], mark[32];
     bool is_first;

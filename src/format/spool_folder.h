@@ -41,6 +41,7 @@ bool rs_spool_has_mark(const char *folder, const char *mark);
 
 /* Moves a family's folder, if it is there, from JOB to the first JOB-earlier-N that lacks it. */
 void rs_spool_set_aside(const char *family_folder);
+bool rs_spool_has_earlier_runs(const char *job_folder); /* that have been set aside */
 
 /* Prints the message, unless another process of the job has printed one on that topic. Where no
  * mark can be set, one on each host does. The wait for the disk is bounded. */

@@ -79,8 +79,10 @@ static rs_status work(const struct rs_source *source, unsigned requests, bool ti
     if (rs_journal_failure())
         return rs_fail("%s", rs_journal_failure());
     bool ends = requests & (RS_REQUEST_END_SPOOL | RS_REQUEST_END);
-    return control.has_spool ? rs_pulse_write(ends ? RS_LIFE_ENDED : RS_LIFE_RECORDING, NULL)
-                             : RS_OK;
+    if (!control.has_spool)
+        return RS_OK;
+    rs_status status = rs_pulse_write(ends ? RS_LIFE_ENDED : RS_LIFE_RECORDING, NULL);
+    return status == RS_OK && ends ? control.hooks->secure_spool() : status;
 }
 
 static void fall_silent(const char *reason) {

@@ -31,6 +31,7 @@ struct rs_control_hooks {
     /* Journals who the process is, for the spool that may follow a rank's. */
     void (*introduce)(void);
     rs_status (*create_spool)(void);
+    rs_status (*secure_spool)(void); /* before it is closed */
     /* The recording has ended early: for that reason, or with NULL by order. */
     void (*on_stop)(const char *reason);
 };

@@ -18,10 +18,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* The spools are capped at a tenth of the room that they find. Where more comes to be taken, by the
- * program or by others, they stop once the free room is under four times their size, and give
+/* The spools are capped at a twentieth of the room that they find. Where more comes to be taken, by
+ * the program or by others, they stop once the free room is under four times their size, and give
  * theirs back under twice. */
-enum { CAP_SHARE = 10, STOP_BELOW = 4, GIVE_BACK_BELOW = 2 };
+enum { CAP_SHARE = 20, STOP_BELOW = 4, GIVE_BACK_BELOW = 2 };
 #define LEAST_CAP_BYTES RS_MIB
 
 /* Spools that do not grow look at the disk about a hundred times a second in the whole job. */
@@ -68,6 +68,12 @@ static int64_t free_bytes(int file) {
     return RS_MAX(RS_MIN(room, RS_MIN(own, groups)), 0);
 }
 
+static bool has_inodes(int file) {
+    struct statvfs disk;
+    return fstatvfs(file, &disk) != 0 || !disk.f_files ||
+           disk.f_favail / CAP_SHARE >= (uint64_t)share.processes;
+}
+
 static int64_t count_processes(void) {
     const struct rs_disk_users *now = users;
     int64_t each_rank = now->has_rank_spools;
@@ -87,7 +93,7 @@ rs_status rs_disk_share_begin(int file, int64_t *cap_bytes) {
     share.processes = count_processes();
     share.next_bytes = RS_HEAD_OFFSET;
     int64_t each_bytes = free_bytes(file) / share.processes;
-    if (each_bytes < STOP_BELOW * RS_HEAD_OFFSET)
+    if (each_bytes < STOP_BELOW * RS_HEAD_OFFSET || !has_inodes(file))
         return rs_fail("its disk or quota is nearly full");
     *cap_bytes = RS_MIN(*cap_bytes, RS_MAX(each_bytes / CAP_SHARE, LEAST_CAP_BYTES));
     return RS_OK;

@@ -26,6 +26,16 @@ static const char *absolute(const char *path) {
     return path ? rs_path_absolute(path) : NULL;
 }
 
+static int64_t find_launch_ns(void) {
+    const char *digits = getenv(RS_LAUNCH_VARIABLE);
+    int64_t launch_ns = digits ? strtoll(digits, NULL, 10) : 0;
+    if (!environment.family.is_worker)
+        return launch_ns ? launch_ns : rs_clock_ns(CLOCK_REALTIME);
+    int64_t parent_ns = rs_process_start_ns(getppid());
+    launch_ns = launch_ns ? launch_ns : environment.family.origin_ns;
+    return parent_ns ? RS_MIN(parent_ns, launch_ns) : launch_ns;
+}
+
 static void read_environment(void) {
     struct rs_options *options = &environment.options;
     /* A site's preload also reaches our own command. */
@@ -46,11 +56,7 @@ static void read_environment(void) {
     for (size_t i = 0; i < RS_COUNT_OF(texts); i++) /* setproctitle overwrites the environment */
         *texts[i] = *texts[i] ? strdup(*texts[i]) : NULL;
     rs_family_join(options->output, &environment.family);
-    if (environment.family.is_worker) {
-        int64_t parent_ns = rs_process_start_ns(getppid()),
-                origin_ns = environment.family.origin_ns;
-        environment.launcher_start_ns = parent_ns ? RS_MIN(parent_ns, origin_ns) : origin_ns;
-    }
+    environment.launch_ns = find_launch_ns();
     environment.command = or_empty(rs_loaded_neighbour("../bin/rankscope"));
     environment.store = or_empty(rs_loaded_neighbour("rankscope/store.so"));
 }
@@ -127,7 +133,9 @@ int32_t rs_environment_journal(void) {
                {"slurm_array_task_id", "SLURM_ARRAY_TASK_ID"},
                {RS_SLURM_RESTARTS_ATTRIBUTE, "SLURM_RESTART_COUNT"},
                {RS_TORCHRUN_RESTARTS_ATTRIBUTE, "TORCHELASTIC_RESTART_COUNT"},
-               {"slurm_job_name", "SLURM_JOB_NAME"},
+               {RS_OTHER_BATCH_ATTRIBUTE, "PBS_JOBID"},
+               {RS_OTHER_BATCH_ATTRIBUTE, "LSB_JOBID"},
+               {RS_JOB_NAME_ATTRIBUTE, "SLURM_JOB_NAME"},
                {"slurm_cluster", "SLURM_CLUSTER_NAME"},
                {"slurm_nodes", "SLURM_JOB_NODELIST"}};
     rs_journal_attribute("rankscope_version", RS_VERSION);
@@ -137,10 +145,8 @@ int32_t rs_environment_journal(void) {
     const char *kind = getenv("ENVIRONMENT"), *array = getenv("SLURM_ARRAY_JOB_ID");
     if (kind && strcmp(kind, "BATCH") == 0 && getenv("SLURM_JOB_ID"))
         rs_journal_attribute(RS_BATCH_ATTRIBUTE, array ? array : getenv("SLURM_JOB_ID"));
-    if (environment.launcher_start_ns) {
-        char digits[24];
-        snprintf(digits, sizeof digits, "%lld", (long long)environment.launcher_start_ns);
-        rs_journal_attribute(RS_TORCHRUN_START_ATTRIBUTE, digits);
-    }
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)environment.launch_ns);
+    rs_journal_attribute(RS_LAUNCH_ATTRIBUTE, digits);
     return journal_command_line();
 }

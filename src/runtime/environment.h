@@ -10,7 +10,8 @@ struct rs_environment {
     bool is_off;               /* then nothing else is set */
     const char *option_error;  /* NULL if there was none */
     const char *observer;      /* see cli/observer.h; or NULL */
-    int64_t launcher_start_ns; /* of torchrun, by the wall clock; else 0 */
+    int64_t
+        launch_ns; /* by the wall clock: of the outermost `rankscope run` or torchrun, or its own */
     struct rs_family family;
     const char *command; /* the installed rankscope */
     const char *store;   /* the installed store module */

@@ -8,6 +8,7 @@
 #include "format/spool_folder.h"
 #include "runtime/environment.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -103,7 +104,8 @@ static void carry_out(rs_status (*begin)(void *), struct attempt attempt, bool m
 
 static rs_status begin_job(void *argument) {
     struct attempt *attempt = argument;
-    if (rs_spool_mark(attempt->merge.folder, RS_MARK_MERGING))
+    if (rs_spool_mark(attempt->merge.folder, RS_MARK_MERGING) ||
+        (attempt->merge.speaks && errno != EEXIST && errno != ENOENT)) /* as on a full disk */
         start_helper(attempt);
     return RS_OK;
 }

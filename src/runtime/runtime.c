@@ -192,6 +192,8 @@ static rs_status create_elsewhere(const char *entry, const struct rs_options *op
 static rs_status create_file(void *argument) {
     const char *entry = *(char **)argument;
     const struct rs_options *options = &rs_environment()->options;
+    if (rs_path_check_output(runtime.output) != RS_OK)
+        return RS_FAILED;
     if (options->spool && create_elsewhere(entry, options) == RS_OK)
         return RS_OK;
     char text[2 * RS_MESSAGE_BYTES];
@@ -226,6 +228,13 @@ static rs_status create_spool(void) {
     return place_spool(create_file, own_entry(runtime.family_folder));
 }
 
+/* A program may clear its output folder. To put the spool back any sooner could make that fail. */
+static rs_status secure_spool(void) {
+    return rs_path_exists(runtime.entry) || rs_spool_has_earlier_runs(runtime.job_folder)
+               ? RS_OK
+               : rs_spool_restore(runtime.entry);
+}
+
 static void on_stop(const char *reason) {
     runtime.stopped = true;
     if (reason)
@@ -234,7 +243,7 @@ static void on_stop(const char *reason) {
 }
 
 static rs_status start_control(rs_status spool_status, bool has_spool) {
-    static const struct rs_control_hooks hooks = {introduce, create_spool, on_stop};
+    static const struct rs_control_hooks hooks = {introduce, create_spool, secure_spool, on_stop};
     if (spool_status == RS_OK && rs_control_start(&hooks, has_spool) == RS_OK)
         return RS_OK;
     snprintf(runtime.start_failure, sizeof runtime.start_failure, "cannot write %s: %s",

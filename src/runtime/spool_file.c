@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 enum { BATCH_BLOCKS = 64, FOLDER_ATTEMPTS = 4 };
@@ -33,7 +34,7 @@ static struct spool {
 
 static int create_file(const char *unused, const char *path) {
     (void)unused;
-    spool.file = rs_descriptor_of(open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    spool.file = rs_descriptor_of(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     return spool.file.is_open ? 0 : -1;
 }
 
@@ -78,6 +79,25 @@ rs_status rs_spool_move(const char *from, const char *to) {
         return RS_FAILED;
     rs_spool_remove_folders(from);
     return RS_OK;
+}
+
+static int copy_file(const char *unused, const char *path) {
+    (void)unused;
+    int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (copy < 0)
+        return -1;
+    ssize_t size;
+    for (off_t offset = 0;
+         (size = sendfile(copy, rs_descriptor_number(&spool.file), &offset, RS_GIB)) > 0;)
+        continue;
+    return close(copy) == 0 ? (int)size : -1;
+}
+
+rs_status rs_spool_restore(const char *entry) {
+    return place(copy_file, NULL, entry) == RS_OK
+               ? RS_OK
+               : rs_fail("its spool has been removed or moved, and cannot be put back: %s",
+                         rs_failure());
 }
 
 /* A spool is valid wherever it ends, and its first eighth is never overwritten. */

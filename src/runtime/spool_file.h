@@ -9,6 +9,9 @@ rs_status rs_spool_create(const char *entry, const char *data, int64_t most_byte
 
 rs_status rs_spool_move(const char *from, const char *to);
 
+/* Makes the entry anew, as a copy of the open file. */
+rs_status rs_spool_restore(const char *entry);
+
 /* Writes the journal and the threads' full chunks, or with `all` every record so far. After a
  * failure, only a heartbeat may follow. */
 rs_status rs_spool_drain(bool all);

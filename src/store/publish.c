@@ -100,22 +100,27 @@ static int64_t number_in(const char *path, const char *attribute) {
     return number;
 }
 
-/* An older trace is replaced, as a user who runs a command again expects. In a batch job, or after
- * a restart, nobody has had a look at it yet. */
+static bool shares_attribute(const char *path, const char *other, const char *name) {
+    char *value = rs_trace_attribute(other, name);
+    bool shares = rs_trace_has_attribute(path, name, value);
+    free(value);
+    return shares;
+}
+
+/* An older trace of the user's is replaced, as one who runs a command again expects. In a batch
+ * job, or after a restart, nobody has had a look at it yet. */
 static bool must_stay(const char *output, const char *fresh, int64_t start_unix_ns) {
-    struct stat facts;
+    struct stat facts, own;
     if (stat(output, &facts) != 0 || facts.st_size == 0)
         return false;
-    int64_t launched_ns = number_in(fresh, RS_TORCHRUN_START_ATTRIBUTE);
-    char *batch = rs_trace_attribute(fresh, RS_BATCH_ATTRIBUTE);
-    bool stays = rs_timespec_ns(facts.st_mtim) >
-                     (launched_ns ? RS_MIN(launched_ns, start_unix_ns) : start_unix_ns) ||
-                 number_in(fresh, RS_TORCHRUN_RESTARTS_ATTRIBUTE) ||
-                 number_in(fresh, RS_SLURM_RESTARTS_ATTRIBUTE) ||
-                 rs_trace_has_attribute(output, RS_BATCH_ATTRIBUTE, batch) ||
-                 rs_is_foreign_file(output);
-    free(batch);
-    return stays;
+    int64_t launched_ns = number_in(fresh, RS_LAUNCH_ATTRIBUTE);
+    return rs_timespec_ns(facts.st_mtim) >
+               (launched_ns ? RS_MIN(launched_ns, start_unix_ns) : start_unix_ns) ||
+           !(facts.st_mode & S_IWUSR) || (stat(fresh, &own) == 0 && own.st_uid != facts.st_uid) ||
+           number_in(fresh, RS_TORCHRUN_RESTARTS_ATTRIBUTE) ||
+           number_in(fresh, RS_SLURM_RESTARTS_ATTRIBUTE) ||
+           shares_attribute(output, fresh, RS_BATCH_ATTRIBUTE) ||
+           shares_attribute(output, fresh, RS_OTHER_BATCH_ATTRIBUTE) || rs_is_foreign_file(output);
 }
 
 /* Fails with EEXIST if the name is taken. A link tells that for sure, also on NFS, but not every
@@ -194,9 +199,9 @@ void rs_write_announce(const char *output, const char *written, bool wanted) {
     char *word = rs_text_shell_word(written);
     if (strcmp(written, output) != 0)
         rs_message("%s %s, so it stays; run: rankscope report %s", output,
-                   rs_is_foreign_file(output)
-                       ? "is not a rankscope trace"
-                       : "is newer than this run, or of the same batch job or launch",
+                   rs_is_foreign_file(output) ? "is not a rankscope trace"
+                                              : "is newer than this run, of the same batch job or "
+                                                "launch, or not yours to replace",
                    word ? word : written);
     else if (wanted)
         rs_message("done; run: rankscope report %s", word ? word : written);

@@ -112,7 +112,7 @@ static rs_status read_rows(const struct rs_trace *trace, enum rs_table_id table,
 }
 
 rs_status rs_trace_damaged(const struct rs_trace *trace, rs_status status) {
-    return status == RS_OK || trace->lacks_memory
+    return status == RS_OK || strstr(rs_failure(), RS_NO_MEMORY)
                ? status
                : rs_fail("%s is damaged: %s", trace->path, rs_failure());
 }
@@ -168,13 +168,13 @@ static rs_status open_list(hid_t file, const char *path, hid_t type, hid_t *data
 
 enum { MANY_STRINGS = 100000, BYTES_BY_STRING = 100 };
 
-static rs_status check_room_for_strings(struct rs_trace *trace, int64_t count) {
+static rs_status check_room_for_strings(const struct rs_trace *trace, int64_t count) {
     struct rs_free_memory memory = rs_memory_free();
-    trace->lacks_memory = count * BYTES_BY_STRING > RS_MIN(memory.shared_bytes, memory.own_bytes);
-    return trace->lacks_memory ? rs_fail("%s has %" PRId64 " names, which take about %" PRId64
-                                         " MiB of memory; use a larger node",
-                                         trace->path, count, count * BYTES_BY_STRING / RS_MIB)
-                               : RS_OK;
+    if (count * BYTES_BY_STRING <= RS_MIN(memory.shared_bytes, memory.own_bytes))
+        return RS_OK;
+    return rs_fail(RS_NO_MEMORY ": %s has %" PRId64 " names, which take about %" PRId64
+                                " MiB; use a larger node",
+                   trace->path, count, count * BYTES_BY_STRING / RS_MIB);
 }
 
 static rs_status read_strings(struct rs_trace *trace, bool is_bare) {
@@ -399,16 +399,17 @@ bool rs_is_foreign_file(const char *path) {
     return !version;
 }
 
-bool rs_may_be_trace(const char *path) {
+bool rs_may_hold_data(const char *path) {
     struct stat facts;
     hid_t file;
     if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size == 0)
         return false;
     if (rs_hdf5_open(path, H5F_ACC_RDONLY, &file) != RS_OK)
         return !strstr(rs_failure(), NOT_HDF5);
-    bool may_be = H5Aexists(file, "format_version") != 0;
+    bool may_hold =
+        H5Aexists(file, "format_version") != 0 || H5Lexists(file, "VTKHDF", H5P_DEFAULT) <= 0;
     rs_hdf5_release(file);
-    return may_be;
+    return may_hold;
 }
 
 bool rs_trace_has_attribute(const char *path, const char *name, const char *value) {

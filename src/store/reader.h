@@ -25,7 +25,7 @@ static inline struct rs_span rs_rows_span(const struct rs_rows *rows, size_t row
 struct rs_trace {
     const char *path;
     bool complete, is_snapshot;
-    bool lacks_memory;                              /* then its failure to open is no damage */
+
     size_t process_count, rank_count, string_count; /* the first processes are the ranks */
     char **strings;
     int64_t row_count[RS_TABLE_COUNT];
@@ -72,8 +72,8 @@ bool rs_trace_has_attribute(const char *path, const char *name, const char *valu
 /* Whether something that cannot be told to be a trace lies there. An empty file holds nothing. */
 bool rs_is_foreign_file(const char *path);
 
-/* True also of an HDF5 file that cannot be opened. */
-bool rs_may_be_trace(const char *path);
+/* True of any HDF5 file but an exported overview. */
+bool rs_may_hold_data(const char *path);
 
 /* Whether the column has its `unit` and `description`. */
 bool rs_trace_is_described(const struct rs_trace *trace, enum rs_table_id table, size_t column);

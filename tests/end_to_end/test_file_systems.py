@@ -122,3 +122,9 @@ def test_users_share_a_spool_folder_that_the_first_of_them_makes(tmp_path_factor
         assert flags or (result.stderr, Trace(home / "job.h5").size) == ("", 2)
     spools = list(Path("scratch").rglob("*-*.spool"))
     assert len(spools) == 2 and all(path.stat().st_mode & 0o077 == 0 for path in spools)
+
+
+def test_romio_leaves_the_programs_random_numbers_alone():
+    source = "import ctypes; c = ctypes.CDLL(None); c.srand(1); MPI.Finalize(); print(c.rand())"
+    assert profile(2, *python(source), env=mpi_io("romio")).stdout.split() == 2 * ["1804289383"]
+    assert Trace().attributes["writer"] == "collective"

@@ -14,6 +14,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace as Timeline
 from harness import (
     PYTHON,
     RANKSCOPE,
+    STIFF,
     children_of,
     double,
     files_here,
@@ -174,3 +175,43 @@ def test_no_file_that_others_can_read_holds_a_secret():
     assert "S3CR3T" not in said + Path("page.html").read_text()
     assert b"S3CR3T" not in Path("job.h5").read_bytes()
     assert trace.attributes["command"].endswith("s3://*@bucket/x --max-tokens 512")
+
+
+@pytest.mark.parametrize("clearing", ["shutil.rmtree('out')", "os.rename('out', 'old')"])
+def test_a_program_may_clear_the_outputs_folder(clearing):
+    os.mkdir("out")
+    source = (
+        f"import shutil; world.Barrier(); rank or [{clearing}, os.mkdir('out')]; world.Barrier()"
+    )
+    assert our_lines(profile(2, *python(source), output="out/job.h5")) == []
+    assert os.listdir("out") == ["job.h5"]
+    assert all(
+        len(Trace("out/job.h5").rows("mpi", rank, function="MPI_Barrier")) == 2 for rank in (0, 1)
+    )
+
+
+def test_a_folder_that_is_gone_at_the_end_gets_one_line():
+    os.mkdir("out")
+    source = "import shutil; world.Barrier(); rank or shutil.rmtree('out'); world.Barrier()"
+    (line,) = our_lines(profile(2, *python(source), output="out/job.h5"))
+    assert "cannot be put back" in line
+
+
+def test_each_step_of_one_run_keeps_its_file():
+    step = f"mpirun -n 2 {program('ring')} 0 0"
+    rankscope("run", "-o", "job.h5", "sh", "-c", f"{step} && {step}")
+    assert len(files_here()) == 2
+
+
+@pytest.mark.parametrize("reason", ["PBS_JOBID", "LSB_JOBID", "read-only"])
+def test_a_trace_of_the_same_batch_job_or_a_protected_one_stays(reason):
+    for _ in range(2):
+        profile(1, program("ring"), 0, 0, env={reason: 7})
+        os.chmod("job.h5", 0o400 if reason == "read-only" else 0o600)
+    assert len(files_here()) == 2
+
+
+@pytest.mark.parametrize("flags", [["report", "--html"], ["export", "--paraview"]], ids=" ".join)
+def test_no_command_writes_over_the_users_hdf5_data(flags):
+    run(PYTHON, "-c", MAKE_HDF5)
+    assert "would be lost" in rankscope(*flags, "job.h5", STIFF, status=1).stderr

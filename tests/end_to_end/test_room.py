@@ -52,7 +52,7 @@ def work_then_checkpoint(mib):
 
 
 def test_all_ranks_together_leave_most_of_a_disk_and_keep_their_newest_records():
-    assert our_lines(on_small_disk("64m", 4, *work_then_checkpoint(56))) == []
+    assert our_lines(on_small_disk("64m", 4, *work_then_checkpoint(59))) == []
     assert all(Trace().rows("mpi", rank)[-1].function == "MPI_Finalize" for rank in range(4))
     assert "its share of the disk" in " ".join(report()["warnings"])
 
@@ -96,3 +96,19 @@ def test_a_disk_that_is_nearly_full_at_the_end(component, free_kib):
         recovered()
     assert files_here() == ["filler", "job.h5"]
     assert Trace().calls()["MPI_Barrier"] == 2000
+
+
+def test_the_last_inodes_are_left_to_the_program():
+    result = on_small_disk("64m,nr_inodes=9", 4, *python("open(f'checkpoint-{rank}', 'w')"))
+    assert len(files_here()) == 4 and len(our_lines(result)) == 1
+
+
+@pytest.mark.parametrize("spare_mib", [20, 60, 100, 140])
+def test_a_job_ends_well_just_below_its_limit_on_addresses(spare_mib):
+    source = f"""
+        import resource
+        limit = int(open("/proc/self/statm").read().split()[0]) * 4096 + {spare_mib * MIB}
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    """
+    profile(2, *python(source))
+    assert Trace().attributes["writer"] == "recover"

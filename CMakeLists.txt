@@ -92,6 +92,13 @@ target_link_libraries(product_settings INTERFACE Threads::Threads ${CMAKE_DL_LIB
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+# Sets the variable to the C files of these folders, so that a new file needs no entry here.
+function(sources_in variable)
+  list(TRANSFORM ARGN APPEND /*.c OUTPUT_VARIABLE patterns)
+  file(GLOB found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
 add_subdirectory(src)
 add_subdirectory(wrappers)
 add_subdirectory(analysis)

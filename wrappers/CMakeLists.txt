@@ -8,9 +8,8 @@ add_custom_command(
   DEPENDS functions.txt generate.py kinds.py table.py
   COMMENT "Generating the MPI wrappers")
 
-add_library(rankscope_preload SHARED
-  ${generated} caller.c current.c channels.c comms.c entry_points.c finalize.c messages.c
-  persistent.c precedence.c requests.c session.c sites.c spawn.c unwinding.c watch.c writing.c)
+sources_in(sources .)
+add_library(rankscope_preload SHARED ${generated} ${sources})
 target_include_directories(rankscope_preload PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # A wide load of fields that were just stored stalls the CPU.
 target_compile_options(rankscope_preload PRIVATE -fno-tree-slp-vectorize)

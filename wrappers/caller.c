@@ -3,7 +3,7 @@
 #include "clock/ticks.h"
 #include "runtime/control.h"
 #include "runtime/journal.h"
-#include "wrappers/current.h"
+#include "wrappers/open_calls.h"
 #include "wrappers/unwinding.h"
 
 #include <pthread.h>

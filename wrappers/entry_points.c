@@ -1,10 +1,10 @@
 /* The wrappers that do not fit the table, and the search for the functions that wrappers hide. */
-#include "base/loaded.h"
-#include "base/rebind.h"
 #include "runtime/journal.h"
 #include "runtime/windows.h"
+#include "system/libraries.h"
+#include "system/rebind.h"
 #include "wrappers/finalize.h"
-#include "wrappers/session.h"
+#include "wrappers/lifecycle.h"
 
 #include <dlfcn.h>
 

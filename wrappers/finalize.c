@@ -2,9 +2,9 @@
 
 #include "job/consensus.h"
 #include "job/roll_call.h"
-#include "runtime/merge.h"
+#include "runtime/write_helper.h"
 #include "wrappers/channels.h"
-#include "wrappers/session.h"
+#include "wrappers/lifecycle.h"
 #include "wrappers/writing.h"
 
 #include <setjmp.h>

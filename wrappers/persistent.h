@@ -3,7 +3,7 @@
 #pragma once
 
 #include "wrappers/comms.h"
-#include "wrappers/watch.h"
+#include "wrappers/completion.h"
 
 void rs_persistent_send(struct rs_call *call, const void *request, struct rs_comm *comm, int rank,
                         int tag);

@@ -1,9 +1,9 @@
 /* Makes sure that the program's calls reach our wrappers, or else says why not at its exit. */
-#include "base/loaded.h"
-#include "base/rebind.h"
 #include "job/roll_call.h"
 #include "runtime/environment.h"
-#include "wrappers/session.h"
+#include "system/libraries.h"
+#include "system/rebind.h"
+#include "wrappers/lifecycle.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,7 +1,7 @@
 #include "wrappers/unwinding.h"
 
-#include "wrappers/current.h"
 #include "wrappers/messages.h"
+#include "wrappers/open_calls.h"
 
 #include <pthread.h>
 #include <stdarg.h>

@@ -1,9 +1,9 @@
 #include "wrappers/writing.h"
 
-#include "base/bounded.h"
-#include "base/memory.h"
 #include "runtime/environment.h"
-#include "wrappers/session.h"
+#include "system/memory.h"
+#include "system/timed_call.h"
+#include "wrappers/lifecycle.h"
 
 #include <dlfcn.h>
 #include <semaphore.h>

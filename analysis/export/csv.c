@@ -1,7 +1,7 @@
 /* One table as RFC 4180 text. A number that stands for something is followed by that, in words. */
 #include "analysis/export/export.h"
 #include "analysis/export/texts.h"
-#include "analysis/scanner.h"
+#include "analysis/trace/scanner.h"
 #include "base/text.h"
 
 #include <inttypes.h>

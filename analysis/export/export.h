@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/graph/graph.h"
-#include "store/overview.h"
+#include "store/read/overview.h"
 
 #include <stdio.h>
 

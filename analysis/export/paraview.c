@@ -1,8 +1,8 @@
 /* The overview, with waiting and blame. The whole run is analysed whatever time is shown, since a
  * wait's cause may lie before it. */
-#include "analysis/blame.h"
 #include "analysis/export/export.h"
-#include "analysis/report.h"
+#include "analysis/report/report.h"
+#include "analysis/waits/blame.h"
 
 /* Each takes a pass over the file. */
 enum { MOST_WINDOWS = 64 };

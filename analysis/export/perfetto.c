@@ -3,8 +3,8 @@
 #include "analysis/export/export.h"
 #include "analysis/export/texts.h"
 #include "analysis/export/tracks.h"
-#include "analysis/phrases.h"
-#include "analysis/scanner.h"
+#include "analysis/render/phrases.h"
+#include "analysis/trace/scanner.h"
 #include "base/hash.h"
 #include "base/text.h"
 

@@ -1,6 +1,6 @@
 #include "analysis/export/protobuf.h"
 
-#include "analysis/must.h"
+#include "analysis/support/allocation.h"
 
 #include <endian.h>
 #include <string.h>

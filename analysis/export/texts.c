@@ -1,7 +1,7 @@
 #include "analysis/export/texts.h"
 
-#include "analysis/phrases.h"
-#include "analysis/symbols.h"
+#include "analysis/render/phrases.h"
+#include "analysis/trace/symbols.h"
 
 #include <string.h>
 

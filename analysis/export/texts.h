@@ -1,7 +1,7 @@
 /* What the numbers in a trace's columns stand for, in words. One thread. */
 #pragma once
 
-#include "analysis/places.h"
+#include "analysis/trace/source_locations.h"
 
 /* Zeroed but for the trace at first. Each text is made when it is first asked for. */
 struct rs_texts {

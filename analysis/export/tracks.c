@@ -1,7 +1,7 @@
 #include "analysis/export/tracks.h"
 
 #include "analysis/export/protobuf.h"
-#include "analysis/must.h"
+#include "analysis/support/allocation.h"
 
 /* The fields of perfetto_trace.proto, by message. */
 enum { TRACE_PACKET = 1 };

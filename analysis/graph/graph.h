@@ -7,10 +7,10 @@
  * point is the point's own: host code before a call, a kernel's run, a message's transfer. */
 #pragma once
 
-#include "analysis/amounts.h"
-#include "analysis/must.h"
-#include "analysis/windows.h"
-#include "store/team.h"
+#include "analysis/support/allocation.h"
+#include "analysis/support/amounts.h"
+#include "analysis/trace/windows.h"
+#include "team/team.h"
 
 enum rs_node_kind {
     RS_NODE_MESSAGE,    /* an MPI call that sends, receives, joins a collective or completes one */

@@ -1,9 +1,9 @@
 #include "analysis/page/contents.h"
 
-#include "analysis/diff.h"
-#include "analysis/phrases.h"
-#include "analysis/printing.h"
-#include "analysis/symbols.h"
+#include "analysis/queries/diff.h"
+#include "analysis/render/phrases.h"
+#include "analysis/support/printing.h"
+#include "analysis/trace/symbols.h"
 #include "base/hash.h"
 #include "base/text.h"
 

@@ -1,7 +1,7 @@
 /* The steps, the waiting, its causes and the critical path, as JSON. */
-#include "analysis/ranges.h"
 #include "analysis/render/json_values.h"
-#include "analysis/symbols.h"
+#include "analysis/trace/ranges.h"
+#include "analysis/trace/symbols.h"
 
 /* A rank and an activity make a row, so all would be too many to read. */
 enum { MOST_BLAME_ROWS = 1000 };

@@ -2,7 +2,7 @@
  * needs checking. One thread. */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/report/report.h"
 
 #include <jansson.h>
 

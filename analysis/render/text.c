@@ -1,6 +1,6 @@
 /* The report for a terminal: the answer first, in words, then tables of bounded length. */
 #include "base/text.h"
-#include "analysis/phrases.h"
+#include "analysis/render/phrases.h"
 #include "base/numbers.h"
 
 #include <inttypes.h>

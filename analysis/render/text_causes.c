@@ -1,6 +1,6 @@
 /* The steps, the waiting, its causes and the critical path, as tables of bounded length. */
-#include "analysis/phrases.h"
-#include "analysis/ranges.h"
+#include "analysis/render/phrases.h"
+#include "analysis/trace/ranges.h"
 #include "base/statistics.h"
 #include "base/text.h"
 

@@ -1,8 +1,8 @@
 /* The SPANK plug-in behind `srun --rankscope` and `sbatch --rankscope`. It only sets variables of
  * the tasks, after they have dropped their privileges, and never fails a job. */
-#include "base/loaded.h"
-#include "base/preload.h"
 #include "base/text.h"
+#include "system/libraries.h"
+#include "system/preload_list.h"
 
 #include <slurm/slurm.h>
 #include <slurm/spank.h>

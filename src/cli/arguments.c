@@ -1,7 +1,7 @@
 /* The values of options, as people type them. */
 #include "base/numbers.h"
 #include "base/quantities.h"
-#include "cli/commands.h"
+#include "cli/subcommands.h"
 
 #include <ctype.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 /* `rankscope check` */
-#include "store/check.h"
-#include "analysis/matching.h"
-#include "cli/commands.h"
-#include "store/hdf5_calls.h"
+#include "store/read/check.h"
+#include "analysis/trace/matching.h"
+#include "cli/subcommands.h"
+#include "store/hdf5/calls.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* `rankscope diff` */
-#include "analysis/diff.h"
+#include "analysis/queries/diff.h"
 
 #include "analysis/page/page.h"
-#include "analysis/progress.h"
-#include "cli/analysing.h"
+#include "analysis/support/progress.h"
+#include "cli/analysis_options.h"
 
 static void help(void) {
     puts("Usage: rankscope diff BEFORE AFTER [OPTIONS]\n\n"

@@ -1,8 +1,8 @@
 /* `rankscope export` */
 #include "analysis/export/export.h"
 
-#include "cli/analysing.h"
-#include "store/vtk.h"
+#include "cli/analysis_options.h"
+#include "store/write/vtk.h"
 
 #include <string.h>
 

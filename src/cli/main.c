@@ -1,11 +1,11 @@
 /* The `rankscope` command: picks the subcommand, and handles wrong usage alike for all. */
 #include "base/numbers.h"
-#include "base/process.h"
-#include "cli/commands.h"
+#include "cli/subcommands.h"
 #include "format/spool.h"
 #include "job/launcher.h"
-#include "store/hdf5_calls.h"
-#include "store/reader.h"
+#include "store/hdf5/calls.h"
+#include "store/read/reader.h"
+#include "system/process.h"
 
 #include <errno.h>
 #include <stdarg.h>

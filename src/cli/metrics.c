@@ -1,6 +1,6 @@
 /* `rankscope metrics` reads its options, and becomes the helper that may load CUPTI. */
-#include "base/loaded.h"
-#include "cli/commands.h"
+#include "cli/subcommands.h"
+#include "system/libraries.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,16 +1,16 @@
 #include "cli/observer.h"
 
-#include "base/bounded.h"
-#include "base/claim.h"
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "base/options.h"
-#include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "format/spool.h"
 #include "job/launcher.h"
+#include "system/host_lock.h"
+#include "system/options.h"
+#include "system/path.h"
+#include "system/process.h"
+#include "system/timed_call.h"
 
 #include <dirent.h>
 #include <elf.h>

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "store/reader.h"
+#include "store/read/reader.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
  * One thread. */
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/subcommands.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,14 +1,14 @@
 /* `rankscope recover` picks the folder of spools, for a user or for a job that is ending. */
-#include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/subcommands.h"
 #include "format/spool_folder.h"
-#include "store/at_exit.h"
-#include "store/families.h"
-#include "store/publish.h"
-#include "store/reader.h"
-#include "store/recovery.h"
-#include "store/survey.h"
+#include "store/read/reader.h"
+#include "store/recover/at_exit.h"
+#include "store/recover/process_trees.h"
+#include "store/recover/recovery.h"
+#include "store/recover/spool_list.h"
+#include "store/write/publish.h"
+#include "system/path.h"
 
 #include <signal.h>
 #include <stdio.h>

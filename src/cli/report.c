@@ -1,7 +1,7 @@
 /* `rankscope report` */
 #include "analysis/page/page.h"
-#include "analysis/progress.h"
-#include "cli/analysing.h"
+#include "analysis/support/progress.h"
+#include "cli/analysis_options.h"
 
 static void help(void) {
     puts("Usage: rankscope report FILE [OPTIONS]\n\n"

@@ -1,13 +1,13 @@
 /* `rankscope run` only turns its options into variables, adds the preload, and becomes the program.
  * So it records exactly what a plain LD_PRELOAD does, but can also say why that was nothing. */
-#include "base/bounded.h"
-#include "base/claim.h"
-#include "base/options.h"
-#include "base/path.h"
-#include "base/preload.h"
-#include "cli/commands.h"
 #include "cli/observer.h"
+#include "cli/subcommands.h"
 #include "job/launcher.h"
+#include "system/host_lock.h"
+#include "system/options.h"
+#include "system/path.h"
+#include "system/preload_list.h"
+#include "system/timed_call.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* `rankscope whatif` */
-#include "analysis/whatif.h"
+#include "analysis/queries/whatif.h"
 
-#include "cli/analysing.h"
+#include "cli/analysis_options.h"
 
 #include <ctype.h>
 #include <string.h>

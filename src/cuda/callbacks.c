@@ -1,15 +1,15 @@
 #include "cuda/callbacks.h"
 
-#include "base/process.h"
-#include "cuda/activity_buffers.h"
-#include "cuda/calls.h"
-#include "cuda/counters.h"
-#include "cuda/decode.h"
-#include "cuda/launch_gate.h"
-#include "cuda/nccl_plugin.h"
-#include "cuda/source_lines.h"
-#include "cuda/tracing.h"
-#include "runtime/injection.h"
+#include "cuda/activity/buffers.h"
+#include "cuda/activity/decode.h"
+#include "cuda/control/calls.h"
+#include "cuda/control/launch_gate.h"
+#include "cuda/control/tracing.h"
+#include "cuda/counters/counters.h"
+#include "cuda/counters/source_lines.h"
+#include "cuda/nccl/plugin.h"
+#include "preload/interface.h"
+#include "system/process.h"
 
 #include <errno.h>
 #include <pthread.h>

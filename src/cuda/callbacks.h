@@ -2,7 +2,7 @@
  * it only when an option, an order or NCCL needs that. */
 #pragma once
 
-#include "base/options.h"
+#include "system/options.h"
 
 /* While CUDA starts, before tracing does. A process's first subscription crashes threads that are
  * calling CUDA at that moment, so the first of these makes one and ends it. */

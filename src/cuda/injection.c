@@ -1,7 +1,7 @@
 /* The entry point that the CUDA driver calls from cuInit. CUPTI traces every context by itself, so
  * no context is tracked here. */
-#include "runtime/injection.h"
-#include "cuda/source.h"
+#include "cuda/collector.h"
+#include "preload/interface.h"
 
 #include <pthread.h>
 

@@ -1,8 +1,8 @@
 #include "format/liveness.h"
 
-#include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "system/path.h"
+#include "system/process.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 #include "format/spool_folder.h"
 
-#include "base/bounded.h"
-#include "base/claim.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "format/spool.h"
+#include "system/host_lock.h"
+#include "system/path.h"
+#include "system/timed_call.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "job/pmpi.h"
 
-#include "base/loaded.h"
 #include "base/numbers.h"
+#include "system/libraries.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>

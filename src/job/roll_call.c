@@ -1,10 +1,10 @@
 #include "job/roll_call.h"
 
 #include "base/hash.h"
-#include "base/loaded.h"
 #include "base/numbers.h"
 #include "job/consensus.h"
 #include "job/launcher.h"
+#include "system/libraries.h"
 
 #include <limits.h>
 #include <pmix.h>

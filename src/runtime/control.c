@@ -1,13 +1,13 @@
 #include "runtime/control.h"
 
-#include "base/bounded.h"
 #include "clock/ticks.h"
 #include "runtime/buffer.h"
+#include "runtime/commands.h"
+#include "runtime/heartbeat.h"
 #include "runtime/journal.h"
-#include "runtime/orders.h"
-#include "runtime/pulse.h"
 #include "runtime/spool_file.h"
 #include "runtime/windows.h"
+#include "system/timed_call.h"
 
 #include <errno.h>
 #include <pthread.h>

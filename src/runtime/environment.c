@@ -1,11 +1,11 @@
 #include "runtime/environment.h"
 
-#include "base/loaded.h"
 #include "base/numbers.h"
-#include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "runtime/journal.h"
+#include "system/libraries.h"
+#include "system/path.h"
+#include "system/process.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -2,8 +2,8 @@
  * folder or its environment. Constant from then on, so any thread may use it. */
 #pragma once
 
-#include "base/options.h"
-#include "job/family.h"
+#include "job/process_tree.h"
+#include "system/options.h"
 
 struct rs_environment {
     struct rs_options options; /* with absolute paths */

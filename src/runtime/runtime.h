@@ -2,7 +2,7 @@
  * spool and the control thread appear when MPI or CUDA starts. Any thread may call these. */
 #pragma once
 
-#include "base/options.h"
+#include "system/options.h"
 
 #include <stdatomic.h>
 

@@ -1,13 +1,13 @@
 #include "runtime/spool_file.h"
 
-#include "base/descriptor.h"
-#include "base/path.h"
 #include "clock/ticks.h"
 #include "format/packing.h"
 #include "format/spool_folder.h"
 #include "runtime/buffer.h"
 #include "runtime/disk_share.h"
 #include "runtime/journal.h"
+#include "system/descriptor.h"
+#include "system/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,8 +5,8 @@
 #include "clock/ticks.h"
 #include "runtime/buffer.h"
 #include "runtime/control.h"
+#include "runtime/heartbeat.h"
 #include "runtime/journal.h"
-#include "runtime/pulse.h"
 
 #include <errno.h>
 

@@ -2,8 +2,8 @@
  * docs/windows.md. Any thread may call these, except where noted. */
 #pragma once
 
-#include "base/options.h"
-#include "format/order.h"
+#include "format/commands.h"
+#include "system/options.h"
 
 /* Turns the recording of GPU work on or off. Any thread may be the one to call it, but only one at
  * a time, and with no lock that another would wait for without end. */

@@ -1,11 +1,11 @@
 #include "store/module.h"
 
-#include "base/bounded.h"
 #include "format/spool_folder.h"
-#include "store/collect.h"
-#include "store/hdf5_calls.h"
-#include "store/publish.h"
-#include "store/recovery.h"
+#include "store/hdf5/calls.h"
+#include "store/recover/collect.h"
+#include "store/recover/recovery.h"
+#include "store/write/publish.h"
+#include "system/timed_call.h"
 
 #include <unistd.h>
 

@@ -87,7 +87,7 @@ def test_each_cupti_call_may_fail():
 @pytest.mark.parametrize("mode", INSTRUMENTS)
 def test_each_function_of_an_instrument_may_fail(mode):
     built("lib/rankscope/metrics")
-    headers = "".join(path.read_text() for path in (SOURCE / "src/cuda").glob("*.h"))
+    headers = "".join(path.read_text() for path in (SOURCE / "src/cuda").rglob("*.h"))
     names = re.findall(rf"X\((cupti{INSTRUMENTS[mode]}\w+)\)", headers)
     attempts = in_turn(lambda n: run_alone({"DOUBLE_FAIL": names[n]}, mode), range(len(names)))
     for name, (result, function) in zip(names, attempts, strict=True):

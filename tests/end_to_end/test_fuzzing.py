@@ -55,11 +55,11 @@ def hung_job(**options):
 
 @pytest.mark.system_mpi
 def test_libfuzzer_finds_no_fault_in_the_spool_reader():
-    store = ["align", "cursor", "distinct", "numbering", "orderings", "seats", "share", "team"]
-    sources = [*SOURCE.glob("src/base/*.c"), *SOURCE.glob("src/format/*.c")]
-    sources = [path for path in sources if path.name != "page.c"]
-    sources += [SOURCE / f"src/store/{name}.c" for name in store]
-    sources += [SOURCE / f"src/clock/{name}.c" for name in ("curve", "fit", "gpu_time", "tighten")]
+    folders = ["base", "system", "format", "clock", "team"]
+    sources = [path for folder in folders for path in SOURCE.glob(f"src/{folder}/*.c")]
+    sources = [path for path in sources if path.name != "tables_page.c"]
+    store = ["align", "cursor", "nccl_members", "numbering", "orderings", "partition"]
+    sources += [SOURCE / f"src/store/write/{name}.c" for name in store]
     flags = ["-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
     flags += ["-D_GNU_SOURCE", "-w", f"-I{SOURCE}/src", "-o", "fuzzer"]
     run(

@@ -3,9 +3,9 @@
  * An input is two spools of equal length. Each is a heartbeat of HEARTBEAT_BYTES and then blocks.
  * Their checksums are put right, since no mutation would get past them otherwise. */
 #include "format/heartbeat.h"
-#include "store/align.h"
-#include "store/cursor.h"
-#include "store/numbering.h"
+#include "store/write/align.h"
+#include "store/write/cursor.h"
+#include "store/write/numbering.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

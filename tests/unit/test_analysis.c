@@ -1,8 +1,8 @@
 #include "unit.h"
 
-#include "analysis/graph/preemption.h"
-#include "analysis/phrases.h"
-#include "analysis/symbols.h"
+#include "analysis/graph/build/preemption.h"
+#include "analysis/render/phrases.h"
+#include "analysis/trace/symbols.h"
 #include "base/numbers.h"
 #include "base/statistics.h"
 

@@ -1,10 +1,10 @@
 #include "unit.h"
 
-#include "base/options.h"
-#include "base/path.h"
-#include "base/process.h"
 #include "base/set.h"
 #include "base/text.h"
+#include "system/options.h"
+#include "system/path.h"
+#include "system/process.h"
 
 #include <stdio.h>
 #include <sys/wait.h>

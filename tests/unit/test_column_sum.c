@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "store/column_sum.h"
+#include "store/hdf5/column_sum.h"
 
 static void parts_add_up_and_any_change_shows(void **state) {
     (void)state;

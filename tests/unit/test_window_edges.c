@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/numbers.h"
-#include "cuda/window_edges.h"
+#include "cuda/activity/window_edges.h"
 
 static int kept[16];
 static int64_t start_ns = 1000; /* the edges are at 100, 300 and 500 */

@@ -1,0 +1,243 @@
+/* Builds the graph: decides which time it covers, and reads this process's ranks one by one. */
+#include "analysis/graph/build/memory_need.h"
+#include "analysis/graph/nodes/builder.h"
+#include "analysis/support/progress.h"
+#include "analysis/trace/coverage.h"
+#include "analysis/trace/ranges.h"
+
+struct reading {
+    struct rs_building building;
+    struct rs_span whole_data; /* `covered`, before the user's choice of time */
+    struct rs_ranges ranges;
+    struct rs_scanner windows;
+    bool *chosen_ranges;  /* or NULL */
+    size_t *next_process; /* by process: the rank's next child, or 0 */
+};
+
+/* Decides the time that the graph covers. `whole` is by rank. */
+static rs_status choose_time(struct reading *reading, const struct rs_selection *selection,
+                             int64_t until_ns, bool *whole) {
+    struct rs_graph *graph = reading->building.graph;
+    const struct rs_trace *trace = graph->trace;
+    struct rs_windows *windows = &graph->windows;
+    if (rs_windows_read(trace, windows) != RS_OK ||
+        rs_find_coverage(trace, until_ns, selection->time, &reading->whole_data, whole) != RS_OK)
+        return RS_FAILED;
+    if (selection->window > windows->parts.count)
+        return windows->parts.count
+                   ? rs_fail("%s has no window %zu; its last is %zu", trace->path,
+                             selection->window, windows->parts.count)
+                   : rs_fail("%s has no windows to choose from; --time takes any part of it",
+                             trace->path);
+    graph->available = reading->building.covered =
+        rs_span_clip(selection->time, reading->whole_data);
+    if (!windows->parts.count)
+        return RS_OK;
+    struct rs_span window = rs_windows_choose(windows, selection->window, graph->available);
+    reading->building.covered = rs_span_clip(window, graph->available);
+    struct rs_span unchanged;
+    return rs_find_coverage(trace, until_ns, reading->building.covered, &unchanged, whole);
+}
+
+static rs_status survey_ranks(struct reading *reading, const struct rs_selection *selection,
+                              int64_t until_ns) {
+    struct rs_graph *graph = reading->building.graph;
+    const struct rs_trace *trace = graph->trace;
+    bool *whole = RS_NEW(bool, graph->rank_count);
+    rs_status status = choose_time(reading, selection, until_ns, whole);
+    graph->clock_known = true;
+    for (size_t i = 0; i < graph->rank_count; i++) {
+        struct rs_rank *rank = &graph->ranks[i];
+        rank->has_data = RS_JOB(trace, processes, coverage)[i] != RS_COVERAGE_NONE;
+        rank->selected = !selection->ranks || selection->ranks[i];
+        rank->whole =
+            whole[i] && (graph->windows.state == RS_NEVER_OPEN || !graph->windows.never_open[i]);
+        graph->all_whole = (i == 0 || graph->all_whole) && rank->whole;
+        rank->compared = rank->selected && rank->whole && graph->windows.state == RS_COMPARABLE;
+        graph->compared_count += rank->compared;
+        int64_t error_ns = rank->has_data ? RS_JOB(trace, processes, clock_error)[i] : 0;
+        graph->clock_known &= error_ns >= 0;
+        if (error_ns > 0)
+            graph->margin_ns = RS_MAX(graph->margin_ns, 2 * RS_MIN(error_ns, RS_MOST_AMOUNT));
+    }
+    free(whole);
+    reading->next_process = RS_NEW(size_t, trace->process_count);
+    for (size_t child = trace->process_count; child-- > trace->rank_count;) {
+        size_t *first = &reading->next_process[RS_JOB(trace, processes, rank)[child]];
+        reading->next_process[child] = *first;
+        *first = child;
+    }
+    return status;
+}
+
+static void read_processes(struct reading *reading, struct rs_own_rank *own) {
+    struct rs_building *building = &reading->building;
+    size_t process = (size_t)own->rank;
+    do {
+        struct rs_span recording = rs_trace_recording(building->graph->trace, process);
+        if (process == (size_t)own->rank) {
+            own->window = recording;
+        } else if (!own->has_mpi && rs_span_length(recording)) {
+            own->window.start = RS_MIN(own->window.start, recording.start);
+            own->window.end = RS_MAX(own->window.end, recording.end);
+        }
+        rs_read_host_calls(building, process);
+        rs_read_gpu_work(building, process);
+    } while ((process = reading->next_process[process]));
+}
+
+static void read_rank(struct reading *reading, struct rs_own_rank *own) {
+    struct rs_building *building = &reading->building;
+    struct rs_graph *graph = building->graph;
+    building->own = own;
+    own->first_node = (uint32_t)graph->nodes.count;
+    own->first_activity = (uint32_t)graph->activities.count;
+    if (reading->chosen_ranges) {
+        rs_ranges_read(&reading->ranges, own->rank, reading->chosen_ranges, &own->reported);
+        building->ranges = &own->reported;
+    }
+    if (graph->windows.program_count) {
+        rs_windows_of(&reading->windows, (size_t)own->rank, &building->windows);
+        if (!reading->chosen_ranges)
+            RS_PUSH(&own->reported, RS_ALL_TIME);
+        rs_must(rs_spans_intersect(&own->reported, &building->windows));
+        building->ranges = &own->reported;
+    }
+    read_processes(reading, own);
+    own->window = rs_span_clip(own->window, RS_ALL_TIME);
+    struct rs_span wanted =
+        graph->windows.chosen
+            ? rs_span_clip(own->window, graph->windows.parts.items[graph->windows.chosen - 1])
+            : own->window;
+    graph->clipped |=
+        wanted.start < reading->whole_data.start || wanted.end > reading->whole_data.end;
+    graph->cut[RS_START] |= own->window.start < building->covered.start;
+    graph->cut[RS_END] |= own->window.end > building->covered.end;
+    own->window.start = RS_MIN(own->window.start, building->covered.end);
+    own->window = rs_span_clip(own->window, building->covered);
+    if (!building->ranges)
+        RS_PUSH(&own->reported, own->window);
+    RS_VECTOR_EACH (span, &own->reported)
+        *span = rs_span_clip(*span, own->window);
+    rs_finish_threads(building);
+    rs_map_free(&building->activity_numbers);
+    rs_map_free(&building->communication_counts);
+    rs_vector_free(&building->threads);
+    rs_vector_free(&building->migrations);
+}
+
+static void read_ranks(struct reading *reading) {
+    struct rs_building *building = &reading->building;
+    struct rs_graph *graph = building->graph;
+    rs_survey_polls(building);
+    rs_host_tables_open(building);
+    rs_gpu_tables_open(building);
+    /* Several processes use the cores by themselves. Children's rows lie out of the ranks' order.
+     */
+    if (graph->team->size == 1 && graph->trace->process_count == graph->rank_count) {
+        for (size_t i = 0; i < RS_HOST_TABLES; i++)
+            rs_scanner_read_ahead(&building->host_tables[i]);
+        for (size_t i = 0; i < RS_GPU_TABLES; i++)
+            rs_scanner_read_ahead(&building->gpu_tables[i]);
+    }
+    building->notices = rs_notices_of(building);
+    building->subscriptions = rs_subscriptions_of(graph);
+    building->messages = rs_messages_start(building);
+    building->collectives = rs_collectives_start(building);
+    for (size_t done = 0; done < graph->own.count; done++) {
+        rs_progress("reading", done, graph->own.count);
+        read_rank(reading, &graph->own.items[done]);
+    }
+    while (rs_exchange_mail(building, false))
+        continue;
+    for (size_t i = 0; i < RS_HOST_TABLES; i++)
+        rs_scanner_free(&building->host_tables[i]);
+    for (size_t i = 0; i < RS_GPU_TABLES; i++)
+        rs_scanner_free(&building->gpu_tables[i]);
+    rs_scanner_free(&building->nccl_table);
+    rs_progress("matching", 0, 0);
+    rs_messages_finish(building->messages);
+    rs_collectives_finish(building->collectives);
+    rs_links_finish(building);
+}
+
+static rs_status find_run(struct rs_graph *graph, const struct rs_selection *selection) {
+    enum { EARLIEST, LATEST, CLIPPED, CUT_START, CUT_END, REPORTED, FACTS };
+    int64_t most[FACTS] = {-INT64_MAX, -INT64_MAX, graph->clipped, graph->cut[RS_START],
+                           graph->cut[RS_END]};
+    RS_VECTOR_EACH (own, &graph->own) {
+        most[EARLIEST] = RS_MAX(most[EARLIEST], -own->window.start);
+        most[LATEST] = RS_MAX(most[LATEST], graph->nodes.items[own->finish].at[RS_START]);
+        if (graph->ranks[own->rank].selected)
+            most[REPORTED] = RS_MAX(most[REPORTED], rs_spans_within(&own->reported, RS_ALL_TIME));
+        RS_EACH_NODE (node, graph, own)
+            graph->events += node->kind < RS_NODE_JUNCTION;
+    }
+    rs_team_reduce(graph->team, most, FACTS, MPI_MAX);
+    RS_TEAM_SUM(graph->team, &graph->events, 1);
+    graph->run = (struct rs_span){-most[EARLIEST], most[LATEST]};
+    graph->clipped = most[CLIPPED];
+    graph->cut[RS_START] = most[CUT_START];
+    graph->cut[RS_END] = most[CUT_END] || !graph->trace->complete;
+    const char *path = graph->trace->path;
+    if (graph->run.start > graph->run.end)
+        return rs_fail("%s holds no rank's data", path);
+    graph->reported_ns = selection->nvtx || graph->windows.program_count
+                             ? most[REPORTED]
+                             : rs_span_length(graph->run);
+    if (!most[REPORTED] && selection->nvtx)
+        return rs_fail("%s has no NVTX range named '%s' in the chosen time and ranks", path,
+                       selection->nvtx);
+    if (!most[REPORTED] && rs_selects_time(selection))
+        return rs_fail("%s has nothing %sin that time range, which counts from the start of the "
+                       "recording",
+                       path, graph->windows.chosen ? "that ranks can be compared by " : "");
+    RS_VECTOR_EACH (own, &graph->own)
+        graph->nodes.items[own->finish].at[RS_END] = graph->run.end;
+    return RS_OK;
+}
+
+rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *team,
+                         const struct rs_selection *selection, int64_t until_ns,
+                         struct rs_graph *graph) {
+    *graph = (struct rs_graph){.trace = trace,
+                               .team = team,
+                               .ranks = RS_NEW(struct rs_rank, trace->rank_count),
+                               .rank_count = trace->rank_count};
+    RS_PUSH(&graph->nodes, (struct rs_node){.kind = RS_NODE_GHOST});
+    RS_PUSH(&graph->edges, (struct rs_edge){0});
+    struct reading reading = {
+        .building = {.graph = graph, .meanings = rs_find_meanings(trace, selection->comm_kernels)},
+        .chosen_ranges = selection->nvtx ? rs_ranges_named(trace, selection->nvtx) : NULL};
+    rs_status *status = &reading.building.status;
+    reading.ranges = rs_ranges_open(trace, status);
+    reading.windows = rs_scanner_of(trace, rs_table_windows, RS_ALL_BITS, status);
+    *status = rs_team_agree(team, survey_ranks(&reading, selection, until_ns));
+    if (*status == RS_OK)
+        *status = rs_team_agree(team, rs_assign_owners(graph));
+    if (*status == RS_OK)
+        *status = rs_check_memory_need(graph, reading.building.covered, selection->leaner_option);
+    if (*status == RS_OK) {
+        for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
+            graph->ranks[rank].own = (uint32_t)graph->own.count;
+            if (graph->ranks[rank].has_data && graph->ranks[rank].owner == team->rank)
+                RS_PUSH(&graph->own, (struct rs_own_rank){.rank = rank});
+        }
+        read_ranks(&reading);
+    }
+    rs_ranges_close(&reading.ranges);
+    rs_scanner_free(&reading.windows);
+    rs_vector_free(&reading.building.windows);
+    free(reading.chosen_ranges);
+    free(reading.next_process);
+    free(reading.building.meanings);
+    free(reading.building.poll_sites);
+    if (rs_team_agree(team, *status) != RS_OK || find_run(graph, selection) != RS_OK)
+        return RS_FAILED;
+    rs_pack_edges(graph);
+    rs_settle_guesses(graph);
+    rs_find_sharing(graph);
+    rs_total_activities(graph);
+    rs_find_latencies(graph);
+    return RS_OK;
+}

@@ -1,0 +1,69 @@
+/* MPI leaves it open whether a send, or a collective other than a barrier, waits for its partners.
+ * Such edges begin as guesses, and stay only where the measured times bear them out. */
+#include "analysis/graph/nodes/builder.h"
+
+/* A partner that comes sooner than this after the call began may be a coincidence. */
+#define LEAST_GUESSED_WAIT_NS (5 * RS_US)
+
+/* The clocks' error gets no benefit of the doubt: two sends would seem to wait for each other. */
+bool rs_may_have_awaited(const struct rs_graph *graph, struct rs_span call, int64_t time_ns) {
+    return time_ns > call.start + graph->margin_ns + LEAST_GUESSED_WAIT_NS && time_ns < call.end;
+}
+
+static void settle_junctions(const struct rs_graph *graph, struct rs_node *node) {
+    RS_EACH_EDGE (edge, graph, node) {
+        rs_prefetch_sources(graph, edge);
+        const struct rs_node *source = rs_node_of(graph, edge->source);
+        if (source->kind < RS_NODE_JUNCTION)
+            continue;
+        if (source->activity)
+            node->flags |= RS_NODE_UNMATCHED;
+        bool all_came = source->at[RS_END] <= node->at[RS_END] + graph->margin_ns;
+        if (!source->origin_point)
+            edge->kind = RS_EDGE_NONE;
+        else if (edge->kind == RS_EDGE_IF_ALL_CAME)
+            edge->kind = all_came ? RS_EDGE_COLLECTIVE : RS_EDGE_NONE;
+    }
+}
+
+static bool is_better_guess(const struct rs_graph *graph, const struct rs_edge *edge,
+                            const struct rs_edge *best) {
+    int64_t time_ns = rs_time_of(graph, edge->source), best_ns = rs_time_of(graph, best->source);
+    if (time_ns != best_ns)
+        return time_ns > best_ns;
+    if (edge->kind != best->kind)
+        return edge->kind < best->kind;
+    return rs_origin_precedes(rs_origin_of(graph, edge->source), rs_origin_of(graph, best->source));
+}
+
+/* Only the latest guess can have ended the call, and only if nothing certain explains it. */
+static void settle_guesses(const struct rs_graph *graph, const struct rs_node *node) {
+    struct rs_edge *best = NULL;
+    RS_EACH_EDGE (edge, graph, node) {
+        if (edge->kind < RS_EDGE_GUESSED_SENDER)
+            continue;
+        struct rs_edge *loser = edge;
+        if (!best || is_better_guess(graph, edge, best)) {
+            loser = best;
+            best = edge;
+        }
+        if (loser)
+            loser->kind = RS_EDGE_NONE;
+    }
+    if (!best)
+        return;
+    uint32_t end = rs_point(rs_node_number(graph, node), RS_END);
+    struct rs_span rest = {rs_binding_of(graph, end, RS_WAITS).ready_ns, node->at[RS_END]};
+    best->kind = rs_may_have_awaited(graph, rest, rs_time_of(graph, best->source))
+                     ? (unsigned)best->kind - RS_EDGE_GUESSED_SENDER + RS_EDGE_LATE_SENDER
+                     : RS_EDGE_NONE;
+}
+
+void rs_settle_guesses(struct rs_graph *graph) {
+    RS_VECTOR_EACH (node, &graph->nodes) {
+        if (node->edges && (rs_is_mpi(node->kind) || node->kind == RS_NODE_COMMUNICATION)) {
+            settle_junctions(graph, node);
+            settle_guesses(graph, node);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+#include "analysis/graph/nodes/builder.h"
+
+#include <fnmatch.h>
+
+static enum rs_meaning meaning_of(const char *text) {
+    /* The first match counts. */
+    static const struct {
+        const char *pattern;
+        enum rs_meaning meaning;
+    } patterns[] = {{"MPI_Init?(_thread)", RS_MEANS_INIT},
+                    {"MPI_Finalize", RS_MEANS_FINALIZE},
+                    {"MPI_*[Pp]robe", RS_MEANS_PROBE},
+                    {"MPI_Wait*", RS_MEANS_WAIT},
+                    {"MPI_@(*[Tt]est*|Parrived|Request_get_status)", RS_MEANS_TEST},
+                    {"MPI_File_*", RS_MEANS_FILE_ACCESS},
+                    {"MPI_@(Bcast|Ibcast|Scatter|Iscatter)?(v)", RS_MEANS_BROADCAST},
+                    {"MPI_@(Reduce|Ireduce|Gather|Igather)?(v)", RS_MEANS_REDUCTION},
+                    {"MPI_@(*eighbor_*|*[Ss]can|Comm_free)", RS_MEANS_SOME_PEERS},
+                    {"nccl@(Broadcast|Scatter)", RS_MEANS_BROADCAST},
+                    {"nccl@(Reduce|Gather)", RS_MEANS_REDUCTION},
+                    {"cu*Synchronize", RS_MEANS_SYNCHRONISATION},
+                    {"cu?(da)@(Memcpy*Async|Memset*)", RS_MEANS_ASYNC_COPY},
+                    {"cu?(da)Memcpy*", RS_MEANS_COPY},
+                    {"cu?(da)@(Malloc|Free|Host|Mem[AFHCRMU])*", RS_MEANS_ALLOCATION},
+                    {RS_MIGRATION "*", RS_MEANS_MIGRATION},
+                    {"context", RS_MEANS_CONTEXT_WAIT},
+                    {"stream", RS_MEANS_STREAM_WAIT},
+                    {"event", RS_MEANS_EVENT_WAIT},
+                    {"stream on event", RS_MEANS_STREAM_ON_EVENT},
+                    {RS_EVENT_RECORD, RS_MEANS_EVENT_RECORD}};
+    for (size_t i = 0; i < RS_COUNT_OF(patterns); i++)
+        if (*text == *patterns[i].pattern && fnmatch(patterns[i].pattern, text, FNM_EXTMATCH) == 0)
+            return patterns[i].meaning;
+    return rs_is_communication_kernel(text) ? RS_MEANS_COMMUNICATION_KERNEL : RS_MEANS_NOTHING;
+}
+
+uint8_t *rs_find_meanings(const struct rs_trace *trace, const bool *comm_kernels) {
+    uint8_t *meanings = RS_NEW(uint8_t, trace->string_count);
+    for (size_t i = 0; i < trace->string_count; i++) {
+        meanings[i] = (uint8_t)meaning_of(trace->strings[i]);
+        if (meanings[i] == RS_MEANS_NOTHING && comm_kernels && comm_kernels[i])
+            meanings[i] = RS_MEANS_COMMUNICATION_KERNEL;
+    }
+    return meanings;
+}

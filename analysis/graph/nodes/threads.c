@@ -1,0 +1,191 @@
+/* Makes one rank of its threads and child processes: picks the thread that stands for it, ends
+ * that thread, and finds where one thread went on from another. */
+#include "analysis/graph/nodes/builder.h"
+#include "store/read/overview.h"
+
+/* A thread that sleeps until another wakes it pauses for at least this long. */
+#define LEAST_SLEEP_NS (50 * RS_US)
+
+/* A kernel or a piece of host code is paging if migrations cover this share of it. */
+enum { PAGING_PERCENT = 10 };
+
+/* Of its life, for a thread that communicates on another's behalf. */
+enum { LEAST_MPI_PERCENT = 10 };
+
+static struct rs_thread_summary find_main(const struct rs_building *building) {
+    struct rs_thread_summary main = {0};
+    RS_VECTOR_EACH (thread, &building->threads) {
+        if (thread->initialised && thread->turns >= RS_LEAST_MAIN_TURNS)
+            return *thread;
+        if (thread->mpi_calls > main.mpi_calls || (!main.mpi_calls && thread->calls > main.calls))
+            main = *thread;
+    }
+    return main;
+}
+
+/* Whether one thread rests whenever the other works, many times over, as PyTorch's does during a
+ * backward pass. Nodes are numbered in the order of their starts. */
+static bool take_turns(const struct rs_node *nodes, const struct rs_thread_summary *a,
+                       const struct rs_thread_summary *b) {
+    enum { LEAST_TURNS = 8, LEAST_CALLS_A_TURN = 4 };
+    int64_t turns = 0;
+    uint32_t next[2] = {a->first, b->first}, last = 0;
+    for (bool side = b->first < a->first; next[side]; turns++, side = !side) {
+        if (last && nodes[next[side]].at[RS_START] < nodes[last].at[RS_END])
+            return false;
+        do
+            next[side] = nodes[last = next[side]].next;
+        while (next[side] && (!next[!side] || next[side] < next[!side]));
+    }
+    return turns >= LEAST_TURNS && 2 * RS_MIN(a->calls, b->calls) >= LEAST_CALLS_A_TURN * turns;
+}
+
+/* Such threads are one line of work. As one thread, a replay can shorten the host code of both. */
+static void join_turn_takers(struct rs_building *building, struct rs_thread_summary *main) {
+    struct rs_node *nodes = building->graph->nodes.items;
+    struct rs_thread_summary *own = NULL;
+    RS_VECTOR_EACH (thread, &building->threads)
+        own = thread->first == main->first ? thread : own;
+    RS_VECTOR_EACH (thread, &building->threads) {
+        if (!own || !own->first || thread == own || !thread->first || thread->mpi_calls ||
+            !take_turns(nodes, own, thread))
+            continue;
+        uint32_t next[2] = {own->first, thread->first}, last = 0;
+        own->first = RS_MIN(own->first, thread->first);
+        while (next[0] || next[1]) {
+            bool side = !next[0] || (next[1] && next[1] < next[0]);
+            uint32_t call = next[side];
+            next[side] = nodes[call].next;
+            nodes[call].previous = last ? rs_point(last, RS_END) : 0;
+            if (last)
+                nodes[last].next = call;
+            last = call;
+        }
+        own->last = last;
+        own->calls += thread->calls;
+        *thread = (struct rs_thread_summary){0};
+        *main = *own;
+    }
+}
+
+static void add_finish(struct rs_building *building, struct rs_thread_summary main) {
+    struct rs_graph *graph = building->graph;
+    struct rs_own_rank *own = building->own;
+    int64_t start_ns = own->window.end;
+    if (main.last)
+        start_ns = RS_MAX(start_ns, graph->nodes.items[main.last].at[RS_END]);
+    struct rs_node finish = {.at = {start_ns, start_ns},
+                             .previous = main.last ? rs_point(main.last, RS_END) : 0,
+                             .activity = rs_find_activity(building, RS_NODE_FINISH, -1, -1),
+                             .kind = RS_NODE_FINISH,
+                             .flags = building->ranges ? RS_NODE_OUTSIDE : 0};
+    own->finish = rs_add_node(graph, finish);
+    own->first_call = main.first ? main.first : own->finish;
+    if (main.last)
+        graph->nodes.items[main.last].next = own->finish;
+    struct rs_operation joining = {
+        .comm = RS_COMM_OF_FINISHES, .posted = own->finish, .done = own->finish};
+    rs_collectives_add(building->collectives, &joining);
+}
+
+/* So that the time between two windows is not taken for host code. */
+static void add_pauses(struct rs_building *building) {
+    struct rs_graph *graph = building->graph;
+    const rs_spans *windows = &building->windows;
+    size_t passed = 0; /* windows that have begun */
+    for (uint32_t call = building->own->first_call; call; call = graph->nodes.items[call].next) {
+        struct rs_node after = graph->nodes.items[call];
+        struct rs_span code = {after.previous ? rs_time_of(graph, after.previous)
+                                              : after.at[RS_START],
+                               after.at[RS_START]};
+        while (passed < windows->count && windows->items[passed].start <= code.start)
+            passed++;
+        struct rs_span pause = {passed ? windows->items[passed - 1].end : RS_ALL_TIME.start, 0};
+        while (passed < windows->count && windows->items[passed].start <= code.end)
+            passed++;
+        bool is_inside = passed && windows->items[passed - 1].end >= code.end;
+        pause.end = is_inside ? windows->items[passed - 1].start : code.end;
+        pause = rs_span_clip(pause, code);
+        if (!rs_span_length(pause))
+            continue;
+        uint32_t node = rs_add_node(
+            graph, (struct rs_node){.at = {pause.start, pause.end},
+                                    .previous = after.previous,
+                                    .next = call,
+                                    .activity = rs_find_activity(building, RS_NODE_PAUSE, -1, -1),
+                                    .kind = RS_NODE_PAUSE,
+                                    .flags = RS_NODE_OUTSIDE});
+        rs_node_of(graph, after.previous)->next = node;
+        graph->nodes.items[call].previous = rs_point(node, RS_END);
+    }
+}
+
+/* A brief MPI call of another thread wakes nobody. Nor does any of a thread that is hardly ever in
+ * MPI, such as a heartbeat: a long one there has only lost its core. */
+static void list_waking_calls(const struct rs_graph *graph, const struct rs_thread_summary *thread,
+                              rs_node_list *calls) {
+    const struct rs_node *nodes = graph->nodes.items;
+    int64_t life_ns = nodes[thread->last].at[RS_END] - nodes[thread->first].at[RS_START];
+    bool is_light = thread->mpi_ns < life_ns / 100 * LEAST_MPI_PERCENT;
+    for (uint32_t call = thread->first; call; call = nodes[call].next)
+        if (!rs_is_mpi(nodes[call].kind) || (nodes[call].flags & RS_NODE_MAIN) ||
+            (!is_light && rs_span_length(rs_node_span(&nodes[call])) >= LEAST_SLEEP_NS))
+            RS_PUSH(calls, call);
+}
+
+/* Joins, queues and condition variables are not recorded. A call after a pause is taken to follow
+ * the rank's latest call, if that was another thread's and has ended. */
+static void link_threads(const struct rs_building *building, struct rs_thread_summary main) {
+    struct rs_graph *graph = building->graph;
+    rs_node_list calls = {0};
+    RS_VECTOR_EACH (thread, &building->threads)
+        list_waking_calls(graph, thread, &calls);
+    if (!main.last)
+        RS_PUSH(&calls, building->own->finish);
+    rs_sort_nodes(graph, &calls, RS_START);
+    for (size_t i = 1; i < calls.count; i++) {
+        const struct rs_node *call = &graph->nodes.items[calls.items[i]];
+        uint32_t source = rs_point(calls.items[i - 1], RS_END);
+        int64_t time_ns = rs_time_of(graph, source);
+        if (time_ns <= call->at[RS_START] &&
+            (!call->previous || time_ns > rs_time_of(graph, call->previous) + LEAST_SLEEP_NS))
+            rs_add_edge(graph, calls.items[i], source, RS_EDGE_ORDER);
+    }
+    rs_vector_free(&calls);
+}
+
+static void mark_paging(struct rs_graph *graph, const struct rs_own_rank *own,
+                        const rs_spans *migrations) {
+    RS_EACH_NODE (node, graph, own) {
+        struct rs_span span = rs_node_span(node);
+        if (rs_is_host(node->kind) && node->previous)
+            span = (struct rs_span){rs_time_of(graph, node->previous), span.start};
+        else if (node->kind != RS_NODE_KERNEL)
+            continue;
+        if (rs_spans_within(migrations, span) > rs_span_length(span) / 100 * PAGING_PERCENT)
+            node->flags |= RS_NODE_PAGING;
+    }
+}
+
+void rs_finish_threads(struct rs_building *building) {
+    struct rs_graph *graph = building->graph;
+    struct rs_own_rank *own = building->own;
+    struct rs_thread_summary main = find_main(building);
+    join_turn_takers(building, &main);
+    own->mpi_ns = main.mpi_ns;
+    RS_VECTOR_EACH (thread, &building->threads)
+        if (thread->first != main.first)
+            own->others_mpi_ns = RS_MAX(own->others_mpi_ns, thread->mpi_ns);
+    add_finish(building, main);
+    if (graph->windows.program_count)
+        add_pauses(building);
+    own->end_node = (uint32_t)graph->nodes.count;
+    own->end_activity = (uint32_t)graph->activities.count;
+    RS_EACH_CALL (call, graph, own)
+        call->flags |= RS_NODE_MAIN;
+    if (building->threads.count > 1)
+        link_threads(building, main);
+    rs_spans_merge(&building->migrations);
+    if (building->migrations.count)
+        mark_paging(graph, own, &building->migrations);
+}

@@ -1,0 +1,222 @@
+/* A host goes on after launching NCCL's kernel, and one that never ends leaves no record. So the
+ * operation that a rank is stuck in is found from its partners: it is the first that one of them
+ * has not launched. */
+#include "analysis/hang/awaited.h"
+#include "analysis/support/allocation.h"
+#include "base/hash.h"
+#include "base/statistics.h"
+
+#include <string.h>
+
+/* Only so many of a rank's last operations are looked at; a host gets no further ahead. */
+enum { TAIL = 512, MOST_CONTEXT = 64 };
+
+struct operation {
+    struct rs_wait wait;
+    int32_t function;
+    int64_t bytes, start_ns;
+    bool needs_partners;
+};
+
+struct tail {
+    RS_VECTOR(struct operation) operations;
+    bool is_quiet;      /* it has launched none for unusually long */
+    bool is_unfinished; /* its GPU's work, or its last call */
+    const struct operation *blocked;
+    const struct operation *astray; /* a collective in the place of its partners' */
+};
+
+static uint64_t shape_of(const struct operation *operation) {
+    const int64_t parts[] = {operation->function, operation->bytes, operation->wait.peer};
+    return rs_hash_bytes(0, parts, sizeof parts) >> 33; /* so that it can be tallied */
+}
+
+static rs_status read_gaps(const struct rs_trace *trace, size_t rank, struct rs_rows *gaps,
+                           struct tail *tail) {
+    rs_status status = rs_trace_read(trace, rs_table_gaps, rank, RS_ALL_BITS, gaps);
+    for (size_t i = 0; status == RS_OK && i < gaps->count; i++)
+        tail->is_unfinished |=
+            strcmp(trace->strings[gaps->column[rs_gaps_reason][i]], RS_GPU_UNFINISHED) == 0;
+    return status;
+}
+
+static rs_status read_tail(struct rs_waits *waits, int32_t rank, const struct rs_rank_end *end,
+                           struct rs_rows *rows, struct tail *tail) {
+    int64_t since_ns = INT64_MIN;
+    if (rs_whole_since(waits->trace, rank, &since_ns) != RS_OK ||
+        rs_trace_read(waits->trace, rs_table_nccl, (size_t)rank, RS_ALL_BITS, rows) != RS_OK)
+        return RS_FAILED;
+    rs_waits_count(waits, rank, rows, rs_table_nccl);
+    for (size_t i = rows->count - RS_MIN(rows->count, TAIL); i < rows->count; i++) {
+        struct operation operation = {
+            rs_wait_in_row(rows, rs_table_nccl, i), (int32_t)rows->column[rs_nccl_function][i],
+            rows->column[rs_nccl_bytes][i], rows->column[RS_COLUMN_START][i],
+            rows->column[rs_nccl_flags][i] & RS_CALL_SYNCHRONISING};
+        operation.needs_partners |= operation.wait.event == RS_EVENT_RECEIVED;
+        if (operation.start_ns >= since_ns && operation.wait.comm >= 0 &&
+            operation.wait.sequence >= 0)
+            RS_PUSH(&tail->operations, operation);
+        tail->is_unfinished = rows->column[rs_nccl_flags][i] & RS_CALL_UNFINISHED;
+    }
+    if (tail->operations.count)
+        tail->is_quiet = end->last_ns - RS_LAST(&tail->operations)->start_ns >=
+                         RS_MAX(RS_LEAST_STUCK_NS, 2 * rs_usual_pause(rows));
+    return read_gaps(waits->trace, (size_t)rank, rows, tail);
+}
+
+/* The earliest collective that its members do not agree on, or NULL. */
+static const struct operation *find_dispute(const struct tail *tails, size_t count) {
+    struct rs_map first = {0};
+    const struct operation *earliest = NULL;
+    for (const struct tail *tail = tails; tail < tails + count; tail++) {
+        RS_VECTOR_EACH (operation, &tail->operations) {
+            if (operation->wait.event != RS_EVENT_COLLECTIVE)
+                continue;
+            union rs_word *shape = rs_map_at(&first, rs_map_key32(operation->wait.comm) << 32 |
+                                                         (uint32_t)operation->wait.sequence);
+            shape->number = shape->number ? shape->number : shape_of(operation) + 1;
+            bool is_earlier = !earliest || (earliest->wait.comm == operation->wait.comm
+                                                ? operation->wait.sequence < earliest->wait.sequence
+                                                : operation->start_ns < earliest->start_ns);
+            earliest =
+                shape->number != shape_of(operation) + 1 && is_earlier ? operation : earliest;
+        }
+    }
+    rs_map_free(&first);
+    return earliest;
+}
+
+static const struct operation *find_collective(const struct tail *tail,
+                                               const struct rs_wait *like) {
+    RS_VECTOR_EACH (operation, &tail->operations)
+        if (operation->wait.event == RS_EVENT_COLLECTIVE && operation->wait.comm == like->comm &&
+            operation->wait.sequence == like->sequence)
+            return operation;
+    return NULL;
+}
+
+/* What came next whenever the operations before had been most like these; or -1. */
+static int64_t predict(const struct tail *tail, const struct operation *disputed) {
+    uint64_t shapes[TAIL];
+    size_t count = 0, longest = 0;
+    for (const struct operation *earlier = tail->operations.items; earlier < disputed; earlier++)
+        if (earlier->wait.event == RS_EVENT_COLLECTIVE && earlier->wait.comm == disputed->wait.comm)
+            shapes[count++] = shape_of(earlier);
+    int64_t next = -1;
+    for (size_t at = 1; at < count; at++) {
+        size_t alike = 0;
+        while (alike < RS_MIN(at, MOST_CONTEXT) &&
+               shapes[at - 1 - alike] == shapes[count - 1 - alike])
+            alike++;
+        if (alike && alike >= longest)
+            next = alike > longest || next == (int64_t)shapes[at] ? (int64_t)shapes[at] : -1;
+        longest = RS_MAX(longest, alike);
+    }
+    return next;
+}
+
+/* NCCL pairs collectives by their order, so a rank that skips one offers the next in its place.
+ * The majority is right; without one, those that go on as before. */
+static void settle_dispute(struct rs_waits *waits, struct tail *tails, struct rs_ending *ending) {
+    size_t count = waits->trace->rank_count, members = 0;
+    const struct operation *dispute = find_dispute(tails, count);
+    struct rs_tally shapes = {0};
+    int64_t right = -1;
+    for (size_t rank = 0; dispute && rank < count; rank++) {
+        const struct operation *own = tails[rank].astray =
+            find_collective(&tails[rank], &dispute->wait);
+        if (!own)
+            continue;
+        members++;
+        rs_must(rs_tally_add(&shapes, (int64_t)shape_of(own)));
+        if (right < 0 && predict(&tails[rank], own) == (int64_t)shape_of(own))
+            right = (int64_t)shape_of(own);
+    }
+    right = 2 * shapes.most > members ? shapes.commonest : right;
+    ending->disputed = dispute && right < 0;
+    for (size_t rank = 0; dispute && rank < count; rank++) {
+        if (tails[rank].astray && (int64_t)shape_of(tails[rank].astray) == right)
+            tails[rank].astray = NULL;
+        if (tails[rank].astray)
+            rs_waits_retract(waits, (int32_t)rank, &dispute->wait);
+    }
+    rs_map_free(&shapes.counts);
+}
+
+/* A send or a broadcast may have ended without its partner, if the GPU is idle. */
+static const struct operation *find_blocked(struct rs_waits *waits, int32_t rank,
+                                            const struct tail *tail) {
+    RS_VECTOR_EACH (operation, &tail->operations)
+        if ((operation->needs_partners || tail->is_unfinished) &&
+            rs_waits_lacks_partner(waits, rank, &operation->wait))
+            return operation;
+    return NULL;
+}
+
+static void find_all_blocked(struct rs_waits *waits, struct tail *tails, struct rs_ending *ending) {
+    ending->stalled = true;
+    for (int32_t rank = 0; (size_t)rank < waits->trace->rank_count; rank++) {
+        const struct rs_rank_end *end = &ending->ranks[rank];
+        struct tail *tail = &tails[rank];
+        bool waited = tail->is_quiet && end->place != RS_FINISHED &&
+                      end->last_ns >= ending->end_ns - RS_KILLING_NS;
+        tail->blocked = waited ? find_blocked(waits, rank, tail) : NULL;
+        ending->stalled &=
+            waited && tail->is_unfinished && !tail->blocked && !end->stuck && !end->active;
+    }
+}
+
+static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
+                  struct rs_ending *ending) {
+    struct rs_rank_end *end = &ending->ranks[rank];
+    const struct operation *last = RS_LAST(&tail->operations);
+    const struct operation *blocked = tail->blocked;
+    bool is_stuck = blocked || ending->stalled;
+    if (blocked && (!tail->astray || ending->disputed)) {
+        struct rs_wait wait = blocked->wait;
+        wait.event = wait.event == RS_EVENT_RECEIVED ? RS_EVENT_POSTED : wait.event;
+        waits->ranks[rank].open.count = 0;
+        waits->ranks[rank].finalizing = false;
+        RS_PUSH(&waits->ranks[rank].open, wait);
+    }
+    end->active |= end->place == RS_OUTSIDE_MPI && !tail->is_quiet && !end->silent;
+    if (end->place == RS_ABORTED ||
+        (!is_stuck && (end->place != RS_OUTSIDE_MPI || end->since_ns > last->start_ns)))
+        return;
+    const struct operation *shown = blocked ? blocked : last;
+    *end = (struct rs_rank_end){is_stuck ? RS_IN_CALL : RS_OUTSIDE_MPI,
+                                shown->function,
+                                .site = -1,
+                                .peer = shown->wait.event == RS_EVENT_COLLECTIVE ? -1
+                                                                                 : shown->wait.peer,
+                                .tag = -1,
+                                .in_nccl = true,
+                                .sequence = shown->wait.sequence,
+                                .bytes = shown->bytes,
+                                .since_ns = shown->start_ns,
+                                .last_ns = end->last_ns,
+                                .stuck = is_stuck,
+                                .active = end->active && !is_stuck,
+                                .silent = end->silent};
+}
+
+rs_status rs_place_in_nccl(struct rs_waits *waits, struct rs_ending *ending) {
+    size_t count = waits->trace->row_count[rs_table_nccl] ? waits->trace->rank_count : 0;
+    struct tail *tails = RS_NEW(struct tail, count);
+    struct rs_rows rows = {0};
+    rs_status status = RS_OK;
+    for (size_t rank = 0; rank < count && status == RS_OK; rank++)
+        status = read_tail(waits, (int32_t)rank, &ending->ranks[rank], &rows, &tails[rank]);
+    if (status == RS_OK && count) {
+        settle_dispute(waits, tails, ending);
+        find_all_blocked(waits, tails, ending);
+    }
+    for (size_t rank = 0; rank < count && status == RS_OK; rank++)
+        if (tails[rank].operations.count)
+            place(waits, (int32_t)rank, &tails[rank], ending);
+    for (size_t rank = 0; rank < count; rank++)
+        rs_vector_free(&tails[rank].operations);
+    free(tails);
+    rs_rows_free(&rows);
+    return status;
+}

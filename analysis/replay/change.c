@@ -1,0 +1,133 @@
+#include "analysis/replay/change.h"
+
+/* What a launch takes to reach a GPU that is free. */
+#define LAUNCH_LATENCY_NS (10 * RS_US)
+
+/* Host code that a remedy cuts to less than this is all excess, also where GPU work hid it: that
+ * part too would hold up the faster run. */
+#define ALL_EXCESS 0.1
+
+static double factor_of(const struct rs_graph *graph, const struct rs_change *change,
+                        const struct rs_node *node, int category) {
+    if (!change->remedies || !node->step)
+        return 1;
+    size_t own = graph->ranks[rs_activity_of(graph, node)->rank].own;
+    if (!(change->remedies[own] >> category & 1))
+        return 1;
+    return change->loads->factors[rs_cell(change->loads, own, node->step - 1U) + (size_t)category];
+}
+
+static double crowding_of(const struct rs_graph *graph, const struct rs_change *change,
+                          const struct rs_node *node) {
+    int32_t gpu = change->crowding ? rs_activity_of(graph, node)->gpu : -1;
+    return gpu >= 0 && !(node->flags & RS_NODE_OUTSIDE) ? change->crowding[gpu] : 1;
+}
+
+static double kernel_factor(const struct rs_graph *graph, const struct rs_change *change,
+                            const struct rs_node *node) {
+    const struct rs_activity *kernel = rs_activity_of(graph, node);
+    double crowding = crowding_of(graph, change, node);
+    return factor_of(graph, change, node, kernel->category[RS_PART_OWN]) *
+           (change->scales && graph->ranks[kernel->rank].selected ? change->scales[kernel->name]
+                                                                  : 1) *
+           (crowding > 0 ? crowding : 1);
+}
+
+static int64_t change_delay(const struct rs_graph *graph, const struct rs_change *change,
+                            const struct rs_node *node, const struct rs_node *running,
+                            int64_t delay_ns) {
+    if (rs_is_gpu(node->kind) && rs_change_ends_turns(graph, change, node))
+        return RS_MIN(delay_ns, LAUNCH_LATENCY_NS);
+    if (running && !(running->flags & RS_NODE_OUTSIDE))
+        return rs_whole((double)delay_ns * kernel_factor(graph, change, running));
+    if (rs_is_gpu(node->kind))
+        return delay_ns;
+    if (!change->remedies)
+        return delay_ns;
+    double factor = factor_of(graph, change, node, rs_host_category(graph, node));
+    double code_ns =
+        factor < ALL_EXCESS && (node->flags & RS_NODE_MAIN) ? (double)delay_ns : node->amount;
+    return delay_ns - rs_whole(code_ns * (1 - factor));
+}
+
+static double change_kernel(const struct rs_graph *graph, const struct rs_change *change,
+                            const struct rs_node *node, double time_ns) {
+    double paging_ns = 0;
+    if (node->flags & RS_NODE_PAGING)
+        paging_ns = RS_MAX(time_ns - rs_kernel_own_ns(graph, node), 0);
+    else if (rs_change_ends_turns(graph, change, node) && (node->flags & RS_NODE_PREEMPTED))
+        time_ns = rs_kernel_own_ns(graph, node);
+    return (time_ns - paging_ns) * kernel_factor(graph, change, node) +
+           paging_ns * factor_of(graph, change, node, RS_LOAD_TRANSFERS);
+}
+
+static int64_t change_duration(const struct rs_graph *graph, const struct rs_change *change,
+                               const struct rs_node *node, int64_t time_ns) {
+    bool is_network = (node->kind == RS_NODE_MESSAGE || node->kind == RS_NODE_COMMUNICATION) &&
+                      !(node->flags & RS_NODE_UNMATCHED);
+    if (node->flags & RS_NODE_OUTSIDE)
+        return time_ns;
+    if (is_network && change->ideal_network)
+        return 0;
+    if (node->kind == RS_NODE_KERNEL)
+        return rs_whole(change_kernel(graph, change, node, (double)time_ns));
+    if (node->kind == RS_NODE_MESSAGE)
+        return time_ns - rs_whole(rs_slowness_ns(graph, node, time_ns) *
+                                  (1 - factor_of(graph, change, node, RS_LOAD_NETWORK)));
+    return rs_is_transfer(node)
+               ? rs_whole((double)time_ns * factor_of(graph, change, node, RS_LOAD_TRANSFERS))
+               : time_ns;
+}
+
+struct moved {
+    int64_t was_ns, now_ns;
+};
+
+/* A message can travel before its receive begins. How far is known from the job's other calls. */
+static int64_t time_receive(const struct rs_graph *graph, const struct rs_change *change,
+                            const struct rs_node *node, struct moved start, struct moved sent) {
+    const struct rs_activity *call = rs_activity_of(graph, node);
+    int64_t flight_ns = node->at[RS_END] - sent.was_ns;
+    int64_t own_ns = RS_MIN(flight_ns, node->at[RS_END] - start.was_ns);
+    int64_t new_ns = change_duration(graph, change, node, own_ns);
+    if (sent.was_ns < start.was_ns && flight_ns > 2 * call->exposed_ns)
+        return RS_MAX(start.now_ns + new_ns, sent.now_ns + RS_MAX(new_ns, call->exposed_ns));
+    return RS_MAX(sent.now_ns + flight_ns - (own_ns - new_ns),
+                  start.now_ns + (call->hidden_ns ? RS_MIN(new_ns, call->hidden_ns) : new_ns));
+}
+
+bool rs_change_ends_turns(const struct rs_graph *graph, const struct rs_change *change,
+                          const struct rs_node *node) {
+    return crowding_of(graph, change, node) == 0;
+}
+
+/* Most changes are to a few ranks. */
+static bool may_touch(const struct rs_change *change, const struct rs_node *node, size_t own) {
+    return change->scales || change->crowding || (change->remedies && change->remedies[own]) ||
+           (change->ideal_network &&
+            (node->kind == RS_NODE_MESSAGE || node->kind == RS_NODE_COMMUNICATION));
+}
+
+void rs_change_times(const struct rs_graph *graph, const struct rs_change *changes, size_t count,
+                     uint32_t point, const struct rs_awaited *awaited) {
+    const struct rs_node *node = rs_node_of(graph, point);
+    const struct rs_latest base = awaited->base, sources = awaited->sources;
+    int64_t own_ns = node->at[point % 2] - RS_MAX(base.was_ns, sources.was_ns);
+    for (size_t i = 0; i < count; i++) {
+        const struct rs_change *change = &changes[i];
+        int64_t ready_ns = RS_MAX(base.now_ns[i], sources.now_ns[i]), time_ns;
+        if (awaited->kinds == 1U << RS_EDGE_LATE_SENDER && !change->ideal_network)
+            time_ns = time_receive(graph, change, node, (struct moved){base.was_ns, base.now_ns[i]},
+                                   (struct moved){sources.was_ns, sources.now_ns[i]});
+        else if (ready_ns == -RS_LATEST_TIME)
+            time_ns = node->at[point % 2];
+        else if (own_ns <= 0 || !(awaited->running || may_touch(change, node, awaited->own)))
+            time_ns = ready_ns + own_ns;
+        else if (point % 2 == RS_END)
+            time_ns = ready_ns + change_duration(graph, change, node, own_ns);
+        else
+            time_ns = RS_MAX(ready_ns + change_delay(graph, change, node, awaited->running, own_ns),
+                             base.now_ns[i]);
+        base.now_ns[i] = RS_MAX(RS_MIN(time_ns, RS_LATEST_TIME), -RS_LATEST_TIME);
+    }
+}

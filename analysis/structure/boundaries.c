@@ -1,0 +1,76 @@
+#include "analysis/structure/boundaries.h"
+
+static const struct rs_steps no_steps = {RS_NO_STEPS, -1, -1, .count = 1};
+
+int64_t rs_launch_time(const struct rs_graph *graph, const struct rs_node *node) {
+    RS_EACH_EDGE (edge, graph, node)
+        if (rs_is_host(rs_node_of(graph, edge->source)->kind))
+            return rs_time_of(graph, edge->source);
+    return node->at[RS_START];
+}
+
+struct rs_span rs_computing_span(const struct rs_graph *graph, const struct rs_own_rank *own) {
+    const struct rs_node *first = NULL, *last = NULL;
+    RS_EACH_NODE (node, graph, own) {
+        if (node->kind == RS_NODE_KERNEL && !(node->flags & RS_NODE_OUTSIDE)) {
+            first = first && first->at[RS_START] <= node->at[RS_START] ? first : node;
+            last = last && last->at[RS_END] >= node->at[RS_END] ? last : node;
+        }
+    }
+    if (!first)
+        return own->window;
+    return rs_span_clip((struct rs_span){rs_launch_time(graph, first), last->at[RS_END]},
+                        own->window);
+}
+
+void rs_begin_first_step(rs_borders *borders, rs_borders *ends, size_t first_mark) {
+    size_t period = ends->count - first_mark;
+    if (first_mark > period)
+        borders->items[0] = RS_MAX(ends->items[first_mark - period - 1], borders->items[0]);
+    rs_vector_free(ends);
+}
+
+/* Ranks that begin some steps behind skip those, so that equal numbers mean the same step.
+ * `earlier` has each own rank's steps before its first border; missing data leaves them uncounted.
+ */
+static void align_marks(const struct rs_graph *graph, struct rs_steps *steps, rs_borders *borders,
+                        const int64_t *earlier) {
+    int64_t most[2] = {-INT64_MAX, -INT64_MAX}; /* the second is the fewest, negated */
+    for (size_t i = 0; i < graph->own.count; i++) {
+        if (graph->ranks[graph->own.items[i].rank].compared) {
+            most[0] = RS_MAX(most[0], earlier[i]);
+            most[1] = RS_MAX(most[1], -earlier[i]);
+        }
+    }
+    rs_team_reduce(graph->team, most, 2, MPI_MAX);
+    int64_t count = steps->count - (most[0] + most[1]);
+    for (size_t i = 0; i < graph->own.count; i++) {
+        bool fits = count >= RS_LEAST_STEPS && graph->ranks[graph->own.items[i].rank].compared &&
+                    (int64_t)borders[i].count == steps->count + 1;
+        borders[i].count = fits ? (size_t)count + 1 : 0;
+        for (size_t at = 0; at < borders[i].count; at++)
+            borders[i].items[at] = borders[i].items[at + (size_t)(most[0] - earlier[i])];
+    }
+    steps->count = count;
+    if (count < RS_LEAST_STEPS)
+        *steps = no_steps;
+}
+
+rs_status rs_find_step_marks(const struct rs_graph *graph, struct rs_steps *steps,
+                             rs_borders *borders) {
+    rs_status status = RS_OK;
+    int64_t *earlier = RS_NEW(int64_t, graph->own.count);
+    *steps = no_steps;
+    if (graph->compared_count && graph->trace->row_count[rs_table_nvtx])
+        status = rs_find_nvtx_marks(graph, steps, borders, earlier);
+    if (graph->compared_count && steps->source == RS_NO_STEPS)
+        rs_find_mpi_marks(graph, steps, borders, earlier);
+    if (graph->compared_count && steps->source != RS_STEPS_FROM_NVTX &&
+        graph->trace->row_count[rs_table_nccl] &&
+        rs_find_nccl_marks(graph, steps, borders, earlier) != RS_OK)
+        status = RS_FAILED;
+    if (steps->source != RS_NO_STEPS)
+        align_marks(graph, steps, borders, earlier);
+    free(earlier);
+    return rs_team_agree(graph->team, status);
+}

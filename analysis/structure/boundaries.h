@@ -1,0 +1,44 @@
+/* Finds what marks a step: something that every rank repeats equally often, through much of its
+ * computing. One thread. */
+#pragma once
+
+#include "analysis/structure/steps.h"
+
+enum { RS_LEAST_STEPS = 3, RS_ENOUGH_STEPS = 8 };
+#define RS_LEAST_COVERAGE 0.4
+
+/* Each own rank's borders between steps, `count` + 1 of them. Collective. */
+typedef RS_VECTOR(int64_t) rs_borders;
+rs_status rs_find_step_marks(const struct rs_graph *graph, struct rs_steps *steps,
+                             rs_borders *borders);
+
+/* The three sources, each collective. They also give each own rank's steps before the run. NCCL's
+ * leaves those from MPI as they are, unless it finds many more. */
+rs_status rs_find_nvtx_marks(const struct rs_graph *graph, struct rs_steps *steps,
+                             rs_borders *borders, int64_t *earlier);
+void rs_find_mpi_marks(const struct rs_graph *graph, struct rs_steps *steps, rs_borders *borders,
+                       int64_t *earlier);
+rs_status rs_find_nccl_marks(const struct rs_graph *graph, struct rs_steps *steps,
+                             rs_borders *borders, int64_t *earlier);
+
+/* Gives the first step as many operations as the second. It frees `ends`: those of all operations
+ * up to the second mark, of which `first_mark` come up to the first. */
+void rs_begin_first_step(rs_borders *borders, rs_borders *ends, size_t first_mark);
+
+/* Whether two ranks' counts may be those of the same steps. Where the run is cut, ranks may be some
+ * steps apart at either end. */
+static inline bool rs_counts_agree(const struct rs_graph *graph, int64_t a, int64_t b) {
+    int64_t fewest = RS_MIN(a, b), most = RS_MAX(a, b);
+    return fewest >= RS_LEAST_STEPS &&
+           most - fewest <= (rs_is_cut(graph) ? RS_MAX(2, most / 4) : 0);
+}
+
+static inline bool rs_is_reported(const struct rs_own_rank *own, int64_t time_ns) {
+    return rs_spans_contain(&own->reported, time_ns);
+}
+
+/* From the launch of the rank's first kernel to the end of its last, or else its window. */
+struct rs_span rs_computing_span(const struct rs_graph *graph, const struct rs_own_rank *own);
+
+/* When GPU work was launched, or else when it began. */
+int64_t rs_launch_time(const struct rs_graph *graph, const struct rs_node *node);

@@ -1,0 +1,170 @@
+/* Finds the MPI call that marks a step. */
+#include "analysis/structure/boundaries.h"
+#include "analysis/support/exchange.h"
+
+#include <string.h>
+
+enum { MOST_CANDIDATES = 32 };
+
+/* One rank's calls of one function from one site. */
+struct repeat {
+    int64_t count, time_us, synchronises, receives;
+    int64_t first_us, last_us; /* on a clock that runs only outside MPI, and while it computes */
+    int64_t name, site;
+};
+
+/* By activity; returns what that clock reads at the end. */
+static int64_t find_repeats(const struct rs_graph *graph, const struct rs_own_rank *own,
+                            struct repeat *repeats) {
+    struct rs_span computing = rs_computing_span(graph, own);
+    int64_t clock_ns = 0, since_ns = own->window.start;
+    size_t next = 0;
+    RS_EACH_CALL (call, graph, own) {
+        if (!rs_is_mpi(call->kind) && call->kind != RS_NODE_FINISH)
+            continue;
+        struct rs_span outside = {since_ns, call->at[RS_START]};
+        clock_ns += rs_spans_within_next(&own->reported, &next, rs_span_clip(outside, computing));
+        since_ns = call->at[RS_END];
+        if (call->kind != RS_NODE_MESSAGE || (call->flags & RS_NODE_OUTSIDE))
+            continue;
+        const struct rs_activity *activity = rs_activity_of(graph, call);
+        struct repeat *repeat = &repeats[call->activity];
+        if (!repeat->count++)
+            *repeat = (struct repeat){1, activity->time_ns / RS_US, .first_us = clock_ns / RS_US,
+                                      .name = activity->name, .site = activity->site};
+        repeat->synchronises |= (call->flags & RS_NODE_SYNCHRONISES) != 0;
+        RS_EACH_EDGE (edge, graph, call)
+            repeat->receives |= edge->kind == RS_EDGE_LATE_SENDER;
+        repeat->last_us = clock_ns / RS_US;
+    }
+    return clock_ns / RS_US;
+}
+
+static bool is_same_call(const struct repeat *a, const struct repeat *b) {
+    return a->name == b->name && a->site == b->site;
+}
+
+/* The rank's own call that is most like the candidate; or NULL. */
+static const struct repeat *find_like(const struct rs_graph *graph, const struct rs_own_rank *own,
+                                      const struct repeat *repeats,
+                                      const struct repeat *candidate) {
+    const struct repeat *best = NULL;
+    for (const struct repeat *each = repeats + own->first_activity;
+         each < repeats + own->end_activity; each++) {
+        if (each->synchronises != candidate->synchronises ||
+            !rs_counts_agree(graph, each->count, candidate->count))
+            continue;
+        if (is_same_call(each, candidate))
+            return each;
+        if (!best || (best->receives == each->receives ? each->time_us > best->time_us
+                                                       : each->receives == candidate->receives))
+            best = each;
+    }
+    return best;
+}
+
+static int by_falling_time(const void *left, const void *right) {
+    const struct repeat *a = left, *b = right;
+    return a->time_us != b->time_us ? RS_ORDER(b->time_us, a->time_us) : memcmp(a, b, sizeof *a);
+}
+
+/* The calls of a rank in the middle, since the first and the last of a chain lack some. */
+static void list_candidates(const struct rs_graph *graph, const struct repeat *repeats,
+                            struct repeat candidates[MOST_CANDIDATES]) {
+    size_t rank = 0;
+    for (size_t passed = 0; (passed += graph->ranks[rank].compared) <= graph->compared_count / 2;)
+        rank++;
+    if (graph->ranks[rank].owner == graph->team->rank) {
+        const struct rs_own_rank *own = &graph->own.items[graph->ranks[rank].own];
+        RS_VECTOR(struct repeat) list = {0};
+        for (size_t i = own->first_activity; i < own->end_activity; i++)
+            if (repeats[i].count >= RS_LEAST_STEPS)
+                RS_PUSH(&list, repeats[i]);
+        rs_vector_sort(&list, by_falling_time);
+        for (size_t i = 0; i < RS_MIN(list.count, MOST_CANDIDATES); i++)
+            candidates[i] = list.items[i];
+        rs_vector_free(&list);
+    }
+    RS_TEAM_SUM(graph->team, candidates, MOST_CANDIDATES);
+}
+
+/* Rather one that synchronises all ranks, and one that repeats often; then the one in which most
+ * time passes. Its count is 0 if there is none. */
+static struct repeat choose_call(const struct rs_graph *graph, const struct repeat *repeats,
+                                 int64_t clock_us) {
+    struct repeat candidates[MOST_CANDIDATES] = {{0}}, best = {0};
+    struct {
+        int64_t ranks, time_us, covered_us;
+    } votes[MOST_CANDIDATES] = {{0}};
+    list_candidates(graph, repeats, candidates);
+    RS_VECTOR_EACH (own, &graph->own) {
+        for (size_t i = 0; graph->ranks[own->rank].compared && i < MOST_CANDIDATES; i++) {
+            const struct repeat *like = find_like(graph, own, repeats, &candidates[i]);
+            votes[i].ranks += like != NULL;
+            votes[i].time_us += like ? like->time_us : 0;
+            votes[i].covered_us += like ? like->last_us - like->first_us : 0;
+        }
+    }
+    RS_TEAM_SUM(graph->team, votes, MOST_CANDIDATES);
+    int best_class = -1;
+    int64_t best_us = 0;
+    for (size_t i = 0; i < MOST_CANDIDATES; i++) {
+        int class = 2 * (candidates[i].count >= RS_ENOUGH_STEPS) + (int)candidates[i].synchronises;
+        if (votes[i].ranks == (int64_t)graph->compared_count &&
+            (double)votes[i].covered_us >= RS_LEAST_COVERAGE * (double)clock_us &&
+            (class > best_class || (class == best_class && votes[i].time_us > best_us))) {
+            best = candidates[i];
+            best_class = class;
+            best_us = votes[i].time_us;
+        }
+    }
+    return best;
+}
+
+/* A step ends with the call, and whatever follows the last call is one more. */
+static void mark_calls(const struct rs_graph *graph, const struct rs_own_rank *own, size_t activity,
+                       int64_t count, rs_borders *borders) {
+    rs_borders ends = {0};
+    size_t first_mark = 0;
+    RS_PUSH(borders, own->window.start);
+    RS_EACH_CALL (call, graph, own) {
+        if (rs_is_mpi(call->kind) && borders->count < 3)
+            RS_PUSH(&ends, call->at[RS_END]);
+        if (call->activity != activity || (call->flags & RS_NODE_OUTSIDE) ||
+            (int64_t)borders->count > count)
+            continue;
+        first_mark = first_mark ? first_mark : ends.count;
+        RS_PUSH(borders, RS_MAX(call->at[RS_END], call->at[RS_START] + 1));
+    }
+    rs_begin_first_step(borders, &ends, first_mark);
+    RS_PUSH(borders, own->window.end + 1);
+}
+
+void rs_find_mpi_marks(const struct rs_graph *graph, struct rs_steps *steps, rs_borders *borders,
+                       int64_t *earlier) {
+    struct repeat *repeats = RS_NEW(struct repeat, graph->activities.count);
+    int64_t clock_us = 0, fewest = INT64_MAX;
+    RS_VECTOR_EACH (own, &graph->own)
+        clock_us += graph->ranks[own->rank].compared ? find_repeats(graph, own, repeats) : 0;
+    RS_TEAM_SUM(graph->team, &clock_us, 1);
+    struct repeat chosen = choose_call(graph, repeats, clock_us);
+    RS_VECTOR_EACH (own, &graph->own) {
+        const struct repeat *like = find_like(graph, own, repeats, &chosen);
+        fewest = like ? RS_MIN(fewest, like->count) : fewest;
+    }
+    rs_team_reduce(graph->team, &fewest, 1, MPI_MIN);
+    for (size_t i = 0; i < graph->own.count; i++) {
+        const struct repeat *like = find_like(graph, &graph->own.items[i], repeats, &chosen);
+        if (!like)
+            continue;
+        size_t activity = (size_t)(like - repeats);
+        mark_calls(graph, &graph->own.items[i], activity, fewest, &borders[i]);
+        earlier[i] = rs_knows_earlier_steps(graph) ? graph->activities.items[activity].earlier : 0;
+        /* At the ends of a pipeline: a rank sends after a step's work, but receives before it. */
+        earlier[i] += is_same_call(like, &chosen) ? 0 : chosen.receives - like->receives;
+    }
+    if (chosen.count)
+        *steps = (struct rs_steps){RS_STEPS_FROM_MPI, (int32_t)chosen.name, (int32_t)chosen.site,
+                                   .count = fewest + 1};
+    free(repeats);
+}

@@ -1,0 +1,57 @@
+/* Walks back from the last rank's finish, always to whatever a point waited for last. The walk
+ * moves from process to process, and only one of them has it at a time. */
+#include "analysis/support/exchange.h"
+#include "analysis/support/progress.h"
+#include "analysis/waits/blame.h"
+
+struct position {
+    int64_t time_ns;
+    uint32_t point;
+};
+
+struct path {
+    struct rs_graph *graph;
+    struct rs_post post;
+};
+
+static void follow(void *context, const void *item) {
+    struct path *path = context;
+    struct rs_graph *graph = path->graph;
+    struct position at = *(const struct position *)item;
+    while (at.time_ns > graph->run.start) {
+        struct rs_node *node = rs_node_of(graph, at.point);
+        bool is_end = at.point % 2 == RS_END;
+        struct rs_binding binding = rs_binding_of(graph, at.point, RS_ALL_EDGES);
+        uint8_t visited = is_end ? RS_NODE_END_ON_PATH : RS_NODE_START_ON_PATH;
+        if (node->flags & visited) /* a cycle, which a thread or a stream alone cannot have */
+            binding = rs_binding_of(graph, at.point, 0);
+        node->flags |= visited;
+        int64_t ready_ns = RS_MAX(RS_MIN(binding.ready_ns, at.time_ns), graph->run.start);
+        int part = is_end || rs_is_gpu(node->kind) ? RS_PART_OWN : RS_PART_HOST;
+        if (!(node->flags & RS_NODE_OUTSIDE))
+            rs_activity_of(graph, node)->critical_ns[part] += at.time_ns - ready_ns;
+        if (!binding.source)
+            return;
+        struct rs_origin origin = rs_origin_of(graph, binding.source);
+        at = (struct position){ready_ns, origin.point};
+        if (graph->ranks[origin.rank].owner != graph->team->rank) {
+            rs_post_queue(&path->post, graph->ranks[origin.rank].owner, &at);
+            return;
+        }
+    }
+}
+
+void rs_find_critical_path(struct rs_graph *graph) {
+    rs_progress("following the critical path", 0, 0);
+    struct path path = {graph, {graph->team, sizeof(struct position), follow, &path, NULL, 0}};
+    int64_t last = INT64_MAX;
+    RS_VECTOR_EACH (own, &graph->own)
+        if (graph->nodes.items[own->finish].at[RS_START] == graph->run.end)
+            last = RS_MIN(last, own->rank);
+    rs_team_reduce(graph->team, &last, 1, MPI_MIN);
+    RS_VECTOR_EACH (own, &graph->own)
+        if (own->rank == last)
+            follow(&path, &(struct position){graph->run.end, rs_point(own->finish, RS_START)});
+    rs_post_drain(&path.post);
+    rs_post_free(&path.post);
+}

@@ -1,0 +1,124 @@
+/* Splits each rank's and each GPU's time into what it was spent on. */
+#include "analysis/report/report.h"
+#include "analysis/support/exchange.h"
+#include "analysis/waits/rank_waits.h"
+
+enum { KINDS = RS_NODE_JUNCTION - RS_NODE_KERNEL };
+
+/* By kind of node; each kind counts only where no earlier one does. */
+struct layers {
+    rs_spans spans[KINDS];
+};
+
+/* Empties the layers. */
+static struct rs_gpu_time_split split_time(const struct rs_graph *graph, struct layers *layers) {
+    int64_t covered_ns[KINDS];
+    for (size_t i = 0; i < KINDS; i++) {
+        rs_spans_merge(&layers->spans[i]);
+        if (i > 0) {
+            rs_must(rs_spans_add(&layers->spans[0], &layers->spans[i]));
+            rs_vector_free(&layers->spans[i]);
+        }
+        covered_ns[i] = rs_spans_within(&layers->spans[0], graph->run);
+    }
+    rs_vector_free(&layers->spans[0]);
+    return (struct rs_gpu_time_split){covered_ns[0], covered_ns[1] - covered_ns[0],
+                                      covered_ns[2] - covered_ns[1],
+                                      RS_MAX(graph->reported_ns - covered_ns[2], 0)};
+}
+
+/* Also adds its work to that of its GPUs. */
+static void time_gpu_work(struct rs_report *report, const struct rs_own_rank *own,
+                          struct layers *gpus) {
+    const struct rs_graph *graph = &report->graph;
+    struct layers rank = {0};
+    RS_EACH_NODE (node, graph, own) {
+        if (!rs_is_gpu(node->kind) || (node->flags & RS_NODE_OUTSIDE))
+            continue;
+        int32_t gpu = rs_activity_of(graph, node)->gpu;
+        RS_PUSH(&rank.spans[node->kind - RS_NODE_KERNEL], rs_node_span(node));
+        if (gpu >= 0)
+            RS_PUSH(&gpus[gpu].spans[node->kind - RS_NODE_KERNEL], rs_node_span(node));
+    }
+    report->ranks[own->rank].gpu = split_time(graph, &rank);
+}
+
+static struct rs_communication time_communication(const struct rs_graph *graph,
+                                                  const struct rs_own_rank *own) {
+    struct rs_communication time = {0};
+    bool communicates = false;
+    RS_EACH_ACTIVITY (activity, graph, own) {
+        communicates |= activity->kind == RS_NODE_COMMUNICATION && activity->is_kernel;
+        time.stalled_ns += activity->kind == RS_NODE_COMMUNICATION ? activity->waiting_ns : 0;
+    }
+    if (!communicates)
+        return time;
+    rs_spans all = {0}, waiting = {0}, compute = {0};
+    RS_EACH_NODE (node, graph, own) {
+        if (node->kind == RS_NODE_KERNEL) {
+            RS_PUSH(&compute, rs_node_span(node));
+        } else if (node->kind == RS_NODE_COMMUNICATION && rs_activity_of(graph, node)->is_kernel &&
+                   !(node->flags & RS_NODE_OUTSIDE)) {
+            RS_PUSH(&all, rs_node_span(node));
+            RS_PUSH(&waiting, rs_wait_of(graph, node));
+        }
+    }
+    rs_spans_merge(&all);
+    rs_spans_merge(&waiting);
+    rs_spans_merge(&compute);
+    rs_must(rs_spans_intersect(&compute, &all));
+    time.total_ns = rs_spans_within(&all, graph->run);
+    time.waiting_ns = rs_spans_within(&waiting, graph->run);
+    time.hidden_ns = rs_spans_within(&compute, graph->run);
+    rs_vector_free(&all);
+    rs_vector_free(&waiting);
+    rs_vector_free(&compute);
+    return time;
+}
+
+static void time_rank(const struct rs_graph *graph, const struct rs_own_rank *own,
+                      struct rs_rank_time *time) {
+    time->has_mpi = own->has_mpi;
+    time->has_gpu = own->has_gpu;
+    time->communication = time_communication(graph, own);
+    int64_t reported_ns = rs_spans_within(&own->reported, RS_ALL_TIME);
+    time->mpi_ns = RS_MIN(own->mpi_ns, reported_ns);
+    time->outside_mpi_ns = reported_ns - time->mpi_ns;
+    time->others_mpi_ns = own->others_mpi_ns;
+    time->unsteady_ns = own->unsteady_ns;
+    for (size_t i = 0; i < RS_WAIT_STATES; i++)
+        time->waiting_ns += time->waits_ns[i] = own->waits_ns[i];
+    RS_EACH_NODE (node, graph, own)
+        if ((node->flags & (RS_NODE_UNMATCHED | RS_NODE_OUTSIDE)) == RS_NODE_UNMATCHED &&
+            ((node->flags & RS_NODE_MAIN) || node->kind == RS_NODE_COMMUNICATION))
+            time->unmatched_ns += node->at[RS_END] - rs_wait_of(graph, node).end;
+}
+
+void rs_report_times(struct rs_report *report) {
+    const struct rs_graph *graph = &report->graph;
+    report->ranks = RS_NEW(struct rs_rank_time, graph->rank_count);
+    report->gpus = RS_NEW(struct rs_gpu_time_split, report->gpu_count);
+    struct layers *gpus = RS_NEW(struct layers, report->gpu_count);
+    RS_VECTOR_EACH (own, &graph->own) {
+        report->ranks[own->rank].turns_ns = own->turns_ns; /* like blame, also if not selected */
+        if (graph->ranks[own->rank].selected) {
+            time_rank(graph, own, &report->ranks[own->rank]);
+            time_gpu_work(report, own, gpus);
+        }
+    }
+    RS_VECTOR_EACH (activity, &graph->activities) {
+        for (size_t part = 0; part < RS_PARTS; part++) {
+            report->ranks[activity->rank].blame_ns += activity->blame_ns[part];
+            report->ranks[activity->rank].critical_ns += activity->critical_ns[part];
+        }
+    }
+    for (size_t gpu = 0; gpu < report->gpu_count; gpu++)
+        report->gpus[gpu] = split_time(graph, &gpus[gpu]);
+    free(gpus);
+    RS_TEAM_SUM(report->team, report->ranks, graph->rank_count);
+    RS_TEAM_SUM(report->team, report->gpus, report->gpu_count);
+    for (struct rs_gpu_time_split *gpu = report->gpus; gpu < report->gpus + report->gpu_count;
+         gpu++)
+        gpu->idle_ns = RS_MAX(
+            graph->reported_ns - gpu->kernels_ns - gpu->copies_ns - gpu->communication_ns, 0);
+}

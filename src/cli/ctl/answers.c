@@ -1,0 +1,255 @@
+#include "cli/ctl/answers.h"
+
+#include "analysis/render/json_values.h"
+#include "analysis/render/phrases.h"
+#include "base/statistics.h"
+#include "base/text.h"
+
+#include <string.h>
+
+/* The others wait for a rank that is in MPI this much less of the time than they are. */
+#define LEAST_LAG 0.15
+
+enum { MOST_LISTED = 16, MOST_GROUPS = 8 };
+
+typedef bool member_test(const struct rs_member *member, const void *detail);
+
+static rs_rank_list select_ranks(const struct rs_exchange *exchange, member_test *applies,
+                                 const void *detail) {
+    rs_rank_list ranks = {0};
+    RS_VECTOR_EACH (member, &exchange->members)
+        if (applies(member, detail) && (!ranks.count || *RS_LAST(&ranks) != member->rank))
+            RS_PUSH(&ranks, member->rank);
+    return ranks;
+}
+
+static struct rs_phrase name_ranks(const struct rs_exchange *exchange, member_test *applies,
+                                   const void *detail) {
+    rs_rank_list ranks = select_ranks(exchange, applies, detail);
+    struct rs_phrase names =
+        ranks.count ? rs_phrase_ranks(ranks.items, ranks.count) : (struct rs_phrase){""};
+    rs_vector_free(&ranks);
+    return names;
+}
+
+static int64_t count_ranks(const struct rs_exchange *exchange, member_test *applies) {
+    rs_rank_list ranks = select_ranks(exchange, applies, NULL);
+    int64_t count = (int64_t)ranks.count;
+    rs_vector_free(&ranks);
+    return count;
+}
+
+static bool is_asked(const struct rs_member *member, const void *unused) {
+    return (void)member, (void)unused, true;
+}
+
+static bool has_answered(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->answered;
+}
+
+static bool is_silent(const struct rs_member *member, const void *unused) {
+    return (void)unused, !member->answered;
+}
+
+static bool is_sampling(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->answered && member->answer.sampled_gpus > 0;
+}
+
+static bool is_recording(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->answered && member->answer.recording;
+}
+
+static bool uses_mpi(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->answered && *member->answer.function;
+}
+
+static bool is_behind(const struct rs_member *member, const void *usual_share) {
+    return uses_mpi(member, NULL) &&
+           member->answer.mpi_share < *(const double *)usual_share - LEAST_LAG;
+}
+
+/* The higher median, so that one of two can be behind. */
+static double usual_share(const struct rs_exchange *exchange) {
+    RS_VECTOR(double) shares = {0};
+    RS_VECTOR_EACH (member, &exchange->members)
+        if (uses_mpi(member, NULL))
+            RS_PUSH(&shares, member->answer.mpi_share);
+    double usual = shares.count ? rs_select(shares.items, shares.count, shares.count / 2) : 0;
+    rs_vector_free(&shares);
+    return usual;
+}
+
+/* Why it does not do what it was told, or "". */
+static const char *trouble_of(const struct rs_exchange *exchange, const struct rs_member *member) {
+    const struct rs_answer *answer = &member->answer;
+    if (!member->answered || answer->sampled_gpus)
+        return "";
+    if (*answer->trouble || exchange->order.verb != RS_VERB_SAMPLE)
+        return answer->trouble;
+    return answer->has_gpu ? "no kernel has been launched since; sampling begins with the next"
+                           : "no GPU work is recorded there";
+}
+
+struct likeness {
+    const struct rs_exchange *exchange;
+    const struct rs_member *first;
+};
+
+static bool has_same_trouble(const struct rs_member *member, const void *detail) {
+    const struct likeness *like = detail;
+    return !strcmp(trouble_of(like->exchange, member), trouble_of(like->exchange, like->first));
+}
+
+static bool is_in_same_place(const struct rs_member *member, const void *detail) {
+    const struct rs_answer *first = &((const struct likeness *)detail)->first->answer;
+    return member->answered && member->answer.in_call == first->in_call &&
+           !strcmp(member->answer.function, first->function);
+}
+
+/* A line for each kind of member; `describe` gives "" for a kind that needs none. */
+static void print_groups(const struct rs_exchange *exchange, member_test *is_alike,
+                         struct rs_phrase (*describe)(const struct likeness *), FILE *out) {
+    struct likeness seen[MOST_GROUPS];
+    size_t count = 0;
+    RS_VECTOR_EACH (member, &exchange->members) {
+        struct likeness like = {exchange, member};
+        bool is_new = member->answered && count < MOST_GROUPS && *describe(&like).text;
+        for (size_t i = 0; i < count; i++)
+            is_new &= !is_alike(member, &seen[i]);
+        if (is_new) {
+            seen[count++] = like;
+            fprintf(out, "  %s: %s\n", name_ranks(exchange, is_alike, &like).text,
+                    describe(&like).text);
+        }
+    }
+}
+
+static struct rs_phrase describe_trouble(const struct likeness *like) {
+    return rs_phrase_name(trouble_of(like->exchange, like->first), 240);
+}
+
+static struct rs_phrase describe_place(const struct likeness *like) {
+    const struct rs_answer *answer = &like->first->answer;
+    struct rs_phrase place = {"no MPI call yet"};
+    if (*answer->function)
+        snprintf(place.text, sizeof place.text, "%s %.64s",
+                 answer->in_call ? "in" : "outside MPI, since",
+                 rs_phrase_name(answer->function, 40).text);
+    return place;
+}
+
+static void print_member(const struct rs_exchange *exchange, const struct rs_member *member,
+                         FILE *out) {
+    const struct rs_answer *answer = &member->answer;
+    fprintf(out, "  %6d  %-16s", member->rank, rs_phrase_name(answer->host, 16).text);
+    if (uses_mpi(member, NULL))
+        fprintf(out, " %5.0f%% %9s  ", 100 * answer->mpi_share,
+                rs_phrase_time((double)answer->for_ns).text);
+    else
+        fprintf(out, " %6s %9s  ", "", "");
+    fputs(describe_place(&(struct likeness){exchange, member}).text, out);
+    if (answer->in_call && answer->peer >= 0)
+        fprintf(out, " with rank %d", answer->peer);
+    fputc('\n', out);
+}
+
+static void print_status(const struct rs_exchange *exchange, FILE *out) {
+    double usual = usual_share(exchange);
+    struct rs_phrase behind = name_ranks(exchange, is_behind, &usual);
+    int64_t recording = count_ranks(exchange, is_recording);
+    fprintf(out, "Recording: %s.\n",
+            !recording ? "no, outside a window"
+            : recording == count_ranks(exchange, has_answered)
+                ? "yes"
+                : name_ranks(exchange, is_recording, NULL).text);
+    if (*behind.text)
+        fprintf(out,
+                "Behind: %s. In the last seconds, the typical rank was in MPI for %.0f%% of the "
+                "time.\n",
+                behind.text, 100 * usual);
+    else if (count_ranks(exchange, uses_mpi) > 1)
+        fputs(
+            "No rank is behind: in the last seconds, none was in MPI much less than the others.\n",
+            out);
+    bool all = exchange->members.count <= MOST_LISTED;
+    size_t listed = 0;
+    if (all || *behind.text)
+        fprintf(out, "\n  %6s  %-16s %6s %9s  %s\n", "rank", "host", "in MPI", "for", "now");
+    RS_VECTOR_EACH (member, &exchange->members)
+        if (member->answered && (all || is_behind(member, &usual)) && listed++ < MOST_LISTED)
+            print_member(exchange, member, out);
+    if (!all) {
+        fputs("\nAll ranks (--json has each):\n", out);
+        print_groups(exchange, is_in_same_place, describe_place, out);
+    }
+}
+
+void rs_answers_print_text(const struct rs_exchange *exchange, FILE *out) {
+    const struct rs_order *order = &exchange->order;
+    struct rs_phrase duration = rs_phrase_time((double)order->duration_ns);
+    struct rs_phrase sampling = name_ranks(exchange, is_sampling, NULL);
+    fprintf(out, "%d of %s answered.\n", (int)count_ranks(exchange, has_answered),
+            rs_phrase_count(count_ranks(exchange, is_asked), "rank").text);
+    if (exchange->absent.count)
+        fprintf(out, "Not asked, having used no GPU so far: %s.\n",
+                rs_phrase_ranks(exchange->absent.items, exchange->absent.count).text);
+    if (order->verb == RS_VERB_STATUS)
+        print_status(exchange, out);
+    else if (order->verb == RS_VERB_START)
+        fprintf(out, "Recording%s%s.\n", order->duration_ns ? " for " : "",
+                order->duration_ns ? duration.text : "");
+    else if (order->verb == RS_VERB_STOP)
+        fputs("Not recording until 'start'.\n", out);
+    else if (order->verb == RS_VERB_DETACH)
+        fputs("Detached. What was recorded is written when the job ends.\n", out);
+    else if (order->verb == RS_VERB_SAMPLE && *sampling.text)
+        fprintf(out, "Sampling for %s on %s.\n", duration.text, sampling.text);
+    print_groups(exchange, has_same_trouble, describe_trouble, out);
+}
+
+static json_t *json_of_ranks(const struct rs_exchange *exchange, member_test *applies,
+                             const void *detail) {
+    rs_rank_list ranks = select_ranks(exchange, applies, detail);
+    json_t *array = rs_json_ranks(ranks.items, ranks.count);
+    rs_vector_free(&ranks);
+    return array;
+}
+
+static json_t *json_of_text(const char *text) {
+    return *text ? rs_json_text(text) : json_null();
+}
+
+void rs_answers_print_json(const struct rs_exchange *exchange, FILE *out) {
+    double usual = usual_share(exchange);
+    json_t *ranks = json_array();
+    /* clang-format off */
+    RS_VECTOR_EACH (member, &exchange->members) {
+        const struct rs_answer *answer = &member->answer;
+        if (member->answered)
+            ranks = rs_json_append(ranks, json_pack("{si so sb so sb sI so sf sb so}",
+                                                    "rank", member->rank,
+                                                    "host", json_of_text(answer->host),
+                                                    "recording", answer->recording,
+                                                    "function", json_of_text(answer->function),
+                                                    "in_call", answer->in_call,
+                                                    "for_ns", (json_int_t)answer->for_ns,
+                                                    "peer", rs_json_number(answer->peer),
+                                                    "mpi_share", answer->mpi_share,
+                                                    "sampling", is_sampling(member, NULL),
+                                                    "trouble", json_of_text(trouble_of(exchange, member))));
+    }
+    rs_json_print(json_pack("{so so so}",
+                            "ranks", ranks,
+                            "silent", json_of_ranks(exchange, is_silent, NULL),
+                            "behind", json_of_ranks(exchange, is_behind, &usual)), out);
+    /* clang-format on */
+}
+
+rs_status rs_answers_judge(const struct rs_exchange *exchange) {
+    if (exchange->answers < exchange->members.count)
+        return rs_fail("%s did not answer: stopped, crashed, ended or not profiled",
+                       name_ranks(exchange, is_silent, NULL).text);
+    if (exchange->order.verb == RS_VERB_SAMPLE && !*name_ranks(exchange, is_sampling, NULL).text)
+        return rs_fail("no rank is sampling");
+    return RS_OK;
+}

@@ -1,0 +1,118 @@
+/* `rankscope ctl` */
+#include "cli/ctl/answers.h"
+#include "cli/subcommands.h"
+#include "store/hdf5/calls.h"
+#include "store/write/publish.h"
+#include "system/path.h"
+
+#include <signal.h>
+#include <strings.h>
+
+#define USUAL_TIMEOUT_NS (10 * RS_SECOND)
+#define USUAL_SAMPLE_NS (5 * RS_SECOND)
+
+static void help(void) {
+    puts("Usage: rankscope ctl FILE ORDER [OPTIONS]\n\n"
+         "Steers the running job that writes FILE, from any host that sees its folder.\n\n"
+         "  status        each rank's current call, and who is behind\n"
+         "  start, stop   record from now on, or not; this overrides the job's own windows\n"
+         "  sample        record with PC sampling for a while\n"
+         "  snapshot OUT  write a file of the run so far\n"
+         "  detach        end the recording for good; the job goes on\n\n"
+         "  --duration TIME  of a sample (default: 5s), or of a start\n"
+         "  --ranks LIST     sample only these ranks, such as 0-3,8\n"
+         "  --timeout TIME   how long to wait for the answers (default: 10s)\n"
+         "  --from FOLDER    one run's folder in FILE.spool (default: the newest run)\n"
+         "  --json           print the answers as JSON\n\n"
+         "Example:\n  rankscope ctl job.h5 sample --duration 5s --ranks 17");
+}
+
+static void read_ranks(const char *text, struct rs_order *order) {
+    rs_spans ranks = rs_ranks_argument(&rs_command_ctl, text);
+    rs_spans_merge(&ranks);
+    if (order->rank_spans || ranks.count > RS_MOST_RANK_SPANS)
+        rs_usage_error(&rs_command_ctl, "--ranks takes one list of at most %d ranges",
+                       RS_MOST_RANK_SPANS);
+    RS_VECTOR_EACH (span, &ranks)
+        order->ranks[order->rank_spans++] = *span;
+    rs_vector_free(&ranks);
+}
+
+static int find_verb(const char *word) {
+    static const char *const verbs[] = {
+        [RS_VERB_STATUS] = "status", [RS_VERB_START] = "start",       [RS_VERB_STOP] = "stop",
+        [RS_VERB_SAMPLE] = "sample", [RS_VERB_SNAPSHOT] = "snapshot", [RS_VERB_DETACH] = "detach"};
+    for (size_t i = 0; i < RS_COUNT_OF(verbs); i++)
+        if (strcasecmp(word, verbs[i]) == 0)
+            return (int)i;
+    return -1;
+}
+
+/* The order may come before the file. Returns the file. */
+static const char *read_words(char **words, int count, struct rs_order *order) {
+    if (count < 2)
+        rs_usage_error(&rs_command_ctl, "ctl needs a file and an order");
+    bool swapped = find_verb(words[1]) < 0 && find_verb(words[0]) >= 0;
+    order->verb = find_verb(words[!swapped]);
+    if (order->verb < 0)
+        rs_usage_error(&rs_command_ctl, "unknown order '%s'", words[1]);
+    if (count != 2 + (order->verb == RS_VERB_SNAPSHOT))
+        rs_usage_error(&rs_command_ctl,
+                       order->verb == RS_VERB_SNAPSHOT ? "%s needs one file to write"
+                                                       : "nothing may follow %s",
+                       words[!swapped]);
+    if (order->duration_ns && order->verb != RS_VERB_START && order->verb != RS_VERB_SAMPLE)
+        rs_usage_error(&rs_command_ctl, "--duration goes with start and sample only");
+    if (order->rank_spans && order->verb != RS_VERB_SAMPLE)
+        rs_usage_error(&rs_command_ctl, "--ranks goes with sample only");
+    if (order->verb == RS_VERB_SAMPLE && !order->duration_ns)
+        order->duration_ns = USUAL_SAMPLE_NS;
+    return rs_trace_argument(words[swapped]);
+}
+
+static int run(int argc, char **argv) {
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'},
+                                            {"duration", required_argument, NULL, 'd'},
+                                            {"ranks", required_argument, NULL, 'r'},
+                                            {"timeout", required_argument, NULL, 't'},
+                                            {"from", required_argument, NULL, 'f'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {0}};
+    struct rs_exchange exchange = {.answers = 0};
+    int64_t timeout_ns = USUAL_TIMEOUT_NS;
+    const char *from = NULL;
+    bool json = false;
+    for (int code; (code = rs_next_option(&rs_command_ctl, argc, argv, ":h", options)) != -1;) {
+        if (code == 'd')
+            exchange.order.duration_ns =
+                rs_duration_argument(&rs_command_ctl, "--duration", optarg);
+        if (code == 't')
+            timeout_ns = rs_duration_argument(&rs_command_ctl, "--timeout", optarg);
+        if (code == 'r')
+            read_ranks(optarg, &exchange.order);
+        from = code == 'f' ? optarg : from;
+        json |= code == 'j';
+    }
+    const char *output = read_words(argv + optind, argc - optind, &exchange.order);
+    const char *snapshot = exchange.order.verb == RS_VERB_SNAPSHOT ? argv[argc - 1] : NULL;
+    if (snapshot && rs_path_has_same_target(snapshot, output))
+        rs_usage_error(&rs_command_ctl, "the job itself writes %s; name another file", output);
+
+    signal(SIGXFSZ, SIG_IGN);
+    rs_hdf5_silence();
+    rs_status status = rs_exchange_run(output, from, timeout_ns, &exchange);
+    if (status == RS_OK)
+        (json ? rs_answers_print_json : rs_answers_print_text)(&exchange, stdout);
+    if (status == RS_OK && snapshot)
+        status = rs_exchange_write_snapshot(&exchange, snapshot);
+    fflush(stdout);
+    if (status == RS_OK && snapshot)
+        rs_write_announce(snapshot, snapshot, !json);
+    if (status == RS_OK)
+        status = rs_answers_judge(&exchange);
+    rs_exchange_free(&exchange);
+    return rs_exit_status(status);
+}
+
+const struct rs_command rs_command_ctl = {"ctl", "steer a running job, or see where it is", help,
+                                          run};

@@ -1,0 +1,32 @@
+/* The command's side of steering a job: leaves an order, and collects the answers. One thread. */
+#pragma once
+
+#include "format/commands.h"
+#include "store/recover/spool_list.h"
+
+/* A rank; or in a job without MPI, any process that records. */
+struct rs_member {
+    int rank;
+    const char *entry; /* NULL for a rank that has no spool */
+    bool answered;
+    struct rs_answer answer;
+};
+
+struct rs_exchange {
+    rs_bytes folder; /* the job's */
+    rs_survey survey;
+    struct rs_order order;
+    RS_VECTOR(struct rs_member) members; /* by rank; those that the order is for */
+    RS_VECTOR(int32_t) absent;           /* without MPI, the tasks that have used no GPU */
+    size_t answers;
+};
+
+/* Fails if the job is gone, or no member answers in time. The caller fills in the order's verb,
+ * duration and ranks, and frees the exchange after a failure too. */
+rs_status rs_exchange_run(const char *output, const char *from, int64_t timeout_ns,
+                          struct rs_exchange *exchange);
+
+/* After an order for a snapshot. */
+rs_status rs_exchange_write_snapshot(struct rs_exchange *exchange, const char *path);
+
+void rs_exchange_free(struct rs_exchange *exchange);

@@ -1,0 +1,8 @@
+/* CUPTI as the source that the control thread empties. After any failure it disables CUPTI and goes
+ * quiet, without waiting for the GPU. */
+#pragma once
+
+#include "system/options.h"
+
+/* From the thread that starts CUDA. Tells the user of a failure. */
+void rs_source_start(const struct rs_options *options);

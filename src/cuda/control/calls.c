@@ -1,0 +1,169 @@
+#include "cuda/control/calls.h"
+
+#include "base/map.h"
+#include "base/text.h"
+#include "preload/interface.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+enum choice { LEFT_ALONE, TRACED, UNTRACED };
+
+static atomic_bool has_begun, are_on;
+
+struct api {
+    CUpti_ActivityKind kind;
+    CUpti_CallbackDomain domain;
+    const char *prefix;
+    rs_call_switch *const *switch_one;
+    bool *has_singles; /* they are on, and the whole kind is not */
+};
+
+/* Both are needed: CUPTI makes no record of the driver calls inside a runtime call. */
+static const struct api driver = {CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API, "cu",
+                                  &rs_cuda.cuptiActivityEnableDriverApi, &(bool){false}};
+static const struct api runtime = {CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API, "cuda",
+                                   &rs_cuda.cuptiActivityEnableRuntimeApi, &(bool){false}};
+
+/* NULL for an unused id. From CUDA 13 on, <<< >>> calls __cudaLaunchKernel. */
+static const char *name_of(const struct api *api, CUpti_CallbackId id) {
+    const char *name = NULL;
+    if (rs_cuda.cuptiGetCallbackName(api->domain, id, &name) != CUPTI_SUCCESS || !name)
+        return NULL;
+    return name + strspn(name, "_");
+}
+
+static bool is_traced(const struct api *api, const char *name) {
+    static const char *const stems[] = {"Launch",
+                                        "GraphLaunch",
+                                        "Memcpy",
+                                        "Memset",
+                                        "CtxSynchronize",
+                                        "DeviceSynchronize",
+                                        "EventSynchronize",
+                                        "StreamSynchronize",
+                                        "ThreadSynchronize",
+                                        "StreamWaitEvent",
+                                        "EventRecord",
+                                        "StreamBeginCapture",
+                                        "StreamEndCapture",
+                                        "Malloc",
+                                        "Free",
+                                        "HostAlloc",
+                                        "HostRegister",
+                                        "HostUnregister",
+                                        "MemAlloc",
+                                        "MemFree",
+                                        "MemHostAlloc",
+                                        "MemHostRegister",
+                                        "MemHostUnregister",
+                                        "MemCreate",
+                                        "MemRelease",
+                                        "MemMap",
+                                        "MemUnmap"};
+    return name && strncmp(name, api->prefix, strlen(api->prefix)) == 0 &&
+           rs_text_begins_with_any(name + strlen(api->prefix), stems, RS_COUNT_OF(stems));
+}
+
+/* Calls whose entry we may subscribe to, so that they must not be switched off either. */
+static bool is_followed(const char *name) {
+    static const char *const stems[] = {"cuGraphInstantiate", "cuGraphExecDestroy"};
+    return rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
+}
+
+bool rs_calls_gives_work(CUpti_CallbackId driver_call) {
+    static const char *const stems[] = {"cuLaunch", "cuMemcpy", "cuMemset"};
+    const char *name = name_of(&driver, driver_call);
+    return name && rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
+}
+
+static rs_status switch_each(const struct api *api, enum choice choice, bool on) {
+    bool has_traced = false;
+    for (CUpti_CallbackId id = 1; id < RS_MOST_CALL_IDS; id++) {
+        const char *name = name_of(api, id);
+        enum choice own = is_traced(api, name)         ? TRACED
+                          : name && !is_followed(name) ? UNTRACED
+                                                       : LEFT_ALONE;
+        has_traced |= own == TRACED;
+        if (own == choice &&
+            rs_cupti_check((*api->switch_one)(id, on), "trace CUDA calls") != RS_OK)
+            return RS_FAILED;
+    }
+    return has_traced ? RS_OK : rs_fail("CUPTI could not name any CUDA call");
+}
+
+/* Tracing only some calls costs less per launch than tracing all, which early 12.x must. But once
+ * CUDA has started, switching single ones on has no effect while all are off. */
+static rs_status trace(const struct api *api, bool cuda_is_starting) {
+    *api->has_singles = *api->switch_one && cuda_is_starting;
+    if (*api->has_singles)
+        return switch_each(api, TRACED, true);
+    if (rs_cupti_check(rs_cuda.cuptiActivityEnable(api->kind), "trace CUDA calls") != RS_OK)
+        return RS_FAILED;
+    return *api->switch_one ? switch_each(api, UNTRACED, false) : RS_OK;
+}
+
+static void stop(const struct api *api) {
+    if (*api->has_singles)
+        (void)switch_each(api, TRACED, false);
+    else
+        rs_cuda.cuptiActivityDisable(api->kind);
+}
+
+rs_status rs_calls_trace(bool cuda_is_starting) {
+    if (atomic_exchange(&has_begun, true))
+        return RS_OK;
+    are_on = trace(&driver, cuda_is_starting) == RS_OK &&
+             trace(&runtime, cuda_is_starting) == RS_OK &&
+             rs_cupti_check(rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION),
+                            "start tracing") == RS_OK;
+    /* Without these, the analysis infers from the times what waited for an event. */
+    if (are_on && !rs_cuda.times_events)
+        rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
+    return are_on ? RS_OK : RS_FAILED;
+}
+
+void rs_calls_stop(void) {
+    stop(&driver);
+    stop(&runtime);
+}
+
+void rs_calls_stop_waits(void) {
+    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
+    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
+}
+
+bool rs_calls_probe(void) {
+    int version;
+    rs_call_switch *switch_one = rs_cuda.cuptiActivityEnableDriverApi;
+    if (!are_on || (switch_one &&
+                    switch_one(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion, true) != CUPTI_SUCCESS))
+        return false;
+    bool made = rs_cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS;
+    if (switch_one)
+        switch_one(CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion, false);
+    return made;
+}
+
+struct rs_call_name rs_calls_name(const CUpti_ActivityAPI *call) {
+    static struct rs_map names;
+    struct rs_map_slot *slot = rs_map_insert(&names, (uint64_t)call->kind << 32 | call->cbid);
+    if (slot && slot->value.number)
+        return (struct rs_call_name){slot->value.halves[0],
+                                     (enum rs_call_effect)slot->value.halves[1]};
+    const struct api *api = call->kind == driver.kind ? &driver : &runtime;
+    const char *name = name_of(api, call->cbid);
+    char stem[128] = "unknown";
+    if (name)
+        snprintf(stem, sizeof stem, "%.*s", (int)strcspn(name, "_"), name);
+    struct rs_call_name found = {rankscope_runtime.string(stem),
+                                 name && !is_traced(api, name)  ? RS_UNWANTED
+                                 : strstr(stem, "BeginCapture") ? RS_BEGINS_CAPTURE
+                                 : strstr(stem, "EndCapture")   ? RS_ENDS_CAPTURE
+                                 : strstr(stem, "EventRecord")  ? RS_RECORDS_EVENT
+                                 : strstr(stem, "Managed")      ? RS_MAKES_MANAGED_MEMORY
+                                                                : RS_NO_EFFECT};
+    if (slot)
+        slot->value = (union rs_word){.halves = {found.number, (int32_t)found.effect}};
+    return found;
+}

@@ -1,0 +1,287 @@
+#include "cuda/counters/sessions.h"
+
+#include "base/lock.h"
+#include "cuda/control/idle_context.h"
+#include "cuda/control/launch_gate.h"
+#include "cuda/control/tracing.h"
+#include "cuda/cupti/devices.h"
+#include "preload/interface.h"
+
+#include <stdio.h>
+
+enum { MOST_STATIONS = 64 };
+
+#define BUSY_PATIENCE_NS (5 * RS_SECOND)
+/* Trying to close one holds launches back, so a failure is followed by a rest that doubles. */
+#define FIRST_REST_NS (2 * RS_SECOND)
+
+#define FROZEN "CUPTI no longer announces a thread's launches, so sampling cannot start or stop"
+
+/* Whoever makes a station busy has it alone. A refusal lasts until the instrument is not wanted. */
+enum state { CLOSED, BUSY, OPEN, REFUSED };
+
+static struct place {
+    struct rs_station station; /* first, so that it has the place's address */
+    _Atomic CUcontext context; /* NULL in a vacant place */
+    const struct rs_instrument *instrument;
+    _Atomic enum state state;
+    struct rs_descriptor claim;
+    atomic_int attempts; /* that have failed, to open it or to close it */
+    bool has_failed;
+    bool sees_all;            /* each launch that is under way has passed the gate */
+    int64_t resting_until_ns; /* the control thread's */
+} places[MOST_STATIONS];
+
+static struct {
+    rs_lock lock;
+    char text[RS_MESSAGE_BYTES];
+    uint64_t reported; /* its hash */
+} trouble;
+
+static atomic_bool has_ended;
+static atomic_int failed_shuts; /* in a row; each has held a launch back */
+
+#if !RS_WITH_COUNTERS
+const struct rs_instrument *const rs_counters = NULL, *const rs_pm_sampling = NULL;
+#endif
+
+const struct rs_instrument *rs_stations_wanted(void) {
+    const struct rs_options *options = rankscope_runtime.prepare();
+    if (has_ended)
+        return NULL;
+    if (options->metrics)
+        return rs_counters;
+    if (!rankscope_runtime.is_open())
+        return NULL;
+    return options->sample_metrics                                        ? rs_pm_sampling
+           : options->pc_sampling || rankscope_runtime.samples_on_order() ? rs_pc_sampling
+                                                                          : NULL;
+}
+
+void rs_stations_complain(const struct rs_instrument *instrument) {
+    char text[RS_MESSAGE_BYTES];
+    snprintf(text, sizeof text, "no %s: %.800s. Tracing goes on", instrument->product,
+             rs_failure());
+    uint64_t hash = rs_hash_text(0, text);
+    rs_lock_take(&trouble.lock);
+    snprintf(trouble.text, sizeof trouble.text, "%s", rs_failure());
+    bool is_new = hash != trouble.reported;
+    trouble.reported = hash;
+    rs_lock_release(&trouble.lock);
+    if (is_new)
+        rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(), text);
+}
+
+static bool seize(struct place *place, enum state from) {
+    return atomic_compare_exchange_strong(&place->state, &from, BUSY);
+}
+
+static void release(struct place *place, enum state to) {
+    place->instrument->close(&place->station);
+    rs_tracing_release();
+    rs_descriptor_close(&place->claim);
+    place->attempts = 0;
+    place->has_failed = false;
+    place->state = to;
+}
+
+static rs_status await_moment(struct place *place) {
+    if (!place->instrument->drain)
+        return RS_OK;
+    if (place->sees_all || rs_gate_sees_all)
+        return rs_await_idleness(place->context, place->attempts);
+    place->sees_all = rs_await_unseen_launches(place->context, place->attempts) == RS_OK;
+    return place->sees_all ? RS_OK : RS_FAILED;
+}
+
+static void open_place(struct place *place, const struct rs_instrument *instrument) {
+    CUdevice device = 0;
+    char uuid[RS_UUID_BYTES];
+    place->instrument = instrument;
+    if (rs_cuda.cuCtxGetDevice(&device) != CUDA_SUCCESS ||
+        !rs_device_uuid((uint32_t)device, uuid)) {
+        rs_failure_set("the driver did not say which GPU is in use");
+    } else if (!(place->claim = rs_device_claim("counters", uuid)).is_open) {
+        rs_failure_set("another rank or context on the same GPU owns its counters");
+    } else if (await_moment(place) != RS_OK) {
+        rs_descriptor_close(&place->claim);
+        if (++place->attempts < RS_IDLE_TRIES) {
+            place->state = CLOSED;
+            return;
+        }
+    } else {
+        place->attempts = 0;
+        rs_tracing_hold();
+        place->station = (struct rs_station){place->context, device, -1, NULL};
+        if (instrument->open(&place->station) == RS_OK)
+            place->state = OPEN;
+        else
+            rs_station_fail(&place->station);
+        return;
+    }
+    rs_stations_complain(instrument);
+    place->attempts = 0;
+    place->state = REFUSED;
+}
+
+static struct place *find_place(CUcontext context) {
+    for (struct place *place = places; place < places + MOST_STATIONS; place++)
+        if (place->context == context)
+            return place;
+    return NULL;
+}
+
+/* A copy that blocks inside the gate may be waiting for the very launches that are held back. */
+static bool shut_gate(const struct rs_instrument *instrument) {
+    if (failed_shuts >= RS_IDLE_TRIES || rs_gate_leaks)
+        return false;
+    if (rs_gate_shut()) {
+        failed_shuts = 0;
+        return true;
+    }
+    if (++failed_shuts == RS_IDLE_TRIES) {
+        rs_failure_set("another thread stayed inside a copy or a launch");
+        rs_stations_complain(instrument);
+    }
+    return false;
+}
+
+struct rs_station *rs_stations_before_launch(CUcontext context) {
+    const struct rs_instrument *instrument = rs_stations_wanted();
+    struct place *place = instrument ? find_place(context) : NULL;
+    if (instrument && (!place || place->state == CLOSED) && shut_gate(instrument)) {
+        if (!(place = find_place(context)) && (place = find_place(NULL)))
+            place->context = context;
+        /* The sample, or the recording, may have ended while this thread waited for the gate. */
+        if (place && seize(place, CLOSED)) {
+            if (instrument == rs_stations_wanted() && rs_tracing_is_whole())
+                open_place(place, instrument);
+            else
+                place->state = CLOSED;
+        }
+        rs_gate_open();
+    }
+    /* One that is busy may be being opened, behind the gate. */
+    return place && place->state != REFUSED ? &place->station : NULL;
+}
+
+bool rs_station_is_open(const struct rs_station *station) {
+    return ((const struct place *)station)->state == OPEN;
+}
+
+void rs_station_fail(struct rs_station *station) {
+    struct place *place = (struct place *)station;
+    rs_stations_complain(place->instrument);
+    release(place, REFUSED);
+}
+
+void rs_stations_forget(CUcontext context) {
+    struct place *place = context ? find_place(context) : NULL;
+    if (!place)
+        return;
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_PATIENCE_NS;
+    while (!seize(place, CLOSED) && !seize(place, REFUSED)) {
+        if (seize(place, OPEN))
+            release(place, CLOSED);
+        else if (rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+            rs_sleep_ns(RS_MS);
+        else
+            return;
+    }
+    place->sees_all = false;
+    place->context = NULL;
+    place->attempts = 0;
+    place->state = CLOSED;
+}
+
+static bool is_rested(const struct place *place) {
+    return rs_clock_ns(CLOCK_MONOTONIC) >= place->resting_until_ns;
+}
+
+/* CUPTI may need the station's context to be the thread's current one. */
+static void tend(struct place *place, bool is_wanted, bool is_last_chance) {
+    CUcontext context = place->station.context;
+    bool is_pushed = rs_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+    const struct rs_instrument *instrument = place->instrument;
+    place->station.gpu = rs_device_number((uint32_t)place->station.ordinal);
+    if (!place->has_failed && instrument->drain &&
+        instrument->drain(&place->station, is_last_chance) != RS_OK) {
+        rs_stations_complain(instrument);
+        place->has_failed = true;
+    }
+    bool closes = is_last_chance || ((!is_wanted || place->has_failed) && is_rested(place));
+    if (closes && (instrument->drain ? rs_shut_gate_when_idle(context) == RS_OK : rs_gate_shut())) {
+        release(place, place->has_failed ? REFUSED : CLOSED);
+        rs_gate_open();
+    } else {
+        if (closes) {
+            int failures = place->attempts++;
+            place->resting_until_ns =
+                rs_clock_ns(CLOCK_MONOTONIC) + (FIRST_REST_NS << RS_MIN(failures, 16));
+        }
+        place->state = OPEN;
+    }
+    if (is_pushed)
+        rs_cuda.cuCtxPopCurrent_v2(&context);
+}
+
+bool rs_stations_tend(bool close_all) {
+    const struct rs_instrument *wanted = rs_stations_wanted();
+    bool any_open = false;
+    for (struct place *place = places; place < places + MOST_STATIONS; place++) {
+        if (!wanted && seize(place, REFUSED))
+            place->state = CLOSED;
+        /* Counters have nothing to empty, and a busy station would cost a launch its row. */
+        if ((close_all || !wanted || wanted->drain) && seize(place, OPEN))
+            tend(place, wanted, close_all);
+        any_open |= place->state == OPEN || place->state == BUSY;
+    }
+    if (!wanted) {
+        failed_shuts = 0;
+        rs_lock_take(&trouble.lock);
+        *trouble.text = '\0';
+        rs_lock_release(&trouble.lock);
+    }
+    return any_open;
+}
+
+void rs_stations_end(void) {
+    has_ended = true;
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_PATIENCE_NS;
+    for (const struct place *place = places; place < places + MOST_STATIONS; place++)
+        while (place->state == BUSY && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+            rs_sleep_ns(RS_MS);
+    rs_stations_tend(true);
+}
+
+void rs_stations_freeze(void) {
+    if (!atomic_exchange(&rs_gate_leaks, true))
+        rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
+                                  FROZEN ". Tracing goes on");
+}
+
+void rs_stations_after_fork(void) {
+    for (struct place *place = places; place < places + MOST_STATIONS; place++)
+        rs_descriptor_close(&place->claim);
+}
+
+bool rs_stations_are_overdue(void) {
+    bool any_open = false;
+    for (const struct place *place = places; place < places + MOST_STATIONS; place++)
+        any_open |= place->state == OPEN && is_rested(place);
+    return any_open && !rs_stations_wanted();
+}
+
+void rs_stations_answer(struct rs_answer *answer) {
+    const struct rs_options *options = rankscope_runtime.prepare();
+    bool is_taken = options->metrics || options->sample_metrics;
+    answer->has_gpu = true;
+    for (const struct place *place = places; !is_taken && place < places + MOST_STATIONS; place++)
+        answer->sampled_gpus += place->state == OPEN;
+    rs_lock_take(&trouble.lock);
+    snprintf(answer->trouble, sizeof answer->trouble, "%.255s",
+             is_taken        ? "--metrics or --sample-metrics has the GPU's counters"
+             : rs_gate_leaks ? FROZEN
+                             : trouble.text);
+    rs_lock_release(&trouble.lock);
+}

@@ -1,0 +1,90 @@
+#include "cuda/cupti/nvml.h"
+
+#include "base/numbers.h"
+#include "cuda/cupti/devices.h"
+#include "preload/interface.h"
+#include "system/libraries.h"
+
+#include <dlfcn.h>
+
+#define PERIOD_NS RS_SECOND
+
+/* A driver that is slow to answer is asked less often: it gets this small a part of the time. */
+enum { PAUSES_PER_READING = 50, MOST_GPUS = 64 };
+
+/* From nvml.h, which a toolkit need not have. 0 is success. */
+enum { NVML_CLOCK_SM = 1, NVML_CLOCK_MEM = 2, NVML_TEMPERATURE_GPU = 0 };
+
+static struct {
+    int (*start)(void);
+    int (*find)(const char *pci_bus, void **device);
+    int (*clock)(void *device, int which, unsigned *mhz);
+    int (*temperature)(void *device, int sensor, unsigned *celsius);
+    int (*reasons)(void *device, unsigned long long *bits);
+} nvml;
+
+static struct {
+    struct watched {
+        void *device;
+        struct rs_descriptor claim;
+        int16_t number;
+    } gpus[MOST_GPUS];
+    size_t count;
+    int64_t due_ns;
+} health;
+
+/* It is never shut down, since the application may be using it too. */
+static bool open_nvml(void) {
+    static bool tried, works;
+    const struct rs_symbol symbols[] = {
+        {"nvmlInit_v2", &nvml.start},
+        {"nvmlDeviceGetHandleByPciBusId_v2", &nvml.find},
+        {"nvmlDeviceGetClockInfo", &nvml.clock},
+        {"nvmlDeviceGetTemperature", &nvml.temperature},
+        {"nvmlDeviceGetCurrentClocksThrottleReasons", &nvml.reasons}};
+    if (!tried) {
+        void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+        works =
+            library && !rs_loaded_bind(library, symbols, RS_COUNT_OF(symbols)) && nvml.start() == 0;
+    }
+    tried = true;
+    return works;
+}
+
+void rs_health_watch(int16_t number, const char *uuid, const char *pci_bus) {
+    if (health.count == MOST_GPUS)
+        return;
+    struct watched gpu = {.claim = rs_device_claim("nvml", uuid), .number = number};
+    if (gpu.claim.is_open && open_nvml() && nvml.find(pci_bus, &gpu.device) == 0)
+        health.gpus[health.count++] = gpu;
+    else
+        rs_descriptor_close(&gpu.claim);
+}
+
+static int32_t read_number(int (*get)(void *, int, unsigned *), void *device, int which) {
+    unsigned value;
+    return get(device, which, &value) == 0 ? (int32_t)value : -1;
+}
+
+void rs_health_sample(void) {
+    int64_t start_ns = health.count ? rs_clock_ns(CLOCK_MONOTONIC) : 0;
+    if (!health.count || start_ns < health.due_ns)
+        return;
+    for (const struct watched *gpu = health.gpus; gpu < health.gpus + health.count; gpu++) {
+        unsigned long long reasons;
+        struct rs_gpu_samples_record row = {.start = rankscope_runtime.ticks(), .gpu = gpu->number};
+        row.sm_clock = read_number(nvml.clock, gpu->device, NVML_CLOCK_SM);
+        row.memory_clock = read_number(nvml.clock, gpu->device, NVML_CLOCK_MEM);
+        row.temperature = read_number(nvml.temperature, gpu->device, NVML_TEMPERATURE_GPU);
+        row.throttle_reasons = nvml.reasons(gpu->device, &reasons) == 0 ? (int64_t)reasons : -1;
+        row.duration = rankscope_runtime.ticks() - row.start;
+        rankscope_runtime.put_row(rs_table_gpu_samples, &row, sizeof row);
+    }
+    int64_t pause_ns = PAUSES_PER_READING * (rs_clock_ns(CLOCK_MONOTONIC) - start_ns);
+    health.due_ns = start_ns + RS_MAX(PERIOD_NS, pause_ns);
+}
+
+void rs_health_forget(void) {
+    while (health.count)
+        rs_descriptor_close(&health.gpus[--health.count].claim);
+}

@@ -1,0 +1,216 @@
+#include "cuda/nccl/plugin.h"
+
+#include "cuda/callbacks.h"
+#include "cuda/nccl/graphs.h"
+#include "preload/interface.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+/* NCCL installs no header for any of this. Version 5 of the interface came with 2.28. */
+enum { GROUP = 1 << 8, COLLECTIVE = 1 << 9, MESSAGE = 1 << 10, LAUNCH = 1 << 11 };
+
+struct event {
+    uint64_t type;
+    void *parent;
+    int place;
+    const char *function;
+    size_t count;
+    const char *type_name;
+    union {
+        struct {
+            int root;
+            void *stream;
+            bool is_captured;
+        } collective;
+        struct {
+            void *stream;
+            bool is_captured;
+        } message;
+    };
+};
+
+struct payload {
+    uint64_t comm, bytes;
+    int32_t peer; /* or the root, in those that have one */
+};
+
+enum { FIRST_SCHEMA = 1 << 24 };
+
+/* Later versions have a twin of each collective, which takes a configuration. */
+static const struct function {
+    const char *name;
+    unsigned schemas[2];
+    int8_t event, flags;
+} functions[] = {
+    {"ncclAllReduce", {5, 25}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING},
+    {"ncclAllGather", {4, 28}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING},
+    {"ncclReduceScatter", {7, 29}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING},
+    {"ncclAlltoAll", {16, 30}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING | RS_CALL_SPREAD},
+    {"ncclBroadcast", {6, 26}, RS_EVENT_COLLECTIVE, 0},
+    {"ncclReduce", {8, 27}, RS_EVENT_COLLECTIVE, 0},
+    {"ncclGather", {17, 31}, RS_EVENT_COLLECTIVE, RS_CALL_SPREAD},
+    {"ncclScatter", {18, 32}, RS_EVENT_COLLECTIVE, RS_CALL_SPREAD},
+    {"ncclSend", {9, 9}, RS_EVENT_SENT, 0},
+    {"ncclRecv", {10, 10}, RS_EVENT_RECEIVED, 0}};
+
+static _Thread_local struct {
+    int32_t id;
+    struct rs_nccl_record call; /* its event is none once NCCL has accepted it */
+    uint64_t group;
+    uint32_t correlation; /* these two are of the launch under way */
+    CUgraphNode node;
+} thread;
+
+void rs_nccl_note_range(uint64_t schema, const void *payload, size_t size) {
+    static _Atomic int32_t names[RS_COUNT_OF(functions)];
+    thread.call.event = RS_EVENT_NONE;
+    for (size_t i = 0; payload && i < RS_COUNT_OF(functions); i++) {
+        const struct function *function = &functions[i];
+        if (schema != FIRST_SCHEMA + function->schemas[0] &&
+            schema != FIRST_SCHEMA + function->schemas[1])
+            continue;
+        struct payload known = {.peer = -1};
+        memcpy(&known, payload, RS_MIN(size, sizeof known));
+        if (!names[i])
+            names[i] = rankscope_runtime.string(function->name);
+        thread.id = thread.id ? thread.id : gettid();
+        thread.call = (struct rs_nccl_record){
+            .start = rankscope_runtime.ticks(),
+            .function = names[i],
+            .event = function->event,
+            .flags = function->flags,
+            .bytes = (int64_t)known.bytes,
+            .peer = function->flags & RS_CALL_SYNCHRONISING ? -1 : known.peer,
+            .thread = thread.id};
+    }
+}
+
+#define DRIVER(name) \
+    { CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name }
+#define RESOURCE(name) \
+    { CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_##name }
+
+const struct rs_callback_name rs_nccl_callbacks[] = {DRIVER(cuLaunchKernelEx),
+                                                     DRIVER(cuLaunchKernelEx_ptsz),
+                                                     DRIVER(cuGraphLaunch),
+                                                     DRIVER(cuGraphLaunch_ptsz),
+                                                     DRIVER(cuGraphInstantiate),
+                                                     DRIVER(cuGraphInstantiate_v2),
+                                                     DRIVER(cuGraphInstantiateWithFlags),
+                                                     DRIVER(cuGraphInstantiateWithParams),
+                                                     DRIVER(cuGraphInstantiateWithParams_ptsz),
+                                                     DRIVER(cuGraphExecDestroy),
+                                                     RESOURCE(GRAPHNODE_CREATED),
+                                                     RESOURCE(GRAPHNODE_CLONED),
+                                                     RESOURCE(GRAPHNODE_DESTROY_STARTING),
+                                                     {0}};
+
+/* Each call's first parameter is the executable graph, or where it goes. */
+static void note_call(CUpti_CallbackId id, const CUpti_CallbackData *call) {
+    bool enters = call->callbackSite == CUPTI_API_ENTER;
+    bool worked = !enters && *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
+    switch (id) {
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
+        thread.correlation = call->correlationId;
+        break;
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz:
+        if (worked)
+            rs_graphs_launched(*(const CUgraphExec *)call->functionParams, call->correlationId);
+        break;
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiate:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiate_v2:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams_ptsz:
+        if (enters)
+            rs_graphs_begin_instance();
+        else
+            rs_graphs_end_instance(worked ? **(CUgraphExec *const *)call->functionParams : NULL);
+        break;
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphExecDestroy:
+        if (enters)
+            rs_graphs_forget_instance(*(const CUgraphExec *)call->functionParams);
+        break;
+    default:
+        break;
+    }
+}
+
+void rs_nccl_note_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+        note_call(id, data);
+        return;
+    }
+    const CUpti_GraphData *graph = ((const CUpti_ResourceData *)data)->resourceDescriptor;
+    if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED && !thread.node)
+        thread.node = graph->node;
+    else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED)
+        rs_graphs_copy_node(graph->originalNode, graph->node);
+    else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING)
+        rs_graphs_forget_node(graph->node);
+}
+
+/* NCCL always hears of success. */
+static int join(void **seat, uint64_t identity, int *events, const char *name, int nodes, int size,
+                int place, void *logger) {
+    (void)name, (void)nodes, (void)logger;
+    *seat = NULL;
+    if (strcmp(rankscope_runtime.version, RS_VERSION) != 0 || rankscope_runtime.prepare()->no_gpu ||
+        !rankscope_runtime.accepts_records())
+        return 0;
+    int saved_errno = errno;
+    rs_callbacks_follow_nccl();
+    *seat = rs_nccl_join(identity, size, place);
+    *events = GROUP | COLLECTIVE | MESSAGE | LAUNCH;
+    errno = saved_errno;
+    return 0;
+}
+
+/* An all-to-all is many messages to NCCL, of which the first stands for it. */
+static int begin_event(void *seat, void **handle, const struct event *event) {
+    static _Atomic uint64_t groups;
+    *handle = event->type == LAUNCH ? seat : NULL;
+    if (event->type == GROUP) {
+        thread.group = ++groups;
+    } else if (event->type == LAUNCH) {
+        thread.correlation = 0;
+        thread.node = NULL;
+    } else if (seat && thread.call.event && (event->type & (COLLECTIVE | MESSAGE))) {
+        rs_nccl_call((struct rs_nccl_operation){seat, thread.call}, thread.group,
+                     event->type == MESSAGE ? event->message.is_captured
+                                            : event->collective.is_captured);
+        thread.call.event = RS_EVENT_NONE;
+    }
+    return 0;
+}
+
+static int end_launch(void *seat) {
+    rs_nccl_operations captured = rs_nccl_launched(seat, thread.correlation);
+    if (captured.items)
+        rs_graphs_keep(thread.node, captured);
+    return 0;
+}
+
+static int ignore_state(void *handle, int state, void *arguments) {
+    (void)handle, (void)state, (void)arguments;
+    return 0;
+}
+
+static int leave(void *seat) {
+    if (seat)
+        rs_nccl_leave(seat);
+    return 0;
+}
+
+__attribute__((visibility("default"))) const struct {
+    const char *name;
+    __typeof__(join) *join;
+    __typeof__(begin_event) *begin_event;
+    __typeof__(end_launch) *end_event;
+    __typeof__(ignore_state) *change_event;
+    __typeof__(leave) *leave;
+} ncclProfiler_v5 = {"rankscope", join, begin_event, end_launch, ignore_state, leave};

@@ -1,0 +1,137 @@
+#include "runtime/write_helper.h"
+
+#include "base/text.h"
+#include "format/liveness.h"
+#include "format/spool_folder.h"
+#include "runtime/environment.h"
+#include "system/path.h"
+#include "system/process.h"
+#include "system/timed_call.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The helper keeps to the deadline by itself, unless its disk has stalled. */
+#define GRACE_NS (5 * RS_SECOND)
+
+struct attempt {
+    struct rs_merge merge;
+    int root;
+    const char *unclosed_entry;
+    pid_t helper; /* 0 if this process is not the one to start it */
+};
+
+/* The helper must not be profiled, or join the job. */
+static bool helper_inherits(const char *variable) {
+    static const char *const withheld[] = {"LD_PRELOAD=", "OMPI_", "PMIX_", "PMI_", "SLURM_"};
+    return !rs_text_begins_with_any(variable, withheld, RS_COUNT_OF(withheld));
+}
+
+/* Allocates nothing. */
+static void start_helper(struct attempt *attempt) {
+    const struct rs_merge *merge = &attempt->merge;
+    size_t count = 0, kept = 0;
+    while (environ && environ[count])
+        count++;
+    char *variables[count + 1];
+    for (size_t i = 0; i < count; i++)
+        if (environ[i] && helper_inherits(environ[i]))
+            variables[kept++] = environ[i];
+    variables[kept] = NULL;
+
+    char when[48] = "--at-exit=later";
+    if (!merge->later)
+        snprintf(when, sizeof when, "--at-exit=%lld", (long long)merge->deadline_ns);
+    const struct rs_environment *environment = rs_environment();
+    const char *arguments[] = {environment->command,
+                               "recover",
+                               when,
+                               "--from",
+                               merge->folder,
+                               merge->output,
+                               environment->options.output ? "--quiet" : NULL,
+                               NULL};
+    posix_spawnattr_t settings;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&settings);
+    posix_spawnattr_setsigmask(&settings, &none);
+    posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSIGMASK);
+    int error =
+        posix_spawn(&attempt->helper, arguments[0], NULL, &settings, (char **)arguments, variables);
+    if (error)
+        rs_message("cannot run %s: %s. The data is kept in %s; 'rankscope recover' builds the file",
+                   arguments[0], strerror(error), merge->folder);
+}
+
+/* The application may reap it first, so its exit status is not relied on. */
+static bool await_helper(pid_t helper, int64_t deadline_ns) {
+    while (waitpid(helper, NULL, WNOHANG) == 0) {
+        if (rs_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
+            kill(helper, SIGKILL);
+            return false;
+        }
+        rs_sleep_ns(2 * RS_MS);
+    }
+    return true;
+}
+
+/* A handler runs with its own signal blocked. */
+static bool may_be_in_handler(void) {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return !sigisemptyset(&blocked);
+}
+
+/* Starting a thread allocates, which a signal handler must not. */
+static void carry_out(rs_status (*begin)(void *), struct attempt attempt, bool may_start_thread) {
+    const struct rs_merge *merge = &attempt.merge;
+    rs_status status = may_start_thread
+                           ? rs_bounded_call(begin, &attempt, sizeof attempt, RS_DISK_PATIENCE_NS)
+                           : begin(&attempt);
+    int64_t deadline_ns = RS_MAX(merge->deadline_ns, rs_clock_ns(CLOCK_MONOTONIC)) + GRACE_NS;
+    if (status != RS_OK ? merge->speaks
+                        : attempt.helper && !await_helper(attempt.helper, deadline_ns))
+        rs_message("the disk does not answer in time, so %s is not written. The data is kept; run: "
+                   "rankscope recover %s",
+                   merge->output, merge->output);
+}
+
+static rs_status begin_job(void *argument) {
+    struct attempt *attempt = argument;
+    if (rs_spool_mark(attempt->merge.folder, RS_MARK_MERGING) ||
+        (attempt->merge.speaks && errno != EEXIST && errno != ENOENT)) /* as on a full disk */
+        start_helper(attempt);
+    return RS_OK;
+}
+
+void rs_merge_job(const struct rs_merge *merge) {
+    carry_out(begin_job, (struct attempt){.merge = *merge}, true);
+}
+
+/* The root sets its mark before the helper looks for live spools, and the others end theirs before
+ * they look for the mark. So of two that leave together, at least one finds itself the last. */
+static rs_status begin_family(void *argument) {
+    struct attempt *attempt = argument;
+    const char *folder = attempt->merge.folder;
+    if (!rs_path_exists(folder))
+        return RS_OK;
+    if (attempt->unclosed_entry)
+        rs_liveness_mark_ended(attempt->unclosed_entry);
+    if (attempt->root == getpid())
+        rs_spool_mark(folder, RS_MARK_ORPHANED);
+    else if (!rs_spool_has_mark(folder, RS_MARK_ORPHANED) && rs_process_birth(attempt->root))
+        return RS_OK;
+    start_helper(attempt);
+    return RS_OK;
+}
+
+void rs_merge_family(const struct rs_merge *merge, int root, const char *unclosed_entry) {
+    carry_out(begin_family, (struct attempt){*merge, root, unclosed_entry, 0},
+              !may_be_in_handler());
+}

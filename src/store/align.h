@@ -1,7 +1,0 @@
-/* Puts every process of the job on the common clock, and bounds its error. Collective. */
-#pragma once
-
-#include "store/share.h"
-
-/* Needs the job-wide numbers. Fills in each process's clock fields, and the share's origin. */
-rs_status rs_share_align(struct rs_share *share);

@@ -1,8 +1,0 @@
-/* Gives strings, GPUs, sites and communicators job-wide numbers. Collective. */
-#pragma once
-
-#include "store/share.h"
-
-/* Fills in the share's numberings. Numbers follow the order of the processes, however many writers
- * there are. */
-rs_status rs_share_number(struct rs_share *share);

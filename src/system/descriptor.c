@@ -1,0 +1,24 @@
+#include "system/descriptor.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct rs_descriptor rs_descriptor_of(int number) {
+    struct stat facts;
+    return number >= 0 && fstat(number, &facts) == 0
+               ? (struct rs_descriptor){true, number, facts.st_dev, facts.st_ino}
+               : (struct rs_descriptor){0};
+}
+
+int rs_descriptor_number(const struct rs_descriptor *descriptor) {
+    struct rs_descriptor now = rs_descriptor_of(descriptor->is_open ? descriptor->number : -1);
+    return now.is_open && now.device == descriptor->device && now.inode == descriptor->inode
+               ? now.number
+               : -1;
+}
+
+void rs_descriptor_close(struct rs_descriptor *descriptor) {
+    if (rs_descriptor_number(descriptor) >= 0)
+        close(descriptor->number);
+    descriptor->is_open = false;
+}

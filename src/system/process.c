@@ -1,0 +1,132 @@
+#include "system/process.h"
+
+#include "base/hash.h"
+#include "base/map.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct task {
+    char state; /* 0 if it is gone */
+    int64_t used_ticks, birth_ticks;
+};
+
+/* The fields are numbered as in proc(5). */
+static struct task read_task(const char *folder, int id) {
+    enum { STATE = 3, USER_TIME = 14, SYSTEM_TIME = 15, START_TIME = 22 };
+    char path[48], text[1024] = "";
+    snprintf(path, sizeof path, "%s/%d/stat", folder, id);
+    struct task task = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return task;
+    const char *field = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(file);
+    for (int i = STATE; field && i <= START_TIME && (field = strchr(field + 1, ' ')); i++) {
+        if (i == STATE && field[1] != 'Z')
+            task.state = field[1];
+        if (i == USER_TIME || i == SYSTEM_TIME)
+            task.used_ticks += strtoll(field, NULL, 10);
+        if (i == START_TIME)
+            task.birth_ticks = strtoll(field, NULL, 10);
+    }
+    return task;
+}
+
+int64_t rs_process_birth(int pid) {
+    struct task task = read_task("/proc", pid);
+    return task.state ? task.birth_ticks + 1 : 0;
+}
+
+int64_t rs_process_start_ns(int pid) {
+    int64_t birth = rs_process_birth(pid);
+    int64_t boot_ns = rs_clock_ns(CLOCK_REALTIME) - rs_clock_ns(CLOCK_BOOTTIME);
+    return birth ? boot_ns + birth * (RS_SECOND / sysconf(_SC_CLK_TCK)) : 0;
+}
+
+uint64_t rs_process_id_space(void) {
+    char boot[40] = "", self[16] = "";
+    struct stat ids;
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool is_known = file >= 0 && read(file, boot, sizeof boot - 1) > 0 &&
+                    stat("/proc/self/ns/pid", &ids) == 0 &&
+                    readlink("/proc/self", self, sizeof self - 1) > 0 &&
+                    strtol(self, NULL, 10) == getpid(); /* else /proc is another namespace's */
+    if (file >= 0)
+        close(file);
+    return is_known ? rs_hash_text(ids.st_ino, boot) : (uint64_t)rs_clock_ns(CLOCK_REALTIME);
+}
+
+bool rs_process_inherits(const char *variable) {
+    char path[32], *entry = NULL;
+    snprintf(path, sizeof path, "/proc/%d/environ", (int)getppid());
+    const char *value = getenv(variable);
+    FILE *variables = value ? fopen(path, "re") : NULL;
+    if (!variables)
+        return false;
+    bool found = false;
+    size_t length = strlen(variable), capacity = 0;
+    while (!found && getdelim(&entry, &capacity, '\0', variables) > 0)
+        found = strncmp(entry, variable, length) == 0 && entry[length] == '=' &&
+                strcmp(entry + length + 1, value) == 0;
+    free(entry);
+    fclose(variables);
+    return found;
+}
+
+bool rs_process_has_open(int pid, int64_t birth, const struct stat *file) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *descriptors = opendir(path);
+    if (!descriptors)
+        return rs_process_birth(pid) == birth;
+    bool found = false;
+    struct stat open_file;
+    for (const struct dirent *entry; !found && (entry = readdir(descriptors));)
+        found = fstatat(dirfd(descriptors), entry->d_name, &open_file, 0) == 0
+                    ? open_file.st_dev == file->st_dev && open_file.st_ino == file->st_ino
+                    : errno != ENOENT && rs_process_birth(pid) == birth;
+    closedir(descriptors);
+    return found;
+}
+
+/* `due` has, by thread, the time that it will have used after a whole tick more. */
+static bool all_had_turns(struct rs_map *due) {
+    static const char folder[] = "/proc/self/task";
+    DIR *threads = opendir(folder);
+    if (!threads)
+        return false;
+    bool all = true;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        int id = (int)strtol(entry->d_name, NULL, 10);
+        if (!id || id == gettid())
+            continue;
+        struct task task = read_task(folder, id);
+        struct rs_map_slot *slot = rs_map_insert(due, rs_map_key32(id));
+        if (slot && !slot->value.number)
+            slot->value.number = (uint64_t)task.used_ticks + 3; /* two sums are rounded down */
+        all &= (task.state != 'R' && task.state != 'D') ||
+               (slot && (uint64_t)task.used_ticks >= slot->value.number);
+    }
+    closedir(threads);
+    return all;
+}
+
+/* One look is not enough: a thread may wake another that has just been seen asleep. */
+bool rs_process_await_turns(int64_t patience_ns) {
+    enum { LOOKS = 3 };
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+    struct rs_map due = {0};
+    int good_looks = 0;
+    while (good_looks < LOOKS && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+        good_looks = all_had_turns(&due) ? good_looks + 1 : 0;
+        rs_sleep_ns(2 * RS_MS);
+    }
+    rs_map_free(&due);
+    return good_looks == LOOKS;
+}

@@ -1,0 +1,179 @@
+#include "wrappers/lifecycle.h"
+
+#include "base/text.h"
+#include "format/spool_folder.h"
+#include "job/output_name.h"
+#include "job/roll_call.h"
+#include "runtime/control.h"
+#include "runtime/environment.h"
+#include "runtime/journal.h"
+#include "wrappers/comms.h"
+#include "wrappers/finalize.h"
+#include "wrappers/spawn.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct rs_session rs_session;
+
+static struct rs_destination proposal;
+static int64_t init_ticks;
+
+void rs_session_before_init(void) {
+    if (rs_session.stage != RS_SESSION_UNSTARTED)
+        return;
+    rs_session.stage = RS_SESSION_OVER;
+    if (rs_environment()->is_off)
+        return;
+    rs_runtime_release_observer();
+    if (rs_pmpi_bind() != RS_OK) {
+        if (rs_launcher_rank() == 0)
+            rs_message("%s. Its MPI calls are not recorded", rs_failure());
+        return;
+    }
+    rs_session.stage = RS_SESSION_STARTING;
+    rs_runtime_prepare();
+    rs_session.pid = getpid();
+    proposal = rs_runtime_propose();
+    init_ticks = rs_ticks();
+    rs_spawn_prepare();
+    rs_roll_call_announce();
+}
+
+static void make_plan(struct rs_plan *plan) {
+    MPI_Comm parent = MPI_COMM_NULL;
+    rs_pmpi.Comm_get_parent(&parent);
+    /* A spawned world has ranks of its own, and so needs a file of its own. */
+    const char *option = rs_runtime_prepare()->output;
+    char *spawned =
+        parent != MPI_COMM_NULL && option ? rs_naming_expand(option, proposal.job, true) : NULL;
+    snprintf(plan->output, sizeof plan->output, "%s", spawned ? spawned : proposal.output);
+    snprintf(plan->job, sizeof plan->job, "%s", proposal.job);
+    free(spawned);
+    plan->write_later = rs_runtime_prepare()->write_later;
+    plan->write_budget_ns = rs_runtime_prepare()->write_budget_ns;
+    plan->age_ns = rs_clock_ns(CLOCK_REALTIME) - proposal.origin_ns;
+    if (rs_session.comm)
+        rs_pmpi.Bcast(plan, sizeof *plan, MPI_BYTE, 0, rs_session.comm);
+}
+
+int rs_session_least(int value) {
+    rs_pmpi.Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, rs_session.comm);
+    return value;
+}
+
+void rs_session_probe_clocks(void) {
+    struct rs_clock_probe_record probe;
+    if (rs_probe_run(rs_session.comm, &rs_session.tree, &probe))
+        rs_journal_put(RS_RECORD_CLOCK_PROBE, &probe, sizeof probe);
+}
+
+/* Without the memory for a tree, there are no probes, and the wall clock has to do. */
+static void build_probe_tree(bool recording) {
+    const struct rs_rank_identity *who = &rs_session.identity;
+    uint64_t key = recording ? rs_ticks_key() : 0;
+    uint64_t *keys = calloc((size_t)who->size, sizeof *keys);
+    bool built = rs_session_least(keys != NULL) &&
+                 rs_pmpi.Allgather(&key, sizeof key, MPI_BYTE, keys, sizeof key, MPI_BYTE,
+                                   rs_session.comm) == MPI_SUCCESS &&
+                 rs_session_least(
+                     rs_probe_tree_build(keys, who->size, who->rank, &rs_session.tree) == RS_OK);
+    if (!built) {
+        rs_session.tree.parent = -1;
+        rs_session.tree.children.count = 0;
+    }
+    free(keys);
+}
+
+/* One rank says what went wrong. Returns whether any rank may be recording. */
+static bool report_start(bool recording) {
+    int rank = rs_session.identity.rank;
+    char failure[RS_MESSAGE_BYTES];
+    snprintf(failure, sizeof failure, "%s", rs_failure());
+    if (recording && rs_environment()->option_error)
+        rs_runtime_tell_once("option", "%s", rs_environment()->option_error);
+    /* Without our communicator, the ranks know nothing of each other. */
+    bool speaks = !rs_session.comm || rs_session_least(recording ? INT_MAX : rank) == rank;
+    bool any = !rs_session.comm || !rs_session_least(!recording);
+    if (!recording && speaks && any)
+        rs_runtime_tell_once(RS_TOPIC_ABSENT_RANK,
+                             "%s. Rank %d runs unrecorded, and perhaps others", failure, rank);
+    else if (!recording && speaks)
+        rs_message("%s. The job runs unrecorded", failure);
+    return any;
+}
+
+static void journal_library(void) {
+#define JOURNAL_NAME(name) rs_journal_fixed_string(RS_MPI_##name, "MPI_" #name);
+    RS_MPI_FUNCTIONS(JOURNAL_NAME)
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length;
+    rs_pmpi.Get_library_version(version, &length);
+    version[strcspn(version, ",\n")] = '\0';
+    rs_journal_attribute("mpi_version", version);
+}
+
+void rs_session_record_call(enum rs_function function, const void *return_address, int64_t start) {
+    struct rs_call call;
+    if (!rs_call_open(&call, function, false, return_address))
+        return;
+    call.row.start = start;
+    rs_call_leave(&call, MPI_SUCCESS);
+    call.caller->current.function = call.row.function;
+    call.caller->current.spent = 0;
+    rs_call_close_always(&call);
+}
+
+void rs_session_after_init(enum rs_function function, const void *return_address, int result) {
+    if (rs_session.stage != RS_SESSION_STARTING)
+        return;
+    rs_session.stage = result == MPI_SUCCESS ? RS_SESSION_RUNNING : RS_SESSION_OVER;
+    if (result != MPI_SUCCESS)
+        return;
+    struct rs_rank_identity *who = &rs_session.identity;
+    rs_pmpi.Comm_rank(MPI_COMM_WORLD, &who->rank);
+    rs_pmpi.Comm_size(MPI_COMM_WORLD, &who->size);
+    rs_pmpi_find_status_offset();
+    struct rs_roll roll = rs_roll_call_count(who->size);
+    who->local_rank = roll.local_rank;
+    who->application = roll.application;
+    if (roll.everyone && rs_pmpi.Comm_dup(MPI_COMM_WORLD, &rs_session.comm) == MPI_SUCCESS)
+        rs_pmpi.Comm_set_errhandler(rs_session.comm, MPI_ERRORS_RETURN);
+
+    make_plan(&rs_session.plan);
+    struct rs_destination destination = {rs_session.plan.output, rs_session.plan.job,
+                                         rs_clock_ns(CLOCK_REALTIME) - rs_session.plan.age_ns};
+    bool recording = rs_runtime_start_rank(who, destination) == RS_OK;
+    if (!report_start(recording)) {
+        rs_pmpi.Comm_free(&rs_session.comm);
+        rs_session.comm = NULL;
+    }
+    if (recording) {
+        journal_library();
+        rs_comms_start();
+    }
+    if (rs_session.comm) {
+        build_probe_tree(recording);
+        rs_session_probe_clocks();
+        rs_finalize_prepare();
+    }
+    if (recording) {
+        int level = MPI_THREAD_MULTIPLE;
+        rs_pmpi.Query_thread(&level);
+        rs_callers_start(level == MPI_THREAD_MULTIPLE);
+        rs_session_record_call(function, return_address, init_ticks);
+    }
+}
+
+void rs_session_before_abort(void) {
+    if (rs_session.stage != RS_SESSION_RUNNING || rs_session.pid != getpid() ||
+        !rs_control_is_running())
+        return;
+    rs_runtime_flush();
+    char *word = rs_text_shell_word(rs_session.plan.output);
+    rs_runtime_tell_once("abort",
+                         "rank %d aborts the job. The data is kept; run: rankscope recover %s",
+                         rs_session.identity.rank, word ? word : "FILE");
+    free(word);
+}

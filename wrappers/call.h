@@ -79,7 +79,7 @@ RS_INLINE void rs_call_enter_in(void *const *frame, struct rs_call *call) {
     __typeof__(&call->caller->current) current = &call->caller->current;
 #define RS_PUBLISH(name) \
     atomic_store_explicit(&current->name, call->row.name, memory_order_release);
-    RS_CURRENT_COLUMNS(RS_PUBLISH)
+    RS_OPEN_CALLS_COLUMNS(RS_PUBLISH)
     call->row.start = rs_ticks();
     RS_PUBLISH(start)
 }

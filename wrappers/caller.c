@@ -76,7 +76,7 @@ static void give_open_rows(rs_open_row_sink *sink) {
     pthread_mutex_lock(&callers.lock);
     for (struct rs_caller *caller = callers.all; caller; caller = caller->next) {
         rs_lock_take(&caller->poll_lock);
-        rs_current_give_rows(caller, sink);
+        rs_open_calls_give_rows(caller, sink);
         rs_lock_release(&caller->poll_lock);
     }
     pthread_mutex_unlock(&callers.lock);
@@ -85,7 +85,7 @@ static void give_open_rows(rs_open_row_sink *sink) {
 static void answer(struct rs_answer *to) {
     pthread_mutex_lock(&callers.lock);
     if (callers.all)
-        rs_current_answer(callers.all, to);
+        rs_open_calls_answer(callers.all, to);
     pthread_mutex_unlock(&callers.lock);
 }
 
@@ -145,7 +145,7 @@ void rs_callers_start(bool concurrent) {
     callers.longest_pause_ticks = rs_ticks_roughly(LONGEST_PAUSE_NS);
     rs_callers_recording = pthread_key_create(&callers.exit_key, on_thread_exit) == 0 &&
                            pthread_atfork(NULL, NULL, stop_recording) == 0 && !rs_journal_failure();
-    rs_pulse_watch(RS_WITNESS_MPI, &witness);
+    rs_heartbeat_watch(RS_WITNESS_MPI, &witness);
 }
 
 void rs_callers_stop(void) {

@@ -23,7 +23,7 @@ union rs_node {
 };
 
 /* The columns of /mpi that say what a call is waiting for. */
-#define RS_CURRENT_COLUMNS(X) \
+#define RS_OPEN_CALLS_COLUMNS(X) \
     X(function) X(site) X(event) X(comm) X(sequence) X(bytes) X(peer) X(tag)
 
 /* What tells whether a call is still under way; see unwinding.h. */
@@ -44,7 +44,7 @@ struct rs_caller {
     /* A reader that finds the same `start` before and after the other fields has one call's. */
     struct {
 #define RS_DECLARE_CURRENT(name) _Atomic __typeof__((struct rs_mpi_record){0}.name)(name);
-        RS_CURRENT_COLUMNS(RS_DECLARE_CURRENT)
+        RS_OPEN_CALLS_COLUMNS(RS_DECLARE_CURRENT)
         _Atomic int32_t source, source_tag; /* of a send-receive; else the source is -1 */
         _Atomic int64_t start;              /* 0 outside MPI */
         _Atomic int64_t left, spent;        /* when its last call ended; and all its calls' time */

@@ -4,80 +4,86 @@
 #include "wrappers/arguments.h"
 #include "wrappers/requests.h"
 
-enum { RS_WATCHED_IN_PLACE = 32 };
+enum { RS_REQUESTS_IN_PLACE = 32 };
 
-struct rs_watch {
+struct rs_completion {
     int count;
     const void *requests; /* the application's */
     MPI_Request *handles; /* as they were before the call, which overwrites completed ones */
     void *statuses;
     void *allocated;
-    MPI_Request own_handles[RS_WATCHED_IN_PLACE];
-    MPI_Status own_statuses[RS_WATCHED_IN_PLACE];
+    MPI_Request own_handles[RS_REQUESTS_IN_PLACE];
+    MPI_Status own_statuses[RS_REQUESTS_IN_PLACE];
 };
 
 /* Returns the statuses to pass on: the application's, or ours if it ignores them. */
-RS_INLINE void *rs_watch_begin(const struct rs_call *call, struct rs_watch *watch, int count,
-                               const void *requests, void *statuses) {
-    MPI_Status *own_statuses = watch->own_statuses;
-    watch->handles = watch->own_handles;
-    watch->allocated = NULL;
-    watch->count = requests && count > 0 ? count : 0;
-    if (RS_UNLIKELY(watch->count > RS_WATCHED_IN_PLACE)) {
-        watch->allocated =
+RS_INLINE void *rs_completion_begin(const struct rs_call *call, struct rs_completion *completion,
+                                    int count, const void *requests, void *statuses) {
+    MPI_Status *own_statuses = completion->own_statuses;
+    completion->handles = completion->own_handles;
+    completion->allocated = NULL;
+    completion->count = requests && count > 0 ? count : 0;
+    if (RS_UNLIKELY(completion->count > RS_REQUESTS_IN_PLACE)) {
+        completion->allocated =
             rs_callers_check(malloc((size_t)count * (sizeof(MPI_Status) + sizeof(MPI_Request))));
-        if (!watch->allocated) {
-            watch->count = 0;
+        if (!completion->allocated) {
+            completion->count = 0;
             return statuses;
         }
-        own_statuses = watch->allocated;
-        watch->handles = (MPI_Request *)(own_statuses + count);
+        own_statuses = completion->allocated;
+        completion->handles = (MPI_Request *)(own_statuses + count);
     }
-    for (int i = 0; i < watch->count; i++)
-        watch->handles[i] = rs_request_at(call, requests, i);
-    watch->requests = requests;
-    watch->statuses = watch->count && rs_status_ignored(call, statuses) ? own_statuses : statuses;
-    return watch->statuses;
+    for (int i = 0; i < completion->count; i++)
+        completion->handles[i] = rs_request_at(call, requests, i);
+    completion->requests = requests;
+    completion->statuses =
+        completion->count && rs_status_ignored(call, statuses) ? own_statuses : statuses;
+    return completion->statuses;
 }
 
 /* After an error, MPI's outputs say little; what it has freed is complete. */
-void rs_watch_failed(const struct rs_call *call, const struct rs_watch *watch, const int *outcount,
-                     const int *indexes);
+void rs_completion_failed(const struct rs_call *call, const struct rs_completion *completion,
+                          const int *outcount, const int *indexes);
 
 /* The last three are the call's outputs, or NULL where it has none. */
-RS_INLINE void rs_watch_end(struct rs_call *call, const struct rs_watch *watch, int result,
-                            const int *flag, const int *outcount, const int *indexes) {
+RS_INLINE void rs_completion_end(struct rs_call *call, const struct rs_completion *completion,
+                                 int result, const int *flag, const int *outcount,
+                                 const int *indexes) {
     if (RS_UNLIKELY(result != MPI_SUCCESS)) {
         struct rs_call failed = *call;
-        rs_watch_failed(&failed, watch, outcount, indexes);
-    } else if (watch->count && (!flag || *flag)) {
-        int completed = outcount ? *outcount : indexes ? 1 : watch->count;
+        rs_completion_failed(&failed, completion, outcount, indexes);
+    } else if (completion->count && (!flag || *flag)) {
+        int completed = outcount ? *outcount : indexes ? 1 : completion->count;
         for (int i = 0; i < completed; i++) {
             int index = indexes ? indexes[i] - call->fortran : i;
-            if (index < 0 || index >= watch->count) /* MPI_UNDEFINED: none was active */
+            if (index < 0 || index >= completion->count) /* MPI_UNDEFINED: none was active */
                 continue;
             MPI_Status aligned;
-            rs_request_complete(RS_OCCASION(call), watch->handles[index],
-                                rs_status_in(call, watch->statuses, i, &aligned), false);
+            rs_request_complete(RS_OCCASION(call), completion->handles[index],
+                                rs_status_in(call, completion->statuses, i, &aligned), false);
         }
     }
-    if (RS_UNLIKELY(watch->allocated))
-        free(watch->allocated);
+    if (RS_UNLIKELY(completion->allocated))
+        free(completion->allocated);
 }
 
 /* Once one of its requests has failed, Open MPI's MPI_Waitall returns one thing with statuses and
  * another without. Then it gets the program's own argument. Fortran's always passes statuses on. */
-RS_INLINE void *rs_watch_begin_all(const struct rs_call *call, struct rs_watch *watch, int count,
-                                   const void *requests, void *statuses) {
-    rs_watch_begin(call, watch, count, requests, statuses);
-    for (int i = 0; i < watch->count && !call->fortran && !statuses && rs_pmpi.status_offset; i++) {
-        if (RS_UNLIKELY(watch->handles[i] && rs_pmpi_has_failed(watch->handles[i])))
-            watch->statuses = MPI_STATUSES_IGNORE;
+RS_INLINE void *rs_completion_begin_all(const struct rs_call *call,
+                                        struct rs_completion *completion, int count,
+                                        const void *requests, void *statuses) {
+    rs_completion_begin(call, completion, count, requests, statuses);
+    for (int i = 0; i < completion->count && !call->fortran && !statuses && rs_pmpi.status_offset;
+         i++) {
+        if (RS_UNLIKELY(completion->handles[i] && rs_pmpi_has_failed(completion->handles[i])))
+            completion->statuses = MPI_STATUSES_IGNORE;
     }
-    return watch->count ? watch->statuses : statuses;
+    return completion->count ? completion->statuses : statuses;
 }
 
-RS_INLINE void rs_watch_end_all(struct rs_call *call, const struct rs_watch *watch, int result) {
-    rs_watch_end(call, watch, watch->count && !watch->statuses ? MPI_ERR_IN_STATUS : result, NULL,
-                 NULL, NULL);
+RS_INLINE void rs_completion_end_all(struct rs_call *call, const struct rs_completion *completion,
+                                     int result) {
+    rs_completion_end(call, completion,
+                      completion->count && !completion->statuses ? MPI_ERR_IN_STATUS : result, NULL,
+                      NULL, NULL);
 }

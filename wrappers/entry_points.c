@@ -15,7 +15,7 @@ static int no_mpi(void) {
 
 void *rs_next_find(void *_Atomic *hidden, const char *name) {
     void *next = rs_rebind_displaced(name);
-    next = next ? next : rs_loaded_next(name);
+    next = next ? next : rs_library_next(name);
     atomic_store_explicit(hidden, next, memory_order_relaxed);
     return next ? next : (void *)no_mpi;
 }
@@ -41,17 +41,17 @@ void rs_call_close_always(struct rs_call *call) {
 
 RS_EXPORT int MPI_Init(int *argc, char ***argv) {
     NEXT(MPI_Init);
-    rs_session_before_init();
+    rs_lifecycle_before_init();
     int result = next(argc, argv);
-    rs_session_after_init(RS_MPI_Init, __builtin_return_address(0), result);
+    rs_lifecycle_after_init(RS_MPI_Init, __builtin_return_address(0), result);
     return result;
 }
 
 RS_EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
     NEXT(MPI_Init_thread);
-    rs_session_before_init();
+    rs_lifecycle_before_init();
     int result = next(argc, argv, required, provided);
-    rs_session_after_init(RS_MPI_Init_thread, __builtin_return_address(0), result);
+    rs_lifecycle_after_init(RS_MPI_Init_thread, __builtin_return_address(0), result);
     return result;
 }
 
@@ -81,7 +81,7 @@ RS_EXPORT int MPI_Finalized(int *flag) {
 RS_EXPORT int MPI_Comm_create_errhandler(MPI_Comm_errhandler_function *handler,
                                          MPI_Errhandler *made) {
     NEXT(MPI_Comm_create_errhandler);
-    return next(rs_callers_recording ? rs_unwinding_watch(handler) : handler, made);
+    return next(rs_callers_recording ? rs_unwinding_wrap_handler(handler) : handler, made);
 }
 
 static void record_moment(enum rs_function function, int tag, const void *return_address) {
@@ -116,7 +116,7 @@ RS_EXPORT int MPI_Pcontrol(const int level, ...) {
 RS_EXPORT int MPI_Abort(MPI_Comm comm, int code) {
     NEXT(MPI_Abort);
     record_moment(RS_MPI_Abort, code, __builtin_return_address(0));
-    rs_session_before_abort();
+    rs_lifecycle_before_abort();
     return next(comm, code);
 }
 
@@ -131,9 +131,9 @@ static void set_error(MPI_Fint *error, MPI_Fint result) {
     void mpi_init##ending(MPI_Fint *error) { \
         NEXT(mpi_init##ending); \
         MPI_Fint result = MPI_SUCCESS; \
-        rs_session_before_init(); \
+        rs_lifecycle_before_init(); \
         next(&result); \
-        rs_session_after_init(RS_MPI_Init, __builtin_return_address(0), result); \
+        rs_lifecycle_after_init(RS_MPI_Init, __builtin_return_address(0), result); \
         set_error(error, result); \
     } \
     RS_EXPORT void mpi_init_thread##ending(MPI_Fint *required, MPI_Fint *provided, \
@@ -141,9 +141,9 @@ static void set_error(MPI_Fint *error, MPI_Fint result) {
     void mpi_init_thread##ending(MPI_Fint *required, MPI_Fint *provided, MPI_Fint *error) { \
         NEXT(mpi_init_thread##ending); \
         MPI_Fint result = MPI_SUCCESS; \
-        rs_session_before_init(); \
+        rs_lifecycle_before_init(); \
         next(required, provided, &result); \
-        rs_session_after_init(RS_MPI_Init_thread, __builtin_return_address(0), result); \
+        rs_lifecycle_after_init(RS_MPI_Init_thread, __builtin_return_address(0), result); \
         set_error(error, result); \
     } \
     RS_EXPORT void mpi_finalize##ending(MPI_Fint *error); \
@@ -161,7 +161,7 @@ static void set_error(MPI_Fint *error, MPI_Fint result) {
     void mpi_abort##ending(MPI_Fint *comm, MPI_Fint *code, MPI_Fint *error) { \
         NEXT(mpi_abort##ending); \
         record_moment(RS_MPI_Abort, *code, __builtin_return_address(0)); \
-        rs_session_before_abort(); \
+        rs_lifecycle_before_abort(); \
         next(comm, code, error); \
     }
 

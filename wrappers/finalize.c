@@ -21,45 +21,45 @@ static struct {
 } ending;
 
 static int64_t start_budget(void) {
-    return ending.deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + rs_session.plan.write_budget_ns;
+    return ending.deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + rs_lifecycle.plan.write_budget_ns;
 }
 
 /* Returns the rank's spool, or NULL. */
 static const char *stop_recording(void) {
     rs_callers_stop();
     rs_comms_each(rs_channels_flush);
-    rs_session.stage = RS_SESSION_STOPPED;
+    rs_lifecycle.stage = RS_LIFECYCLE_STOPPED;
     const char *spool = rs_runtime_finish_rank(start_budget());
     ending.needs_helper = spool != NULL;
     return spool;
 }
 
 static void write_together(void) {
-    rs_session_probe_clocks();
-    struct rs_store_task task = {.comm = rs_session.comm,
+    rs_lifecycle_probe_clocks();
+    struct rs_store_task task = {.comm = rs_lifecycle.comm,
                                  .spool = stop_recording(),
-                                 .output = rs_session.plan.output,
+                                 .output = rs_lifecycle.plan.output,
                                  .job_folder = rs_runtime_job_folder(),
                                  .announce = !rs_runtime_prepare()->output};
     task.deadline_ns = ending.deadline_ns;
-    task.children = !rs_session_least(!rs_runtime_has_children());
-    if (!rs_session.plan.write_later && rs_session_least(rs_writing_prepare(&task))) {
+    task.children = !rs_lifecycle_least(!rs_runtime_has_children());
+    if (!rs_lifecycle.plan.write_later && rs_lifecycle_least(rs_writing_prepare(&task))) {
         enum rs_writing_outcome outcome = rs_writing_run(&task);
         if (outcome == RS_WRITING_HUNG)
             longjmp(ending.way_out, 1);
         ending.needs_helper = outcome != RS_WRITING_DONE;
     }
-    rs_pmpi.Comm_free(&rs_session.comm);
+    rs_pmpi.Comm_free(&rs_lifecycle.comm);
 }
 
 /* The first wait is one that MPI_Finalize makes anyway. Where a callback of the program's has
  * failed, MPI runs no further ones, so some ranks may never come here. */
 static int on_last_callback(MPI_Comm self, int key, void *value, void *state) {
     (void)self, (void)key, (void)value, (void)state;
-    if (rs_session.stage != RS_SESSION_FINALIZING)
+    if (rs_lifecycle.stage != RS_LIFECYCLE_FINALIZING)
         return MPI_SUCCESS;
     rs_pmpi_wait_politely(&ending.all_entered, INT64_MAX);
-    if (rs_consensus_reach(rs_session.comm, CONSENSUS_TAG, NULL))
+    if (rs_consensus_reach(rs_lifecycle.comm, CONSENSUS_TAG, NULL))
         write_together();
     else
         stop_recording();
@@ -82,10 +82,10 @@ void rs_finalize_prepare(void) {
 }
 
 static void before(const void *return_address) {
-    rs_session.stage = RS_SESSION_FINALIZING;
-    rs_session_record_call(RS_MPI_Finalize, return_address, rs_ticks());
-    if (rs_session.comm) {
-        rs_pmpi.Ibarrier(rs_session.comm, &ending.all_entered);
+    rs_lifecycle.stage = RS_LIFECYCLE_FINALIZING;
+    rs_lifecycle_record_call(RS_MPI_Finalize, return_address, rs_ticks());
+    if (rs_lifecycle.comm) {
+        rs_pmpi.Ibarrier(rs_lifecycle.comm, &ending.all_entered);
     } else {
         stop_recording();
         rs_consensus_withdraw();
@@ -95,22 +95,23 @@ static void before(const void *return_address) {
 /* No rank leaves Open MPI's MPI_Finalize before all have entered, so only then does the wait for
  * the file begin where the ranks have not met. */
 static void after(bool have_met) {
-    if (rs_session.stage == RS_SESSION_FINALIZING)
+    if (rs_lifecycle.stage == RS_LIFECYCLE_FINALIZING)
         stop_recording();
-    rs_session.stage = RS_SESSION_OVER;
-    struct rs_merge merge = {rs_runtime_job_folder(), rs_session.plan.output,
-                             have_met ? ending.deadline_ns : start_budget(),
-                             rs_session.plan.write_later, .speaks = rs_session.identity.rank == 0};
+    rs_lifecycle.stage = RS_LIFECYCLE_OVER;
+    struct rs_write_helper helper_task = {rs_runtime_job_folder(), rs_lifecycle.plan.output,
+                                          have_met ? ending.deadline_ns : start_budget(),
+                                          rs_lifecycle.plan.write_later,
+                                          .tells_user = rs_lifecycle.identity.rank == 0};
     if (ending.needs_helper)
-        rs_merge_job(&merge);
+        rs_write_helper_for_job(&helper_task);
 }
 
 int rs_finalize(int (*finalize)(void *next), void *next, const void *return_address) {
     if (ending.was_cut_short)
         return MPI_SUCCESS;
-    if (rs_session.stage != RS_SESSION_UNSTARTED && rs_session.pid != getpid())
-        rs_session.stage = RS_SESSION_OVER;
-    if (rs_session.stage != RS_SESSION_RUNNING)
+    if (rs_lifecycle.stage != RS_LIFECYCLE_UNSTARTED && rs_lifecycle.pid != getpid())
+        rs_lifecycle.stage = RS_LIFECYCLE_OVER;
+    if (rs_lifecycle.stage != RS_LIFECYCLE_RUNNING)
         return finalize(next);
     before(return_address);
     /* The rest of MPI_Finalize would close the file, and hang as the write has. */
@@ -121,7 +122,7 @@ int rs_finalize(int (*finalize)(void *next), void *next, const void *return_addr
         return MPI_SUCCESS;
     }
     int result = finalize(next);
-    after(rs_session.comm == MPI_COMM_NULL);
+    after(rs_lifecycle.comm == MPI_COMM_NULL);
     return result;
 }
 

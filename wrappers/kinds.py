@@ -134,22 +134,25 @@ KINDS = {
     "matched_receive": Kind((CLAIM,), (RECEIVED,)),
     "matched_post": Kind((CLAIM,), (PENDING,)),
     "start": Kind(
-        ("struct rs_watch watch;", "rs_watch_begin(&call, &watch, {length}, {requests}, NULL);"),
-        ("rs_persistent_start(&call, &watch, result);",),
+        (
+            "struct rs_completion completion;",
+            "rs_completion_begin(&call, &completion, {length}, {requests}, NULL);",
+        ),
+        ("rs_persistent_start(&call, &completion, result);",),
     ),
     "complete": Kind(
         (
-            "struct rs_watch watch;",
-            "{statuses} = rs_watch_begin(&call, &watch, {length}, {requests}, {statuses});",
+            "struct rs_completion completion;",
+            "{statuses} = rs_completion_begin(&call, &completion, {length}, {requests}, {statuses});",
         ),
-        ("rs_watch_end(&call, &watch, result, {flag}, {outcount}, {index});",),
+        ("rs_completion_end(&call, &completion, result, {flag}, {outcount}, {index});",),
     ),
     "wait_all": Kind(
         (
-            "struct rs_watch watch;",
-            "{statuses} = rs_watch_begin_all(&call, &watch, {length}, {requests}, {statuses});",
+            "struct rs_completion completion;",
+            "{statuses} = rs_completion_begin_all(&call, &completion, {length}, {requests}, {statuses});",
         ),
-        ("rs_watch_end_all(&call, &watch, result);",),
+        ("rs_completion_end_all(&call, &completion, result);",),
     ),
     "free_request": Kind(
         ("MPI_Request handle = rs_request_at(&call, {requests}, 0);",),

@@ -15,15 +15,15 @@
 #include <stdio.h>
 #include <unistd.h>
 
-struct rs_session rs_session;
+struct rs_lifecycle rs_lifecycle;
 
 static struct rs_destination proposal;
 static int64_t init_ticks;
 
-void rs_session_before_init(void) {
-    if (rs_session.stage != RS_SESSION_UNSTARTED)
+void rs_lifecycle_before_init(void) {
+    if (rs_lifecycle.stage != RS_LIFECYCLE_UNSTARTED)
         return;
-    rs_session.stage = RS_SESSION_OVER;
+    rs_lifecycle.stage = RS_LIFECYCLE_OVER;
     if (rs_environment()->is_off)
         return;
     rs_runtime_release_observer();
@@ -32,9 +32,9 @@ void rs_session_before_init(void) {
             rs_message("%s. Its MPI calls are not recorded", rs_failure());
         return;
     }
-    rs_session.stage = RS_SESSION_STARTING;
+    rs_lifecycle.stage = RS_LIFECYCLE_STARTING;
     rs_runtime_prepare();
-    rs_session.pid = getpid();
+    rs_lifecycle.pid = getpid();
     proposal = rs_runtime_propose();
     init_ticks = rs_ticks();
     rs_spawn_prepare();
@@ -54,52 +54,52 @@ static void make_plan(struct rs_plan *plan) {
     plan->write_later = rs_runtime_prepare()->write_later;
     plan->write_budget_ns = rs_runtime_prepare()->write_budget_ns;
     plan->age_ns = rs_clock_ns(CLOCK_REALTIME) - proposal.origin_ns;
-    if (rs_session.comm)
-        rs_pmpi.Bcast(plan, sizeof *plan, MPI_BYTE, 0, rs_session.comm);
+    if (rs_lifecycle.comm)
+        rs_pmpi.Bcast(plan, sizeof *plan, MPI_BYTE, 0, rs_lifecycle.comm);
 }
 
-int rs_session_least(int value) {
-    rs_pmpi.Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, rs_session.comm);
+int rs_lifecycle_least(int value) {
+    rs_pmpi.Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, rs_lifecycle.comm);
     return value;
 }
 
-void rs_session_probe_clocks(void) {
+void rs_lifecycle_probe_clocks(void) {
     struct rs_clock_probe_record probe;
-    if (rs_probe_run(rs_session.comm, &rs_session.tree, &probe))
+    if (rs_probe_run(rs_lifecycle.comm, &rs_lifecycle.tree, &probe))
         rs_journal_put(RS_RECORD_CLOCK_PROBE, &probe, sizeof probe);
 }
 
 /* Without the memory for a tree, there are no probes, and the wall clock has to do. */
 static void build_probe_tree(bool recording) {
-    const struct rs_rank_identity *who = &rs_session.identity;
+    const struct rs_rank_identity *who = &rs_lifecycle.identity;
     uint64_t key = recording ? rs_ticks_key() : 0;
     uint64_t *keys = calloc((size_t)who->size, sizeof *keys);
-    bool built = rs_session_least(keys != NULL) &&
+    bool built = rs_lifecycle_least(keys != NULL) &&
                  rs_pmpi.Allgather(&key, sizeof key, MPI_BYTE, keys, sizeof key, MPI_BYTE,
-                                   rs_session.comm) == MPI_SUCCESS &&
-                 rs_session_least(
-                     rs_probe_tree_build(keys, who->size, who->rank, &rs_session.tree) == RS_OK);
+                                   rs_lifecycle.comm) == MPI_SUCCESS &&
+                 rs_lifecycle_least(
+                     rs_probe_tree_build(keys, who->size, who->rank, &rs_lifecycle.tree) == RS_OK);
     if (!built) {
-        rs_session.tree.parent = -1;
-        rs_session.tree.children.count = 0;
+        rs_lifecycle.tree.parent = -1;
+        rs_lifecycle.tree.children.count = 0;
     }
     free(keys);
 }
 
 /* One rank says what went wrong. Returns whether any rank may be recording. */
 static bool report_start(bool recording) {
-    int rank = rs_session.identity.rank;
+    int rank = rs_lifecycle.identity.rank;
     char failure[RS_MESSAGE_BYTES];
     snprintf(failure, sizeof failure, "%s", rs_failure());
     if (recording && rs_environment()->option_error)
         rs_runtime_tell_once("option", "%s", rs_environment()->option_error);
     /* Without our communicator, the ranks know nothing of each other. */
-    bool speaks = !rs_session.comm || rs_session_least(recording ? INT_MAX : rank) == rank;
-    bool any = !rs_session.comm || !rs_session_least(!recording);
-    if (!recording && speaks && any)
+    bool tells_user = !rs_lifecycle.comm || rs_lifecycle_least(recording ? INT_MAX : rank) == rank;
+    bool any = !rs_lifecycle.comm || !rs_lifecycle_least(!recording);
+    if (!recording && tells_user && any)
         rs_runtime_tell_once(RS_TOPIC_ABSENT_RANK,
                              "%s. Rank %d runs unrecorded, and perhaps others", failure, rank);
-    else if (!recording && speaks)
+    else if (!recording && tells_user)
         rs_message("%s. The job runs unrecorded", failure);
     return any;
 }
@@ -114,7 +114,8 @@ static void journal_library(void) {
     rs_journal_attribute("mpi_version", version);
 }
 
-void rs_session_record_call(enum rs_function function, const void *return_address, int64_t start) {
+void rs_lifecycle_record_call(enum rs_function function, const void *return_address,
+                              int64_t start) {
     struct rs_call call;
     if (!rs_call_open(&call, function, false, return_address))
         return;
@@ -125,55 +126,55 @@ void rs_session_record_call(enum rs_function function, const void *return_addres
     rs_call_close_always(&call);
 }
 
-void rs_session_after_init(enum rs_function function, const void *return_address, int result) {
-    if (rs_session.stage != RS_SESSION_STARTING)
+void rs_lifecycle_after_init(enum rs_function function, const void *return_address, int result) {
+    if (rs_lifecycle.stage != RS_LIFECYCLE_STARTING)
         return;
-    rs_session.stage = result == MPI_SUCCESS ? RS_SESSION_RUNNING : RS_SESSION_OVER;
+    rs_lifecycle.stage = result == MPI_SUCCESS ? RS_LIFECYCLE_RUNNING : RS_LIFECYCLE_OVER;
     if (result != MPI_SUCCESS)
         return;
-    struct rs_rank_identity *who = &rs_session.identity;
+    struct rs_rank_identity *who = &rs_lifecycle.identity;
     rs_pmpi.Comm_rank(MPI_COMM_WORLD, &who->rank);
     rs_pmpi.Comm_size(MPI_COMM_WORLD, &who->size);
     rs_pmpi_find_status_offset();
     struct rs_roll roll = rs_roll_call_count(who->size);
     who->local_rank = roll.local_rank;
     who->application = roll.application;
-    if (roll.everyone && rs_pmpi.Comm_dup(MPI_COMM_WORLD, &rs_session.comm) == MPI_SUCCESS)
-        rs_pmpi.Comm_set_errhandler(rs_session.comm, MPI_ERRORS_RETURN);
+    if (roll.everyone && rs_pmpi.Comm_dup(MPI_COMM_WORLD, &rs_lifecycle.comm) == MPI_SUCCESS)
+        rs_pmpi.Comm_set_errhandler(rs_lifecycle.comm, MPI_ERRORS_RETURN);
 
-    make_plan(&rs_session.plan);
-    struct rs_destination destination = {rs_session.plan.output, rs_session.plan.job,
-                                         rs_clock_ns(CLOCK_REALTIME) - rs_session.plan.age_ns};
+    make_plan(&rs_lifecycle.plan);
+    struct rs_destination destination = {rs_lifecycle.plan.output, rs_lifecycle.plan.job,
+                                         rs_clock_ns(CLOCK_REALTIME) - rs_lifecycle.plan.age_ns};
     bool recording = rs_runtime_start_rank(who, destination) == RS_OK;
     if (!report_start(recording)) {
-        rs_pmpi.Comm_free(&rs_session.comm);
-        rs_session.comm = NULL;
+        rs_pmpi.Comm_free(&rs_lifecycle.comm);
+        rs_lifecycle.comm = NULL;
     }
     if (recording) {
         journal_library();
         rs_comms_start();
     }
-    if (rs_session.comm) {
+    if (rs_lifecycle.comm) {
         build_probe_tree(recording);
-        rs_session_probe_clocks();
+        rs_lifecycle_probe_clocks();
         rs_finalize_prepare();
     }
     if (recording) {
         int level = MPI_THREAD_MULTIPLE;
         rs_pmpi.Query_thread(&level);
         rs_callers_start(level == MPI_THREAD_MULTIPLE);
-        rs_session_record_call(function, return_address, init_ticks);
+        rs_lifecycle_record_call(function, return_address, init_ticks);
     }
 }
 
-void rs_session_before_abort(void) {
-    if (rs_session.stage != RS_SESSION_RUNNING || rs_session.pid != getpid() ||
+void rs_lifecycle_before_abort(void) {
+    if (rs_lifecycle.stage != RS_LIFECYCLE_RUNNING || rs_lifecycle.pid != getpid() ||
         !rs_control_is_running())
         return;
     rs_runtime_flush();
-    char *word = rs_text_shell_word(rs_session.plan.output);
+    char *word = rs_text_shell_word(rs_lifecycle.plan.output);
     rs_runtime_tell_once("abort",
                          "rank %d aborts the job. The data is kept; run: rankscope recover %s",
-                         rs_session.identity.rank, word ? word : "FILE");
+                         rs_lifecycle.identity.rank, word ? word : "FILE");
     free(word);
 }

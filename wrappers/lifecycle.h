@@ -8,16 +8,16 @@
 
 #include <limits.h>
 
-struct rs_session {
+struct rs_lifecycle {
     enum {
-        RS_SESSION_UNSTARTED,
-        RS_SESSION_STARTING,
-        RS_SESSION_RUNNING,
-        RS_SESSION_FINALIZING,
-        RS_SESSION_STOPPED,
-        RS_SESSION_OVER
+        RS_LIFECYCLE_UNSTARTED,
+        RS_LIFECYCLE_STARTING,
+        RS_LIFECYCLE_RUNNING,
+        RS_LIFECYCLE_FINALIZING,
+        RS_LIFECYCLE_STOPPED,
+        RS_LIFECYCLE_OVER
     } stage;
-    int pid; /* a forked child that calls MPI_Finalize must not end its parent's session */
+    int pid; /* a forked child that calls MPI_Finalize must not end its parent's recording */
     struct rs_rank_identity identity;
     /* Rank 0's choices, which hold for all: ranks may differ in their folders and variables. */
     struct rs_plan {
@@ -30,15 +30,15 @@ struct rs_session {
     struct rs_probe_tree tree;
 };
 
-extern struct rs_session rs_session;
+extern struct rs_lifecycle rs_lifecycle;
 
-void rs_session_before_init(void);
-void rs_session_after_init(enum rs_function function, const void *return_address, int result);
-void rs_session_before_abort(void);
+void rs_lifecycle_before_init(void);
+void rs_lifecycle_after_init(enum rs_function function, const void *return_address, int result);
+void rs_lifecycle_before_abort(void);
 
-/* Both are collective over the session's communicator. */
-int rs_session_least(int value);
-void rs_session_probe_clocks(void);
+/* Both are collective over our own communicator. */
+int rs_lifecycle_least(int value);
+void rs_lifecycle_probe_clocks(void);
 
 /* For MPI_Init and MPI_Finalize, whose rows are kept outside the windows too. */
-void rs_session_record_call(enum rs_function function, const void *return_address, int64_t start);
+void rs_lifecycle_record_call(enum rs_function function, const void *return_address, int64_t start);

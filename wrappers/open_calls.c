@@ -7,11 +7,11 @@
 /* A share of time in MPI is taken over one to two times this. */
 #define RECENT_NS (2 * RS_SECOND)
 
-struct rs_mpi_record rs_current_call(const struct rs_caller *caller) {
+struct rs_mpi_record rs_open_calls_call(const struct rs_caller *caller) {
     struct rs_mpi_record row = RS_RECORD_DEFAULTS(mpi);
     int64_t start = caller->current.start;
 #define READ_CURRENT(name) row.name = caller->current.name;
-    RS_CURRENT_COLUMNS(READ_CURRENT)
+    RS_OPEN_CALLS_COLUMNS(READ_CURRENT)
     row.start = start == caller->current.start ? start : 0;
     int64_t failed = caller->current.failed;
     row.flags = row.start && failed >= row.start ? RS_CALL_FAILED : 0;
@@ -48,7 +48,7 @@ static void give_unfinished(const struct rs_caller *caller, struct rs_mpi_record
         sink(rs_table_requests, &receive, sizeof receive);
 }
 
-void rs_current_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
+void rs_open_calls_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
     struct rs_spending now = read_spending(caller);
     if (now.ticks - caller->readings[1].ticks > rs_ticks_roughly(RECENT_NS)) {
         caller->readings[0] = caller->readings[1];
@@ -56,7 +56,7 @@ void rs_current_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
     }
     for (size_t i = 0; i < caller->poll_count; i++)
         sink(rs_table_mpi, &caller->polls[i], sizeof caller->polls[i]);
-    struct rs_mpi_record row = rs_current_call(caller);
+    struct rs_mpi_record row = rs_open_calls_call(caller);
     if (row.start) {
         give_unfinished(caller, row, sink);
     } else if (rs_callers_recording && !rs_buffer_keeps(caller->current.left)) {
@@ -68,13 +68,13 @@ void rs_current_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
     }
 }
 
-void rs_current_answer(const struct rs_caller *callers, struct rs_answer *answer) {
+void rs_open_calls_answer(const struct rs_caller *callers, struct rs_answer *answer) {
 #define NAME(name) [RS_MPI_##name] = "MPI_" #name,
     static const char *const names[] = {"", RS_MPI_FUNCTIONS(NAME)};
     for (const struct rs_caller *caller = callers; caller; caller = caller->next) {
         struct rs_spending now = read_spending(caller), then = caller->readings[0];
         double share = (double)(now.spent - then.spent) / (double)RS_MAX(now.ticks - then.ticks, 1);
-        struct rs_mpi_record row = rs_current_call(caller);
+        struct rs_mpi_record row = rs_open_calls_call(caller);
         if (!row.function || (*answer->function && share <= answer->mpi_share))
             continue;
         int64_t for_ticks = row.start ? row.duration : now.ticks - caller->current.left;

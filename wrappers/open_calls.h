@@ -7,10 +7,10 @@
 
 /* A thread's latest call, which it may also ask for itself. The start is 0 if that has returned, or
  * gave way to another meanwhile. */
-struct rs_mpi_record rs_current_call(const struct rs_caller *caller);
+struct rs_mpi_record rs_open_calls_call(const struct rs_caller *caller);
 
 /* For the heartbeat: one thread's open polls and its current call. Needs its lock for polls. */
-void rs_current_give_rows(struct rs_caller *caller, rs_open_row_sink *sink);
+void rs_open_calls_give_rows(struct rs_caller *caller, rs_open_row_sink *sink);
 
 /* For `rankscope ctl`: of the thread in that list that has lately spent most time in MPI. */
-void rs_current_answer(const struct rs_caller *callers, struct rs_answer *answer);
+void rs_open_calls_answer(const struct rs_caller *callers, struct rs_answer *answer);

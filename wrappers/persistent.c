@@ -66,7 +66,7 @@ static void start(struct rs_call *call, struct rs_request *request) {
     rs_event_put(&row);
 }
 
-void rs_persistent_start(struct rs_call *call, const struct rs_watch *watch, int result) {
+void rs_persistent_start(struct rs_call *call, const struct rs_completion *watch, int result) {
     for (int i = 0; i < watch->count && result == MPI_SUCCESS; i++) {
         struct rs_request *request = rs_request_restart(RS_OCCASION(call), watch->handles[i],
                                                         rs_request_at(call, watch->requests, i));

@@ -13,5 +13,5 @@ void rs_persistent_collective(struct rs_call *call, const void *request, struct 
 void rs_partitioned(struct rs_call *call, const void *request, struct rs_comm *comm,
                     enum rs_event event, int rank, int tag);
 
-/* In place of rs_watch_end(). */
-void rs_persistent_start(struct rs_call *call, const struct rs_watch *watch, int result);
+/* In place of rs_completion_end(). */
+void rs_persistent_start(struct rs_call *call, const struct rs_completion *watch, int result);

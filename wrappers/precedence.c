@@ -40,7 +40,7 @@ static bool is_in_program(const char *function) {
 /* NULL if the process has not used MPI. */
 static const char *how_mpi_was_started(void) {
     bool was_seen = rs_roll_call_was_bypassed();
-    void *library = was_seen ? rs_loaded_library("PMPI_Initialized") : NULL;
+    void *library = was_seen ? rs_library_with("PMPI_Initialized") : NULL;
     int (*ask)(int *) = dlsym(library ? library : RTLD_DEFAULT, "PMPI_Initialized");
     int has_world = false;
     if (ask)
@@ -58,7 +58,7 @@ static const char *how_mpi_was_started(void) {
 }
 
 __attribute__((destructor)) static void explain_silence(void) {
-    if (rs_session.stage != RS_SESSION_UNSTARTED || loading_pid != getpid() ||
+    if (rs_lifecycle.stage != RS_LIFECYCLE_UNSTARTED || loading_pid != getpid() ||
         rs_environment()->is_off || !rs_rebind_is_preloaded())
         return;
     const char *reason = how_mpi_was_started();

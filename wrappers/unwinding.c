@@ -27,7 +27,7 @@ static void resume_outer(struct rs_caller *caller) {
     const struct rs_outer_call *outer = &caller->outer[--caller->outer_count];
     caller->open = outer->open;
 #define RESTORE(name) caller->current.name = outer->row.name;
-    RS_CURRENT_COLUMNS(RESTORE)
+    RS_OPEN_CALLS_COLUMNS(RESTORE)
     RESTORE(start)
 }
 
@@ -60,7 +60,7 @@ static void take_back_numbers(struct rs_call *call, struct rs_receive *receive, 
 
 /* It ended with its error. Without one, its end is not known, and it gets no time. */
 static void close_left_call(struct rs_caller *caller) {
-    struct rs_call call = {rs_current_call(caller), caller, false};
+    struct rs_call call = {rs_open_calls_call(caller), caller, false};
     bool has_failed = call.row.flags & RS_CALL_FAILED;
     call.row.flags |= RS_CALL_FAILED;
     call.row.duration = has_failed ? call.row.duration : 0;
@@ -92,7 +92,7 @@ bool rs_unwinding_reenter(struct rs_caller *caller, int function, bool fortran,
         return false;
     if (caller->outer_count < RS_OUTER_CALLS)
         caller->outer[caller->outer_count++] =
-            (struct rs_outer_call){caller->open, rs_current_call(caller)};
+            (struct rs_outer_call){caller->open, rs_open_calls_call(caller)};
     else
         caller->outer_count = 0;
     caller->open = (struct rs_open_call){0};
@@ -113,13 +113,13 @@ void rs_unwinding_finish(struct rs_caller *caller) {
 }
 
 /* MPI passes nothing that would tell handlers apart, so each needs a function of its own. */
-#define WATCHERS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+#define HANDLER_WRAPPERS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
 #define COUNT(number) +1 // NOLINT(bugprone-macro-parentheses)
-static MPI_Comm_errhandler_function *_Atomic handlers[WATCHERS(COUNT)];
+static MPI_Comm_errhandler_function *_Atomic handlers[HANDLER_WRAPPERS(COUNT)];
 
 /* Open MPI adds the function's name, and NULL. */
-#define DEFINE_WATCHER(number) \
-    static void watch_##number(MPI_Comm *comm, int *error, ...) { \
+#define DEFINE_HANDLER_WRAPPER(number) \
+    static void handle_##number(MPI_Comm *comm, int *error, ...) { \
         va_list rest; \
         va_start(rest, error); \
         const char *name = va_arg(rest, const char *); \
@@ -136,15 +136,16 @@ static void note_error(int error) {
     rs_caller->current.failed = rs_ticks();
 }
 
-WATCHERS(DEFINE_WATCHER)
+HANDLER_WRAPPERS(DEFINE_HANDLER_WRAPPER)
 
-MPI_Comm_errhandler_function *rs_unwinding_watch(MPI_Comm_errhandler_function *handler) {
-#define LIST_WATCHER(number) watch_##number,
-    static MPI_Comm_errhandler_function *const watchers[] = {WATCHERS(LIST_WATCHER)};
-    for (size_t i = 0; handler && i < RS_COUNT_OF(watchers); i++) {
+MPI_Comm_errhandler_function *rs_unwinding_wrap_handler(MPI_Comm_errhandler_function *handler) {
+#define LIST_HANDLER_WRAPPER(number) handle_##number,
+    static MPI_Comm_errhandler_function *const handler_wrappers[] = {
+        HANDLER_WRAPPERS(LIST_HANDLER_WRAPPER)};
+    for (size_t i = 0; handler && i < RS_COUNT_OF(handler_wrappers); i++) {
         MPI_Comm_errhandler_function *taken = NULL;
         if (atomic_compare_exchange_strong(&handlers[i], &taken, handler) || taken == handler)
-            return watchers[i];
+            return handler_wrappers[i];
     }
     return handler;
 }

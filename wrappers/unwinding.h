@@ -16,4 +16,4 @@ void rs_unwinding_return(struct rs_caller *caller, void *const *frame);
 void rs_unwinding_finish(struct rs_caller *caller);
 
 /* A handler that calls the program's. It notes the error first, since that may never return. */
-MPI_Comm_errhandler_function *rs_unwinding_watch(MPI_Comm_errhandler_function *handler);
+MPI_Comm_errhandler_function *rs_unwinding_wrap_handler(MPI_Comm_errhandler_function *handler);

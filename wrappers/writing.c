@@ -29,14 +29,14 @@ static struct {
 static bool has_memory(void) {
     struct rs_free_memory memory = rs_memory_free();
     return memory.own_bytes >= NEEDED_ADDRESSES &&
-           memory.shared_bytes / rs_launcher_local_size(rs_session.identity.size) >= NEEDED_BYTES;
+           memory.shared_bytes / rs_launcher_local_size(rs_lifecycle.identity.size) >= NEEDED_BYTES;
 }
 
 bool rs_writing_prepare(const struct rs_store_task *task) {
     /* An HDF5 in the global scope would capture the module's symbols, whatever its version. ROMIO
      * hangs at a limit on file size. A rank without a spool may be unable to write. */
     struct rlimit file_size;
-    if (dlsym(RTLD_DEFAULT, "H5open") || !task->spool || rs_bounded_is_stalled() ||
+    if (dlsym(RTLD_DEFAULT, "H5open") || !task->spool || rs_timed_call_is_overdue() ||
         rs_clock_ns(CLOCK_MONOTONIC) > task->deadline_ns || !has_memory() ||
         getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur != RLIM_INFINITY)
         return false;

@@ -12,8 +12,8 @@
 static int by_falling_excess(const void *left, const void *right) {
     const struct rs_suspect *a = *(const struct rs_suspect *const *)left,
                             *b = *(const struct rs_suspect *const *)right;
-    return a->excess_ns != b->excess_ns ? RS_ORDER(b->excess_ns, a->excess_ns)
-                                        : RS_ORDER(a->rank, b->rank);
+    return a->excess_ns != b->excess_ns ? RS_COMPARE(b->excess_ns, a->excess_ns)
+                                        : RS_COMPARE(a->rank, b->rank);
 }
 
 /* Ranks are late side by side, so in each group of steps only the largest excess counts. */
@@ -51,9 +51,9 @@ static size_t find_usual_group(const int64_t *peaks_ns, double usual_ns, size_t 
     size_t best = first;
     double least = INFINITY;
     for (size_t group = first; group <= last; group++) {
-        double aside =
+        double off_centre =
             fabs(2 * (double)group - (double)(first + last)) / (double)(last - first + 1);
-        double distance = fabs((double)peaks_ns[group] - usual_ns) + 0.05 * usual_ns * aside;
+        double distance = fabs((double)peaks_ns[group] - usual_ns) + 0.05 * usual_ns * off_centre;
         best = distance < least ? group : best;
         least = RS_MIN(least, distance);
     }
@@ -110,8 +110,8 @@ static void describe(const struct rs_report *report, struct rs_case *one, int64_
 
 static int by_falling_bound(const void *left, const void *right) {
     const struct rs_case *a = left, *b = right;
-    return a->bound_ns != b->bound_ns ? RS_ORDER(b->bound_ns, a->bound_ns)
-                                      : RS_ORDER(a->suspects.items[0], b->suspects.items[0]);
+    return a->bound_ns != b->bound_ns ? RS_COMPARE(b->bound_ns, a->bound_ns)
+                                      : RS_COMPARE(a->suspects.items[0], b->suspects.items[0]);
 }
 
 rs_cases rs_find_cases(const struct rs_report *report, const struct rs_suspects *suspects) {
@@ -119,7 +119,7 @@ rs_cases rs_find_cases(const struct rs_report *report, const struct rs_suspects 
     rs_cases cases = {0};
     struct rs_map numbers = {0};
     for (const struct rs_suspect *suspect = suspects->all;
-         suspect < suspects->all + report->graph.rank_count * RS_WAYS; suspect++) {
+         suspect < suspects->all + report->graph.rank_count * RS_EXCESS_KINDS; suspect++) {
         if (suspect->excess_ns <= 0)
             continue;
         struct rs_case fresh = {.finding = rs_finding_of(steps, (enum rs_cause)suspect->cause)};
@@ -192,7 +192,7 @@ static void find_node(const struct rs_report *report, struct rs_finding *finding
 }
 
 static int by_number(const void *left, const void *right) {
-    return RS_ORDER(*(const int32_t *)left, *(const int32_t *)right);
+    return RS_COMPARE(*(const int32_t *)left, *(const int32_t *)right);
 }
 
 void rs_name_ranks(const struct rs_report *report, struct rs_case *one) {

@@ -176,8 +176,8 @@ static void find_slow_network(struct rs_report *report, const struct rs_suspects
 
 static int by_falling_loss(const void *left, const void *right) {
     const struct rs_finding *a = left, *b = right;
-    return a->lost_ns != b->lost_ns ? RS_ORDER(b->lost_ns, a->lost_ns)
-                                    : RS_ORDER(a->cause, b->cause);
+    return a->lost_ns != b->lost_ns ? RS_COMPARE(b->lost_ns, a->lost_ns)
+                                    : RS_COMPARE(a->cause, b->cause);
 }
 
 void rs_report_findings(struct rs_report *report, const struct rs_trial *trial) {

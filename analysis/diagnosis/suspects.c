@@ -145,7 +145,7 @@ static void total_excess(const struct search *search, struct range range,
     suspect->excess_ns = rs_whole(sum);
 }
 
-static void examine(const struct search *search, enum rs_way way, bool timed,
+static void examine(const struct search *search, enum rs_excess_kind kind, bool timed,
                     struct rs_suspect *suspect) {
     const struct rs_loads *loads = search->loads;
     bool is_shared = rs_is_shared(&search->report->graph, (int32_t)suspect->gpu);
@@ -154,35 +154,36 @@ static void examine(const struct search *search, enum rs_way way, bool timed,
         struct range range;
         size_t total;
         double least;
-    } ways[RS_WAYS] = {[RS_IN_KERNELS] = {RS_MORE_WORK,
-                                          {loads->first_kernel, loads->categories},
-                                          RS_LOAD_KERNELS,
-                                          is_shared ? LEAST_OTHER_EXCESS : LEAST_KERNEL_EXCESS},
-                       [RS_IN_HOST_CODE] = {RS_HOST_WORK,
-                                            {RS_FIRST_HOST_LOAD, loads->first_kernel},
-                                            RS_LOAD_HOST,
-                                            LEAST_OTHER_EXCESS},
-                       [RS_IN_TRANSFERS] = {RS_TRANSFERS,
-                                            {RS_LOAD_TRANSFERS, RS_LOAD_TRANSFERS + 1},
-                                            RS_LOAD_TRANSFERS,
-                                            LEAST_OTHER_EXCESS},
-                       [RS_IN_NETWORK] = {RS_NETWORK,
-                                          {RS_LOAD_NETWORK, RS_LOAD_NETWORK + 1},
-                                          RS_LOAD_NETWORK,
-                                          LEAST_OTHER_EXCESS}};
-    struct range range = ways[way].range;
-    size_t shown = ways[way].total;
-    if (!find_excess(search, range, ways[way].least))
+    } kinds[RS_EXCESS_KINDS] = {
+        [RS_IN_KERNELS] = {RS_MORE_WORK,
+                           {loads->first_kernel, loads->categories},
+                           RS_LOAD_KERNELS,
+                           is_shared ? LEAST_OTHER_EXCESS : LEAST_KERNEL_EXCESS},
+        [RS_IN_HOST_CODE] = {RS_HOST_WORK,
+                             {RS_FIRST_HOST_LOAD, loads->first_kernel},
+                             RS_LOAD_HOST,
+                             LEAST_OTHER_EXCESS},
+        [RS_IN_TRANSFERS] = {RS_TRANSFERS,
+                             {RS_LOAD_TRANSFERS, RS_LOAD_TRANSFERS + 1},
+                             RS_LOAD_TRANSFERS,
+                             LEAST_OTHER_EXCESS},
+        [RS_IN_NETWORK] = {RS_NETWORK,
+                           {RS_LOAD_NETWORK, RS_LOAD_NETWORK + 1},
+                           RS_LOAD_NETWORK,
+                           LEAST_OTHER_EXCESS}};
+    struct range range = kinds[kind].range;
+    size_t shown = kinds[kind].total;
+    if (!find_excess(search, range, kinds[kind].least))
         return;
     if (shown != range.first)
         limit_to(search, range, shown);
-    if (way != RS_IN_NETWORK)
+    if (kind != RS_IN_NETWORK)
         limit_to(search, range, RS_LOAD_WORK);
     bool *active = RS_NEW(bool, loads->groups);
     for (size_t group = 0; group < loads->groups; group++)
         active[group] = sum_in_group(search, range, group) > 0;
-    suspect->cause = ways[way].cause;
-    if (way == RS_IN_KERNELS && is_slower_gpu(search, active, timed, suspect))
+    suspect->cause = kinds[kind].cause;
+    if (kind == RS_IN_KERNELS && is_slower_gpu(search, active, timed, suspect))
         suspect->cause = RS_SLOWER_GPU;
     total_excess(search, range, suspect);
     struct comparison evidence = compare(
@@ -206,21 +207,22 @@ static void examine_rank(const struct search *search, const struct rs_suspects *
         }
     }
     int32_t gpu = heaviest ? heaviest->gpu : -1;
-    for (enum rs_way way = 0; way < RS_WAYS; way++) {
-        struct rs_suspect *suspect = &suspects->all[(size_t)own->rank * RS_WAYS + way];
-        *suspect = (struct rs_suspect){.rank = own->rank, .gpu = way <= RS_IN_SHARING ? gpu : -1};
-        if (way == RS_IN_SHARING && gpu >= 0 && suspects->crowding[gpu] != 1) {
+    for (enum rs_excess_kind kind = 0; kind < RS_EXCESS_KINDS; kind++) {
+        struct rs_suspect *suspect = &suspects->all[(size_t)own->rank * RS_EXCESS_KINDS + kind];
+        *suspect = (struct rs_suspect){.rank = own->rank, .gpu = kind <= RS_IN_SHARING ? gpu : -1};
+        if (kind == RS_IN_SHARING && gpu >= 0 && suspects->crowding[gpu] != 1) {
             suspect->cause = RS_SHARED_GPU;
             suspect->excess_ns = kernels_ns;
-        } else if (way != RS_IN_SHARING && (way != RS_IN_NETWORK || graph->clock_known)) {
-            examine(search, way, timed, suspect);
+        } else if (kind != RS_IN_SHARING && (kind != RS_IN_NETWORK || graph->clock_known)) {
+            examine(search, kind, timed, suspect);
         }
     }
 }
 
 struct rs_suspects rs_find_suspects(struct rs_report *report) {
     const struct rs_graph *graph = &report->graph;
-    struct rs_suspects suspects = {.all = RS_NEW(struct rs_suspect, graph->rank_count * RS_WAYS)};
+    struct rs_suspects suspects = {
+        .all = RS_NEW(struct rs_suspect, graph->rank_count * RS_EXCESS_KINDS)};
     rs_find_crowding(report, &suspects);
     struct search search = {report, &report->loads, 0,
                             RS_NEW(double, report->loads.groups * report->loads.categories)};
@@ -228,6 +230,6 @@ struct rs_suspects rs_find_suspects(struct rs_report *report) {
         if (graph->ranks[graph->own.items[search.own].rank].compared)
             examine_rank(&search, &suspects);
     free(search.excess);
-    RS_TEAM_SUM(report->team, suspects.all, graph->rank_count * RS_WAYS);
+    RS_TEAM_SUM(report->team, suspects.all, graph->rank_count * RS_EXCESS_KINDS);
     return suspects;
 }

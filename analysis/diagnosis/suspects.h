@@ -5,13 +5,13 @@
 #include "analysis/report/report.h"
 
 /* The ways; a rank can be a suspect in each. */
-enum rs_way {
+enum rs_excess_kind {
     RS_IN_KERNELS,
     RS_IN_SHARING,
     RS_IN_HOST_CODE,
     RS_IN_TRANSFERS,
     RS_IN_NETWORK,
-    RS_WAYS
+    RS_EXCESS_KINDS
 };
 
 /* Made of int64_t, so that the processes can sum their tables. */

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Pieces are merged into bars of up to this part of the scene. */
+/* Pieces are merged into bars of up to this part of the timeline. */
 enum { GRAINS = 400 };
 
 /* Collective: every member gets the greatest key, by its first place that differs. */
@@ -42,7 +42,7 @@ static struct rs_span choose_late_rank(const struct rs_report *report, struct rs
     }
     choose(graph->team, best, PLACES);
     const struct rs_rank *late = &graph->ranks[-best[LESS_RANK]];
-    finding->scene.ranks[RS_LATE] = (int32_t)-best[LESS_RANK];
+    finding->timeline.ranks[RS_LATE] = (int32_t)-best[LESS_RANK];
 
     int64_t latest_ns[2] = {-graph->run.end, graph->run.start}; /* the start is negated */
     if (late->owner == graph->team->rank && late->has_data) {
@@ -70,12 +70,13 @@ static struct rs_span hold_up(const struct rs_graph *graph, uint32_t point, int3
 
 /* Collective. Returns its longest wait that ends in the time: one for the late rank if there is
  * any, and of a rank that is not itself named. */
-static struct rs_span choose_waiting_rank(const struct rs_graph *graph, struct rs_scene *scene,
-                                          const bool *named, struct rs_span time) {
+static struct rs_span choose_waiting_rank(const struct rs_graph *graph,
+                                          struct rs_timeline *timeline, const bool *named,
+                                          struct rs_span time) {
     enum { DIRECT, UNNAMED, LENGTH, LESS_RANK, END, PLACES };
     int64_t best[PLACES] = {-1};
     RS_VECTOR_EACH (own, &graph->own) {
-        if (own->rank == scene->ranks[RS_LATE] || !graph->ranks[own->rank].compared)
+        if (own->rank == timeline->ranks[RS_LATE] || !graph->ranks[own->rank].compared)
             continue;
         offer(best, (int64_t[]){false, !named[own->rank], 0, -own->rank, 0}, PLACES);
         for (uint32_t point = 2 * own->first_node; point < 2 * own->end_node; point++) {
@@ -86,14 +87,14 @@ static struct rs_span choose_waiting_rank(const struct rs_graph *graph, struct r
             struct rs_span wait = hold_up(graph, point, &late);
             if (wait.end > wait.start && wait.end > time.start && wait.end <= time.end)
                 offer(best,
-                      (int64_t[]){late == scene->ranks[RS_LATE], !named[own->rank],
+                      (int64_t[]){late == timeline->ranks[RS_LATE], !named[own->rank],
                                   rs_span_length(wait), -own->rank, wait.end},
                       PLACES);
         }
     }
     choose(graph->team, best, PLACES);
-    scene->ranks[RS_WAITING] = best[DIRECT] < 0 ? -1 : (int32_t)-best[LESS_RANK];
-    scene->waits = best[LENGTH] > 0;
+    timeline->ranks[RS_WAITING] = best[DIRECT] < 0 ? -1 : (int32_t)-best[LESS_RANK];
+    timeline->waits = best[LENGTH] > 0;
     return (struct rs_span){best[END] - best[LENGTH], best[END]};
 }
 
@@ -101,33 +102,33 @@ static struct rs_span choose_waiting_rank(const struct rs_graph *graph, struct r
 static void choose_moment(const struct rs_report *report, struct rs_finding *finding,
                           const bool *named) {
     const struct rs_steps *steps = &report->steps;
-    struct rs_scene *scene = &finding->scene;
+    struct rs_timeline *timeline = &finding->timeline;
     struct rs_span group = choose_late_rank(report, finding, named);
     int64_t left = steps->first + steps->count - rs_first_step_of(steps, finding->usual_group);
     int64_t step_ns =
         steps->groups[finding->usual_group].duration_ns / RS_MAX(RS_MIN(steps->per_group, left), 1);
     struct rs_span wait = choose_waiting_rank(
-        &report->graph, scene, named, (struct rs_span){group.start, group.end + step_ns / 2});
-    if (scene->waits && steps->source == RS_NO_STEPS)
+        &report->graph, timeline, named, (struct rs_span){group.start, group.end + step_ns / 2});
+    if (timeline->waits && steps->source == RS_NO_STEPS)
         step_ns = RS_MIN(step_ns, 4 * rs_span_length(wait));
     step_ns = RS_MAX(step_ns, rs_span_length(wait) / 4 * 5);
-    int64_t end_ns = scene->waits ? wait.end : group.start + step_ns;
-    scene->time = rs_span_clip((struct rs_span){end_ns - step_ns / 5 * 6, end_ns + step_ns / 5 * 2},
-                               report->graph.run);
+    int64_t end_ns = timeline->waits ? wait.end : group.start + step_ns;
+    timeline->time = rs_span_clip(
+        (struct rs_span){end_ns - step_ns / 5 * 6, end_ns + step_ns / 5 * 2}, report->graph.run);
 }
 
-static enum rs_look look_of(const struct rs_node *node) {
-    static const uint8_t looks[] = {[RS_NODE_MESSAGE] = RS_LOOK_COMMUNICATION,
-                                    [RS_NODE_OTHER_MPI] = RS_LOOK_COMMUNICATION,
-                                    [RS_NODE_CUDA_CALL] = RS_LOOK_CUDA_CALL,
-                                    [RS_NODE_COPY_CALL] = RS_LOOK_CUDA_CALL,
-                                    [RS_NODE_ALLOCATION] = RS_LOOK_CUDA_CALL,
-                                    [RS_NODE_PAUSE] = RS_LOOK_UNRECORDED,
-                                    [RS_NODE_FINISH] = RS_LOOK_COMMUNICATION,
-                                    [RS_NODE_KERNEL] = RS_LOOK_KERNEL,
-                                    [RS_NODE_COPY] = RS_LOOK_COPY,
-                                    [RS_NODE_COMMUNICATION] = RS_LOOK_COMMUNICATION};
-    return looks[node->kind];
+static enum rs_bar_kind bar_kind_of(const struct rs_node *node) {
+    static const uint8_t bar_kinds[] = {[RS_NODE_MESSAGE] = RS_BAR_KIND_COMMUNICATION,
+                                        [RS_NODE_OTHER_MPI] = RS_BAR_KIND_COMMUNICATION,
+                                        [RS_NODE_CUDA_CALL] = RS_BAR_KIND_CUDA_CALL,
+                                        [RS_NODE_COPY_CALL] = RS_BAR_KIND_CUDA_CALL,
+                                        [RS_NODE_ALLOCATION] = RS_BAR_KIND_CUDA_CALL,
+                                        [RS_NODE_PAUSE] = RS_BAR_KIND_UNRECORDED,
+                                        [RS_NODE_FINISH] = RS_BAR_KIND_COMMUNICATION,
+                                        [RS_NODE_KERNEL] = RS_BAR_KIND_KERNEL,
+                                        [RS_NODE_COPY] = RS_BAR_KIND_COPY,
+                                        [RS_NODE_COMMUNICATION] = RS_BAR_KIND_COMMUNICATION};
+    return bar_kinds[node->kind];
 }
 
 struct drawing {
@@ -138,40 +139,44 @@ struct drawing {
 };
 
 /* Whether it is the sort of thing that the finding is about, on either rank. */
-static bool is_cause(const struct drawing *drawing, const struct rs_node *node, enum rs_look look) {
+static bool is_cause(const struct drawing *drawing, const struct rs_node *node,
+                     enum rs_bar_kind bar_kind) {
     const struct rs_activity *activity = rs_activity_of(&drawing->report->graph, node);
     const struct rs_category_name *names = drawing->report->loads.names;
     switch (drawing->finding->cause) {
     case RS_MORE_WORK:
-        return look == RS_LOOK_KERNEL &&
+        return bar_kind == RS_BAR_KIND_KERNEL &&
                names[activity->category[RS_PART_OWN]].name == drawing->finding->symbol;
     case RS_SLOWER_GPU:
-        return look == RS_LOOK_KERNEL;
+        return bar_kind == RS_BAR_KIND_KERNEL;
     case RS_SHARED_GPU:
-        return look == RS_LOOK_QUEUE;
+        return bar_kind == RS_BAR_KIND_QUEUE;
     case RS_HOST_WORK:
-        return look == RS_LOOK_HOST_CODE && node->amount > 0;
+        return bar_kind == RS_BAR_KIND_HOST_CODE && node->amount > 0;
     case RS_TRANSFERS:
-        return look == RS_LOOK_HOST_CODE ? node->flags & RS_NODE_PAGING
-                                         : look == look_of(node) && rs_is_transfer(node);
+        return bar_kind == RS_BAR_KIND_HOST_CODE
+                   ? node->flags & RS_NODE_PAGING
+                   : bar_kind == bar_kind_of(node) && rs_is_transfer(node);
     case RS_NETWORK:
-        return look == RS_LOOK_COMMUNICATION;
+        return bar_kind == RS_BAR_KIND_COMMUNICATION;
     }
     return false;
 }
 
-static void add_piece(struct drawing *drawing, const struct rs_node *node, enum rs_look look,
-                      struct rs_span time, bool is_critical, int32_t awaited) {
+static void add_piece(struct drawing *drawing, const struct rs_node *node,
+                      enum rs_bar_kind bar_kind, struct rs_span time, bool is_critical,
+                      int32_t awaited) {
     const struct rs_activity *activity = rs_activity_of(&drawing->report->graph, node);
-    time = rs_span_clip(time, drawing->finding->scene.time);
+    time = rs_span_clip(time, drawing->finding->timeline.time);
     uint8_t lane = rs_is_gpu(node->kind)        ? RS_LANE_GPU
                    : node->flags & RS_NODE_MAIN ? RS_LANE_MAIN
                                                 : RS_LANE_OTHER_THREADS;
     if (rs_span_length(time))
         RS_PUSH(&drawing->pieces,
                 (struct rs_bar){time, rs_span_length(time), 1, activity->name, activity->site,
-                                awaited, drawing->side, lane, (uint8_t)look, node->kind,
-                                activity->is_kernel, is_critical, is_cause(drawing, node, look)});
+                                awaited, drawing->side, lane, (uint8_t)bar_kind, node->kind,
+                                activity->is_kernel, is_critical,
+                                is_cause(drawing, node, bar_kind)});
 }
 
 /* Each of its two points has a time in which it was held back, and then one of its own. */
@@ -182,35 +187,37 @@ static void add_node(struct drawing *drawing, const struct rs_node *node) {
     int32_t late;
     struct rs_span held = hold_up(graph, start, &late);
     if (node->flags & RS_NODE_MAIN)
-        add_piece(drawing, node, RS_LOOK_HOST_CODE,
+        add_piece(drawing, node, RS_BAR_KIND_HOST_CODE,
                   (struct rs_span){rs_binding_of(graph, start, 0).ready_ns, held.end}, false, -1);
     else
-        add_piece(drawing, node, RS_LOOK_QUEUE, held, false, late);
+        add_piece(drawing, node, RS_BAR_KIND_QUEUE, held, false, late);
     if (start_on_path || (node->flags & RS_NODE_MAIN))
-        add_piece(drawing, node, rs_is_gpu(node->kind) ? RS_LOOK_LATENCY : RS_LOOK_HOST_CODE,
+        add_piece(drawing, node,
+                  rs_is_gpu(node->kind) ? RS_BAR_KIND_LATENCY : RS_BAR_KIND_HOST_CODE,
                   (struct rs_span){held.end, node->at[RS_START]}, start_on_path, -1);
 
     held = hold_up(graph, start + 1, &late);
-    enum rs_look look = late < 0                                 ? RS_LOOK_BLOCKED
-                        : look_of(node) == RS_LOOK_COMMUNICATION ? RS_LOOK_WAITING
-                                                                 : RS_LOOK_QUEUE;
-    add_piece(drawing, node, look, (struct rs_span){node->at[RS_START], held.end}, false, late);
-    add_piece(drawing, node, look_of(node), (struct rs_span){held.end, node->at[RS_END]},
+    enum rs_bar_kind bar_kind = late < 0 ? RS_BAR_KIND_BLOCKED
+                                : bar_kind_of(node) == RS_BAR_KIND_COMMUNICATION
+                                    ? RS_BAR_KIND_WAITING
+                                    : RS_BAR_KIND_QUEUE;
+    add_piece(drawing, node, bar_kind, (struct rs_span){node->at[RS_START], held.end}, false, late);
+    add_piece(drawing, node, bar_kind_of(node), (struct rs_span){held.end, node->at[RS_END]},
               node->flags & RS_NODE_END_ON_PATH, -1);
 }
 
 static int by_side_and_time(const void *left, const void *right) {
     const struct rs_bar *a = left, *b = right;
-    return a->side != b->side               ? RS_ORDER(a->side, b->side)
-           : a->time.start != b->time.start ? RS_ORDER(a->time.start, b->time.start)
-           : a->time.end != b->time.end     ? RS_ORDER(a->time.end, b->time.end)
-                                            : RS_ORDER(a->lane, b->lane);
+    return a->side != b->side               ? RS_COMPARE(a->side, b->side)
+           : a->time.start != b->time.start ? RS_COMPARE(a->time.start, b->time.start)
+           : a->time.end != b->time.end     ? RS_COMPARE(a->time.end, b->time.end)
+                                            : RS_COMPARE(a->lane, b->lane);
 }
 
 /* What a lane already covers is cut off a piece, so the bars are few whatever comes. */
 static void merge_pieces(struct drawing *drawing) {
-    struct rs_scene *scene = &drawing->finding->scene;
-    int64_t grain_ns = rs_span_length(scene->time) / GRAINS, free_ns[RS_LANES];
+    struct rs_timeline *timeline = &drawing->finding->timeline;
+    int64_t grain_ns = rs_span_length(timeline->time) / GRAINS, free_ns[RS_LANES];
     size_t last[RS_LANES] = {0}; /* bars, from 1 */
     for (size_t lane = 0; lane < RS_LANES; lane++)
         free_ns[lane] = RS_ALL_TIME.start;
@@ -221,7 +228,8 @@ static void merge_pieces(struct drawing *drawing) {
         while (piece->lane != RS_LANE_MAIN && piece->lane + 1 < end &&
                free_ns[piece->lane] > piece->time.start + grain_ns)
             piece->lane++;
-        struct rs_bar *bar = last[piece->lane] ? &scene->bars.items[last[piece->lane] - 1] : NULL;
+        struct rs_bar *bar =
+            last[piece->lane] ? &timeline->bars.items[last[piece->lane] - 1] : NULL;
         piece->time.start = RS_MAX(piece->time.start, free_ns[piece->lane]);
         if (piece->time.end <= piece->time.start)
             continue;
@@ -235,26 +243,26 @@ static void merge_pieces(struct drawing *drawing) {
             bar->pieces = pieces;
             bar->is_critical = is_critical;
         } else {
-            RS_PUSH(&scene->bars, *piece);
-            last[piece->lane] = scene->bars.count;
+            RS_PUSH(&timeline->bars, *piece);
+            last[piece->lane] = timeline->bars.count;
         }
     }
 }
 
 static void draw_side(const struct rs_report *report, struct rs_finding *finding, uint8_t side) {
     const struct rs_graph *graph = &report->graph;
-    int32_t rank = finding->scene.ranks[side];
+    int32_t rank = finding->timeline.ranks[side];
     if (rank < 0 || graph->ranks[rank].owner != graph->team->rank || !graph->ranks[rank].has_data)
         return;
     struct drawing drawing = {report, finding, side, {0}};
     RS_EACH_NODE (node, graph, &graph->own.items[graph->ranks[rank].own])
-        if (node->kind < RS_NODE_JUNCTION && node->at[RS_END] > finding->scene.time.start)
+        if (node->kind < RS_NODE_JUNCTION && node->at[RS_END] > finding->timeline.time.start)
             add_node(&drawing, node);
     merge_pieces(&drawing);
     rs_vector_free(&drawing.pieces);
 }
 
-void rs_report_scenes(struct rs_report *report) {
+void rs_report_timelines(struct rs_report *report) {
     RS_VECTOR_EACH (finding, &report->findings) {
         bool *named = RS_NEW(bool, report->graph.rank_count);
         RS_VECTOR_EACH (rank, &finding->ranks)
@@ -263,7 +271,7 @@ void rs_report_scenes(struct rs_report *report) {
         free(named);
         draw_side(report, finding, RS_LATE);
         draw_side(report, finding, RS_WAITING);
-        RS_TEAM_JOIN(report->team, &finding->scene.bars);
-        rs_vector_sort(&finding->scene.bars, by_side_and_time);
+        RS_TEAM_JOIN(report->team, &finding->timeline.bars);
+        rs_vector_sort(&finding->timeline.bars, by_side_and_time);
     }
 }

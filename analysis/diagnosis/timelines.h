@@ -1,23 +1,23 @@
-/* A scene shows a finding at work: about one step of a late rank and of one that waits, as bars in
- * lanes. */
+/* A timeline shows a finding at work: about one step of a late rank and of one that waits, as bars
+ * in lanes. */
 #pragma once
 
 #include "base/spans.h"
 
 #include <stdbool.h>
 
-enum rs_look {
-    RS_LOOK_HOST_CODE,
-    RS_LOOK_CUDA_CALL,
-    RS_LOOK_BLOCKED, /* the host, on its GPU */
-    RS_LOOK_WAITING, /* for another rank */
-    RS_LOOK_COMMUNICATION,
-    RS_LOOK_KERNEL,
-    RS_LOOK_COPY,
-    RS_LOOK_QUEUE,   /* while another rank has the GPU */
-    RS_LOOK_LATENCY, /* before GPU work begins; only on the critical path */
-    RS_LOOK_UNRECORDED,
-    RS_LOOKS
+enum rs_bar_kind {
+    RS_BAR_KIND_HOST_CODE,
+    RS_BAR_KIND_CUDA_CALL,
+    RS_BAR_KIND_BLOCKED, /* the host, on its GPU */
+    RS_BAR_KIND_WAITING, /* for another rank */
+    RS_BAR_KIND_COMMUNICATION,
+    RS_BAR_KIND_KERNEL,
+    RS_BAR_KIND_COPY,
+    RS_BAR_KIND_QUEUE,   /* while another rank has the GPU */
+    RS_BAR_KIND_LATENCY, /* before GPU work begins; only on the critical path */
+    RS_BAR_KIND_UNRECORDED,
+    RS_BAR_KINDS
 };
 
 /* Work that overlaps takes the first of its lanes that is free. Of those for the other threads and
@@ -38,11 +38,11 @@ struct rs_bar {
     int32_t pieces;
     int32_t name, site; /* as in an activity, like `kind` and `is_kernel` */
     int32_t awaited;    /* a rank, or -1 */
-    uint8_t side, lane, look, kind;
+    uint8_t side, lane, bar_kind, kind;
     bool is_kernel, is_critical, is_cause;
 };
 
-struct rs_scene {
+struct rs_timeline {
     struct rs_span time;
     int32_t ranks[RS_SIDES];       /* the second is -1 if there is no other */
     bool waits;                    /* else the second is merely another rank */

@@ -22,7 +22,7 @@ enum track_kind { WINDOWS, GAPS, RANGES, CALLS, STREAM };
 struct exporting {
     const struct rs_trace *trace;
     struct rs_span time;
-    struct rs_timeline timeline;
+    struct rs_perfetto perfetto;
     struct rs_texts texts;
     struct rs_scanner scanners[RS_COUNT_OF(tables)];
 
@@ -53,7 +53,7 @@ static struct rs_track *track_of(struct exporting *to, enum track_kind kind, int
         &to->track_numbers, key, &to->tracks,
         (struct rs_track){.parent = to->group, .order = (int32_t)kind, .nests = kind != STREAM});
     if (!track->name)
-        track->name = rs_got(name_track(to->trace, kind, id, gpu));
+        track->name = rs_non_null(name_track(to->trace, kind, id, gpu));
     return track;
 }
 
@@ -67,11 +67,11 @@ static void describe(struct exporting *to, const struct rs_scanner *rows, int na
             column->role == RS_ROLE_GPU || column->role == RS_ROLE_EVENT)
             continue;
         if (column->role == RS_ROLE_SITE)
-            rs_timeline_text(&to->timeline, "called_from", rs_text_of_site(&to->texts, value));
+            rs_perfetto_text(&to->perfetto, "called_from", rs_text_of_site(&to->texts, value));
         else if (column->role == RS_ROLE_STRING)
-            rs_timeline_text(&to->timeline, column->name, to->trace->strings[value]);
+            rs_perfetto_text(&to->perfetto, column->name, to->trace->strings[value]);
         else
-            rs_timeline_number(&to->timeline, column->name, value);
+            rs_perfetto_number(&to->perfetto, column->name, value);
     }
 }
 
@@ -79,8 +79,8 @@ static void put_slice(struct exporting *to, const struct rs_scanner *rows, struc
                       const char *name) {
     struct rs_span whole = rs_scanner_span(rows), shown = rs_span_clip(whole, to->time);
     if (rs_span_length(shown) < rs_span_length(whole))
-        rs_timeline_number(&to->timeline, "whole_duration_ns", rs_span_length(whole));
-    rs_timeline_slice(&to->timeline, track, name, shown);
+        rs_perfetto_number(&to->perfetto, "whole_duration_ns", rs_span_length(whole));
+    rs_perfetto_slice(&to->perfetto, track, name, shown);
 }
 
 static const char *take_name(struct exporting *to, const struct rs_scanner *rows, int column) {
@@ -102,14 +102,14 @@ static void put_message(struct exporting *to, const struct rs_scanner *rows,
         time_ns > to->time.end)
         return;
     if (rs_scanner_get(rows, at.comm) >= 0 && rs_scanner_get(rows, at.sequence) >= 0)
-        rs_timeline_arrow(&to->timeline, rs_hash_bytes(0, key, sizeof key), !sends);
+        rs_perfetto_arrow(&to->perfetto, rs_hash_bytes(0, key, sizeof key), !sends);
     if (rows->table == rs_table_requests)
         describe(to, rows, -1);
-    rs_timeline_instant(&to->timeline, track, sends ? "sent" : "received", time_ns);
+    rs_perfetto_instant(&to->perfetto, track, sends ? "sent" : "received", time_ns);
 }
 
 static void add_launch_arrow(struct exporting *to, int64_t correlation, bool ends) {
-    rs_timeline_arrow(&to->timeline, rs_hash_combine(to->process + 1, (uint64_t)correlation), ends);
+    rs_perfetto_arrow(&to->perfetto, rs_hash_combine(to->process + 1, (uint64_t)correlation), ends);
 }
 
 static void put_cuda_call(struct exporting *to, const struct rs_scanner *rows) {
@@ -177,13 +177,13 @@ static void put_row(struct exporting *to, const struct rs_scanner *rows) {
 static void put_process(struct exporting *to, uint64_t job) {
     const struct rs_trace *trace = to->trace;
     int64_t rank = RS_JOB(trace, processes, rank)[to->process];
-    char *name = rs_got(rs_text_format(
+    char *name = rs_non_null(rs_text_format(
         "Rank %" PRId64 "%s (%s, pid %" PRId64 ")%s", rank,
         to->process < trace->rank_count ? "" : "'s child",
         trace->strings[RS_JOB(trace, processes, host)[to->process]],
         RS_JOB(trace, processes, pid)[to->process],
         RS_JOB(trace, processes, coverage)[to->process] == RS_COVERAGE_NONE ? ", no data" : ""));
-    to->group = rs_timeline_group(&to->timeline, name, job, (int32_t)rank);
+    to->group = rs_perfetto_group(&to->perfetto, name, job, (int32_t)rank);
     free(name);
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
         rs_scanner_seek(&to->scanners[i], to->process);
@@ -193,7 +193,7 @@ static void put_process(struct exporting *to, uint64_t job) {
         if (rs_scanner_span(rows).end >= to->time.start)
             put_row(to, rows);
     RS_VECTOR_EACH (track, &to->tracks)
-        rs_track_close(&to->timeline, track);
+        rs_track_close(&to->perfetto, track);
     rs_vector_free(&to->tracks);
     rs_map_free(&to->track_numbers);
 }
@@ -201,18 +201,18 @@ static void put_process(struct exporting *to, uint64_t job) {
 rs_status rs_export_perfetto(const struct rs_trace *trace, const struct rs_selection *selection,
                              FILE *out) {
     rs_status status = RS_OK;
-    struct exporting to = {trace, selection->time, .timeline.out = out, .texts.trace = trace};
+    struct exporting to = {trace, selection->time, .perfetto.out = out, .texts.trace = trace};
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
         to.scanners[i] = rs_scanner_of(trace, tables[i], RS_ALL_BITS, &status);
-    char *name = rs_got(rs_text_utf8(basename(trace->path)));
-    uint64_t job = rs_timeline_group(&to.timeline, name, 0, 0);
+    char *name = rs_non_null(rs_text_utf8(basename(trace->path)));
+    uint64_t job = rs_perfetto_group(&to.perfetto, name, 0, 0);
     free(name);
     for (; to.process < trace->process_count && status == RS_OK && !ferror(out); to.process++)
         if (rs_selects_process(trace, selection, to.process))
             put_process(&to, job);
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
         rs_scanner_free(&to.scanners[i]);
-    rs_timeline_free(&to.timeline);
+    rs_perfetto_free(&to.perfetto);
     rs_texts_free(&to.texts);
     return status;
 }

@@ -17,7 +17,7 @@ static size_t encode(uint64_t value, unsigned char *bytes) {
 }
 
 static void put_varint(rs_bytes *message, uint64_t value) {
-    rs_must(rs_vector_reserve(message, message->count + MOST_VARINT_BYTES));
+    rs_require(rs_vector_reserve(message, message->count + MOST_VARINT_BYTES));
     message->count += encode(value, message->items + message->count);
 }
 
@@ -33,12 +33,12 @@ void rs_proto_number(rs_bytes *message, int field, uint64_t value) {
 void rs_proto_fixed64(rs_bytes *message, int field, uint64_t value) {
     put_key(message, field, FIXED64);
     value = htole64(value);
-    rs_must(rs_bytes_append(message, &value, sizeof value));
+    rs_require(rs_bytes_append(message, &value, sizeof value));
 }
 
 void rs_proto_text(rs_bytes *message, int field, const char *text) {
     size_t opened = rs_proto_open(message, field);
-    rs_must(rs_bytes_append(message, text, strlen(text)));
+    rs_require(rs_bytes_append(message, text, strlen(text)));
     rs_proto_close(message, opened);
 }
 
@@ -51,7 +51,7 @@ size_t rs_proto_open(rs_bytes *message, int field) {
 void rs_proto_close(rs_bytes *message, size_t opened) {
     unsigned char bytes[MOST_VARINT_BYTES];
     size_t length = message->count - opened, count = encode(length, bytes);
-    rs_must(rs_vector_reserve(message, message->count + count));
+    rs_require(rs_vector_reserve(message, message->count + count));
     memmove(message->items + opened + count, message->items + opened, length);
     memcpy(message->items + opened, bytes, count);
     message->count += count;

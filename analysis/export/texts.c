@@ -18,12 +18,12 @@ const char *rs_text_of_site(struct rs_texts *texts, int64_t site) {
     if (site < 0)
         return "";
     if (!texts->sites) {
-        texts->places = rs_places_find(trace);
+        texts->locations = rs_source_locations_find(trace);
         texts->sites = RS_NEW(char *, (size_t)trace->row_count[rs_table_sites]);
     }
     if (!texts->sites[site])
         texts->sites[site] =
-            rs_got(strdup(rs_phrase_site(trace, texts->places, (int32_t)site).text));
+            rs_non_null(strdup(rs_phrase_site(trace, texts->locations, (int32_t)site).text));
     return texts->sites[site];
 }
 
@@ -34,5 +34,5 @@ void rs_texts_free(struct rs_texts *texts) {
         free(texts->sites[i]);
     free(texts->demangled);
     free(texts->sites);
-    rs_places_free(texts->trace, texts->places);
+    rs_source_locations_free(texts->trace, texts->locations);
 }

@@ -6,7 +6,7 @@
 /* Zeroed but for the trace at first. Each text is made when it is first asked for. */
 struct rs_texts {
     const struct rs_trace *trace;
-    struct rs_source_place *places;
+    struct rs_source_location *locations;
     char **demangled, **sites;
 };
 

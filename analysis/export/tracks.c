@@ -43,8 +43,8 @@ struct packet {
     size_t whole, part;
 };
 
-static struct packet open_packet(struct rs_timeline *timeline, int field) {
-    rs_bytes *bytes = &timeline->packet;
+static struct packet open_packet(struct rs_perfetto *perfetto, int field) {
+    rs_bytes *bytes = &perfetto->packet;
     bool is_first = !bytes->capacity;
     bytes->count = 0;
     size_t whole = rs_proto_open(bytes, TRACE_PACKET);
@@ -54,131 +54,131 @@ static struct packet open_packet(struct rs_timeline *timeline, int field) {
 }
 
 /* It has no time if that is below 0. */
-static void send_packet(struct rs_timeline *timeline, struct packet packet, int64_t time_ns) {
-    rs_proto_close(&timeline->packet, packet.part);
+static void send_packet(struct rs_perfetto *perfetto, struct packet packet, int64_t time_ns) {
+    rs_proto_close(&perfetto->packet, packet.part);
     if (time_ns >= 0)
-        rs_proto_number(&timeline->packet, PACKET_TIME, (uint64_t)time_ns);
-    rs_proto_close(&timeline->packet, packet.whole);
-    fwrite(timeline->packet.items, 1, timeline->packet.count, timeline->out);
+        rs_proto_number(&perfetto->packet, PACKET_TIME, (uint64_t)time_ns);
+    rs_proto_close(&perfetto->packet, packet.whole);
+    fwrite(perfetto->packet.items, 1, perfetto->packet.count, perfetto->out);
 }
 
-static uint64_t intern(struct rs_timeline *timeline, enum interned kind, const char *text) {
-    union rs_word *id = rs_map_at(&timeline->interned, (uint64_t)(uintptr_t)text << 5 | kind);
+static uint64_t intern(struct rs_perfetto *perfetto, enum interned kind, const char *text) {
+    union rs_word *id = rs_map_at(&perfetto->interned, (uint64_t)(uintptr_t)text << 5 | kind);
     if (!id->number) {
-        id->number = timeline->interned.count;
-        struct packet packet = open_packet(timeline, PACKET_INTERNED);
-        size_t entry = rs_proto_open(&timeline->packet, (int)kind);
-        rs_proto_number(&timeline->packet, INTERNED_ID, id->number);
-        rs_proto_text(&timeline->packet, INTERNED_TEXT, text);
-        rs_proto_close(&timeline->packet, entry);
-        send_packet(timeline, packet, -1);
+        id->number = perfetto->interned.count;
+        struct packet packet = open_packet(perfetto, PACKET_INTERNED);
+        size_t entry = rs_proto_open(&perfetto->packet, (int)kind);
+        rs_proto_number(&perfetto->packet, INTERNED_ID, id->number);
+        rs_proto_text(&perfetto->packet, INTERNED_TEXT, text);
+        rs_proto_close(&perfetto->packet, entry);
+        send_packet(perfetto, packet, -1);
     }
     return id->number;
 }
 
-static uint64_t add_track(struct rs_timeline *timeline, const char *name, uint64_t parent,
+static uint64_t add_track(struct rs_perfetto *perfetto, const char *name, uint64_t parent,
                           int32_t order, bool is_group) {
-    struct packet packet = open_packet(timeline, PACKET_TRACK);
-    rs_proto_number(&timeline->packet, TRACK_ID, ++timeline->tracks);
-    rs_proto_text(&timeline->packet, TRACK_NAME, name);
+    struct packet packet = open_packet(perfetto, PACKET_TRACK);
+    rs_proto_number(&perfetto->packet, TRACK_ID, ++perfetto->tracks);
+    rs_proto_text(&perfetto->packet, TRACK_NAME, name);
     if (parent)
-        rs_proto_number(&timeline->packet, TRACK_PARENT, parent);
+        rs_proto_number(&perfetto->packet, TRACK_PARENT, parent);
     if (is_group)
-        rs_proto_number(&timeline->packet, TRACK_CHILD_ORDERING, EXPLICIT_ORDER);
-    rs_proto_number(&timeline->packet, TRACK_ORDER, (uint64_t)order);
-    send_packet(timeline, packet, -1);
-    return timeline->tracks;
+        rs_proto_number(&perfetto->packet, TRACK_CHILD_ORDERING, EXPLICIT_ORDER);
+    rs_proto_number(&perfetto->packet, TRACK_ORDER, (uint64_t)order);
+    send_packet(perfetto, packet, -1);
+    return perfetto->tracks;
 }
 
-uint64_t rs_timeline_group(struct rs_timeline *timeline, const char *name, uint64_t parent,
+uint64_t rs_perfetto_group(struct rs_perfetto *perfetto, const char *name, uint64_t parent,
                            int32_t order) {
-    return add_track(timeline, name, parent, order, true);
+    return add_track(perfetto, name, parent, order, true);
 }
 
-static void annotate(struct rs_timeline *timeline, const char *label, int field, uint64_t value) {
-    size_t opened = rs_proto_open(&timeline->details, EVENT_ANNOTATION);
-    rs_proto_number(&timeline->details, ANNOTATION_NAME_ID,
-                    intern(timeline, ANNOTATION_NAMES, label));
-    rs_proto_number(&timeline->details, field, value);
-    rs_proto_close(&timeline->details, opened);
+static void annotate(struct rs_perfetto *perfetto, const char *label, int field, uint64_t value) {
+    size_t opened = rs_proto_open(&perfetto->details, EVENT_ANNOTATION);
+    rs_proto_number(&perfetto->details, ANNOTATION_NAME_ID,
+                    intern(perfetto, ANNOTATION_NAMES, label));
+    rs_proto_number(&perfetto->details, field, value);
+    rs_proto_close(&perfetto->details, opened);
 }
 
-void rs_timeline_number(struct rs_timeline *timeline, const char *label, int64_t value) {
-    annotate(timeline, label, ANNOTATION_NUMBER, (uint64_t)value);
+void rs_perfetto_number(struct rs_perfetto *perfetto, const char *label, int64_t value) {
+    annotate(perfetto, label, ANNOTATION_NUMBER, (uint64_t)value);
 }
 
-void rs_timeline_text(struct rs_timeline *timeline, const char *label, const char *text) {
-    annotate(timeline, label, ANNOTATION_TEXT_ID, intern(timeline, ANNOTATION_TEXTS, text));
+void rs_perfetto_text(struct rs_perfetto *perfetto, const char *label, const char *text) {
+    annotate(perfetto, label, ANNOTATION_TEXT_ID, intern(perfetto, ANNOTATION_TEXTS, text));
 }
 
-void rs_timeline_arrow(struct rs_timeline *timeline, uint64_t id, bool ends) {
-    rs_proto_fixed64(&timeline->details, ends ? EVENT_LAST_OF_FLOW : EVENT_FLOW, id);
+void rs_perfetto_arrow(struct rs_perfetto *perfetto, uint64_t id, bool ends) {
+    rs_proto_fixed64(&perfetto->details, ends ? EVENT_LAST_OF_FLOW : EVENT_FLOW, id);
 }
 
 /* An end has no name, and leaves the details for the next event. */
-static void put_event(struct rs_timeline *timeline, uint64_t track, enum event_type type,
+static void put_event(struct rs_perfetto *perfetto, uint64_t track, enum event_type type,
                       const char *name, int64_t time_ns) {
-    uint64_t name_id = name ? intern(timeline, EVENT_NAMES, name) : 0;
-    struct packet packet = open_packet(timeline, PACKET_EVENT);
-    rs_proto_number(&timeline->packet, EVENT_TYPE, type);
-    rs_proto_number(&timeline->packet, EVENT_TRACK, track);
+    uint64_t name_id = name ? intern(perfetto, EVENT_NAMES, name) : 0;
+    struct packet packet = open_packet(perfetto, PACKET_EVENT);
+    rs_proto_number(&perfetto->packet, EVENT_TYPE, type);
+    rs_proto_number(&perfetto->packet, EVENT_TRACK, track);
     if (name) {
-        rs_proto_number(&timeline->packet, EVENT_NAME_ID, name_id);
-        rs_must(
-            rs_bytes_append(&timeline->packet, timeline->details.items, timeline->details.count));
-        timeline->details.count = 0;
+        rs_proto_number(&perfetto->packet, EVENT_NAME_ID, name_id);
+        rs_require(
+            rs_bytes_append(&perfetto->packet, perfetto->details.items, perfetto->details.count));
+        perfetto->details.count = 0;
     }
-    send_packet(timeline, packet, RS_MAX(time_ns, 0));
+    send_packet(perfetto, packet, RS_MAX(time_ns, 0));
 }
 
-static uint64_t add_twin(struct rs_timeline *timeline, const struct rs_track *track) {
-    return add_track(timeline, track->name, track->parent, track->order, false);
+static uint64_t add_twin(struct rs_perfetto *perfetto, const struct rs_track *track) {
+    return add_track(perfetto, track->name, track->parent, track->order, false);
 }
 
-static struct rs_track_lane *lane_of(struct rs_timeline *timeline, struct rs_track *track,
+static struct rs_track_lane *lane_of(struct rs_perfetto *perfetto, struct rs_track *track,
                                      size_t number) {
     if (number == track->lanes.count)
-        RS_PUSH(&track->lanes, (struct rs_track_lane){.id = add_twin(timeline, track)});
+        RS_PUSH(&track->lanes, (struct rs_track_lane){.id = add_twin(perfetto, track)});
     return &track->lanes.items[number];
 }
 
-static void end_slices(struct rs_timeline *timeline, struct rs_track_lane *lane, int64_t until_ns) {
+static void end_slices(struct rs_perfetto *perfetto, struct rs_track_lane *lane, int64_t until_ns) {
     for (; lane->ends.count && *RS_LAST(&lane->ends) <= until_ns; lane->ends.count--)
-        put_event(timeline, lane->id, END, NULL, *RS_LAST(&lane->ends));
+        put_event(perfetto, lane->id, END, NULL, *RS_LAST(&lane->ends));
 }
 
-void rs_timeline_slice(struct rs_timeline *timeline, struct rs_track *track, const char *name,
+void rs_perfetto_slice(struct rs_perfetto *perfetto, struct rs_track *track, const char *name,
                        struct rs_span time) {
     for (size_t i = 0; i < MOST_LANES; i++) {
-        struct rs_track_lane *lane = lane_of(timeline, track, i);
-        end_slices(timeline, lane, time.start);
+        struct rs_track_lane *lane = lane_of(perfetto, track, i);
+        end_slices(perfetto, lane, time.start);
         if (!lane->ends.count || (track->nests && time.end <= *RS_LAST(&lane->ends))) {
-            put_event(timeline, lane->id, BEGIN, name, time.start);
+            put_event(perfetto, lane->id, BEGIN, name, time.start);
             RS_PUSH(&lane->ends, time.end);
             return;
         }
     }
-    uint64_t twin = add_twin(timeline, track);
-    put_event(timeline, twin, BEGIN, name, time.start);
-    put_event(timeline, twin, END, NULL, time.end);
+    uint64_t twin = add_twin(perfetto, track);
+    put_event(perfetto, twin, BEGIN, name, time.start);
+    put_event(perfetto, twin, END, NULL, time.end);
 }
 
-void rs_timeline_instant(struct rs_timeline *timeline, struct rs_track *track, const char *name,
+void rs_perfetto_instant(struct rs_perfetto *perfetto, struct rs_track *track, const char *name,
                          int64_t time_ns) {
-    put_event(timeline, lane_of(timeline, track, 0)->id, INSTANT, name, time_ns);
+    put_event(perfetto, lane_of(perfetto, track, 0)->id, INSTANT, name, time_ns);
 }
 
-void rs_track_close(struct rs_timeline *timeline, struct rs_track *track) {
+void rs_track_close(struct rs_perfetto *perfetto, struct rs_track *track) {
     RS_VECTOR_EACH (lane, &track->lanes) {
-        end_slices(timeline, lane, INT64_MAX);
+        end_slices(perfetto, lane, INT64_MAX);
         rs_vector_free(&lane->ends);
     }
     rs_vector_free(&track->lanes);
     free(track->name);
 }
 
-void rs_timeline_free(struct rs_timeline *timeline) {
-    rs_vector_free(&timeline->packet);
-    rs_vector_free(&timeline->details);
-    rs_map_free(&timeline->interned);
+void rs_perfetto_free(struct rs_perfetto *perfetto) {
+    rs_vector_free(&perfetto->packet);
+    rs_vector_free(&perfetto->details);
+    rs_map_free(&perfetto->interned);
 }

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 /* Zeroed but for `out` at first. */
-struct rs_timeline {
+struct rs_perfetto {
     FILE *out;
     rs_bytes packet;
     rs_bytes details; /* for the next slice or instant */
@@ -30,21 +30,21 @@ struct rs_track {
 };
 
 /* Returns the id of a new track, which shows its children by their `order`. A parent may be 0. */
-uint64_t rs_timeline_group(struct rs_timeline *timeline, const char *name, uint64_t parent,
+uint64_t rs_perfetto_group(struct rs_perfetto *perfetto, const char *name, uint64_t parent,
                            int32_t order);
 
 /* These add details. Names, labels and texts are told apart by their addresses, and must last. */
-void rs_timeline_number(struct rs_timeline *timeline, const char *label, int64_t value);
-void rs_timeline_text(struct rs_timeline *timeline, const char *label, const char *text);
+void rs_perfetto_number(struct rs_perfetto *perfetto, const char *label, int64_t value);
+void rs_perfetto_text(struct rs_perfetto *perfetto, const char *label, const char *text);
 /* An arrow joins the events with one id, in the order of their times. */
-void rs_timeline_arrow(struct rs_timeline *timeline, uint64_t id, bool ends);
+void rs_perfetto_arrow(struct rs_perfetto *perfetto, uint64_t id, bool ends);
 
 /* A track's slices must come in the order of their starts. */
-void rs_timeline_slice(struct rs_timeline *timeline, struct rs_track *track, const char *name,
+void rs_perfetto_slice(struct rs_perfetto *perfetto, struct rs_track *track, const char *name,
                        struct rs_span time);
-void rs_timeline_instant(struct rs_timeline *timeline, struct rs_track *track, const char *name,
+void rs_perfetto_instant(struct rs_perfetto *perfetto, struct rs_track *track, const char *name,
                          int64_t time_ns);
 
 /* Ends its open slices, and frees it. */
-void rs_track_close(struct rs_timeline *timeline, struct rs_track *track);
-void rs_timeline_free(struct rs_timeline *timeline);
+void rs_track_close(struct rs_perfetto *perfetto, struct rs_track *track);
+void rs_perfetto_free(struct rs_perfetto *perfetto);

@@ -179,7 +179,7 @@ struct rs_selection {
     const char *nvtx;          /* a range's name, or NULL */
     const bool *comm_kernels;  /* by string number: further kernels that communicate; or NULL */
     size_t window;             /* from 1; or 0 for the longest */
-    bool with_pictures;        /* the report gets an overview, and its findings scenes */
+    bool with_pictures;        /* the report gets an overview, and its findings timelines */
     const char *leaner_option; /* what to advise for lack of memory; NULL for --time */
 };
 

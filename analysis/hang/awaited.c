@@ -268,7 +268,7 @@ static int64_t find_commonest(const struct search *search) {
     struct rs_tally functions = {.commonest = -1};
     for (size_t rank = 0; rank < search->waits->trace->rank_count; rank++)
         if (passes_on(search, rank))
-            rs_must(rs_tally_add(&functions, search->ending->ranks[rank].function));
+            rs_require(rs_tally_add(&functions, search->ending->ranks[rank].function));
     rs_map_free(&functions.counts);
     return functions.commonest;
 }

@@ -128,7 +128,7 @@ static void settle_dispute(struct rs_waits *waits, struct tail *tails, struct rs
         if (!own)
             continue;
         members++;
-        rs_must(rs_tally_add(&shapes, (int64_t)shape_of(own)));
+        rs_require(rs_tally_add(&shapes, (int64_t)shape_of(own)));
         if (right < 0 && predict(&tails[rank], own) == (int64_t)shape_of(own))
             right = (int64_t)shape_of(own);
     }

@@ -55,7 +55,7 @@ const char *rs_stall_meaning(const char *reason) {
 const char *rs_verdict_key(enum rs_verdict verdict) {
     static const char *const keys[] = {[RS_ALIKE] = "alike",
                                        [RS_EXECUTES_MORE] = "executes_more",
-                                       [RS_STALLS_MORE] = "stalls_more",
+                                       [RS_RANK_WAITS_MORE] = "stalls_more",
                                        [RS_DOES_BOTH] = "both",
                                        [RS_DOES_NEITHER] = "neither"};
     return keys[verdict];
@@ -105,12 +105,13 @@ static void add_counters(const struct rs_trace *trace, const struct rs_metric_to
         add_stall(profiles, total->rank, metric + strlen(RS_STALL_METRIC), mean);
 }
 
-static void add_samples(const struct rs_trace *trace, const struct rs_insides *insides,
+static void add_samples(const struct rs_trace *trace,
+                        const struct rs_kernel_metrics *kernel_metrics,
                         const struct rs_stall_total *total, struct profiles *profiles) {
     const struct rs_map_slot *launches =
-        total->rank < 0
-            ? NULL
-            : rs_map_find(&insides->sampled_launches, rs_label_key(0, total->kernel, total->rank));
+        total->rank < 0 ? NULL
+                        : rs_map_find(&kernel_metrics->sampled_launches,
+                                      rs_label_key(0, total->kernel, total->rank));
     if (!launches)
         return;
     const char *reason = trace->strings[total->reason];
@@ -139,11 +140,11 @@ static const char *find_bound(const struct rs_trace *trace, const struct rs_stal
 
 static int by_time(const void *left, const void *right) {
     const struct profile *a = left, *b = right;
-    return a->time != b->time ? RS_ORDER(a->time, b->time) : RS_ORDER(b->rank, a->rank);
+    return a->time != b->time ? RS_COMPARE(a->time, b->time) : RS_COMPARE(b->rank, a->rank);
 }
 
 static void compare(const struct profiles *profiles, const struct profile *slow,
-                    const struct profile *typical, struct rs_inside *kernel) {
+                    const struct profile *typical, struct rs_measured_kernel *kernel) {
     kernel->slow_rank = slow->rank;
     kernel->typical_rank = typical->rank;
     kernel->time_ratio = slow->time / typical->time;
@@ -164,13 +165,13 @@ static void compare(const struct profiles *profiles, const struct profile *slow,
         usual += typical->stalls[i];
     }
     bool stalls = !profiles->reason_count || excess > HARDLY * (1 - explained) * slowness * usual;
-    kernel->reason = stalls && reason ? rs_got(strdup(reason)) : NULL;
+    kernel->reason = stalls && reason ? rs_non_null(strdup(reason)) : NULL;
     kernel->verdict = explained > HARDLY ? (stalls ? RS_DOES_BOTH : RS_EXECUTES_MORE)
-                      : stalls           ? RS_STALLS_MORE
+                      : stalls           ? RS_RANK_WAITS_MORE
                                          : RS_DOES_NEITHER;
 }
 
-static char *word_verdict(const struct rs_inside *kernel) {
+static char *word_verdict(const struct rs_measured_kernel *kernel) {
     if (kernel->verdict == RS_ALIKE)
         return rs_text_format("A launch takes about equally long on all ranks that were measured.");
     char stalls[192] = " and no more of the stalls that were measured, so look at its GPU's clock";
@@ -190,16 +191,18 @@ static char *word_verdict(const struct rs_inside *kernel) {
                           kernel->verdict == RS_EXECUTES_MORE ? "" : stalls);
 }
 
-void rs_inside_judge(const struct rs_trace *trace, const struct rs_insides *insides,
-                     struct rs_inside *kernel) {
+void rs_find_bottleneck(const struct rs_trace *trace,
+                        const struct rs_kernel_metrics *kernel_metrics,
+                        struct rs_measured_kernel *kernel) {
     struct profiles profiles = {.reason_count = 0};
     for (size_t i = 0; i < kernel->metrics.count; i++)
-        add_counters(trace, &insides->metrics.items[kernel->metrics.first + i], &profiles);
+        add_counters(trace, &kernel_metrics->metrics.items[kernel->metrics.first + i], &profiles);
     for (size_t i = 0; !kernel->metrics.count && i < kernel->stalls.count; i++)
-        add_samples(trace, insides, &insides->stalls.items[kernel->stalls.first + i], &profiles);
+        add_samples(trace, kernel_metrics, &kernel_metrics->stalls.items[kernel->stalls.first + i],
+                    &profiles);
     if (kernel->stalls.count)
-        kernel->bound =
-            find_bound(trace, insides->stalls.items + kernel->stalls.first, kernel->stalls.count);
+        kernel->bound = find_bound(trace, kernel_metrics->stalls.items + kernel->stalls.first,
+                                   kernel->stalls.count);
     size_t count = 0;
     RS_VECTOR_EACH (profile, &profiles.ranks)
         if (profile->time > 1e-9 && profile->work > 1e-9)
@@ -209,7 +212,7 @@ void rs_inside_judge(const struct rs_trace *trace, const struct rs_insides *insi
     if (count >= 2) {
         compare(&profiles, &profiles.ranks.items[count - 1], &profiles.ranks.items[(count - 1) / 2],
                 kernel);
-        kernel->sentence = rs_got(word_verdict(kernel));
+        kernel->sentence = rs_non_null(word_verdict(kernel));
     }
     rs_vector_free(&profiles.ranks);
     rs_map_free(&profiles.numbers);

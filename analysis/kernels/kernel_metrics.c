@@ -10,7 +10,7 @@
 struct reading {
     const struct rs_trace *trace;
     const struct rs_selection *selection;
-    struct rs_insides *insides;
+    struct rs_kernel_metrics *kernel_metrics;
     rs_status status;
     struct rs_scanner counters, samples, kernels, activity;
     struct rs_map metric_numbers, stall_numbers, cell_numbers, lines;
@@ -46,7 +46,7 @@ static void read_counters(struct reading *reading, size_t process, int32_t rank)
             continue;
         struct rs_metric_total *total =
             RS_ITEM_AT(&reading->metric_numbers, key_of(fresh.kernel, rank, fresh.metric),
-                       &reading->insides->metrics, fresh);
+                       &reading->kernel_metrics->metrics, fresh);
         total->count++;
         total->sum += value;
         total->least = RS_MIN(total->least, value);
@@ -56,7 +56,7 @@ static void read_counters(struct reading *reading, size_t process, int32_t rank)
 
 static void add_stall(struct reading *reading, struct rs_stall_total fresh, int64_t samples) {
     RS_ITEM_AT(&reading->stall_numbers, key_of(fresh.kernel, fresh.rank, fresh.reason),
-               &reading->insides->stalls, fresh)
+               &reading->kernel_metrics->stalls, fresh)
         ->samples += samples;
 }
 
@@ -89,7 +89,7 @@ static void read_samples(struct reading *reading, size_t process, int32_t rank) 
     for (rs_scanner_seek(rows, process); periods.count && rs_scanner_has(rows); rows->next++) {
         int64_t start_ns = rs_scanner_get(rows, RS_COLUMN_START);
         if (rs_spans_contain(&periods, start_ns))
-            rs_map_at(&reading->insides->sampled_launches,
+            rs_map_at(&reading->kernel_metrics->sampled_launches,
                       rs_label_key(0, (int32_t)rs_scanner_get(rows, rs_kernels_name), rank))
                 ->number++;
     }
@@ -104,10 +104,10 @@ static void read_activity(struct reading *reading, size_t process) {
                active = real_of(rows, rs_pm_samples_sm_active);
         if (number < 0 || time_ns == 0 || !is_wanted(reading, rows))
             continue;
-        if (!reading->insides->gpus)
-            reading->insides->gpus =
+        if (!reading->kernel_metrics->gpus)
+            reading->kernel_metrics->gpus =
                 RS_NEW(struct rs_gpu_activity, (size_t)reading->trace->row_count[rs_table_gpus]);
-        struct rs_gpu_activity *gpu = &reading->insides->gpus[number];
+        struct rs_gpu_activity *gpu = &reading->kernel_metrics->gpus[number];
         double read = (double)rs_scanner_get(rows, rs_pm_samples_read_bytes);
         double written = (double)rs_scanner_get(rows, rs_pm_samples_written_bytes);
         gpu->samples++;
@@ -121,10 +121,10 @@ static void read_activity(struct reading *reading, size_t process) {
 
 static int by_kernel_then_heat(const void *left, const void *right) {
     const struct rs_hot_spot *a = left, *b = right;
-    return a->kernel != b->kernel     ? RS_ORDER(a->kernel, b->kernel)
-           : a->samples != b->samples ? RS_ORDER(b->samples, a->samples)
-           : a->address != b->address ? RS_ORDER(a->address, b->address)
-                                      : RS_ORDER(a->reason, b->reason);
+    return a->kernel != b->kernel     ? RS_COMPARE(a->kernel, b->kernel)
+           : a->samples != b->samples ? RS_COMPARE(b->samples, a->samples)
+           : a->address != b->address ? RS_COMPARE(a->address, b->address)
+                                      : RS_COMPARE(a->reason, b->reason);
 }
 
 /* The hottest cell comes first, and gives a spot its address. */
@@ -142,7 +142,8 @@ static void fold_hot_spots(struct reading *reading) {
                                     0};
         uint64_t key = line ? key_of(fresh.kernel, fresh.file, fresh.line)
                             : key_of(fresh.kernel, -1, fresh.address);
-        struct rs_hot_spot *spot = RS_ITEM_AT(&numbers, key, &reading->insides->hot_spots, fresh);
+        struct rs_hot_spot *spot =
+            RS_ITEM_AT(&numbers, key, &reading->kernel_metrics->hot_spots, fresh);
         spot->samples += cell->samples;
         uint64_t own =
             rs_map_at(&reasons, rs_hash_combine(key, (uint64_t)cell->reason) | 1)->number +=
@@ -150,40 +151,41 @@ static void fold_hot_spots(struct reading *reading) {
         if (own > rs_map_at(&reasons, rs_hash_combine(key, (uint64_t)spot->reason) | 1)->number)
             spot->reason = cell->reason;
     }
-    rs_vector_sort(&reading->insides->hot_spots, by_kernel_then_heat);
+    rs_vector_sort(&reading->kernel_metrics->hot_spots, by_kernel_then_heat);
     rs_map_free(&numbers);
     rs_map_free(&reasons);
 }
 
 static int by_kernel_metric_and_rank(const void *left, const void *right) {
     const struct rs_metric_total *a = left, *b = right;
-    return a->kernel != b->kernel   ? RS_ORDER(a->kernel, b->kernel)
-           : a->metric != b->metric ? RS_ORDER(a->metric, b->metric)
-                                    : RS_ORDER(a->rank, b->rank);
+    return a->kernel != b->kernel   ? RS_COMPARE(a->kernel, b->kernel)
+           : a->metric != b->metric ? RS_COMPARE(a->metric, b->metric)
+                                    : RS_COMPARE(a->rank, b->rank);
 }
 
 static int by_kernel_rank_and_count(const void *left, const void *right) {
     const struct rs_stall_total *a = left, *b = right;
-    return a->kernel != b->kernel     ? RS_ORDER(a->kernel, b->kernel)
-           : a->rank != b->rank       ? RS_ORDER(a->rank, b->rank)
-           : a->samples != b->samples ? RS_ORDER(b->samples, a->samples)
-                                      : RS_ORDER(a->reason, b->reason);
+    return a->kernel != b->kernel     ? RS_COMPARE(a->kernel, b->kernel)
+           : a->rank != b->rank       ? RS_COMPARE(a->rank, b->rank)
+           : a->samples != b->samples ? RS_COMPARE(b->samples, a->samples)
+                                      : RS_COMPARE(a->reason, b->reason);
 }
 
 static int by_falling_weight(const void *left, const void *right) {
-    const struct rs_inside *a = left, *b = right;
-    return a->weight != b->weight ? RS_ORDER(b->weight, a->weight) : RS_ORDER(a->symbol, b->symbol);
+    const struct rs_measured_kernel *a = left, *b = right;
+    return a->weight != b->weight ? RS_COMPARE(b->weight, a->weight)
+                                  : RS_COMPARE(a->symbol, b->symbol);
 }
 
-static void list_kernels(const struct rs_trace *trace, struct rs_insides *insides) {
+static void list_kernels(const struct rs_trace *trace, struct rs_kernel_metrics *kernel_metrics) {
     struct rs_map numbers = {0};
 #define ADD_PARTS(list, weight_of) \
-    RS_VECTOR_EACH (item, &insides->list) { \
-        struct rs_inside *kernel = \
-            RS_ITEM_AT(&numbers, rs_map_key32(item->kernel), &insides->kernels, \
-                       (struct rs_inside){.symbol = item->kernel}); \
+    RS_VECTOR_EACH (item, &kernel_metrics->list) { \
+        struct rs_measured_kernel *kernel = \
+            RS_ITEM_AT(&numbers, rs_map_key32(item->kernel), &kernel_metrics->kernels, \
+                       (struct rs_measured_kernel){.symbol = item->kernel}); \
         if (!kernel->list.count++) \
-            kernel->list.first = (size_t)(item - insides->list.items); \
+            kernel->list.first = (size_t)(item - kernel_metrics->list.items); \
         kernel->weight += (weight_of); \
     }
     ADD_PARTS(metrics, strcmp(trace->strings[item->metric], RS_TIME_METRIC) ? (double)item->count
@@ -191,19 +193,19 @@ static void list_kernels(const struct rs_trace *trace, struct rs_insides *inside
     ADD_PARTS(stalls, 0)
     ADD_PARTS(hot_spots, (double)item->samples)
     rs_map_free(&numbers);
-    RS_VECTOR_EACH (kernel, &insides->kernels) {
+    RS_VECTOR_EACH (kernel, &kernel_metrics->kernels) {
         kernel->name = rs_symbol_demangle(trace->strings[kernel->symbol]);
         kernel->short_name = rs_symbol_shorten(kernel->name);
         for (size_t i = 0; i < kernel->hot_spots.count; i++)
-            kernel->samples += insides->hot_spots.items[kernel->hot_spots.first + i].samples;
-        rs_inside_judge(trace, insides, kernel);
+            kernel->samples += kernel_metrics->hot_spots.items[kernel->hot_spots.first + i].samples;
+        rs_find_bottleneck(trace, kernel_metrics, kernel);
     }
-    rs_vector_sort(&insides->kernels, by_falling_weight);
+    rs_vector_sort(&kernel_metrics->kernels, by_falling_weight);
 }
 
-rs_status rs_insides_read(const struct rs_trace *trace, const struct rs_selection *selection,
-                          struct rs_insides *insides) {
-    struct reading reading = {trace, selection, insides, .status = RS_OK};
+rs_status rs_kernel_metrics_read(const struct rs_trace *trace, const struct rs_selection *selection,
+                                 struct rs_kernel_metrics *kernel_metrics) {
+    struct reading reading = {trace, selection, kernel_metrics, .status = RS_OK};
     reading.counters = rs_scanner_of(trace, rs_table_counters, RS_ALL_BITS, &reading.status);
     reading.samples = rs_scanner_of(trace, rs_table_pc_samples, RS_ALL_BITS, &reading.status);
     reading.activity = rs_scanner_of(trace, rs_table_pm_samples, RS_ALL_BITS, &reading.status);
@@ -219,9 +221,9 @@ rs_status rs_insides_read(const struct rs_trace *trace, const struct rs_selectio
         read_activity(&reading, process);
     }
     fold_hot_spots(&reading);
-    rs_vector_sort(&insides->metrics, by_kernel_metric_and_rank);
-    rs_vector_sort(&insides->stalls, by_kernel_rank_and_count);
-    list_kernels(trace, insides);
+    rs_vector_sort(&kernel_metrics->metrics, by_kernel_metric_and_rank);
+    rs_vector_sort(&kernel_metrics->stalls, by_kernel_rank_and_count);
+    list_kernels(trace, kernel_metrics);
     struct rs_scanner *scanners[] = {&reading.counters, &reading.samples, &reading.kernels,
                                      &reading.activity};
     struct rs_map *maps[] = {&reading.metric_numbers, &reading.stall_numbers, &reading.cell_numbers,
@@ -234,24 +236,25 @@ rs_status rs_insides_read(const struct rs_trace *trace, const struct rs_selectio
     return reading.status;
 }
 
-const struct rs_inside *rs_inside_of(const struct rs_insides *insides, int32_t symbol) {
-    RS_VECTOR_EACH (kernel, &insides->kernels)
+const struct rs_measured_kernel *
+rs_measured_kernel_of(const struct rs_kernel_metrics *kernel_metrics, int32_t symbol) {
+    RS_VECTOR_EACH (kernel, &kernel_metrics->kernels)
         if (kernel->symbol == symbol)
             return kernel;
     return NULL;
 }
 
-void rs_insides_free(struct rs_insides *insides) {
-    RS_VECTOR_EACH (kernel, &insides->kernels) {
+void rs_kernel_metrics_free(struct rs_kernel_metrics *kernel_metrics) {
+    RS_VECTOR_EACH (kernel, &kernel_metrics->kernels) {
         free(kernel->name);
         free(kernel->short_name);
         free(kernel->reason);
         free(kernel->sentence);
     }
-    rs_vector_free(&insides->kernels);
-    rs_vector_free(&insides->metrics);
-    rs_vector_free(&insides->stalls);
-    rs_vector_free(&insides->hot_spots);
-    rs_map_free(&insides->sampled_launches);
-    free(insides->gpus);
+    rs_vector_free(&kernel_metrics->kernels);
+    rs_vector_free(&kernel_metrics->metrics);
+    rs_vector_free(&kernel_metrics->stalls);
+    rs_vector_free(&kernel_metrics->hot_spots);
+    rs_map_free(&kernel_metrics->sampled_launches);
+    free(kernel_metrics->gpus);
 }

@@ -34,12 +34,12 @@ enum rs_verdict {
     RS_NO_VERDICT,
     RS_ALIKE,
     RS_EXECUTES_MORE,
-    RS_STALLS_MORE,
+    RS_RANK_WAITS_MORE,
     RS_DOES_BOTH,
     RS_DOES_NEITHER
 };
 
-struct rs_inside {
+struct rs_measured_kernel {
     int32_t symbol;
     char *name, *short_name;
     double weight; /* its measured time, or its samples */
@@ -58,13 +58,13 @@ struct rs_inside {
     char *sentence; /* the verdict in words, or NULL */
 };
 
-struct rs_insides {
-    RS_VECTOR(struct rs_inside) kernels;       /* the heaviest first */
-    RS_VECTOR(struct rs_metric_total) metrics; /* by kernel, metric and rank */
-    RS_VECTOR(struct rs_stall_total) stalls;   /* by kernel and rank, the commonest first */
-    RS_VECTOR(struct rs_hot_spot) hot_spots;   /* by kernel, the hottest first */
-    struct rs_map sampled_launches;            /* by rs_label_key() of kernel and rank */
-    struct rs_gpu_activity *gpus;              /* NULL without PM samples */
+struct rs_kernel_metrics {
+    RS_VECTOR(struct rs_measured_kernel) kernels; /* the heaviest first */
+    RS_VECTOR(struct rs_metric_total) metrics;    /* by kernel, metric and rank */
+    RS_VECTOR(struct rs_stall_total) stalls;      /* by kernel and rank, the commonest first */
+    RS_VECTOR(struct rs_hot_spot) hot_spots;      /* by kernel, the hottest first */
+    struct rs_map sampled_launches;               /* by rs_label_key() of kernel and rank */
+    struct rs_gpu_activity *gpus;                 /* NULL without PM samples */
 };
 
 static inline double rs_metric_mean(const struct rs_metric_total *total) {
@@ -72,15 +72,17 @@ static inline double rs_metric_mean(const struct rs_metric_total *total) {
 }
 
 /* Free them after a failure too. */
-rs_status rs_insides_read(const struct rs_trace *trace, const struct rs_selection *selection,
-                          struct rs_insides *insides);
-void rs_insides_free(struct rs_insides *insides);
+rs_status rs_kernel_metrics_read(const struct rs_trace *trace, const struct rs_selection *selection,
+                                 struct rs_kernel_metrics *kernel_metrics);
+void rs_kernel_metrics_free(struct rs_kernel_metrics *kernel_metrics);
 
 /* verdicts.c */
-void rs_inside_judge(const struct rs_trace *trace, const struct rs_insides *insides,
-                     struct rs_inside *kernel);
+void rs_find_bottleneck(const struct rs_trace *trace,
+                        const struct rs_kernel_metrics *kernel_metrics,
+                        struct rs_measured_kernel *kernel);
 const char *rs_verdict_key(enum rs_verdict verdict); /* NULL for none */
 const char *rs_stall_meaning(const char *reason);
 
 /* NULL for a kernel that was neither measured nor sampled. */
-const struct rs_inside *rs_inside_of(const struct rs_insides *insides, int32_t symbol);
+const struct rs_measured_kernel *
+rs_measured_kernel_of(const struct rs_kernel_metrics *kernel_metrics, int32_t symbol);

@@ -56,7 +56,7 @@ static void summarise(const struct rs_report *report, struct rs_kernel *kernel, 
 
 static int by_falling_time(const void *left, const void *right) {
     const struct rs_kernel *a = left, *b = right;
-    return a->total_ns != b->total_ns ? RS_ORDER(b->total_ns, a->total_ns)
+    return a->total_ns != b->total_ns ? RS_COMPARE(b->total_ns, a->total_ns)
                                       : strcmp(a->name, b->name);
 }
 

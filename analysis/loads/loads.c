@@ -21,9 +21,9 @@ typedef RS_VECTOR(struct weight) weight_list;
 
 static int by_falling_weight(const void *left, const void *right) {
     const struct weight *a = left, *b = right;
-    return a->pinned != b->pinned     ? RS_ORDER(b->pinned, a->pinned)
-           : a->time_ns != b->time_ns ? RS_ORDER(b->time_ns, a->time_ns)
-                                      : RS_ORDER(a->key, b->key);
+    return a->pinned != b->pinned     ? RS_COMPARE(b->pinned, a->pinned)
+           : a->time_ns != b->time_ns ? RS_COMPARE(b->time_ns, a->time_ns)
+                                      : RS_COMPARE(a->key, b->key);
 }
 
 static weight_list weigh_labels(const struct rs_graph *graph, const bool *pinned) {

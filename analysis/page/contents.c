@@ -30,8 +30,8 @@ static json_t *text_of(void (*print)(const struct rs_report *, FILE *),
 
 /* Some C++ names run to megabytes. */
 static json_t *name_of(const char *name) {
-    char *start = rs_got(rs_text_format("%.*s", MOST_NAME_CHARACTERS, name));
-    char *valid = rs_got(rs_text_utf8(start));
+    char *start = rs_non_null(rs_text_format("%.*s", MOST_NAME_CHARACTERS, name));
+    char *valid = rs_non_null(rs_text_utf8(start));
     json_t *result = json_sprintf("%s%s", valid, strlen(name) > MOST_NAME_CHARACTERS ? "..." : "");
     free(valid);
     free(start);
@@ -149,7 +149,7 @@ struct labels {
 
 static json_int_t label_of(const struct rs_report *report, const struct rs_bar *bar,
                            struct labels *labels) {
-    enum rs_part part = bar->look == RS_LOOK_HOST_CODE ? RS_PART_HOST : RS_PART_OWN;
+    enum rs_part part = bar->bar_kind == RS_BAR_KIND_HOST_CODE ? RS_PART_HOST : RS_PART_OWN;
     union rs_word *number = rs_map_at(
         &labels->numbers, rs_hash_combine(rs_label_key(bar->kind, bar->name, bar->site), part) | 1);
     if (!number->number) {
@@ -162,28 +162,29 @@ static json_int_t label_of(const struct rs_report *report, const struct rs_bar *
     return (json_int_t)number->number - 1;
 }
 
-/* scene.js names the parts of a bar. */
-static json_t *scene_of(const struct rs_report *report, const struct rs_finding *finding) {
-    static const char *const looks[RS_LOOKS] = {
-        [RS_LOOK_HOST_CODE] = "host",    [RS_LOOK_CUDA_CALL] = "cuda",
-        [RS_LOOK_BLOCKED] = "blocked",   [RS_LOOK_WAITING] = "waiting",
-        [RS_LOOK_COMMUNICATION] = "mpi", [RS_LOOK_KERNEL] = "kernel",
-        [RS_LOOK_COPY] = "copy",         [RS_LOOK_QUEUE] = "queue",
-        [RS_LOOK_LATENCY] = "latency",   [RS_LOOK_UNRECORDED] = "unrecorded"};
-    const struct rs_scene *scene = &finding->scene;
+/* timeline.js names the parts of a bar. */
+static json_t *timeline_of(const struct rs_report *report, const struct rs_finding *finding) {
+    static const char *const bar_kinds[RS_BAR_KINDS] = {
+        [RS_BAR_KIND_HOST_CODE] = "host",    [RS_BAR_KIND_CUDA_CALL] = "cuda",
+        [RS_BAR_KIND_BLOCKED] = "blocked",   [RS_BAR_KIND_WAITING] = "waiting",
+        [RS_BAR_KIND_COMMUNICATION] = "mpi", [RS_BAR_KIND_KERNEL] = "kernel",
+        [RS_BAR_KIND_COPY] = "copy",         [RS_BAR_KIND_QUEUE] = "queue",
+        [RS_BAR_KIND_LATENCY] = "latency",   [RS_BAR_KIND_UNRECORDED] = "unrecorded"};
+    const struct rs_timeline *timeline = &finding->timeline;
     struct labels labels = {json_array(), {0}};
     json_t *bars = json_array();
-    RS_VECTOR_EACH (bar, &scene->bars)
+    RS_VECTOR_EACH (bar, &timeline->bars)
         bars = rs_json_append(bars, json_pack("[ii III sI ii ii]", bar->side, bar->lane,
-                                              (json_int_t)bar->time.start - scene->time.start,
+                                              (json_int_t)bar->time.start - timeline->time.start,
                                               (json_int_t)rs_span_length(bar->time),
-                                              (json_int_t)bar->longest_ns, looks[bar->look],
+                                              (json_int_t)bar->longest_ns, bar_kinds[bar->bar_kind],
                                               label_of(report, bar, &labels), bar->pieces,
                                               bar->awaited, bar->is_critical, bar->is_cause));
     rs_map_free(&labels.numbers);
-    return json_pack("{sI sI s[ii] sb sI so so}", "start", (json_int_t)scene->time.start, "length",
-                     (json_int_t)rs_span_length(scene->time), "ranks", scene->ranks[RS_LATE],
-                     scene->ranks[RS_WAITING], "waits", scene->waits, "step",
+    return json_pack("{sI sI s[ii] sb sI so so}", "start", (json_int_t)timeline->time.start,
+                     "length", (json_int_t)rs_span_length(timeline->time), "ranks",
+                     timeline->ranks[RS_LATE], timeline->ranks[RS_WAITING], "waits",
+                     timeline->waits, "step",
                      (json_int_t)rs_first_step_of(&report->steps, finding->usual_group), "bars",
                      bars, "labels", labels.texts);
 }
@@ -192,7 +193,7 @@ static json_t *findings_of(const struct rs_report *report) {
     json_t *array = json_array();
     RS_VECTOR_EACH (finding, &report->findings) {
         json_t *object = rs_json_finding(report, finding);
-        json_object_set_new(object, "scene", scene_of(report, finding));
+        json_object_set_new(object, "scene", timeline_of(report, finding));
         if (finding->kernel) {
             json_object_set_new(object, "name", name_of(finding->kernel->name));
             json_object_set_new(
@@ -222,7 +223,7 @@ json_t *rs_page_run(const struct rs_report *report) {
                      "title", text_of(rs_report_print_title, report),
                      "warnings", rs_json_warnings(report),
                      "ending", ending,
-                     "verdict", text_of(rs_report_print_verdict, report),
+                     "verdict", text_of(rs_report_print_summary, report),
                      "findings", findings_of(report),
                      "ranks", ranks,
                      "hosts", hosts,
@@ -235,7 +236,8 @@ json_t *rs_page_run(const struct rs_report *report) {
 /* clang-format on */
 
 json_t *rs_page_diff(const struct rs_report *before, const struct rs_report *after) {
-    json_t *diff = rs_got(rs_diff_json(before, after)), *kernels = json_object_get(diff, "kernels");
+    json_t *diff = rs_non_null(rs_diff_json(before, after)),
+           *kernels = json_object_get(diff, "kernels");
     json_t *tables[] = {kernels, json_object_get(diff, "mpi"), json_object_get(diff, "waiting")};
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
         while (json_array_size(tables[i]) > MOST_CHANGES)

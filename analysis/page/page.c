@@ -37,7 +37,7 @@ static void print_page(json_t *data, FILE *out) {
     const char *rest = print_until(rs_page_frame, "/* style */", out);
     fputs(rs_page_style, out);
     rest = print_until(rest, "/* data */", out);
-    json_dump_callback(rs_got(data), print_data, out, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    json_dump_callback(rs_non_null(data), print_data, out, JSON_COMPACT | JSON_REAL_PRECISION(6));
     json_decref(data);
     rest = print_until(rest, "/* script */", out);
     fputs(rs_page_script, out);

@@ -93,7 +93,7 @@ static double change_of(const struct row *row) {
 static int by_falling_change(const void *left, const void *right) {
     const struct row *a = left, *b = right;
     return fabs(change_of(a)) != fabs(change_of(b))
-               ? RS_ORDER(fabs(change_of(b)), fabs(change_of(a)))
+               ? RS_COMPARE(fabs(change_of(b)), fabs(change_of(a)))
                : strcmp(a->name, b->name);
 }
 
@@ -153,7 +153,7 @@ static json_t *json_of(const struct diff *diff) {
                                   json_pack("{ss sI sI}", "name", row->name, "before_ns",
                                             (json_int_t)rs_whole(row->time_ns[BEFORE]), "after_ns",
                                             (json_int_t)rs_whole(row->time_ns[AFTER])));
-        json_object_set_new(root, table->key, rs_got(rows));
+        json_object_set_new(root, table->key, rs_non_null(rows));
     }
     return root;
 }

@@ -74,11 +74,12 @@ static void print_health(const struct rs_report *report, int64_t gpu, FILE *out)
 }
 
 /* Of the finding's kernel, or else of the heaviest. */
-static void print_inside(const struct rs_story *story, FILE *out) {
-    const struct rs_insides *insides = &story->report->insides;
+static void print_kernel_metrics(const struct rs_story *story, FILE *out) {
+    const struct rs_kernel_metrics *kernel_metrics = &story->report->kernel_metrics;
     const struct rs_kernel *kernel = story->finding->kernel;
-    const struct rs_inside *inside =
-        kernel ? rs_inside_of(insides, kernel->symbol) : insides->kernels.items;
+    const struct rs_measured_kernel *inside =
+        kernel ? rs_measured_kernel_of(kernel_metrics, kernel->symbol)
+               : kernel_metrics->kernels.items;
     if (inside && inside->verdict > RS_ALIKE && inside->slow_rank == story->worst->rank)
         fprintf(out, "\nFrom the %s of %s: %s", inside->metrics.count ? "counters" : "PC samples",
                 rs_phrase_kernel(inside->short_name, 40).text, inside->sentence);
@@ -129,7 +130,7 @@ static void print_excess(const struct rs_story *story, FILE *out) {
         print_health(report, worst->gpu, out);
     }
     if (worst->cause <= RS_SLOWER_GPU)
-        print_inside(story, out);
+        print_kernel_metrics(story, out);
     if (worst->cause == RS_HOST_WORK && place.name >= 0)
         fprintf(out, "\nMost of the excess comes before %s.",
                 rs_phrase_call(report, place.name, place.site).text);

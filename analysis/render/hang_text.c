@@ -192,14 +192,14 @@ static int compare_places(const struct rs_rank_end *a, const struct rs_rank_end 
                               b->sequence,        b->bytes};
     for (size_t i = 0; i < RS_COUNT_OF(first); i++)
         if (first[i] != second[i])
-            return RS_ORDER(first[i], second[i]);
+            return RS_COMPARE(first[i], second[i]);
     return 0;
 }
 
 static int by_place(const void *left, const void *right, void *ends) {
     int32_t a = *(const int32_t *)left, b = *(const int32_t *)right;
     int order = compare_places((struct rs_rank_end *)ends + a, (struct rs_rank_end *)ends + b);
-    return order ? order : RS_ORDER(a, b);
+    return order ? order : RS_COMPARE(a, b);
 }
 
 static void describe_groups(struct rs_report *report) {

@@ -190,7 +190,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
                              "kernels", kernels(report),
                              "mpi", mpi_calls(report),
                              "windows", rs_json_windows(report),
-                             "inside_kernels", rs_json_insides(report));
+                             "inside_kernels", rs_json_kernel_metrics(report));
     rs_json_print(root, out);
 }
 /* clang-format on */

@@ -15,9 +15,9 @@ json_t *rs_json_windows(const struct rs_report *report) {
     const struct rs_windows *windows = &report->graph.windows;
     if (!windows->has_pauses && !windows->distorted_ns)
         return json_null();
-    json_t *surveyed = json_array();
-    RS_VECTOR_EACH (window, &report->surveyed)
-        surveyed = rs_json_append(surveyed, json_pack("{sI sI sI sI ss? so}",
+    json_t *compared_windows = json_array();
+    RS_VECTOR_EACH (window, &report->compared_windows)
+        compared_windows = rs_json_append(compared_windows, json_pack("{sI sI sI sI ss? so}",
                                                       "window", (json_int_t)window->number,
                                                       "start_ns", (json_int_t)window->time.start,
                                                       "duration_ns", (json_int_t)rs_span_length(window->time),
@@ -30,13 +30,13 @@ json_t *rs_json_windows(const struct rs_report *report) {
                      "comparable", windows->state == RS_COMPARABLE,
                      "start_ns", (json_int_t)report->graph.run.start,
                      "distorted_ns", (json_int_t)windows->distorted_ns,
-                     "surveyed", surveyed);
+                     "surveyed", compared_windows);
 }
 
-static json_t *metrics_of(const struct rs_report *report, const struct rs_inside *kernel) {
+static json_t *metrics_of(const struct rs_report *report, const struct rs_measured_kernel *kernel) {
     json_t *array = json_array();
     for (size_t i = 0; i < kernel->metrics.count; i++) {
-        const struct rs_metric_total *total = &report->insides.metrics.items[kernel->metrics.first + i];
+        const struct rs_metric_total *total = &report->kernel_metrics.metrics.items[kernel->metrics.first + i];
         array = rs_json_append(array, json_pack("{ss si sI so so so}",
                                                 "metric", report->trace->strings[total->metric],
                                                 "rank", total->rank,
@@ -48,10 +48,10 @@ static json_t *metrics_of(const struct rs_report *report, const struct rs_inside
     return array;
 }
 
-static json_t *stalls_of(const struct rs_report *report, const struct rs_inside *kernel) {
+static json_t *stalls_of(const struct rs_report *report, const struct rs_measured_kernel *kernel) {
     json_t *array = json_array();
     for (size_t i = 0; i < kernel->stalls.count; i++) {
-        const struct rs_stall_total *total = &report->insides.stalls.items[kernel->stalls.first + i];
+        const struct rs_stall_total *total = &report->kernel_metrics.stalls.items[kernel->stalls.first + i];
         if (total->rank >= 0)
             array = rs_json_append(array, json_pack("{si ss sI}",
                                                     "rank", total->rank,
@@ -61,10 +61,10 @@ static json_t *stalls_of(const struct rs_report *report, const struct rs_inside 
     return array;
 }
 
-static json_t *hot_spots_of(const struct rs_report *report, const struct rs_inside *kernel) {
+static json_t *hot_spots_of(const struct rs_report *report, const struct rs_measured_kernel *kernel) {
     json_t *array = json_array();
     for (size_t i = 0; i < RS_MIN(kernel->hot_spots.count, MOST_HOT_SPOTS); i++) {
-        const struct rs_hot_spot *spot = &report->insides.hot_spots.items[kernel->hot_spots.first + i];
+        const struct rs_hot_spot *spot = &report->kernel_metrics.hot_spots.items[kernel->hot_spots.first + i];
         array = rs_json_append(array, json_pack("{ss? so sI ss sI}",
                                                 "file", spot->line ? report->trace->strings[spot->file] : NULL,
                                                 "line", rs_json_number(spot->line ? spot->line : -1),
@@ -75,7 +75,7 @@ static json_t *hot_spots_of(const struct rs_report *report, const struct rs_insi
     return array;
 }
 
-static json_t *comparison_of(const struct rs_inside *kernel) {
+static json_t *comparison_of(const struct rs_measured_kernel *kernel) {
     if (kernel->verdict == RS_NO_VERDICT)
         return json_null();
     return json_pack("{ss si si sf sf ss? ss}",
@@ -88,9 +88,9 @@ static json_t *comparison_of(const struct rs_inside *kernel) {
                      "summary", kernel->sentence);
 }
 
-json_t *rs_json_insides(const struct rs_report *report) {
+json_t *rs_json_kernel_metrics(const struct rs_report *report) {
     json_t *array = json_array();
-    RS_VECTOR_EACH (kernel, &report->insides.kernels)
+    RS_VECTOR_EACH (kernel, &report->kernel_metrics.kernels)
         array = rs_json_append(array, json_pack("{ss ss so so sI ss? so so}",
                                                 "name", kernel->name,
                                                 "symbol", report->trace->strings[kernel->symbol],
@@ -104,7 +104,7 @@ json_t *rs_json_insides(const struct rs_report *report) {
 }
 
 json_t *rs_json_activity(const struct rs_report *report, size_t number) {
-    const struct rs_gpu_activity *gpu = report->insides.gpus ? &report->insides.gpus[number] : NULL;
+    const struct rs_gpu_activity *gpu = report->kernel_metrics.gpus ? &report->kernel_metrics.gpus[number] : NULL;
     if (!gpu || !gpu->samples)
         return json_null();
     return json_pack("{sI sf sf sf sf}",

@@ -23,7 +23,7 @@ json_t *rs_json_ranks(const int32_t *ranks, size_t count) {
 }
 
 json_t *rs_json_text(const char *bytes) {
-    char *valid = rs_got(rs_text_utf8(bytes));
+    char *valid = rs_non_null(rs_text_utf8(bytes));
     json_t *text = json_string(valid);
     free(valid);
     return text;
@@ -46,7 +46,7 @@ json_t *rs_json_efficiency(const struct rs_report *report) {
 }
 
 void rs_json_print(json_t *root, FILE *out) {
-    json_dumpf(rs_got(root), out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_dumpf(rs_non_null(root), out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     fputc('\n', out);
     json_decref(root);
 }
@@ -58,13 +58,13 @@ json_t *rs_json_site(const struct rs_report *report, int32_t site) {
     if (site < 0)
         return json_null();
     const struct rs_trace *trace = report->trace;
-    const struct rs_source_place *place = &report->places[site];
+    const struct rs_source_location *location = &report->locations[site];
     return json_pack("{ss sI ss? ss? so}",
                      "module", trace->strings[RS_JOB(trace, sites, module)[site]],
                      "address", (json_int_t)RS_JOB(trace, sites, address)[site],
-                     "function", place->function,
-                     "file", place->file,
-                     "line", rs_json_number(place->file ? place->line : -1));
+                     "function", location->function,
+                     "file", location->file,
+                     "line", rs_json_number(location->file ? location->line : -1));
 }
 
 json_t *rs_json_finding(const struct rs_report *report, const struct rs_finding *finding) {

@@ -26,7 +26,7 @@ json_t *rs_json_costs(const struct rs_report *report, const rs_costs *costs);
 
 /* json_insides.c */
 json_t *rs_json_windows(const struct rs_report *report);
-json_t *rs_json_insides(const struct rs_report *report);
+json_t *rs_json_kernel_metrics(const struct rs_report *report);
 json_t *rs_json_activity(const struct rs_report *report, size_t gpu);
 
 /* Takes over the tree. */

@@ -82,30 +82,30 @@ struct rs_phrase rs_phrase_kernel(const char *short_name, size_t width) {
     return result;
 }
 
-struct rs_phrase rs_phrase_site(const struct rs_trace *trace, const struct rs_source_place *places,
-                                int32_t site) {
+struct rs_phrase rs_phrase_site(const struct rs_trace *trace,
+                                const struct rs_source_location *locations, int32_t site) {
     enum { WIDTH = 40 };
     if (site < 0)
         return phrase("%s", "");
-    const struct rs_source_place *place = &places[site];
+    const struct rs_source_location *location = &locations[site];
     const char *module = trace->strings[RS_JOB(trace, sites, module)[site]];
     if (strstr(module, "/mpi4py/")) /* its generated names would tell the user nothing */
         return phrase("mpi4py");
     struct rs_phrase where =
-        place->file
-            ? phrase("%s:%d", rs_phrase_name(basename(place->file), WIDTH).text, place->line)
+        location->file
+            ? phrase("%s:%d", rs_phrase_name(basename(location->file), WIDTH).text, location->line)
             : phrase("%s+0x%" PRIx64, rs_phrase_name(basename(module), WIDTH).text,
                      (uint64_t)RS_JOB(trace, sites, address)[site]);
-    if (!place->function)
+    if (!location->function)
         return where;
-    return phrase("%s, %s", rs_phrase_name(place->function, WIDTH).text, where.text);
+    return phrase("%s, %s", rs_phrase_name(location->function, WIDTH).text, where.text);
 }
 
 struct rs_phrase rs_phrase_call(const struct rs_report *report, int32_t function, int32_t site) {
     struct rs_phrase name = rs_phrase_name(report->trace->strings[function], NAME_WIDTH);
     return site < 0 ? name
                     : phrase("%s (%s)", name.text,
-                             rs_phrase_site(report->trace, report->places, site).text);
+                             rs_phrase_site(report->trace, report->locations, site).text);
 }
 
 struct rs_phrase rs_phrase_activity(const struct rs_report *report,

@@ -28,8 +28,8 @@ struct rs_phrase rs_phrase_name(const char *name, size_t width);
 struct rs_phrase rs_phrase_kernel(const char *short_name, size_t width);
 
 /* "exchange, solver.c:212", or as much of that as is known; "" for no site. */
-struct rs_phrase rs_phrase_site(const struct rs_trace *trace, const struct rs_source_place *places,
-                                int32_t site);
+struct rs_phrase rs_phrase_site(const struct rs_trace *trace,
+                                const struct rs_source_location *locations, int32_t site);
 
 /* "MPI_Wait (exchange, solver.c:212)". */
 struct rs_phrase rs_phrase_call(const struct rs_report *report, int32_t function, int32_t site);

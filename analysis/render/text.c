@@ -128,7 +128,7 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("The totals are even, but single steps are not: the slowest rank changes.\n", out);
 }
 
-void rs_report_print_verdict(const struct rs_report *report, FILE *out) {
+void rs_report_print_summary(const struct rs_report *report, FILE *out) {
     const struct rs_finding *first = NULL;
     RS_VECTOR_EACH (finding, &report->findings)
         first = !first && finding->ranks.count ? finding : first;
@@ -193,8 +193,9 @@ static int by_falling_load(const void *left, const void *right, void *data) {
     const struct rs_report *report = data;
     const struct rs_rank_time *a = &report->ranks[*(const size_t *)left];
     const struct rs_rank_time *b = &report->ranks[*(const size_t *)right];
-    return a->gpu.kernels_ns != b->gpu.kernels_ns ? RS_ORDER(b->gpu.kernels_ns, a->gpu.kernels_ns)
-                                                  : RS_ORDER(b->outside_mpi_ns, a->outside_mpi_ns);
+    return a->gpu.kernels_ns != b->gpu.kernels_ns
+               ? RS_COMPARE(b->gpu.kernels_ns, a->gpu.kernels_ns)
+               : RS_COMPARE(b->outside_mpi_ns, a->outside_mpi_ns);
 }
 
 static void print_ranks(const struct rs_report *report, FILE *out) {
@@ -247,7 +248,7 @@ static void print_call_sites(const struct rs_report *report, FILE *out) {
         const struct rs_call_site *site = &report->call_sites.items[i];
         fprintf(out, "  %9" PRId64 " %9s  %-24s %s\n", site->calls, RS_TIME_TEXT(site->time_ns),
                 rs_phrase_name(report->trace->strings[site->function], 40).text,
-                rs_phrase_site(report->trace, report->places, site->site).text);
+                rs_phrase_site(report->trace, report->locations, site->site).text);
     }
     if (report->call_sites.count > MOST_SITES)
         fprintf(out, "  --json has %zu more.\n", report->call_sites.count - MOST_SITES);
@@ -257,12 +258,12 @@ void rs_report_print_text(const struct rs_report *report, FILE *out) {
     rs_report_print_heading(report, out);
     fputc('\n', out);
     print_ending(&report->ending, out);
-    rs_report_print_verdict(report, out);
+    rs_report_print_summary(report, out);
     print_findings(report, out);
     if (report->graph.windows.state == RS_NEVER_OPEN)
         return;
     rs_report_print_windows(report, out);
-    rs_report_print_insides(report, out);
+    rs_report_print_kernel_metrics(report, out);
     print_efficiency(report, out);
     rs_report_print_causes(report, out);
     print_ranks(report, out);

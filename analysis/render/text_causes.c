@@ -19,7 +19,7 @@ static void print_stretch(const struct rs_report *report, size_t first, size_t e
          group++) {
         duration_ns += (double)group->duration_ns / (double)count;
         imbalance_ns += (double)group->imbalance_ns / (double)count;
-        rs_must(rs_tally_add(&slowest, group->slowest_rank));
+        rs_require(rs_tally_add(&slowest, group->slowest_rank));
     }
     fprintf(out, "  %9" PRId64 " %9s %10s  ", first_step, RS_TIME_TEXT(duration_ns),
             RS_TIME_TEXT(imbalance_ns));
@@ -35,7 +35,7 @@ static void print_steps(const struct rs_report *report, FILE *out) {
     if (steps->source == RS_NO_STEPS)
         return;
     const char *name = report->trace->strings[steps->name];
-    char *stem = rs_got(strndup(name, rs_range_stem_length(name)));
+    char *stem = rs_non_null(strndup(name, rs_range_stem_length(name)));
     fprintf(out, "\n%s after %s of start-up, by %s%s\n", rs_phrase_count(steps->count, "step").text,
             RS_TIME_TEXT(steps->startup_ns),
             steps->source == RS_STEPS_FROM_NVTX ? "the NVTX range " : "",

@@ -15,12 +15,12 @@ enum {
 };
 
 void rs_report_print_windows(const struct rs_report *report, FILE *out) {
-    if (!report->surveyed.count)
+    if (!report->compared_windows.count)
         return;
     fprintf(out, "\nWindows (%zu of %zu; --window N reports on any)\n  %6s %9s %9s %7s  %s\n",
-            report->surveyed.count, report->graph.windows.parts.count, "window", "from", "length",
-            "lost", "first finding");
-    RS_VECTOR_EACH (window, &report->surveyed) {
+            report->compared_windows.count, report->graph.windows.parts.count, "window", "from",
+            "length", "lost", "first finding");
+    RS_VECTOR_EACH (window, &report->compared_windows) {
         int64_t length_ns = rs_span_length(window->time);
         fprintf(out, "  %6zu %9s %9s", window->number, RS_TIME_TEXT(window->time.start),
                 RS_TIME_TEXT(length_ns));
@@ -56,9 +56,10 @@ static void print_metric(const struct rs_report *report, const struct rs_metric_
     }
 }
 
-static void print_metrics(const struct rs_report *report, const struct rs_inside *kernel,
+static void print_metrics(const struct rs_report *report, const struct rs_measured_kernel *kernel,
                           FILE *out) {
-    const struct rs_metric_total *first = report->insides.metrics.items + kernel->metrics.first;
+    const struct rs_metric_total *first =
+        report->kernel_metrics.metrics.items + kernel->metrics.first;
     const struct rs_metric_total *end = first + kernel->metrics.count;
     fprintf(out, "    %6s %8s %10s %10s %10s  %s\n", "rank", "count", "least", "mean", "most",
             "metric");
@@ -71,12 +72,12 @@ static void print_metrics(const struct rs_report *report, const struct rs_inside
     }
 }
 
-static void print_samples(const struct rs_report *report, const struct rs_inside *kernel,
+static void print_samples(const struct rs_report *report, const struct rs_measured_kernel *kernel,
                           FILE *out) {
     char *const *strings = report->trace->strings;
     for (size_t i = 0; i < RS_MIN(kernel->stalls.count, MOST_STALLS); i++) {
         const struct rs_stall_total *stall =
-            &report->insides.stalls.items[kernel->stalls.first + i];
+            &report->kernel_metrics.stalls.items[kernel->stalls.first + i];
         const char *meaning = rs_stall_meaning(strings[stall->reason]);
         if (stall->rank < 0)
             fprintf(out, "    %5.1f%%  %s%s%s\n",
@@ -85,7 +86,7 @@ static void print_samples(const struct rs_report *report, const struct rs_inside
     }
     for (size_t i = 0; i < RS_MIN(kernel->hot_spots.count, MOST_SPOTS); i++) {
         const struct rs_hot_spot *spot =
-            &report->insides.hot_spots.items[kernel->hot_spots.first + i];
+            &report->kernel_metrics.hot_spots.items[kernel->hot_spots.first + i];
         fprintf(out, "    %5.1f%%  at ", 100 * (double)spot->samples / (double)kernel->samples);
         if (spot->line)
             fprintf(out, "%s:%d", rs_phrase_name(basename(strings[spot->file]), 40).text,
@@ -101,7 +102,7 @@ static void print_activity(const struct rs_report *report, FILE *out) {
             "read/s", "written/s", "peak/s");
     size_t printed = 0;
     for (size_t i = 0; i < report->gpu_count; i++) {
-        const struct rs_gpu_activity *gpu = &report->insides.gpus[i];
+        const struct rs_gpu_activity *gpu = &report->kernel_metrics.gpus[i];
         if (gpu->samples && printed++ < MOST_GPUS)
             fprintf(out, "  %-14s %8.1f%% %12s %12s %12s\n",
                     rs_phrase_gpu(report->trace, (int32_t)i).text,
@@ -114,12 +115,12 @@ static void print_activity(const struct rs_report *report, FILE *out) {
         fprintf(out, "  --json has %zu more.\n", printed - MOST_GPUS);
 }
 
-void rs_report_print_insides(const struct rs_report *report, FILE *out) {
-    const struct rs_insides *insides = &report->insides;
-    if (insides->kernels.count)
+void rs_report_print_kernel_metrics(const struct rs_report *report, FILE *out) {
+    const struct rs_kernel_metrics *kernel_metrics = &report->kernel_metrics;
+    if (kernel_metrics->kernels.count)
         fputs("\nInside the kernels (--json has all kernels, metrics and ranks)\n", out);
-    for (size_t i = 0; i < RS_MIN(insides->kernels.count, MOST_KERNELS); i++) {
-        const struct rs_inside *kernel = &insides->kernels.items[i];
+    for (size_t i = 0; i < RS_MIN(kernel_metrics->kernels.count, MOST_KERNELS); i++) {
+        const struct rs_measured_kernel *kernel = &kernel_metrics->kernels.items[i];
         fprintf(out, "  %s", rs_phrase_kernel(kernel->short_name, 50).text);
         if (kernel->samples)
             fprintf(out, ": %s", rs_phrase_count(kernel->samples, "sample").text);
@@ -132,6 +133,6 @@ void rs_report_print_insides(const struct rs_report *report, FILE *out) {
         if (kernel->samples)
             print_samples(report, kernel, out);
     }
-    if (insides->gpus)
+    if (kernel_metrics->gpus)
         print_activity(report, out);
 }

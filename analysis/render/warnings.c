@@ -13,7 +13,7 @@ void rs_report_warn(struct rs_report *report, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
-    rs_must(vasprintf(&text, format, arguments) > 0 ? RS_OK : RS_FAILED);
+    rs_require(vasprintf(&text, format, arguments) > 0 ? RS_OK : RS_FAILED);
     va_end(arguments);
     text[0] = (char)toupper(text[0]);
     RS_PUSH(&report->warnings, text);
@@ -145,9 +145,9 @@ static void warn_of_sharing(struct rs_report *report) {
 }
 
 static void warn_of_spool(struct rs_report *report) {
-    char *path = rs_got(rs_text_utf8(report->trace->path)),
-         *word = rs_got(rs_text_shell_word(path));
-    char *spool = rs_got(rs_text_format("%s" RS_SPOOL_ENDING, report->trace->path));
+    char *path = rs_non_null(rs_text_utf8(report->trace->path)),
+         *word = rs_non_null(rs_text_shell_word(path));
+    char *spool = rs_non_null(rs_text_format("%s" RS_SPOOL_ENDING, report->trace->path));
     if (access(spool, F_OK) == 0)
         rs_report_warn(
             report,

@@ -49,7 +49,7 @@ struct replay {
     RS_VECTOR(struct walker) walkers;
     uint32_t awake, vacant;
     int64_t asleep;
-    struct rs_post post;
+    struct rs_exchange exchange;
 };
 
 static bool is_known(const struct replay *replay, uint32_t point) {
@@ -67,7 +67,7 @@ static uint32_t keep_times(struct replay *replay, const int64_t *times_ns, uint3
     } else {
         number = ++replay->row_count;
         replay->rows.count = (number + 1) * (replay->count + 1);
-        rs_must(rs_vector_reserve(&replay->rows, replay->rows.count));
+        rs_require(rs_vector_reserve(&replay->rows, replay->rows.count));
     }
     struct row *row = row_at(replay, number);
     row->readers = readers;
@@ -103,7 +103,7 @@ static void relay_times(struct replay *replay, uint32_t point, const int64_t *ti
     for (size_t at = RS_BISECT(i, 0, count, relays[i].point < point);
          at < count && relays[at].point == point; at++) {
         arrival.ghost = relays[at].ghost;
-        rs_post_queue(&replay->post, relays[at].member, &arrival);
+        rs_exchange_queue(&replay->exchange, relays[at].member, &arrival);
     }
 }
 
@@ -285,7 +285,7 @@ static void walk_all(struct replay *replay) {
     }
     do
         wake_all(replay);
-    while (rs_post_exchange(&replay->post));
+    while (rs_exchange_flush(&replay->exchange));
 }
 
 /* Gives when the last own rank finishes. Returns whether it came to the end everywhere. */
@@ -297,7 +297,7 @@ static bool run(const struct rs_graph *graph, const struct rs_change *changes, s
                             count,
                             RS_NEW(uint32_t, 2 * graph->nodes.count),
                             RS_NEW(uint64_t, 2 * graph->nodes.count / 64 + 1),
-                            .post = {graph->team, arrival_size, arrive, &replay, NULL, 0}};
+                            .exchange = {graph->team, arrival_size, arrive, &replay, NULL, 0}};
     RS_PUSH(&replay.walkers, (struct walker){0}); /* so that 0 means none */
     count_readers(&replay);
     walk_all(&replay);
@@ -311,7 +311,7 @@ static bool run(const struct rs_graph *graph, const struct rs_change *changes, s
         for (size_t i = 0; i < replay.count; i++)
             end_ns[i] = RS_MAX(end_ns[i], times_ns[i]);
     }
-    rs_post_free(&replay.post);
+    rs_exchange_free(&replay.exchange);
     rs_vector_free(&replay.walkers);
     rs_vector_free(&replay.rows);
     free(replay.relayed);

@@ -59,16 +59,16 @@ static void gather_activities(struct rs_report *report) {
     RS_VECTOR_EACH (activity, &graph->activities)
         RS_PUSH(&joined, *activity);
     RS_TEAM_JOIN(report->team, &joined);
-    size_t *places = RS_NEW(size_t, graph->rank_count + 1);
+    size_t *locations = RS_NEW(size_t, graph->rank_count + 1);
     RS_VECTOR_EACH (activity, &joined)
-        places[activity->rank + 1]++;
+        locations[activity->rank + 1]++;
     for (size_t rank = 0; rank < graph->rank_count; rank++)
-        places[rank + 1] += places[rank];
+        locations[rank + 1] += locations[rank];
     report->activities =
         (rs_activities){RS_NEW(struct rs_activity, joined.count), joined.count, joined.count};
     RS_VECTOR_EACH (activity, &joined)
-        report->activities.items[places[activity->rank]++] = *activity;
-    free(places);
+        report->activities.items[locations[activity->rank]++] = *activity;
+    free(locations);
     rs_vector_free(&joined);
 }
 
@@ -99,23 +99,24 @@ static void *find_blame(void *argument) {
 
 /* Neither reads what the other writes. Several processes would mix up the two's messages. */
 static struct rs_trial *blame_and_replay(struct rs_report *report) {
-    struct rs_aside aside = {0};
+    struct rs_background_task task = {0};
     rs_progress("following the waits", 0, 0);
     if (report->team->size == 1)
-        rs_aside_start(&aside, find_blame, report);
+        rs_background_task_start(&task, find_blame, report);
     else
         find_blame(report);
     struct rs_trial *trial = rs_report_try_cases(report);
-    rs_aside_await(&aside);
+    rs_background_task_await(&task);
     return trial;
 }
 
 rs_status rs_report_complete(struct rs_report *report) {
     bool has_pictures = report->selection->with_pictures, is_first = report->team->rank == 0;
     if ((has_pictures && build_overview(report) != RS_OK) || rs_report_health(report) != RS_OK ||
-        rs_team_agree(report->team,
-                      is_first ? rs_insides_read(report->trace, report->selection, &report->insides)
-                               : RS_OK) != RS_OK)
+        rs_team_agree(report->team, is_first
+                                        ? rs_kernel_metrics_read(report->trace, report->selection,
+                                                                 &report->kernel_metrics)
+                                        : RS_OK) != RS_OK)
         return RS_FAILED;
     struct rs_trial *trial = blame_and_replay(report);
     rs_find_critical_path(&report->graph);
@@ -130,7 +131,7 @@ rs_status rs_report_complete(struct rs_report *report) {
     rs_trial_free(trial);
     rs_report_efficiency(report);
     if (has_pictures)
-        rs_report_scenes(report);
+        rs_report_timelines(report);
     /* The nodes are most of the memory, and no renderer needs them. */
     rs_vector_free(&report->graph.nodes);
     rs_vector_free(&report->graph.edges);
@@ -146,17 +147,17 @@ void rs_report_free(struct rs_report *report) {
     rs_vector_free(&report->warnings);
     RS_VECTOR_EACH (finding, &report->findings) {
         rs_vector_free(&finding->ranks);
-        rs_vector_free(&finding->scene.bars);
+        rs_vector_free(&finding->timeline.bars);
         free(finding->title);
         free(finding->evidence);
         free(finding->advice);
     }
     rs_vector_free(&report->findings);
-    rs_vector_free(&report->surveyed);
-    rs_insides_free(&report->insides);
+    rs_vector_free(&report->compared_windows);
+    rs_kernel_metrics_free(&report->kernel_metrics);
     rs_vector_free(&report->blame);
     rs_vector_free(&report->critical_path);
-    rs_places_free(report->trace, report->places);
+    rs_source_locations_free(report->trace, report->locations);
     rs_overview_free(&report->overview);
     rs_vector_free(&report->call_sites);
     RS_VECTOR_EACH (kernel, &report->kernels) {

@@ -152,7 +152,7 @@ struct rs_finding {
     enum rs_pattern pattern;
     int64_t first_step, last_step, steps; /* in which it shows */
     size_t usual_group;                   /* of steps: one in which it has its usual size */
-    struct rs_scene scene;                /* only with pictures */
+    struct rs_timeline timeline;          /* only with pictures */
     bool certain;
     char *title, *evidence, *advice; /* sentences of evidence are separated by newlines */
 };
@@ -187,7 +187,7 @@ struct rs_report {
     RS_VECTOR(struct rs_finding) findings; /* the largest loss first */
     int64_t lost_ns;                       /* saved by fixing all that name ranks */
     bool has_further_cases;                /* beyond the most that are replayed */
-    rs_window_summaries surveyed;
+    rs_window_summaries compared_windows;
     struct rs_overview overview; /* of the steady part; only with pictures */
 
     /* From here on, only in the first process. */
@@ -196,8 +196,8 @@ struct rs_report {
     rs_rank_list lanes;
     RS_VECTOR(struct rs_kernel) kernels;       /* the most time first */
     RS_VECTOR(struct rs_call_site) call_sites; /* the most time first */
-    struct rs_insides insides;
-    struct rs_source_place *places; /* by row of /sites */
+    struct rs_kernel_metrics kernel_metrics;
+    struct rs_source_location *locations; /* by row of /sites */
 
     /* Summed over the compared ranks. Unmatched time is in calls whose partner is missing. */
     double waits_ns[RS_WAIT_STATES], waiting_ns, unexplained_ns, unmatched_ns, unsteady_ns,
@@ -230,10 +230,10 @@ void rs_report_print_json(const struct rs_report *report, FILE *out);
  * windows; and of counters and samples. */
 void rs_report_print_title(const struct rs_report *report, FILE *out);
 void rs_report_print_heading(const struct rs_report *report, FILE *out);
-void rs_report_print_verdict(const struct rs_report *report, FILE *out);
+void rs_report_print_summary(const struct rs_report *report, FILE *out);
 void rs_report_print_causes(const struct rs_report *report, FILE *out);
 void rs_report_print_windows(const struct rs_report *report, FILE *out);
-void rs_report_print_insides(const struct rs_report *report, FILE *out);
+void rs_report_print_kernel_metrics(const struct rs_report *report, FILE *out);
 
 /* The passes of every process. A trial is the suspects, and what replays say that their fixes save;
  * it needs the GPUs' health, and nothing that the blame gives. */
@@ -248,7 +248,7 @@ void rs_report_costs(struct rs_report *report);
 /* Of every process again; and of the first. */
 void rs_report_findings(struct rs_report *report, const struct rs_trial *trial);
 void rs_report_efficiency(struct rs_report *report);
-void rs_report_scenes(struct rs_report *report);
+void rs_report_timelines(struct rs_report *report);
 rs_status rs_report_ending(struct rs_report *report);
 rs_status rs_report_warnings(struct rs_report *report);
 

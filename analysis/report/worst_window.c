@@ -2,7 +2,7 @@
 #include "analysis/report/report.h"
 
 /* Each takes a pass over the file. */
-enum { MOST_SURVEYED = 12 };
+enum { MOST_COMPARED_WINDOWS = 12 };
 
 typedef RS_VECTOR(size_t) number_list;
 
@@ -16,9 +16,9 @@ static number_list choose_windows(const struct rs_report *report) {
         if (i + 1 == windows->chosen || rs_windows_length(windows, part) > longest_ns / 4)
             RS_PUSH(&all, i + 1);
     }
-    for (size_t i = 0; all.count > MOST_SURVEYED && i < MOST_SURVEYED; i++)
-        all.items[i] = all.items[i * (all.count - 1) / (MOST_SURVEYED - 1)];
-    all.count = RS_MIN(all.count, MOST_SURVEYED);
+    for (size_t i = 0; all.count > MOST_COMPARED_WINDOWS && i < MOST_COMPARED_WINDOWS; i++)
+        all.items[i] = all.items[i * (all.count - 1) / (MOST_COMPARED_WINDOWS - 1)];
+    all.count = RS_MIN(all.count, MOST_COMPARED_WINDOWS);
     return all;
 }
 
@@ -65,7 +65,7 @@ rs_status rs_report_worst_window(struct rs_selection *selection, struct rs_repor
         has_worst = worst.number == numbers.items[i];
     }
     rs_status status = has_worst ? RS_OK : report_anew(worst.number, selection, report);
-    report->surveyed = summaries;
+    report->compared_windows = summaries;
     rs_vector_free(&numbers);
     return status;
 }

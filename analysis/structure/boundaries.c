@@ -23,18 +23,20 @@ struct rs_span rs_computing_span(const struct rs_graph *graph, const struct rs_o
                         own->window);
 }
 
-void rs_begin_first_step(rs_borders *borders, rs_borders *ends, size_t first_mark) {
-    size_t period = ends->count - first_mark;
-    if (first_mark > period)
-        borders->items[0] = RS_MAX(ends->items[first_mark - period - 1], borders->items[0]);
+void rs_begin_first_step(rs_boundaries *boundaries, rs_boundaries *ends, size_t first_boundary) {
+    size_t period = ends->count - first_boundary;
+    if (first_boundary > period)
+        boundaries->items[0] =
+            RS_MAX(ends->items[first_boundary - period - 1], boundaries->items[0]);
     rs_vector_free(ends);
 }
 
 /* Ranks that begin some steps behind skip those, so that equal numbers mean the same step.
- * `earlier` has each own rank's steps before its first border; missing data leaves them uncounted.
+ * `earlier` has each own rank's steps before its first boundary; missing data leaves them
+ * uncounted.
  */
-static void align_marks(const struct rs_graph *graph, struct rs_steps *steps, rs_borders *borders,
-                        const int64_t *earlier) {
+static void align_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                             rs_boundaries *boundaries, const int64_t *earlier) {
     int64_t most[2] = {-INT64_MAX, -INT64_MAX}; /* the second is the fewest, negated */
     for (size_t i = 0; i < graph->own.count; i++) {
         if (graph->ranks[graph->own.items[i].rank].compared) {
@@ -46,31 +48,31 @@ static void align_marks(const struct rs_graph *graph, struct rs_steps *steps, rs
     int64_t count = steps->count - (most[0] + most[1]);
     for (size_t i = 0; i < graph->own.count; i++) {
         bool fits = count >= RS_LEAST_STEPS && graph->ranks[graph->own.items[i].rank].compared &&
-                    (int64_t)borders[i].count == steps->count + 1;
-        borders[i].count = fits ? (size_t)count + 1 : 0;
-        for (size_t at = 0; at < borders[i].count; at++)
-            borders[i].items[at] = borders[i].items[at + (size_t)(most[0] - earlier[i])];
+                    (int64_t)boundaries[i].count == steps->count + 1;
+        boundaries[i].count = fits ? (size_t)count + 1 : 0;
+        for (size_t at = 0; at < boundaries[i].count; at++)
+            boundaries[i].items[at] = boundaries[i].items[at + (size_t)(most[0] - earlier[i])];
     }
     steps->count = count;
     if (count < RS_LEAST_STEPS)
         *steps = no_steps;
 }
 
-rs_status rs_find_step_marks(const struct rs_graph *graph, struct rs_steps *steps,
-                             rs_borders *borders) {
+rs_status rs_find_step_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                                  rs_boundaries *boundaries) {
     rs_status status = RS_OK;
     int64_t *earlier = RS_NEW(int64_t, graph->own.count);
     *steps = no_steps;
     if (graph->compared_count && graph->trace->row_count[rs_table_nvtx])
-        status = rs_find_nvtx_marks(graph, steps, borders, earlier);
+        status = rs_find_nvtx_boundaries(graph, steps, boundaries, earlier);
     if (graph->compared_count && steps->source == RS_NO_STEPS)
-        rs_find_mpi_marks(graph, steps, borders, earlier);
+        rs_find_mpi_boundaries(graph, steps, boundaries, earlier);
     if (graph->compared_count && steps->source != RS_STEPS_FROM_NVTX &&
         graph->trace->row_count[rs_table_nccl] &&
-        rs_find_nccl_marks(graph, steps, borders, earlier) != RS_OK)
+        rs_find_nccl_boundaries(graph, steps, boundaries, earlier) != RS_OK)
         status = RS_FAILED;
     if (steps->source != RS_NO_STEPS)
-        align_marks(graph, steps, borders, earlier);
+        align_boundaries(graph, steps, boundaries, earlier);
     free(earlier);
     return rs_team_agree(graph->team, status);
 }

@@ -7,23 +7,23 @@
 enum { RS_LEAST_STEPS = 3, RS_ENOUGH_STEPS = 8 };
 #define RS_LEAST_COVERAGE 0.4
 
-/* Each own rank's borders between steps, `count` + 1 of them. Collective. */
-typedef RS_VECTOR(int64_t) rs_borders;
-rs_status rs_find_step_marks(const struct rs_graph *graph, struct rs_steps *steps,
-                             rs_borders *borders);
+/* Each own rank's boundaries between steps, `count` + 1 of them. Collective. */
+typedef RS_VECTOR(int64_t) rs_boundaries;
+rs_status rs_find_step_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                                  rs_boundaries *boundaries);
 
 /* The three sources, each collective. They also give each own rank's steps before the run. NCCL's
  * leaves those from MPI as they are, unless it finds many more. */
-rs_status rs_find_nvtx_marks(const struct rs_graph *graph, struct rs_steps *steps,
-                             rs_borders *borders, int64_t *earlier);
-void rs_find_mpi_marks(const struct rs_graph *graph, struct rs_steps *steps, rs_borders *borders,
-                       int64_t *earlier);
-rs_status rs_find_nccl_marks(const struct rs_graph *graph, struct rs_steps *steps,
-                             rs_borders *borders, int64_t *earlier);
+rs_status rs_find_nvtx_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                                  rs_boundaries *boundaries, int64_t *earlier);
+void rs_find_mpi_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                            rs_boundaries *boundaries, int64_t *earlier);
+rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                                  rs_boundaries *boundaries, int64_t *earlier);
 
 /* Gives the first step as many operations as the second. It frees `ends`: those of all operations
  * up to the second mark, of which `first_mark` come up to the first. */
-void rs_begin_first_step(rs_borders *borders, rs_borders *ends, size_t first_mark);
+void rs_begin_first_step(rs_boundaries *boundaries, rs_boundaries *ends, size_t first_boundary);
 
 /* Whether two ranks' counts may be those of the same steps. Where the run is cut, ranks may be some
  * steps apart at either end. */

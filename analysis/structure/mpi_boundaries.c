@@ -65,7 +65,7 @@ static const struct repeat *find_like(const struct rs_graph *graph, const struct
 
 static int by_falling_time(const void *left, const void *right) {
     const struct repeat *a = left, *b = right;
-    return a->time_us != b->time_us ? RS_ORDER(b->time_us, a->time_us) : memcmp(a, b, sizeof *a);
+    return a->time_us != b->time_us ? RS_COMPARE(b->time_us, a->time_us) : memcmp(a, b, sizeof *a);
 }
 
 /* The calls of a rank in the middle, since the first and the last of a chain lack some. */
@@ -123,25 +123,25 @@ static struct repeat choose_call(const struct rs_graph *graph, const struct repe
 
 /* A step ends with the call, and whatever follows the last call is one more. */
 static void mark_calls(const struct rs_graph *graph, const struct rs_own_rank *own, size_t activity,
-                       int64_t count, rs_borders *borders) {
-    rs_borders ends = {0};
-    size_t first_mark = 0;
-    RS_PUSH(borders, own->window.start);
+                       int64_t count, rs_boundaries *boundaries) {
+    rs_boundaries ends = {0};
+    size_t first_boundary = 0;
+    RS_PUSH(boundaries, own->window.start);
     RS_EACH_CALL (call, graph, own) {
-        if (rs_is_mpi(call->kind) && borders->count < 3)
+        if (rs_is_mpi(call->kind) && boundaries->count < 3)
             RS_PUSH(&ends, call->at[RS_END]);
         if (call->activity != activity || (call->flags & RS_NODE_OUTSIDE) ||
-            (int64_t)borders->count > count)
+            (int64_t)boundaries->count > count)
             continue;
-        first_mark = first_mark ? first_mark : ends.count;
-        RS_PUSH(borders, RS_MAX(call->at[RS_END], call->at[RS_START] + 1));
+        first_boundary = first_boundary ? first_boundary : ends.count;
+        RS_PUSH(boundaries, RS_MAX(call->at[RS_END], call->at[RS_START] + 1));
     }
-    rs_begin_first_step(borders, &ends, first_mark);
-    RS_PUSH(borders, own->window.end + 1);
+    rs_begin_first_step(boundaries, &ends, first_boundary);
+    RS_PUSH(boundaries, own->window.end + 1);
 }
 
-void rs_find_mpi_marks(const struct rs_graph *graph, struct rs_steps *steps, rs_borders *borders,
-                       int64_t *earlier) {
+void rs_find_mpi_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                            rs_boundaries *boundaries, int64_t *earlier) {
     struct repeat *repeats = RS_NEW(struct repeat, graph->activities.count);
     int64_t clock_us = 0, fewest = INT64_MAX;
     RS_VECTOR_EACH (own, &graph->own)
@@ -158,7 +158,7 @@ void rs_find_mpi_marks(const struct rs_graph *graph, struct rs_steps *steps, rs_
         if (!like)
             continue;
         size_t activity = (size_t)(like - repeats);
-        mark_calls(graph, &graph->own.items[i], activity, fewest, &borders[i]);
+        mark_calls(graph, &graph->own.items[i], activity, fewest, &boundaries[i]);
         earlier[i] = rs_knows_earlier_steps(graph) ? graph->activities.items[activity].earlier : 0;
         /* At the ends of a pipeline: a rank sends after a step's work, but receives before it. */
         earlier[i] += is_same_call(like, &chosen) ? 0 : chosen.receives - like->receives;

@@ -125,26 +125,26 @@ static const struct kind *choose(const struct rs_graph *graph, const kind_list *
 }
 
 static void mark(struct rs_scanner *rows, const struct rs_own_rank *own, uint64_t key,
-                 int64_t count, rs_borders *borders) {
+                 int64_t count, rs_boundaries *boundaries) {
     int64_t last = 0;
-    rs_borders ends = {0};
-    size_t first_mark = 0;
-    RS_PUSH(borders, own->window.start);
+    rs_boundaries ends = {0};
+    size_t first_boundary = 0;
+    RS_PUSH(boundaries, own->window.start);
     RS_SCAN (rows, (size_t)own->rank) {
         int64_t time_ns = rs_scanner_span(rows).end;
-        if (borders->count < 3)
+        if (boundaries->count < 3)
             RS_PUSH(&ends, time_ns + 1);
         if (key_of(rows) != key || !is_new_launch(rows, &last) || !rs_is_reported(own, time_ns) ||
-            (int64_t)borders->count > count)
+            (int64_t)boundaries->count > count)
             continue;
-        first_mark = first_mark ? first_mark : ends.count;
-        RS_PUSH(borders, RS_MAX(time_ns + 1, *RS_LAST(borders)));
+        first_boundary = first_boundary ? first_boundary : ends.count;
+        RS_PUSH(boundaries, RS_MAX(time_ns + 1, *RS_LAST(boundaries)));
     }
-    rs_begin_first_step(borders, &ends, first_mark);
+    rs_begin_first_step(boundaries, &ends, first_boundary);
 }
 
-rs_status rs_find_nccl_marks(const struct rs_graph *graph, struct rs_steps *steps,
-                             rs_borders *borders, int64_t *earlier) {
+rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                                  rs_boundaries *boundaries, int64_t *earlier) {
     rs_status status = RS_OK;
     struct rs_scanner rows = rs_scanner_of(graph->trace, rs_table_nccl, RS_ALL_BITS, &status);
     kind_list *kinds = RS_NEW(kind_list, graph->own.count);
@@ -172,10 +172,10 @@ rs_status rs_find_nccl_marks(const struct rs_graph *graph, struct rs_steps *step
         least[COUNT] = 0;
     for (size_t i = 0; i < graph->own.count; i++) {
         if (least[COUNT])
-            borders[i].count = 0;
+            boundaries[i].count = 0;
         const struct kind *kind = least[COUNT] ? choose(graph, &kinds[i], wanted) : NULL;
         if (kind) {
-            mark(&rows, &graph->own.items[i], kind->key, least[COUNT], &borders[i]);
+            mark(&rows, &graph->own.items[i], kind->key, least[COUNT], &boundaries[i]);
             /* The last stage of a pipeline receives before its work; the others send after it. */
             earlier[i] = (rs_knows_earlier_steps(graph) ? kind->earlier : 0) -
                          (kind->event == RS_EVENT_RECEIVED);

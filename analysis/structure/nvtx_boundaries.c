@@ -74,35 +74,35 @@ static void choose_range(const struct rs_graph *graph, struct rs_ranges *ranges,
 
 /* A step lasts from the start of one range to the start of the next. */
 static void mark_ranges(const struct rs_graph *graph, struct rs_ranges *ranges,
-                        const struct rs_steps *steps, rs_borders *borders, int64_t *earlier) {
+                        const struct rs_steps *steps, rs_boundaries *boundaries, int64_t *earlier) {
     bool *chosen = RS_NEW(bool, graph->trace->string_count);
     for (size_t i = 0; i < graph->trace->string_count; i++)
         chosen[i] = ranges->stems[i] == steps->name;
     rs_spans spans = {0};
     RS_VECTOR_EACH (own, &graph->own) {
-        rs_borders *own_borders = borders++;
+        rs_boundaries *own_boundaries = boundaries++;
         rs_ranges_read(ranges, own->rank, chosen, &spans);
         RS_VECTOR_EACH (span, &spans) {
             earlier[own - graph->own.items] +=
                 rs_knows_earlier_steps(graph) && span->start < own->window.start;
-            if (!rs_is_reported(own, span->start) || (int64_t)own_borders->count > steps->count)
+            if (!rs_is_reported(own, span->start) || (int64_t)own_boundaries->count > steps->count)
                 continue;
-            own_borders->count -= own_borders->count > 0;
-            RS_PUSH(own_borders, span->start);
-            RS_PUSH(own_borders, span->end);
+            own_boundaries->count -= own_boundaries->count > 0;
+            RS_PUSH(own_boundaries, span->start);
+            RS_PUSH(own_boundaries, span->end);
         }
     }
     rs_vector_free(&spans);
     free(chosen);
 }
 
-rs_status rs_find_nvtx_marks(const struct rs_graph *graph, struct rs_steps *steps,
-                             rs_borders *borders, int64_t *earlier) {
+rs_status rs_find_nvtx_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+                                  rs_boundaries *boundaries, int64_t *earlier) {
     rs_status status = RS_OK;
     struct rs_ranges ranges = rs_ranges_open(graph->trace, &status);
     choose_range(graph, &ranges, steps);
     if (steps->source == RS_STEPS_FROM_NVTX)
-        mark_ranges(graph, &ranges, steps, borders, earlier);
+        mark_ranges(graph, &ranges, steps, boundaries, earlier);
     rs_ranges_close(&ranges);
     return status;
 }

@@ -14,15 +14,15 @@
 /* So that the loads take little memory beside the graph. */
 enum { LEAST_GROUPS = 256, MOST_GROUPS = 16384, EVENTS_PER_GROUP = 4 };
 
-static bool has_borders(const struct rs_graph *graph, const struct rs_steps *steps,
-                        const rs_borders *borders, size_t own) {
+static bool has_boundaries(const struct rs_graph *graph, const struct rs_steps *steps,
+                           const rs_boundaries *boundaries, size_t own) {
     return graph->ranks[graph->own.items[own].rank].compared &&
-           (int64_t)borders[own].count == steps->count + 1;
+           (int64_t)boundaries[own].count == steps->count + 1;
 }
 
 static double time_outside_mpi(const struct rs_graph *graph, const struct rs_own_rank *own,
-                               const int64_t *border) {
-    struct rs_span step = {border[0], border[1]};
+                               const int64_t *boundary) {
+    struct rs_span step = {boundary[0], boundary[1]};
     int64_t time_ns = rs_span_length(step);
     RS_EACH_CALL (call, graph, own) {
         if (call->at[RS_START] >= step.end)
@@ -37,9 +37,9 @@ static double time_outside_mpi(const struct rs_graph *graph, const struct rs_own
  * for other ranks in calls that synchronise. With no operation before it, the step holds the
  * start-up. */
 static bool is_warm_up(const struct rs_graph *graph, const struct rs_own_rank *own,
-                       const rs_borders *borders) {
-    const int64_t *border = borders->items;
-    struct rs_span first = {border[0], border[1]};
+                       const rs_boundaries *boundaries) {
+    const int64_t *boundary = boundaries->items;
+    struct rs_span first = {boundary[0], boundary[1]};
     int64_t time_ns = rs_span_length(first);
     RS_EACH_CALL (call, graph, own) {
         if (call->at[RS_START] >= first.end)
@@ -49,32 +49,32 @@ static bool is_warm_up(const struct rs_graph *graph, const struct rs_own_rank *o
                                   rs_binding_of(graph, end, RS_TO_END).ready_ns};
         time_ns -= rs_span_length(rs_span_clip(blocked, first));
     }
-    double mean_ns = (double)(*RS_LAST(borders) - first.end) / (double)(borders->count - 2);
+    double mean_ns = (double)(*RS_LAST(boundaries) - first.end) / (double)(boundaries->count - 2);
     return first.start <= own->window.start || (double)time_ns > MOST_STEP_LENGTHS * mean_ns;
 }
 
 /* Leaves `count` as it is, and returns the number of steady steps. */
 static int64_t find_steady_steps(const struct rs_graph *graph, struct rs_steps *steps,
-                                 const rs_borders *borders) {
+                                 const rs_boundaries *boundaries) {
     enum { LONG_FIRST, LONG_LAST, REAL_LAST, VOTES };
     int64_t votes[VOTES] = {0};
     size_t count = (size_t)steps->count;
     double *lengths = RS_NEW(double, count);
     for (size_t i = 0; i < graph->own.count; i++) {
-        if (!has_borders(graph, steps, borders, i))
+        if (!has_boundaries(graph, steps, boundaries, i))
             continue;
-        const int64_t *border = borders[i].items;
+        const int64_t *boundary = boundaries[i].items;
         for (size_t step = 1; step + 1 < count; step++)
-            lengths[step - 1] = (double)(border[step + 1] - border[step]);
+            lengths[step - 1] = (double)(boundary[step + 1] - boundary[step]);
         double usual_ns = rs_select(lengths, count - 2, (count - 2) / 2);
-        double last_ns = time_outside_mpi(graph, &graph->own.items[i], &border[count - 1]);
+        double last_ns = time_outside_mpi(graph, &graph->own.items[i], &boundary[count - 1]);
         votes[LONG_FIRST] += steps->source == RS_STEPS_FROM_NCCL
-                                 ? is_warm_up(graph, &graph->own.items[i], &borders[i])
-                                 : time_outside_mpi(graph, &graph->own.items[i], border) >
+                                 ? is_warm_up(graph, &graph->own.items[i], &boundaries[i])
+                                 : time_outside_mpi(graph, &graph->own.items[i], boundary) >
                                        MOST_STEP_LENGTHS * usual_ns;
         votes[LONG_LAST] += last_ns > MOST_STEP_LENGTHS * usual_ns;
         int64_t computing_ns =
-            rs_computing_span(graph, &graph->own.items[i]).end - border[count - 1];
+            rs_computing_span(graph, &graph->own.items[i]).end - boundary[count - 1];
         votes[REAL_LAST] += RS_MIN(last_ns, (double)computing_ns) > LEAST_LAST_STEP * usual_ns;
     }
     free(lengths);
@@ -122,52 +122,53 @@ static bool may_be_offset(const struct rs_graph *graph, const struct rs_steps *s
 }
 
 /* A rank without kernels starts up for as long as the slowest one with kernels. */
-static void mark_one_step(const struct rs_graph *graph, rs_borders *borders) {
+static void mark_one_step(const struct rs_graph *graph, rs_boundaries *boundaries) {
     int64_t latest_ns = graph->run.start;
     for (size_t i = 0; i < graph->own.count; i++) {
         const struct rs_own_rank *own = &graph->own.items[i];
-        RS_PUSH(&borders[i], rs_computing_span(graph, own).start);
-        RS_PUSH(&borders[i], own->window.end + 1);
-        if (borders[i].items[0] > own->window.start)
-            latest_ns = RS_MAX(latest_ns, borders[i].items[0]);
+        RS_PUSH(&boundaries[i], rs_computing_span(graph, own).start);
+        RS_PUSH(&boundaries[i], own->window.end + 1);
+        if (boundaries[i].items[0] > own->window.start)
+            latest_ns = RS_MAX(latest_ns, boundaries[i].items[0]);
     }
     rs_team_reduce(graph->team, &latest_ns, 1, MPI_MAX);
     struct rs_span fair = find_fair_time(graph);
     for (size_t i = 0; i < graph->own.count; i++) {
-        int64_t *border = borders[i].items;
-        int64_t start_ns = RS_MAX(graph->own.items[i].has_gpu ? border[0] : latest_ns, fair.start);
-        border[1] = RS_MAX(RS_MIN(border[1], fair.end), border[0]);
-        border[0] = RS_MIN(RS_MAX(border[0], start_ns), border[1]);
+        int64_t *boundary = boundaries[i].items;
+        int64_t start_ns =
+            RS_MAX(graph->own.items[i].has_gpu ? boundary[0] : latest_ns, fair.start);
+        boundary[1] = RS_MAX(RS_MIN(boundary[1], fair.end), boundary[0]);
+        boundary[0] = RS_MIN(RS_MAX(boundary[0], start_ns), boundary[1]);
     }
 }
 
-/* Keeps only the borders of the groups. */
-static void group_borders(const struct rs_steps *steps, rs_borders *borders) {
+/* Keeps only the boundaries of the groups. */
+static void group_boundaries(const struct rs_steps *steps, rs_boundaries *boundaries) {
     for (size_t group = 0; group < steps->group_count; group++)
-        borders->items[group] = borders->items[rs_first_step_of(steps, group)];
-    borders->items[steps->group_count] = borders->items[steps->first + steps->count];
-    borders->count = steps->group_count + 1;
+        boundaries->items[group] = boundaries->items[rs_first_step_of(steps, group)];
+    boundaries->items[steps->group_count] = boundaries->items[steps->first + steps->count];
+    boundaries->count = steps->group_count + 1;
 }
 
 static void assign_steps(const struct rs_graph *graph, const struct rs_own_rank *own,
-                         const rs_borders *borders) {
+                         const rs_boundaries *boundaries) {
     size_t passed = 0; /* nodes come nearly in order, so this moves little */
     RS_EACH_NODE (node, graph, own) {
         if (node->kind >= RS_NODE_JUNCTION || (node->flags & RS_NODE_OUTSIDE))
             continue;
         int64_t time_ns = rs_is_gpu(node->kind) ? rs_launch_time(graph, node) : node->at[RS_START];
-        while (passed < borders->count && borders->items[passed] <= time_ns)
+        while (passed < boundaries->count && boundaries->items[passed] <= time_ns)
             passed++;
-        while (passed && borders->items[passed - 1] > time_ns)
+        while (passed && boundaries->items[passed - 1] > time_ns)
             passed--;
-        node->step = passed < borders->count ? (uint16_t)passed : 0;
+        node->step = passed < boundaries->count ? (uint16_t)passed : 0;
     }
 }
 
 /* Host code counts only while the rank's GPUs have nothing to do. Beside GPU work it costs nothing,
  * and may be a way of waiting for it that leaves no record. */
 static void measure_host_code(const struct rs_graph *graph, const struct rs_own_rank *own,
-                              const rs_borders *borders) {
+                              const rs_boundaries *boundaries) {
     rs_spans hidden = {0}, others = {0};
     int64_t since_ns = RS_ALL_TIME.start;
     RS_VECTOR_EACH (span, &own->reported) {
@@ -184,9 +185,9 @@ static void measure_host_code(const struct rs_graph *graph, const struct rs_own_
     }
     rs_spans_merge(&hidden);
     rs_spans_merge(&others);
-    rs_must(rs_spans_add(&hidden, &others));
+    rs_require(rs_spans_add(&hidden, &others));
     size_t next = 0;
-    since_ns = borders->items[0];
+    since_ns = boundaries->items[0];
     RS_EACH_CALL (call, graph, own) {
         struct rs_span code = {since_ns, call->at[RS_START]};
         if (call->step && code.end > code.start)
@@ -213,13 +214,13 @@ static void time_groups(const struct rs_graph *graph, struct rs_steps *steps) {
 
 rs_status rs_find_steps(struct rs_graph *graph, struct rs_steps *steps) {
     rs_progress("finding the steps", 0, 0);
-    rs_borders *borders = RS_NEW(rs_borders, graph->own.count);
-    rs_status status = rs_find_step_marks(graph, steps, borders);
+    rs_boundaries *boundaries = RS_NEW(rs_boundaries, graph->own.count);
+    rs_status status = rs_find_step_boundaries(graph, steps, boundaries);
     struct rs_steps marked = *steps;
     if (steps->source == RS_NO_STEPS)
-        mark_one_step(graph, borders);
+        mark_one_step(graph, boundaries);
     else
-        steps->count = find_steady_steps(graph, steps, borders);
+        steps->count = find_steady_steps(graph, steps, boundaries);
     steps->may_be_offset = steps->source != RS_NO_STEPS && may_be_offset(graph, steps);
     int64_t most_groups = graph->events / (int64_t)graph->rank_count / EVENTS_PER_GROUP;
     most_groups = RS_MIN(RS_MAX(most_groups, LEAST_GROUPS), MOST_GROUPS);
@@ -227,22 +228,22 @@ rs_status rs_find_steps(struct rs_graph *graph, struct rs_steps *steps) {
     steps->group_count = (size_t)((steps->count + steps->per_group - 1) / steps->per_group);
     steps->groups = RS_NEW(struct rs_step_group, steps->group_count);
     for (size_t i = 0; i < graph->own.count; i++) {
-        if (has_borders(graph, &marked, borders, i)) {
-            group_borders(steps, &borders[i]);
-            assign_steps(graph, &graph->own.items[i], &borders[i]);
-            measure_host_code(graph, &graph->own.items[i], &borders[i]);
+        if (has_boundaries(graph, &marked, boundaries, i)) {
+            group_boundaries(steps, &boundaries[i]);
+            assign_steps(graph, &graph->own.items[i], &boundaries[i]);
+            measure_host_code(graph, &graph->own.items[i], &boundaries[i]);
             for (size_t group = 0; group < steps->group_count; group++) {
-                steps->groups[group].start_ns += borders[i].items[group] - graph->run.start;
-                struct rs_span time = {borders[i].items[group], borders[i].items[group + 1]};
+                steps->groups[group].start_ns += boundaries[i].items[group] - graph->run.start;
+                struct rs_span time = {boundaries[i].items[group], boundaries[i].items[group + 1]};
                 steps->groups[group].duration_ns +=
                     graph->windows.program_count
                         ? rs_spans_within(&graph->own.items[i].reported, time)
                         : rs_span_length(time);
             }
         }
-        rs_vector_free(&borders[i]);
+        rs_vector_free(&boundaries[i]);
     }
-    free(borders);
+    free(boundaries);
     time_groups(graph, steps);
     return status;
 }

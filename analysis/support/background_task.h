@@ -5,20 +5,21 @@
 #include <stdbool.h>
 
 /* A zeroed one has no work. */
-struct rs_aside {
+struct rs_background_task {
     pthread_t thread;
     bool is_running;
 };
 
 /* Does the work at once if there is no thread to be had. */
-static inline void rs_aside_start(struct rs_aside *aside, void *(*work)(void *), void *argument) {
-    aside->is_running = pthread_create(&aside->thread, NULL, work, argument) == 0;
-    if (!aside->is_running)
+static inline void rs_background_task_start(struct rs_background_task *task, void *(*work)(void *),
+                                            void *argument) {
+    task->is_running = pthread_create(&task->thread, NULL, work, argument) == 0;
+    if (!task->is_running)
         work(argument);
 }
 
-static inline void rs_aside_await(struct rs_aside *aside) {
-    if (aside->is_running)
-        pthread_join(aside->thread, NULL);
-    aside->is_running = false;
+static inline void rs_background_task_await(struct rs_background_task *task) {
+    if (task->is_running)
+        pthread_join(task->thread, NULL);
+    task->is_running = false;
 }

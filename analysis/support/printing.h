@@ -13,11 +13,11 @@ struct rs_printing {
 };
 
 static inline FILE *rs_printing_begin(struct rs_printing *printing) {
-    return printing->out = rs_got(open_memstream(&printing->text, &printing->size));
+    return printing->out = rs_non_null(open_memstream(&printing->text, &printing->size));
 }
 
 /* The text, allocated. */
 static inline char *rs_printing_end(struct rs_printing *printing) {
-    rs_must(fclose(printing->out) == 0 ? RS_OK : RS_FAILED);
-    return rs_got(printing->text);
+    rs_require(fclose(printing->out) == 0 ? RS_OK : RS_FAILED);
+    return rs_non_null(printing->text);
 }

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define PATIENCE_NS (500 * RS_MS)
+#define TIMEOUT_NS (500 * RS_MS)
 #define PERIOD_NS (100 * RS_MS)
 
 static struct {
@@ -13,7 +13,7 @@ static struct {
 } progress;
 
 void rs_progress_start(bool at_once) {
-    progress.due_ns = rs_clock_ns(CLOCK_MONOTONIC) + (at_once ? 0 : PATIENCE_NS);
+    progress.due_ns = rs_clock_ns(CLOCK_MONOTONIC) + (at_once ? 0 : TIMEOUT_NS);
 }
 
 void rs_progress(const char *stage, size_t done, size_t total) {

@@ -49,8 +49,8 @@ static int by_key_then_time(const void *left, const void *right) {
     const struct end *a = left, *b = right;
     int order = memcmp(&a->key, &b->key, sizeof a->key);
     return order                  ? order
-           : a->event != b->event ? RS_ORDER(a->event, b->event)
-                                  : RS_ORDER(a->time_ns, b->time_ns);
+           : a->event != b->event ? RS_COMPARE(a->event, b->event)
+                                  : RS_COMPARE(a->time_ns, b->time_ns);
 }
 
 /* Members of other worlds are not in this file. */

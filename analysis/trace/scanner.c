@@ -9,7 +9,7 @@ enum { SLICE_ROWS = 8192 };
 enum { AHEAD_ROWS = 65536 };
 
 struct rs_read_ahead {
-    struct rs_aside aside;
+    struct rs_background_task task;
     struct rs_scanner scanner; /* of the next slice */
     rs_status status;
 };
@@ -31,7 +31,7 @@ static void *read_ahead(void *argument) {
 /* A slice that has failed is read again, for the reason. */
 static bool take_read_ahead(struct rs_scanner *scanner) {
     struct rs_read_ahead *ahead = scanner->ahead;
-    rs_aside_await(&ahead->aside);
+    rs_background_task_await(&ahead->task);
     if (ahead->status != RS_OK || scanner->next < ahead->scanner.next ||
         scanner->next >= ahead->scanner.first + (int64_t)ahead->scanner.rows.count)
         return false;
@@ -54,7 +54,7 @@ bool rs_scanner_fill(struct rs_scanner *scanner) {
     int64_t end = scanner->first + (int64_t)scanner->rows.count;
     if (ahead && end < scanner->trace->row_count[scanner->table]) {
         ahead->scanner.next = end;
-        rs_aside_start(&ahead->aside, read_ahead, ahead);
+        rs_background_task_start(&ahead->task, read_ahead, ahead);
     }
     return true;
 }
@@ -67,7 +67,7 @@ void rs_scanner_read_ahead(struct rs_scanner *scanner) {
 
 void rs_scanner_free(struct rs_scanner *scanner) {
     if (scanner->ahead) {
-        rs_aside_await(&scanner->ahead->aside);
+        rs_background_task_await(&scanner->ahead->task);
         rs_rows_free(&scanner->ahead->scanner.rows);
         free(scanner->ahead);
         scanner->ahead = NULL;

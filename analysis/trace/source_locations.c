@@ -35,8 +35,8 @@ static const char *inlined_function(Dwfl_Module *module, Dwarf_Addr address) {
     return name;
 }
 
-static struct rs_source_place locate(Dwfl_Module *module, Dwarf_Addr address) {
-    struct rs_source_place place = {0};
+static struct rs_source_location locate(Dwfl_Module *module, Dwarf_Addr address) {
+    struct rs_source_location location = {0};
     const char *symbol = inlined_function(module, address);
     if (!symbol)
         symbol = dwfl_module_addrname(module, address);
@@ -44,17 +44,17 @@ static struct rs_source_place locate(Dwfl_Module *module, Dwarf_Addr address) {
     char *stem = symbol ? strndup(symbol, strcspn(symbol, ".")) : NULL;
     char *short_name = stem ? rs_symbol_brief(stem) : NULL;
     free(stem);
-    place.function = short_name ? rs_text_utf8(short_name) : NULL;
+    location.function = short_name ? rs_text_utf8(short_name) : NULL;
     free(short_name);
     Dwfl_Line *line = dwfl_module_getsrc(module, address);
-    const char *file = line ? dwfl_lineinfo(line, NULL, &place.line, NULL, NULL, NULL) : NULL;
-    place.file = file ? rs_text_utf8(file) : NULL;
-    return place;
+    const char *file = line ? dwfl_lineinfo(line, NULL, &location.line, NULL, NULL, NULL) : NULL;
+    location.file = file ? rs_text_utf8(file) : NULL;
+    return location;
 }
 
 /* Locates every site in the same module as `first`, unless that file is gone or was rebuilt. */
 static void locate_module(const struct rs_trace *trace, size_t first, bool *done,
-                          struct rs_source_place *places) {
+                          struct rs_source_location *locations) {
     /* Not dwfl_standard_find_debuginfo, which may ask a server. */
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_build_id_find_debuginfo};
     const int64_t *paths = RS_JOB(trace, sites, module), *ids = RS_JOB(trace, sites, build_id);
@@ -70,26 +70,26 @@ static void locate_module(const struct rs_trace *trace, size_t first, bool *done
             continue;
         done[site] = true;
         if (usable)
-            places[site] = locate(module, (Dwarf_Addr)RS_JOB(trace, sites, address)[site]);
+            locations[site] = locate(module, (Dwarf_Addr)RS_JOB(trace, sites, address)[site]);
     }
     dwfl_end(session);
 }
 
-struct rs_source_place *rs_places_find(const struct rs_trace *trace) {
+struct rs_source_location *rs_source_locations_find(const struct rs_trace *trace) {
     size_t count = (size_t)trace->row_count[rs_table_sites];
     bool *done = RS_NEW(bool, count);
-    struct rs_source_place *places = RS_NEW(struct rs_source_place, count);
+    struct rs_source_location *locations = RS_NEW(struct rs_source_location, count);
     for (size_t site = 0; site < count; site++)
         if (!done[site])
-            locate_module(trace, site, done, places);
+            locate_module(trace, site, done, locations);
     free(done);
-    return places;
+    return locations;
 }
 
-void rs_places_free(const struct rs_trace *trace, struct rs_source_place *places) {
-    for (int64_t i = 0; places && i < trace->row_count[rs_table_sites]; i++) {
-        free(places[i].function);
-        free(places[i].file);
+void rs_source_locations_free(const struct rs_trace *trace, struct rs_source_location *locations) {
+    for (int64_t i = 0; locations && i < trace->row_count[rs_table_sites]; i++) {
+        free(locations[i].function);
+        free(locations[i].file);
     }
-    free(places);
+    free(locations);
 }

@@ -4,11 +4,11 @@
 #include "store/read/reader.h"
 
 /* Each part is NULL, or 0, where it is not known. */
-struct rs_source_place {
+struct rs_source_location {
     char *function, *file;
     int line;
 };
 
 /* By row of /sites. */
-struct rs_source_place *rs_places_find(const struct rs_trace *trace);
-void rs_places_free(const struct rs_trace *trace, struct rs_source_place *places);
+struct rs_source_location *rs_source_locations_find(const struct rs_trace *trace);
+void rs_source_locations_free(const struct rs_trace *trace, struct rs_source_location *locations);

@@ -14,14 +14,14 @@ char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status
 char *rs_symbol_demangle(const char *symbol) {
     /* Without the prefix, a kernel named "f" would be read as the type float. */
     char *name = strncmp(symbol, "_Z", 2) == 0 ? __cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
-    return name ? name : rs_got(strdup(symbol));
+    return name ? name : rs_non_null(strdup(symbol));
 }
 
 char *rs_symbol_shorten(const char *name) {
     const char *end = strrchr(name, ')');
     /* Only a member function's qualifiers may follow the parameters. */
     if (!end || end[1 + strspn(end + 1, " &constvolatile")])
-        return rs_got(strdup(name));
+        return rs_non_null(strdup(name));
     /* From the right: first over the parameters, then over the name, up to a space outside any
      * brackets. */
     const char *start = end + 1, *parameters = NULL;
@@ -31,8 +31,8 @@ char *rs_symbol_shorten(const char *name) {
             parameters = start - 1;
     }
     if (!parameters || parameters == start)
-        return rs_got(strdup(name));
-    return rs_got(strndup(start, (size_t)(parameters - start)));
+        return rs_non_null(strdup(name));
+    return rs_non_null(strndup(start, (size_t)(parameters - start)));
 }
 
 char *rs_symbol_brief(const char *symbol) {
@@ -89,7 +89,7 @@ static const char *telling_argument(const char *template) {
  * follows those inwards, and keeps the innermost that fit. */
 char *rs_symbol_abbreviate(const char *name, size_t width) {
     enum { MOST_LAYERS = 16, LEAST_OUTER = 8 };
-    char *plain = rs_got(strdup(name));
+    char *plain = rs_non_null(strdup(name));
     if (strlen(plain) > width)
         drop_namespaces(plain);
     if (strlen(plain) <= width || plain[word_length(plain)] != '<')

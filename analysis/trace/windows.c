@@ -65,7 +65,7 @@ static void find_common_time(const struct rs_trace *trace, struct rs_windows *wi
         windows->never_open[rank] = pauses && !own.count;
         any_open |= !windows->never_open[rank];
         if (own.count)
-            rs_must(rs_spans_intersect(&windows->parts, &own));
+            rs_require(rs_spans_intersect(&windows->parts, &own));
     }
     windows->program_count = alike && any_open ? count : 0;
     if (windows->has_pauses && !windows->program_count && (!any_open || !windows->parts.count))
@@ -129,7 +129,7 @@ static void keep_calm_time(const rs_spans *distorted, struct rs_span computing,
         windows->distorted_ns += RS_MAX(rs_span_length(next) - LEAST_CALM_NS, 0);
         since_ns = next.end;
     }
-    rs_must(rs_spans_intersect(&calm, &windows->parts));
+    rs_require(rs_spans_intersect(&calm, &windows->parts));
     if (calm.count) {
         rs_vector_free(&windows->parts);
         windows->parts = calm;

@@ -1,10 +1,10 @@
 #include "analysis/waits/backward_walk.h"
 
-RS_INLINE void add_leg(struct rs_way *way, const struct rs_node *node, enum rs_part part,
+RS_INLINE void add_leg(struct rs_walk *walk, const struct rs_node *node, enum rs_part part,
                        struct rs_span time) {
-    rs_profile_add(&way->times, node->activity, part, rs_span_length(time));
-    if (way->keeps_legs && time.end > time.start)
-        RS_PUSH(&way->legs, (struct rs_leg){time, (size_t)node->activity * RS_PARTS + part});
+    rs_profile_add(&walk->times, node->activity, part, rs_span_length(time));
+    if (walk->keeps_legs && time.end > time.start)
+        RS_PUSH(&walk->legs, (struct rs_leg){time, (size_t)node->activity * RS_PARTS + part});
 }
 
 /* What a point's own time counts as. RS_PARTS is nothing: the time of a collective of all ranks is
@@ -24,9 +24,9 @@ RS_INLINE enum rs_part part_before(const struct rs_graph *graph, uint32_t point)
 }
 
 size_t rs_walk_back(const struct rs_graph *graph, uint32_t point, int64_t since_ns,
-                    size_t most_legs, struct rs_way *way) {
+                    size_t most_legs, struct rs_walk *walk) {
     size_t legs = 0;
-    way->legs.count = 0;
+    walk->legs.count = 0;
     for (int64_t time_ns = rs_time_of(graph, point);
          point && time_ns > since_ns && legs < most_legs; legs++) {
         const struct rs_node *node = rs_node_of(graph, point);
@@ -36,10 +36,10 @@ size_t rs_walk_back(const struct rs_graph *graph, uint32_t point, int64_t since_
         int64_t ready_ns = RS_MAX(RS_MIN(last.ready_ns, time_ns), since_ns);
         enum rs_part part = part_before(graph, point);
         if (part != RS_PARTS)
-            add_leg(way, node, part, (struct rs_span){ready_ns, time_ns});
+            add_leg(walk, node, part, (struct rs_span){ready_ns, time_ns});
         time_ns = RS_MAX(RS_MIN(local.ready_ns, ready_ns), since_ns);
         if (RS_TURNS >> last.kind & 1)
-            add_leg(way, node, RS_PART_QUEUE, (struct rs_span){time_ns, ready_ns});
+            add_leg(walk, node, RS_PART_QUEUE, (struct rs_span){time_ns, ready_ns});
         point = local.source;
     }
     return legs;

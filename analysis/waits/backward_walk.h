@@ -26,18 +26,18 @@ static inline void rs_profile_clear(struct rs_profile *profile) {
     profile->used.count = 0;
 }
 
-/* A stretch of a way, and the slot that it counts for. */
+/* A stretch of a walk, and the slot that it counts for. */
 struct rs_leg {
     struct rs_span time;
     size_t slot;
 };
 
-struct rs_way {
+struct rs_walk {
     struct rs_profile times; /* by activity */
     bool keeps_legs;
     RS_VECTOR(struct rs_leg) legs; /* of the last walk */
 };
 
-/* Adds to the way's times, and returns the number of legs. */
+/* Adds to the walk's times, and returns the number of legs. */
 size_t rs_walk_back(const struct rs_graph *graph, uint32_t point, int64_t since_ns,
-                    size_t most_legs, struct rs_way *way);
+                    size_t most_legs, struct rs_walk *walk);

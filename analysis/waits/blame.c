@@ -56,11 +56,11 @@ struct flow {
     RS_VECTOR(struct wait) waits;
     struct waiter *waiters; /* by own rank */
     RS_VECTOR(size_t) ready;
-    struct rs_way way;
+    struct rs_walk walk;
     struct rs_profile offsets; /* the waiting rank's times, by label */
-    struct rs_post post;
+    struct rs_exchange exchange;
     struct rs_overview *map; /* or NULL */
-    double *rates;           /* by slot: the blame for each ns of the way's legs */
+    double *rates;           /* by slot: the blame for each ns of the walk's legs */
 };
 
 /* The first of the rank's waits that lasted beyond the time. */
@@ -85,11 +85,11 @@ static size_t waits_since(const struct flow *flow, const struct waiter *waiter, 
 
 /* Of a rank's waiting since then, as much as its last way back has room for. The rest was beside
  * that way, as a send's that no work follows, and so held nothing up. */
-static int64_t waited_on_way(const struct flow *flow, uint32_t point, int64_t since_ns,
-                             int64_t waited_ns) {
+static int64_t waited_on_walk(const struct flow *flow, uint32_t point, int64_t since_ns,
+                              int64_t waited_ns) {
     int64_t room_ns = rs_time_of(flow->graph, point) - since_ns;
-    RS_VECTOR_EACH (slot, &flow->way.times.used)
-        room_ns -= flow->way.times.times_ns[*slot];
+    RS_VECTOR_EACH (slot, &flow->walk.times.used)
+        room_ns -= flow->walk.times.times_ns[*slot];
     return RS_MIN(waited_ns, RS_MAX(room_ns, 0));
 }
 
@@ -102,8 +102,8 @@ static int64_t share_of(int64_t amount, int64_t part, int64_t whole) {
 static void charge(struct flow *flow, struct rs_own_rank *late, int64_t direct_ns,
                    int64_t cost_ns) {
     struct rs_activity *activities = flow->graph->activities.items;
-    int64_t *times_ns = flow->way.times.times_ns, excess_ns = 0, turns_ns = 0;
-    RS_VECTOR_EACH (slot, &flow->way.times.used) {
+    int64_t *times_ns = flow->walk.times.times_ns, excess_ns = 0, turns_ns = 0;
+    RS_VECTOR_EACH (slot, &flow->walk.times.used) {
         const struct rs_activity *activity = &activities[*slot / RS_PARTS];
         int64_t *offset_ns =
             &flow->offsets.times_ns[(size_t)activity->label * RS_PARTS + *slot % RS_PARTS];
@@ -120,12 +120,12 @@ static void charge(struct flow *flow, struct rs_own_rank *late, int64_t direct_n
     late->turns_ns +=
         share_of(cost_ns, RS_MIN(turns_ns, RS_MAX(direct_ns - excess_ns, 0)), direct_ns);
     /* An excess that is shorter than the wait explains only its share of it. */
-    RS_VECTOR_EACH (slot, &flow->way.times.used) {
+    RS_VECTOR_EACH (slot, &flow->walk.times.used) {
         int64_t blame_ns = share_of(cost_ns, times_ns[*slot], RS_MAX(excess_ns, direct_ns));
         activities[*slot / RS_PARTS].blame_ns[*slot % RS_PARTS] += blame_ns;
         flow->rates[*slot] *= (double)blame_ns;
     }
-    RS_VECTOR_EACH (leg, &flow->way.legs)
+    RS_VECTOR_EACH (leg, &flow->walk.legs)
         rs_wait_map_add(flow->map, RS_LAYER_BLAME, activities[leg->slot / RS_PARTS].rank, leg->time,
                         flow->rates[leg->slot]);
 }
@@ -143,8 +143,8 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
     int64_t waited_ns;
     size_t first = waits_since(flow, late, end, claim->since_ns, &waited_ns);
     rs_walk_back(flow->graph, claim->late.point, claim->since_ns,
-                 MOST_LEGS_PER_LEG * claim->legs + SPARE_LEGS, &flow->way);
-    waited_ns = waited_on_way(flow, claim->late.point, claim->since_ns, waited_ns);
+                 MOST_LEGS_PER_LEG * claim->legs + SPARE_LEGS, &flow->walk);
+    waited_ns = waited_on_walk(flow, claim->late.point, claim->since_ns, waited_ns);
     int64_t indirect_ns = RS_MAX(RS_MIN(waited_ns - claim->waited_ns, claim->wait_ns), 0);
     int64_t passed_ns = share_of(claim->cost_ns, indirect_ns, claim->wait_ns);
     bool is_awaited = end > late->first && waits[end - 1].pending;
@@ -158,7 +158,7 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
     if (indirect_ns < claim->wait_ns)
         charge(flow, &flow->graph->own.items[late - flow->waiters], claim->wait_ns - indirect_ns,
                claim->cost_ns - passed_ns);
-    rs_profile_clear(&flow->way.times);
+    rs_profile_clear(&flow->walk.times);
     rs_profile_clear(&flow->offsets);
     if (is_awaited && --waits[end - 1].pending == 0)
         list_ready(flow, late);
@@ -255,26 +255,28 @@ static void settle(struct flow *flow, struct waiter *waiter) {
     claim.since_ns = last_meeting(flow, waiter, number, claim.late.rank);
     waits_since(flow, waiter, number, claim.since_ns, &claim.waited_ns);
     uint32_t ready = rs_ready_point(graph, wait->node);
-    claim.legs = rs_walk_back(graph, ready, claim.since_ns, 2 * (size_t)graph->events, &flow->way);
-    claim.waited_ns = waited_on_way(flow, ready, claim.since_ns, claim.waited_ns);
+    claim.legs = rs_walk_back(graph, ready, claim.since_ns, 2 * (size_t)graph->events, &flow->walk);
+    claim.waited_ns = waited_on_walk(flow, ready, claim.since_ns, claim.waited_ns);
     int owner = graph->ranks[claim.late.rank].owner;
-    RS_VECTOR_EACH (slot, &flow->way.times.used) {
+    RS_VECTOR_EACH (slot, &flow->walk.times.used) {
         uint32_t label = graph->activities.items[*slot / RS_PARTS].label;
         struct letter time = {TIME, .key = graph->labels.items[label],
-                              .time_ns = flow->way.times.times_ns[*slot], .part = *slot % RS_PARTS};
-        rs_post_send(&flow->post, owner, &time);
+                              .time_ns = flow->walk.times.times_ns[*slot],
+                              .part = *slot % RS_PARTS};
+        rs_exchange_send(&flow->exchange, owner, &time);
     }
-    rs_profile_clear(&flow->way.times);
-    rs_post_send(&flow->post, owner, &claim);
+    rs_profile_clear(&flow->walk.times);
+    rs_exchange_send(&flow->exchange, owner, &claim);
 }
 
-static void count_wait(struct flow *flow, struct rs_own_rank *own, const struct rs_stall *stall) {
+static void count_wait(struct flow *flow, struct rs_own_rank *own,
+                       const struct rs_rank_wait *wait) {
     const struct rs_graph *graph = flow->graph;
-    const struct rs_node *node = &graph->nodes.items[stall->node];
-    struct rs_binding binding = rs_binding_of(graph, rs_point(stall->node, RS_END), RS_WAITS);
-    struct rs_span time = {stall->ready_ns - stall->length_ns, stall->ready_ns};
-    rs_activity_of(graph, node)->waiting_ns += stall->length_ns;
-    own->unsteady_ns += node->step ? 0 : stall->length_ns;
+    const struct rs_node *node = &graph->nodes.items[wait->node];
+    struct rs_binding binding = rs_binding_of(graph, rs_point(wait->node, RS_END), RS_WAITS);
+    struct rs_span time = {wait->ready_ns - wait->length_ns, wait->ready_ns};
+    rs_activity_of(graph, node)->waiting_ns += wait->length_ns;
+    own->unsteady_ns += node->step ? 0 : wait->length_ns;
     if (flow->map)
         rs_wait_map_add(flow->map, RS_LAYER_WAITING, own->rank, time, 1);
     /* By the usual definition, an early reduce ends when the first other member comes. */
@@ -305,17 +307,18 @@ static void list_waits(struct flow *flow, struct rs_own_rank *own, struct waiter
     struct rs_graph *graph = flow->graph;
     int64_t before_ns = 0;
     waiter->first = flow->waits.count;
-    rs_stalls stalls = graph->ranks[own->rank].whole ? rs_stalls_of(graph, own) : (rs_stalls){0};
-    RS_VECTOR_EACH (stall, &stalls) {
-        struct wait wait = {stall->ready_ns, before_ns, .node = stall->node};
+    rs_rank_waits waits =
+        graph->ranks[own->rank].whole ? rs_rank_waits_of(graph, own) : (rs_rank_waits){0};
+    RS_VECTOR_EACH (each, &waits) {
+        struct wait wait = {each->ready_ns, before_ns, .node = each->node};
         if (flow->waits.count > waiter->first && continues(graph, RS_LAST(&flow->waits), &wait))
             wait.before_ns = flow->waits.items[--flow->waits.count].before_ns;
         RS_PUSH(&flow->waits, wait);
-        before_ns += stall->length_ns;
-        if (is_counted(graph, &graph->nodes.items[stall->node]))
-            count_wait(flow, own, stall);
+        before_ns += each->length_ns;
+        if (is_counted(graph, &graph->nodes.items[each->node]))
+            count_wait(flow, own, each);
     }
-    rs_vector_free(&stalls);
+    rs_vector_free(&waits);
     waiter->end = waiter->settled = flow->waits.count;
     RS_PUSH(&flow->waits, (struct wait){.before_ns = before_ns});
     list_ready(flow, waiter);
@@ -326,13 +329,13 @@ static void send_notices(struct flow *flow) {
     RS_VECTOR_EACH (wait, &flow->waits) {
         if (!wait->node)
             continue;
-        if (rs_post_is_full(&flow->post))
-            rs_post_exchange(&flow->post);
+        if (rs_exchange_is_full(&flow->exchange))
+            rs_exchange_flush(&flow->exchange);
         struct letter notice = {NOTICE, .late = late_one(graph, wait)};
         if (graph->ranks[notice.late.rank].whole)
-            rs_post_send(&flow->post, graph->ranks[notice.late.rank].owner, &notice);
+            rs_exchange_send(&flow->exchange, graph->ranks[notice.late.rank].owner, &notice);
     }
-    rs_post_drain(&flow->post);
+    rs_exchange_drain(&flow->exchange);
 }
 
 static bool can_settle(const struct flow *flow, const struct waiter *waiter) {
@@ -342,7 +345,7 @@ static bool can_settle(const struct flow *flow, const struct waiter *waiter) {
 static void settle_ready(struct flow *flow) {
     while (flow->ready.count) {
         struct waiter *waiter = &flow->waiters[flow->ready.items[--flow->ready.count]];
-        while (can_settle(flow, waiter) && !rs_post_is_full(&flow->post))
+        while (can_settle(flow, waiter) && !rs_exchange_is_full(&flow->exchange))
             settle(flow, waiter);
         waiter->is_listed = false;
         if (can_settle(flow, waiter)) {
@@ -369,14 +372,15 @@ static bool break_cycles(struct flow *flow) {
 }
 
 void rs_find_blame(struct rs_graph *graph, struct rs_overview *overview) {
-    struct flow flow = {.graph = graph,
-                        .waiters = RS_NEW(struct waiter, graph->own.count),
-                        .way.times.times_ns = RS_NEW(int64_t, graph->activities.count * RS_PARTS),
-                        .offsets.times_ns = RS_NEW(int64_t, graph->labels.count * RS_PARTS),
-                        .post = {graph->team, sizeof(struct letter), take_letter, &flow, NULL, 0}};
+    struct flow flow = {
+        .graph = graph,
+        .waiters = RS_NEW(struct waiter, graph->own.count),
+        .walk.times.times_ns = RS_NEW(int64_t, graph->activities.count * RS_PARTS),
+        .offsets.times_ns = RS_NEW(int64_t, graph->labels.count * RS_PARTS),
+        .exchange = {graph->team, sizeof(struct letter), take_letter, &flow, NULL, 0}};
     flow.rates = RS_NEW(double, graph->activities.count *RS_PARTS);
     flow.map = overview;
-    flow.way.keeps_legs = overview != NULL;
+    flow.walk.keeps_legs = overview != NULL;
     if (overview)
         rs_wait_map_begin(graph, overview);
     for (size_t i = 0; i < graph->own.count; i++)
@@ -384,14 +388,14 @@ void rs_find_blame(struct rs_graph *graph, struct rs_overview *overview) {
     send_notices(&flow);
     do
         settle_ready(&flow);
-    while (rs_post_exchange(&flow.post) || break_cycles(&flow));
+    while (rs_exchange_flush(&flow.exchange) || break_cycles(&flow));
     if (overview)
         rs_wait_map_end(graph, overview);
-    rs_vector_free(&flow.way.legs);
+    rs_vector_free(&flow.walk.legs);
     free(flow.rates);
-    rs_post_free(&flow.post);
-    free(flow.way.times.times_ns);
-    rs_vector_free(&flow.way.times.used);
+    rs_exchange_free(&flow.exchange);
+    free(flow.walk.times.times_ns);
+    rs_vector_free(&flow.walk.times.used);
     free(flow.offsets.times_ns);
     rs_vector_free(&flow.offsets.used);
     rs_vector_free(&flow.ready);

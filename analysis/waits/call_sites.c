@@ -2,8 +2,8 @@
 #include "analysis/report/report.h"
 
 static int by_falling_time(const void *left, const void *right) {
-    return RS_ORDER(((const struct rs_call_site *)right)->time_ns,
-                    ((const struct rs_call_site *)left)->time_ns);
+    return RS_COMPARE(((const struct rs_call_site *)right)->time_ns,
+                      ((const struct rs_call_site *)left)->time_ns);
 }
 
 void rs_report_call_sites(struct rs_report *report) {
@@ -21,5 +21,5 @@ void rs_report_call_sites(struct rs_report *report) {
     }
     rs_map_free(&index);
     rs_vector_sort(&report->call_sites, by_falling_time);
-    report->places = rs_places_find(report->trace);
+    report->locations = rs_source_locations_find(report->trace);
 }

@@ -11,9 +11,9 @@ const struct rs_named rs_wait_names[RS_WAIT_STATES] = {
 
 static int by_falling_cost(const void *left, const void *right) {
     const struct rs_cost *a = left, *b = right;
-    return a->cost_ns != b->cost_ns     ? RS_ORDER(b->cost_ns, a->cost_ns)
-           : a->activity != b->activity ? RS_ORDER(a->activity, b->activity)
-                                        : RS_ORDER(a->part, b->part);
+    return a->cost_ns != b->cost_ns     ? RS_COMPARE(b->cost_ns, a->cost_ns)
+           : a->activity != b->activity ? RS_COMPARE(a->activity, b->activity)
+                                        : RS_COMPARE(a->part, b->part);
 }
 
 static void list_blame(struct rs_report *report) {

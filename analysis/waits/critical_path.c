@@ -11,7 +11,7 @@ struct position {
 
 struct path {
     struct rs_graph *graph;
-    struct rs_post post;
+    struct rs_exchange exchange;
 };
 
 static void follow(void *context, const void *item) {
@@ -35,7 +35,7 @@ static void follow(void *context, const void *item) {
         struct rs_origin origin = rs_origin_of(graph, binding.source);
         at = (struct position){ready_ns, origin.point};
         if (graph->ranks[origin.rank].owner != graph->team->rank) {
-            rs_post_queue(&path->post, graph->ranks[origin.rank].owner, &at);
+            rs_exchange_queue(&path->exchange, graph->ranks[origin.rank].owner, &at);
             return;
         }
     }
@@ -52,6 +52,6 @@ void rs_find_critical_path(struct rs_graph *graph) {
     RS_VECTOR_EACH (own, &graph->own)
         if (own->rank == last)
             follow(&path, &(struct position){graph->run.end, rs_point(own->finish, RS_START)});
-    rs_post_drain(&path.post);
-    rs_post_free(&path.post);
+    rs_exchange_drain(&path.exchange);
+    rs_exchange_free(&path.exchange);
 }

@@ -27,17 +27,17 @@ uint32_t rs_ready_point(const struct rs_graph *graph, uint32_t node) {
 }
 
 static int by_end(const void *left, const void *right) {
-    const struct rs_stall *a = left, *b = right;
-    return a->ready_ns != b->ready_ns ? RS_ORDER(a->ready_ns, b->ready_ns)
-                                      : RS_ORDER(a->node, b->node);
+    const struct rs_rank_wait *a = left, *b = right;
+    return a->ready_ns != b->ready_ns ? RS_COMPARE(a->ready_ns, b->ready_ns)
+                                      : RS_COMPARE(a->node, b->node);
 }
 
 /* While the rank computes, a kernel's waiting costs it nothing. */
 static void add_kernels(const struct rs_graph *graph, const struct rs_own_rank *own,
-                        rs_stalls *stalls) {
+                        rs_rank_waits *waits) {
     rs_spans hidden = {0};
-    RS_VECTOR_EACH (stall, stalls)
-        RS_PUSH(&hidden, (struct rs_span){stall->ready_ns - stall->length_ns, stall->ready_ns});
+    RS_VECTOR_EACH (wait, waits)
+        RS_PUSH(&hidden, (struct rs_span){wait->ready_ns - wait->length_ns, wait->ready_ns});
     RS_EACH_NODE (node, graph, own)
         if (node->kind == RS_NODE_KERNEL)
             RS_PUSH(&hidden, rs_node_span(node));
@@ -49,26 +49,26 @@ static void add_kernels(const struct rs_graph *graph, const struct rs_own_rank *
         struct rs_span wait = rs_span_clip(rs_wait_of(graph, node), left);
         int64_t length_ns = rs_span_length(wait) - rs_spans_within(&hidden, wait);
         if (length_ns > 0) {
-            RS_PUSH(stalls, (struct rs_stall){wait.end, length_ns, rs_node_number(graph, node)});
+            RS_PUSH(waits, (struct rs_rank_wait){wait.end, length_ns, rs_node_number(graph, node)});
             left.start = wait.end;
         }
     }
     rs_vector_free(&hidden);
-    rs_vector_sort(stalls, by_end);
+    rs_vector_sort(waits, by_end);
 }
 
-rs_stalls rs_stalls_of(const struct rs_graph *graph, const struct rs_own_rank *own) {
-    rs_stalls stalls = {0};
+rs_rank_waits rs_rank_waits_of(const struct rs_graph *graph, const struct rs_own_rank *own) {
+    rs_rank_waits waits = {0};
     RS_EACH_CALL (call, graph, own) {
         struct rs_span wait = rs_wait_of(graph, call);
         if (wait.end > wait.start)
-            RS_PUSH(&stalls,
-                    (struct rs_stall){wait.end, rs_span_length(wait), rs_node_number(graph, call)});
+            RS_PUSH(&waits, (struct rs_rank_wait){wait.end, rs_span_length(wait),
+                                                  rs_node_number(graph, call)});
     }
     bool communicates = false;
     RS_EACH_ACTIVITY (activity, graph, own)
         communicates |= activity->kind == RS_NODE_COMMUNICATION;
     if (communicates)
-        add_kernels(graph, own, &stalls);
-    return stalls;
+        add_kernels(graph, own, &waits);
+    return waits;
 }

@@ -4,15 +4,15 @@
 
 #include "analysis/graph/graph.h"
 
-struct rs_stall {
+struct rs_rank_wait {
     int64_t ready_ns; /* when the late rank came */
     int64_t length_ns;
     uint32_t node;
 };
-typedef RS_VECTOR(struct rs_stall) rs_stalls;
+typedef RS_VECTOR(struct rs_rank_wait) rs_rank_waits;
 
 /* In the order of their ends; no moment is in two of them. */
-rs_stalls rs_stalls_of(const struct rs_graph *graph, const struct rs_own_rank *own);
+rs_rank_waits rs_rank_waits_of(const struct rs_graph *graph, const struct rs_own_rank *own);
 
 /* From the node's start until its last partner came. */
 struct rs_span rs_wait_of(const struct rs_graph *graph, const struct rs_node *node);

@@ -16,7 +16,7 @@ static struct rs_gpu_time_split split_time(const struct rs_graph *graph, struct 
     for (size_t i = 0; i < KINDS; i++) {
         rs_spans_merge(&layers->spans[i]);
         if (i > 0) {
-            rs_must(rs_spans_add(&layers->spans[0], &layers->spans[i]));
+            rs_require(rs_spans_add(&layers->spans[0], &layers->spans[i]));
             rs_vector_free(&layers->spans[i]);
         }
         covered_ns[i] = rs_spans_within(&layers->spans[0], graph->run);
@@ -66,7 +66,7 @@ static struct rs_communication time_communication(const struct rs_graph *graph,
     rs_spans_merge(&all);
     rs_spans_merge(&waiting);
     rs_spans_merge(&compute);
-    rs_must(rs_spans_intersect(&compute, &all));
+    rs_require(rs_spans_intersect(&compute, &all));
     time.total_ns = rs_spans_within(&all, graph->run);
     time.waiting_ns = rs_spans_within(&waiting, graph->run);
     time.hidden_ns = rs_spans_within(&compute, graph->run);

@@ -7,7 +7,7 @@
 void rs_wait_map_begin(const struct rs_graph *graph, struct rs_overview *overview) {
     size_t cells = overview->ranks * overview->bins;
     if (!overview->waits_ns) {
-        overview->waits_ns = rs_got(rs_allocate(cells, sizeof *overview->waits_ns));
+        overview->waits_ns = rs_non_null(rs_allocate(cells, sizeof *overview->waits_ns));
         overview->is_analysed = RS_NEW(bool, overview->bins);
     } else if (graph->team->rank > 0) {
         memset(overview->waits_ns, 0, cells * sizeof *overview->waits_ns);

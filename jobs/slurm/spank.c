@@ -54,7 +54,7 @@ static rs_status set(spank_t spank, const char *name, const char *value, bool re
 /* mpirun starts the ranks on its own node without Slurm. Its list of variables to export would
  * clash with a script's -x, so it is told to start ranks through `rankscope run`. */
 static rs_status prepare_shell(spank_t spank, const char *file) {
-    char *command = rs_loaded_neighbour("../../bin/rankscope");
+    char *command = rs_library_neighbour("../../bin/rankscope");
     char *agent = command ? rs_text_format("%s run --", command) : NULL;
     bool ok = agent && set(spank, INHERITED, file, true) == RS_OK &&
               set(spank, "OMPI_MCA_orte_fork_agent", agent, false) == RS_OK &&

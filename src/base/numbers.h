@@ -10,7 +10,7 @@
 #define RS_MAX(a, b) ((a) > (b) ? (a) : (b))
 
 /* -1, 0 or 1, for qsort. */
-#define RS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+#define RS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Bisects: the first `index` from `first` at which `is_before` no longer holds, or else `end`. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `index` is declared here

@@ -3,7 +3,8 @@
 #include <stdbool.h>
 
 static int by_start(const void *left, const void *right) {
-    return RS_ORDER(((const struct rs_span *)left)->start, ((const struct rs_span *)right)->start);
+    return RS_COMPARE(((const struct rs_span *)left)->start,
+                      ((const struct rs_span *)right)->start);
 }
 
 /* With room for it, and in the order of starts. */

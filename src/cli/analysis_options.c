@@ -8,57 +8,57 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-struct rs_analysing rs_analysing_of(const struct rs_command *command) {
-    return (struct rs_analysing){.command = command, .time = RS_ALL_TIME};
+struct rs_analysis_options rs_analysis_options_of(const struct rs_subcommand *subcommand) {
+    return (struct rs_analysis_options){.subcommand = subcommand, .time = RS_ALL_TIME};
 }
 
-static void read_pattern(struct rs_analysing *analysing) {
-    if (analysing->has_pattern)
-        rs_usage_error(analysing->command,
+static void read_pattern(struct rs_analysis_options *analysis) {
+    if (analysis->has_pattern)
+        rs_usage_error(analysis->subcommand,
                        "--comm-kernels is given twice; join the patterns with |");
-    if (rs_parse_pattern(optarg, &analysing->comm_kernels) != RS_OK)
-        rs_usage_error(analysing->command, "--comm-kernels: %s", rs_failure());
-    analysing->has_pattern = true;
+    if (rs_parse_pattern(optarg, &analysis->comm_kernels) != RS_OK)
+        rs_usage_error(analysis->subcommand, "--comm-kernels: %s", rs_failure());
+    analysis->has_pattern = true;
 }
 
-void rs_analysing_option(struct rs_analysing *analysing, int code) {
-    analysing->json |= code == 'j';
-    analysing->progress |= code == 'p';
+void rs_analysis_option(struct rs_analysis_options *analysis, int code) {
+    analysis->json |= code == 'j';
+    analysis->progress |= code == 'p';
     if (code == 't')
-        analysing->time = rs_time_argument(analysing->command, optarg);
+        analysis->time = rs_time_argument(analysis->subcommand, optarg);
     if (code == 'w')
-        analysing->window =
-            (size_t)rs_count_argument(analysing->command, "--window", optarg, INT32_MAX);
+        analysis->window =
+            (size_t)rs_count_argument(analysis->subcommand, "--window", optarg, INT32_MAX);
     if (code == 'n')
-        analysing->nvtx = optarg;
+        analysis->nvtx = optarg;
     if (code == 'H')
-        analysing->output.path = rs_output_argument(analysing->command, "--html", optarg);
+        analysis->output.path = rs_output_argument(analysis->subcommand, "--html", optarg);
     if (code == 'c')
-        read_pattern(analysing);
+        read_pattern(analysis);
     if (code == 'r') {
-        rs_spans more = rs_ranks_argument(analysing->command, optarg);
+        rs_spans more = rs_ranks_argument(analysis->subcommand, optarg);
         rs_spans_merge(&more);
-        rs_must(rs_spans_add(&analysing->ranks, &more));
+        rs_require(rs_spans_add(&analysis->ranks, &more));
         rs_vector_free(&more);
     }
 }
 
-rs_status rs_analysing_start(struct rs_analysing *analysing) {
-    if (analysing->alone)
+rs_status rs_analysis_start(struct rs_analysis_options *analysis) {
+    if (analysis->alone)
         rs_hdf5_silence();
-    analysing->team = analysing->alone ? rs_team_of(MPI_COMM_NULL) : rs_command_team();
-    if (analysing->team.rank == 0 && (analysing->progress || isatty(STDERR_FILENO)))
-        rs_progress_start(analysing->progress);
-    bool writes = analysing->team.rank == 0 && analysing->output.path;
-    return rs_team_agree(&analysing->team, writes ? rs_output_open(&analysing->output) : RS_OK);
+    analysis->team = analysis->alone ? rs_team_of(MPI_COMM_NULL) : rs_subcommand_team();
+    if (analysis->team.rank == 0 && (analysis->progress || isatty(STDERR_FILENO)))
+        rs_progress_start(analysis->progress);
+    bool writes = analysis->team.rank == 0 && analysis->output.path;
+    return rs_team_agree(&analysis->team, writes ? rs_output_open(&analysis->output) : RS_OK);
 }
 
-int rs_analysing_end(struct rs_analysing *analysing, rs_status status) {
+int rs_analysis_end(struct rs_analysis_options *analysis, rs_status status) {
     rs_progress_end();
-    rs_vector_free(&analysing->ranks);
-    if (analysing->has_pattern)
-        regfree(&analysing->comm_kernels);
-    return rs_team_exit_status(&analysing->team, rs_output_close(&analysing->output, status));
+    rs_vector_free(&analysis->ranks);
+    if (analysis->has_pattern)
+        regfree(&analysis->comm_kernels);
+    return rs_team_exit_status(&analysis->team, rs_output_close(&analysis->output, status));
 }
 
 static bool *match_kernels(const struct rs_trace *trace, const regex_t *pattern) {
@@ -72,45 +72,44 @@ static bool *match_kernels(const struct rs_trace *trace, const regex_t *pattern)
     return matches;
 }
 
-rs_status rs_subject_open(const struct rs_analysing *analysing, const char *path,
-                          struct rs_subject *subject) {
-    *subject = (struct rs_subject){0};
-    const struct rs_trace *trace = &subject->trace;
-    if (rs_recover_if_due(&analysing->team, path, &subject->path) != RS_OK)
+rs_status rs_input_open(const struct rs_analysis_options *analysis, const char *path,
+                        struct rs_input *input) {
+    *input = (struct rs_input){0};
+    const struct rs_trace *trace = &input->trace;
+    if (rs_recover_if_due(&analysis->team, path, &input->path) != RS_OK)
         return RS_FAILED;
-    subject->is_open = true;
-    if (rs_team_agree(&analysing->team, rs_trace_open(subject->path, &subject->trace)) != RS_OK)
+    input->is_open = true;
+    if (rs_team_agree(&analysis->team, rs_trace_open(input->path, &input->trace)) != RS_OK)
         return RS_FAILED;
-    if (analysing->ranks.count) {
-        int64_t last = RS_LAST(&analysing->ranks)->end - 1;
+    if (analysis->ranks.count) {
+        int64_t last = RS_LAST(&analysis->ranks)->end - 1;
         if (last >= (int64_t)trace->rank_count)
             return rs_fail("%s has no rank %" PRId64 "; its last is %zu", path, last,
                            trace->rank_count - 1);
-        subject->ranks = RS_NEW(bool, trace->rank_count);
-        RS_VECTOR_EACH (span, &analysing->ranks)
+        input->ranks = RS_NEW(bool, trace->rank_count);
+        RS_VECTOR_EACH (span, &analysis->ranks)
             for (int64_t rank = span->start; rank < span->end; rank++)
-                subject->ranks[rank] = true;
+                input->ranks[rank] = true;
     }
-    if (analysing->has_pattern)
-        subject->comm_kernels = match_kernels(trace, &analysing->comm_kernels);
-    subject->selection = (struct rs_selection){
-        analysing->time,       subject->ranks,    analysing->nvtx,
-        subject->comm_kernels, analysing->window, .with_pictures = analysing->output.path != NULL};
+    if (analysis->has_pattern)
+        input->comm_kernels = match_kernels(trace, &analysis->comm_kernels);
+    input->selection = (struct rs_selection){
+        analysis->time,      input->ranks,     analysis->nvtx,
+        input->comm_kernels, analysis->window, .with_pictures = analysis->output.path != NULL};
     return RS_OK;
 }
 
-void rs_subject_close(struct rs_subject *subject) {
-    free(subject->ranks);
-    free(subject->comm_kernels);
-    if (subject->is_open)
-        rs_trace_close(&subject->trace);
-    free(subject->path);
+void rs_input_close(struct rs_input *input) {
+    free(input->ranks);
+    free(input->comm_kernels);
+    if (input->is_open)
+        rs_trace_close(&input->trace);
+    free(input->path);
 }
 
-rs_status rs_subject_report(const struct rs_analysing *analysing, const struct rs_subject *subject,
-                            struct rs_report *report) {
-    if (rs_report_begin(&subject->trace, &analysing->team, &subject->selection, NULL, report) !=
-        RS_OK)
+rs_status rs_input_report(const struct rs_analysis_options *analysis, const struct rs_input *input,
+                          struct rs_report *report) {
+    if (rs_report_begin(&input->trace, &analysis->team, &input->selection, NULL, report) != RS_OK)
         return RS_FAILED;
     return rs_report_complete(report);
 }

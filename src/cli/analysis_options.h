@@ -9,7 +9,7 @@
 #include <regex.h>
 
 /* For the end of a command's table of options. */
-#define RS_ANALYSING_OPTIONS \
+#define RS_ANALYSIS_OPTIONS \
     {"help", no_argument, NULL, 'h'}, {"json", no_argument, NULL, 'j'}, \
         {"time", required_argument, NULL, 't'}, {"ranks", required_argument, NULL, 'r'}, \
         {"nvtx", required_argument, NULL, 'n'}, {"comm-kernels", required_argument, NULL, 'c'}, \
@@ -22,7 +22,7 @@
 #define RS_HTML_HELP \
     "  --html OUT            also write one page with pictures, which works offline\n"
 
-#define RS_ANALYSING_HELP \
+#define RS_ANALYSIS_HELP \
     "  --json                print everything as JSON\n" \
     "  --time FROM:TO        only this part of the run, such as 1.5s:2s, 30s: or :500ms\n" \
     "  --window N            only this window of the recording, from 1\n" \
@@ -32,8 +32,8 @@
     "  --progress            show progress also where standard error is no terminal\n\n" \
     "Under mpirun, the processes share the work and the memory.\n\n"
 
-struct rs_analysing {
-    const struct rs_command *command;
+struct rs_analysis_options {
+    const struct rs_subcommand *subcommand;
     bool json, progress, has_pattern;
     bool alone; /* even under a launcher */
     struct rs_span time;
@@ -46,7 +46,7 @@ struct rs_analysing {
 };
 
 /* One trace, with the options applied to it. */
-struct rs_subject {
+struct rs_input {
     char *path;
     bool is_open;
     struct rs_trace trace;
@@ -54,20 +54,20 @@ struct rs_subject {
     bool *ranks, *comm_kernels;
 };
 
-struct rs_analysing rs_analysing_of(const struct rs_command *command);
+struct rs_analysis_options rs_analysis_options_of(const struct rs_subcommand *subcommand);
 
 /* Takes in one of the options above. */
-void rs_analysing_option(struct rs_analysing *analysing, int code);
+void rs_analysis_option(struct rs_analysis_options *analysis, int code);
 
 /* After the arguments have been read. Both are collective; end it after a failure too. */
-rs_status rs_analysing_start(struct rs_analysing *analysing);
-int rs_analysing_end(struct rs_analysing *analysing, rs_status status);
+rs_status rs_analysis_start(struct rs_analysis_options *analysis);
+int rs_analysis_end(struct rs_analysis_options *analysis, rs_status status);
 
 /* Collective. Close it after a failure too. */
-rs_status rs_subject_open(const struct rs_analysing *analysing, const char *path,
-                          struct rs_subject *subject);
-void rs_subject_close(struct rs_subject *subject);
+rs_status rs_input_open(const struct rs_analysis_options *analysis, const char *path,
+                        struct rs_input *input);
+void rs_input_close(struct rs_input *input);
 
 /* Collective; the whole report. Free it after a failure too. */
-rs_status rs_subject_report(const struct rs_analysing *analysing, const struct rs_subject *subject,
-                            struct rs_report *report);
+rs_status rs_input_report(const struct rs_analysis_options *analysis, const struct rs_input *input,
+                          struct rs_report *report);

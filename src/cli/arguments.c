@@ -13,18 +13,19 @@ static const char *after_spaces(const char *text) {
     return text;
 }
 
-int64_t rs_count_argument(const struct rs_command *command, const char *flag, const char *text,
-                          int64_t most) {
+int64_t rs_count_argument(const struct rs_subcommand *subcommand, const char *flag,
+                          const char *text, int64_t most) {
     int64_t count;
     if (rs_parse_count(text, 1, most, &count) != RS_OK)
-        rs_usage_error(command, "%s: %s", flag, rs_failure());
+        rs_usage_error(subcommand, "%s: %s", flag, rs_failure());
     return count;
 }
 
-int64_t rs_duration_argument(const struct rs_command *command, const char *flag, const char *text) {
+int64_t rs_duration_argument(const struct rs_subcommand *subcommand, const char *flag,
+                             const char *text) {
     int64_t duration_ns;
     if (rs_parse_duration(text, RS_MS, &duration_ns) != RS_OK)
-        rs_usage_error(command, "%s: %s", flag, rs_failure());
+        rs_usage_error(subcommand, "%s: %s", flag, rs_failure());
     return duration_ns;
 }
 
@@ -41,20 +42,20 @@ static bool read_time(const char **at, double *value, double *unit_ns) {
     return given_ns >= 0;
 }
 
-struct rs_span rs_time_argument(const struct rs_command *command, const char *text) {
+struct rs_span rs_time_argument(const struct rs_subcommand *subcommand, const char *text) {
     const char *at = text;
     double from = -1, to = -1, from_unit_ns = 0, to_unit_ns = 1e9;
     bool ok = read_time(&at, &from, &from_unit_ns) && (*at == ':' || *at == '-');
     at += ok;
     if (!ok || !read_time(&at, &to, &to_unit_ns) || *at)
-        rs_usage_error(command, "--time: '%s' is not a range such as 1.5s:2s, 30s: or :500ms",
+        rs_usage_error(subcommand, "--time: '%s' is not a range such as 1.5s:2s, 30s: or :500ms",
                        text);
     double start = from * (from_unit_ns > 0 ? from_unit_ns : to_unit_ns), end = to * to_unit_ns;
     struct rs_span time = RS_ALL_TIME;
     time.start = from < 0 ? time.start : rs_round(RS_MIN(start, (double)RS_ALL_TIME.end));
     time.end = to < 0 ? time.end : rs_round(RS_MIN(end, (double)RS_ALL_TIME.end));
     if (time.start >= time.end)
-        rs_usage_error(command, "--time: '%s' does not end after it begins", text);
+        rs_usage_error(subcommand, "--time: '%s' does not end after it begins", text);
     return time;
 }
 
@@ -68,7 +69,7 @@ static bool read_rank(const char **at, int64_t *rank) {
     return *rank < INT32_MAX;
 }
 
-rs_spans rs_ranks_argument(const struct rs_command *command, const char *text) {
+rs_spans rs_ranks_argument(const struct rs_subcommand *subcommand, const char *text) {
     rs_spans ranks = {0};
     const char *at = text + strspn(text, " [");
     do {
@@ -80,7 +81,7 @@ rs_spans rs_ranks_argument(const struct rs_command *command, const char *text) {
             ok = read_rank(&at, &span.end);
         }
         if (!ok || span.end++ < span.start || rs_vector_push(&ranks, span) != RS_OK)
-            rs_usage_error(command, "--ranks: '%s' is not a list such as 0-3,8", text);
+            rs_usage_error(subcommand, "--ranks: '%s' is not a list such as 0-3,8", text);
         at += strspn(at, ",] \t\r\n");
     } while (*at);
     return ranks;

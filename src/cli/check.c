@@ -32,8 +32,8 @@ static void print_summary(const struct rs_trace *trace, const struct rs_matching
 
 static int run(int argc, char **argv) {
     static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    rs_next_option(&rs_command_check, argc, argv, ":h", options);
-    const char *path = rs_file_argument(&rs_command_check, argc, argv);
+    rs_next_option(&rs_subcommand_check, argc, argv, ":h", options);
+    const char *path = rs_file_argument(&rs_subcommand_check, argc, argv);
 
     struct rs_trace trace;
     struct rs_matching matching;
@@ -56,4 +56,4 @@ static int run(int argc, char **argv) {
     return rs_exit_status(status);
 }
 
-const struct rs_command rs_command_check = {"check", "verify a file", help, run};
+const struct rs_subcommand rs_subcommand_check = {"check", "verify a file", help, run};

@@ -46,11 +46,11 @@ static enum rs_table_id table_argument(const char *text) {
         snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", table ? ", " : "",
                  each);
     }
-    rs_usage_error(&rs_command_export, "--csv: '%.100s' is none of the tables: %s", text, known);
+    rs_usage_error(&rs_subcommand_export, "--csv: '%.100s' is none of the tables: %s", text, known);
 }
 
 static void take_option(struct request *request, int code) {
-    const struct rs_command *self = &rs_command_export;
+    const struct rs_subcommand *self = &rs_subcommand_export;
     if (code == PERFETTO || code == PARAVIEW || code == CSV) {
         if (request->format)
             rs_usage_error(self, "export writes one thing at a time");
@@ -68,10 +68,10 @@ static void take_option(struct request *request, int code) {
     request->shares_only |= code == 's';
 }
 
-static void check_request(struct request *request, const struct rs_analysing *analysing) {
-    const struct rs_command *self = &rs_command_export;
-    bool has_ranks = analysing->ranks.count,
-         has_time = rs_span_length(analysing->time) < rs_span_length(RS_ALL_TIME);
+static void check_request(struct request *request, const struct rs_analysis_options *analysis) {
+    const struct rs_subcommand *self = &rs_subcommand_export;
+    bool has_ranks = analysis->ranks.count,
+         has_time = rs_span_length(analysis->time) < rs_span_length(RS_ALL_TIME);
     if (!request->format)
         rs_usage_error(self, "export needs --paraview OUT, --perfetto OUT or --csv TABLE");
     if (request->format != PARAVIEW && (request->bins || request->shares_only))
@@ -91,9 +91,9 @@ static void check_request(struct request *request, const struct rs_analysing *an
 }
 
 static rs_status write_grid(const struct request *request, const struct rs_team *team,
-                            const struct rs_subject *subject, const struct rs_output *output) {
+                            const struct rs_input *input, const struct rs_output *output) {
     struct rs_overview overview;
-    rs_status status = rs_export_grid(&subject->trace, team, subject->selection.time, request->bins,
+    rs_status status = rs_export_grid(&input->trace, team, input->selection.time, request->bins,
                                       !request->shares_only, &overview);
     if (status == RS_OK && team->rank == 0 &&
         rs_vtk_write(output->temporary ? output->temporary : output->path, true, &overview) !=
@@ -104,17 +104,17 @@ static rs_status write_grid(const struct request *request, const struct rs_team 
 }
 
 static rs_status write_export(const struct request *request, const struct rs_team *team,
-                              const struct rs_subject *subject, const struct rs_output *output) {
-    struct rs_span extent = rs_trace_extent(&subject->trace);
-    if (rs_selects_time(&subject->selection) &&
-        !rs_span_length(rs_span_clip(subject->selection.time, extent)))
+                              const struct rs_input *input, const struct rs_output *output) {
+    struct rs_span extent = rs_trace_extent(&input->trace);
+    if (rs_selects_time(&input->selection) &&
+        !rs_span_length(rs_span_clip(input->selection.time, extent)))
         return rs_fail("--time lies outside the run, which ends at %.3f s",
                        (double)extent.end / 1e9);
     if (request->format == PARAVIEW)
-        return write_grid(request, team, subject, output);
+        return write_grid(request, team, input, output);
     return request->format == CSV
-               ? rs_export_csv(&subject->trace, &subject->selection, request->table, output->file)
-               : rs_export_perfetto(&subject->trace, &subject->selection, output->file);
+               ? rs_export_csv(&input->trace, &input->selection, request->table, output->file)
+               : rs_export_perfetto(&input->trace, &input->selection, output->file);
 }
 
 static int run(int argc, char **argv) {
@@ -128,27 +128,27 @@ static int run(int argc, char **argv) {
                                             {"bins", required_argument, NULL, 'b'},
                                             {"shares-only", no_argument, NULL, 's'},
                                             {0}};
-    struct rs_analysing analysing = rs_analysing_of(&rs_command_export);
+    struct rs_analysis_options analysis = rs_analysis_options_of(&rs_subcommand_export);
     struct request request = {0};
     for (int code;
-         (code = rs_next_option(&rs_command_export, argc, argv, ":ho:", options)) != -1;) {
+         (code = rs_next_option(&rs_subcommand_export, argc, argv, ":ho:", options)) != -1;) {
         take_option(&request, code);
-        rs_analysing_option(&analysing, code);
+        rs_analysis_option(&analysis, code);
     }
-    const char *path = rs_file_argument(&rs_command_export, argc, argv);
-    check_request(&request, &analysing);
+    const char *path = rs_file_argument(&rs_subcommand_export, argc, argv);
+    check_request(&request, &analysis);
 
-    analysing.output.path = request.output;
-    analysing.alone = request.format != PARAVIEW || request.shares_only;
-    if (rs_analysing_start(&analysing) != RS_OK)
-        return rs_analysing_end(&analysing, RS_FAILED);
-    struct rs_subject subject;
-    rs_status status = rs_subject_open(&analysing, path, &subject);
+    analysis.output.path = request.output;
+    analysis.alone = request.format != PARAVIEW || request.shares_only;
+    if (rs_analysis_start(&analysis) != RS_OK)
+        return rs_analysis_end(&analysis, RS_FAILED);
+    struct rs_input input;
+    rs_status status = rs_input_open(&analysis, path, &input);
     if (status == RS_OK)
-        status = write_export(&request, &analysing.team, &subject, &analysing.output);
-    rs_subject_close(&subject);
-    return rs_analysing_end(&analysing, status);
+        status = write_export(&request, &analysis.team, &input, &analysis.output);
+    rs_input_close(&input);
+    return rs_analysis_end(&analysis, status);
 }
 
-const struct rs_command rs_command_export = {
+const struct rs_subcommand rs_subcommand_export = {
     "export", "write a trace for Perfetto, ParaView or a spreadsheet", help, run};

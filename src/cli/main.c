@@ -13,46 +13,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct rs_command *const commands[] = {
-    &rs_command_run,     &rs_command_report, &rs_command_whatif,  &rs_command_diff,
-    &rs_command_export,  &rs_command_ctl,    &rs_command_metrics, &rs_command_check,
-    &rs_command_recover, &rs_command_doctor};
+static const struct rs_subcommand *const subcommands[] = {
+    &rs_subcommand_run,     &rs_subcommand_report, &rs_subcommand_whatif,  &rs_subcommand_diff,
+    &rs_subcommand_export,  &rs_subcommand_ctl,    &rs_subcommand_metrics, &rs_subcommand_check,
+    &rs_subcommand_recover, &rs_subcommand_doctor};
 
-void rs_usage_error(const struct rs_command *command, const char *format, ...) {
+void rs_usage_error(const struct rs_subcommand *subcommand, const char *format, ...) {
     char text[RS_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     /* Every rank says it: the launcher kills the others as soon as the first has exited. */
-    rs_message("%s; see: rankscope %s%s--help", text, command ? command->name : "",
-               command ? " " : "");
+    rs_message("%s; see: rankscope %s%s--help", text, subcommand ? subcommand->name : "",
+               subcommand ? " " : "");
     exit(RS_EXIT_USAGE);
 }
 
-int rs_next_option(const struct rs_command *command, int argc, char **argv, const char *letters,
-                   const struct option *options) {
+int rs_next_option(const struct rs_subcommand *subcommand, int argc, char **argv,
+                   const char *letters, const struct option *options) {
     int word = optind; /* which stays where it is inside a group of letters */
     int option = getopt_long(argc, argv, letters, options, NULL);
     if (option == 'h') {
-        command->help();
+        subcommand->help();
         exit(rs_exit_status(RS_OK));
     }
     if (option == ':')
-        rs_usage_error(command, "%s needs a value", argv[optind - 1]);
+        rs_usage_error(subcommand, "%s needs a value", argv[optind - 1]);
     if (option == '?' && optind > word && strncmp(argv[optind - 1], "--", 2) == 0)
-        rs_usage_error(command, "%s option '%s'", optopt ? "no value goes with the" : "unknown",
+        rs_usage_error(subcommand, "%s option '%s'", optopt ? "no value goes with the" : "unknown",
                        argv[optind - 1]);
     if (option == '?')
-        rs_usage_error(command, "unknown option '-%c'", optopt);
+        rs_usage_error(subcommand, "unknown option '-%c'", optopt);
     return option;
 }
 
-const char *rs_file_argument(const struct rs_command *command, int argc, char **argv) {
+const char *rs_file_argument(const struct rs_subcommand *subcommand, int argc, char **argv) {
     if (optind == argc)
-        rs_usage_error(command, "%s needs a file", command->name);
+        rs_usage_error(subcommand, "%s needs a file", subcommand->name);
     if (optind + 1 < argc)
-        rs_usage_error(command, "%s takes one file, but '%s' follows it", command->name,
+        rs_usage_error(subcommand, "%s takes one file, but '%s' follows it", subcommand->name,
                        argv[optind + 1]);
     return rs_trace_argument(argv[optind]);
 }
@@ -66,7 +66,7 @@ const char *rs_trace_argument(char *argument) {
     return argument;
 }
 
-struct rs_team rs_command_team(void) {
+struct rs_team rs_subcommand_team(void) {
     /* A task can start MPI only once, and would wait for all others. So one that a script has
      * started works alone: the script may have used MPI already, or run this on one rank only. */
     bool launched =
@@ -95,8 +95,8 @@ int rs_exit_status(rs_status status) {
 static void print_help(void) {
     puts("rankscope finds the rank whose GPU holds an MPI + CUDA job up.\n\n"
          "Usage: rankscope COMMAND [OPTIONS]\n");
-    for (size_t i = 0; i < RS_COUNT_OF(commands); i++)
-        printf("  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; i < RS_COUNT_OF(subcommands); i++)
+        printf("  %-9s %s\n", subcommands[i]->name, subcommands[i]->summary);
     puts("\nExample:\n"
          "  mpirun -n 8 rankscope run -o job.h5 -- ./app\n"
          "  rankscope report job.h5\n\n"
@@ -106,9 +106,9 @@ static void print_help(void) {
 int main(int argc, char **argv) {
     if (argc < 2)
         rs_usage_error(NULL, "a command is needed");
-    for (size_t i = 0; i < RS_COUNT_OF(commands); i++)
-        if (strcmp(argv[1], commands[i]->name) == 0)
-            return commands[i]->run(argc - 1, argv + 1);
+    for (size_t i = 0; i < RS_COUNT_OF(subcommands); i++)
+        if (strcmp(argv[1], subcommands[i]->name) == 0)
+            return subcommands[i]->run(argc - 1, argv + 1);
     if (strcmp(argv[1], "--version") == 0)
         puts("rankscope " RS_VERSION);
     else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))

@@ -22,11 +22,12 @@ static int run(int argc, char **argv) {
                                             {"chip", required_argument, NULL, 'c'},
                                             {0}};
     const char *chip = "", *list = "";
-    for (int code; (code = rs_next_option(&rs_command_metrics, argc, argv, ":h", options)) != -1;)
+    for (int code;
+         (code = rs_next_option(&rs_subcommand_metrics, argc, argv, ":h", options)) != -1;)
         *(code == 'c' ? &chip : &list) = optarg;
     if (argc - optind > !*list)
-        rs_usage_error(&rs_command_metrics, "metrics takes one text, or --check");
-    char *helper = rs_loaded_neighbour("../lib/rankscope/metrics");
+        rs_usage_error(&rs_subcommand_metrics, "metrics takes one text, or --check");
+    char *helper = rs_library_neighbour("../lib/rankscope/metrics");
     if (helper)
         execl(helper, helper, chip, optind < argc ? argv[optind] : "", list, NULL);
     if (helper && errno != ENOENT)
@@ -38,5 +39,5 @@ static int run(int argc, char **argv) {
     return rs_exit_status(RS_FAILED);
 }
 
-const struct rs_command rs_command_metrics = {"metrics", "list the GPU's hardware metrics", help,
-                                              run};
+const struct rs_subcommand rs_subcommand_metrics = {"metrics", "list the GPU's hardware metrics",
+                                                    help, run};

@@ -34,7 +34,7 @@
 
 struct observer {
     const char *program, *output;
-    int pid, launcher, claim;
+    int pid, launcher, host_lock;
     int64_t birth, start_ns;
     char reason[RS_MESSAGE_BYTES / 2]; /* what it has seen, or "" */
     bool is_certain;                   /* that the program uses MPI or CUDA */
@@ -172,9 +172,9 @@ static bool has_left_output(const struct observer *observer) {
     return found;
 }
 
-static bool is_released(const struct observer *observer, int ending, int64_t patience_ns) {
-    struct pollfd events[] = {{observer->claim, POLLIN, 0}, {ending, POLLIN, 0}};
-    return poll(events, RS_COUNT_OF(events), (int)(patience_ns / RS_MS)) > 0 && events[0].revents;
+static bool is_released(const struct observer *observer, int ending, int64_t timeout_ns) {
+    struct pollfd events[] = {{observer->host_lock, POLLIN, 0}, {ending, POLLIN, 0}};
+    return poll(events, RS_COUNT_OF(events), (int)(timeout_ns / RS_MS)) > 0 && events[0].revents;
 }
 
 static bool has_other_tasks(const struct observer *observer) {
@@ -205,7 +205,7 @@ static bool observe(struct observer *observer) {
            rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         if (is_released(observer, -1, FIRST_PAUSE_NS))
             return false;
-    alarm(RS_DISK_PATIENCE_NS / RS_SECOND); /* the launcher waits for our stderr */
+    alarm(RS_DISK_TIMEOUT_NS / RS_SECOND); /* the launcher waits for our stderr */
     return !is_released(observer, -1, 0) && !has_left_output(observer);
 }
 
@@ -223,7 +223,7 @@ static void close_other_files(int kept) {
 
 static _Noreturn void run(struct observer *observer) {
     prctl(PR_SET_NAME, "rankscope-run");
-    close_other_files(observer->claim);
+    close_other_files(observer->host_lock);
     if (observe(observer))
         rs_message(
             "nothing %s recorded%s: %s", observer->is_certain && rs_launcher_step() ? "is" : "was",
@@ -237,7 +237,7 @@ static _Noreturn void run(struct observer *observer) {
 
 void rs_observer_start(const char *program, const char *output) {
     /* We take over from an outer one. */
-    rs_claim_call(RS_OBSERVER_VARIABLE, getenv(RS_OBSERVER_VARIABLE));
+    rs_host_lock_notify(RS_OBSERVER_VARIABLE, getenv(RS_OBSERVER_VARIABLE));
 
     char key[RS_JOB_ID_BYTES];
     rs_launcher_job_id(key);
@@ -245,16 +245,16 @@ void rs_observer_start(const char *program, const char *output) {
     /* The first process of a container would get the observer as its child. */
     if (rs_launcher_rank() != 0 || getpid() == 1)
         return;
-    struct rs_descriptor claim = rs_claim(RS_OBSERVER_VARIABLE, rs_hash_text(0, key));
+    struct rs_descriptor host_lock = rs_host_lock_take(RS_OBSERVER_VARIABLE, rs_hash_text(0, key));
     struct observer observer = {program,
                                 output,
                                 getpid(),
                                 getppid(),
-                                claim.number,
+                                host_lock.number,
                                 rs_process_birth(getpid()),
                                 .start_ns = rs_clock_ns(CLOCK_REALTIME_COARSE)};
-    if (claim.is_open && observer.birth) {
-        rs_claim_show(&claim);
+    if (host_lock.is_open && observer.birth) {
+        rs_host_lock_listen(&host_lock);
         pid_t between = fork();
         if (between == 0 && fork() == 0)
             run(&observer);
@@ -263,5 +263,5 @@ void rs_observer_start(const char *program, const char *output) {
         if (between > 0)
             waitpid(between, NULL, 0);
     }
-    rs_descriptor_close(&claim);
+    rs_descriptor_close(&host_lock);
 }

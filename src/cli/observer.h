@@ -2,7 +2,7 @@
  * static, it has lost the preload, or it used neither MPI nor CUDA.
  *
  * `rankscope run` becomes the program, so it leaves a process behind for this, for rank 0 alone.
- * That holds a claim (see base/claim.h) whose key is in a variable. It ends as soon as any process
+ * That holds a lock (see base/claim.h) whose key is in a variable. It ends as soon as any process
  * that records, or speaks for itself, connects to it. */
 #pragma once
 

@@ -10,10 +10,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-const char *rs_output_argument(const struct rs_command *command, const char *flag,
+const char *rs_output_argument(const struct rs_subcommand *subcommand, const char *flag,
                                const char *path) {
     if (!*path || strncmp(path, "--", 2) == 0)
-        rs_usage_error(command, "%s needs a file to write", flag);
+        rs_usage_error(subcommand, "%s needs a file to write", flag);
     return path;
 }
 

@@ -15,7 +15,7 @@ struct rs_output {
 };
 
 /* The value of an option that names one. */
-const char *rs_output_argument(const struct rs_command *command, const char *flag,
+const char *rs_output_argument(const struct rs_subcommand *subcommand, const char *flag,
                                const char *path);
 
 /* Refuses to replace a trace. The store must have been started. */

@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TURN_PATIENCE_NS (3600 * RS_SECOND)
+#define TURN_TIMEOUT_NS (3600 * RS_SECOND)
 
 static void help(void) {
     puts(
@@ -33,13 +33,13 @@ static void help(void) {
         "Example:\n  rankscope recover job.h5");
 }
 
-static rs_status recover_families(const struct rs_recovery *recovery, const rs_survey *survey) {
+static rs_status recover_trees(const struct rs_recovery *recovery, const rs_spool_list *spools) {
     rs_status status = RS_OK;
-    RS_VECTOR_EACH (found, survey) {
-        if (status != RS_OK || (found > survey->items && found[-1].rank == found->rank))
+    RS_VECTOR_EACH (found, spools) {
+        if (status != RS_OK || (found > spools->items && found[-1].rank == found->rank))
             continue;
         char *folder = rs_path_folder(found->path);
-        status = folder ? rs_recover_family(recovery, folder) : RS_FAILED;
+        status = folder ? rs_recover_tree(recovery, folder) : RS_FAILED;
         free(folder);
     }
     return status;
@@ -48,25 +48,26 @@ static rs_status recover_families(const struct rs_recovery *recovery, const rs_s
 static rs_status recover_run(const struct rs_recovery *recovery, const char *from) {
     const struct rs_team *team = &recovery->team;
     rs_bytes folder = {0};
-    rs_survey survey = {0};
-    rs_status status = rs_team_agree(
-        team, team->rank == 0 ? rs_survey_find_run(recovery->output, from, false, &folder, &survey)
-                              : RS_OK);
-    int64_t has_ranks = survey.count && !survey.items[0].in_family;
-    if (survey.count && !has_ranks) {
-        rs_survey_examine(&survey, true);
-        has_ranks = rs_families_are_job(recovery->output, (const char *)folder.items, &survey);
+    rs_spool_list spools = {0};
+    rs_status status =
+        rs_team_agree(team, team->rank == 0 ? rs_spool_list_find_run(recovery->output, from, false,
+                                                                     &folder, &spools)
+                                            : RS_OK);
+    int64_t has_ranks = spools.count && !spools.items[0].in_tree;
+    if (spools.count && !has_ranks) {
+        rs_spool_list_examine(&spools, true);
+        has_ranks = rs_process_trees_are_job(recovery->output, (const char *)folder.items, &spools);
     }
     rs_team_reduce(team, &has_ranks, 1, MPI_MAX);
     if (status == RS_OK && rs_team_broadcast(team, &folder) == RS_OK) {
         status = has_ranks ? rs_recover_job(recovery, (const char *)folder.items)
-                           : recover_families(recovery, &survey);
+                           : recover_trees(recovery, &spools);
         if (status != RS_OK)
             status = rs_fail("%s. The spool is kept", rs_failure());
     } else {
         status = RS_FAILED;
     }
-    rs_survey_free(&survey);
+    rs_spool_list_free(&spools);
     rs_vector_free(&folder);
     return status;
 }
@@ -74,7 +75,7 @@ static rs_status recover_run(const struct rs_recovery *recovery, const char *fro
 /* Two commands take turns, where the file system has locks; the second then finds nothing to do. */
 static int await_turn(const struct rs_team *team, const char *output, const char *from) {
     char *spool = rs_text_format("%s%s", from ? from : output, from ? "" : RS_SPOOL_ENDING);
-    int lock = team->rank == 0 ? rs_folder_lock(spool, TURN_PATIENCE_NS) : -1;
+    int lock = team->rank == 0 ? rs_folder_lock(spool, TURN_TIMEOUT_NS) : -1;
     free(spool);
     return lock;
 }
@@ -85,28 +86,28 @@ static void end_turn(int lock) {
 }
 
 /* A file that is there already may be from an earlier run, from this one, or from a later one. */
-static bool is_due(const char *path, const char *folder, const rs_survey *survey) {
+static bool is_due(const char *path, const char *folder, const rs_spool_list *spools) {
     struct stat file, spool;
     if (rs_path_exists(path) && stat(path, &file) == 0 &&
         (rs_spool_has_mark(folder, RS_MARK_PROVISIONAL) ||
-         stat(survey->items[0].path, &spool) != 0 ||
+         stat(spools->items[0].path, &spool) != 0 ||
          (!rs_is_foreign_file(path) &&
           rs_timespec_ns(spool.st_mtim) <= rs_timespec_ns(file.st_mtim)) ||
          (rs_trace_has_attribute(path, "job_id", basename(folder)) &&
           !rs_spool_has_mark(folder, RS_MARK_LEFT))))
         return false;
-    return rs_survey_is_over(survey, folder);
+    return rs_spool_list_is_over(spools, folder);
 }
 
 /* `folder` stays empty unless a run is due. */
 static void find_due_run(const char *path, rs_bytes *folder) {
-    rs_survey survey = {0};
-    bool found = rs_survey_find_run(path, NULL, true, folder, &survey) == RS_OK;
+    rs_spool_list spools = {0};
+    bool found = rs_spool_list_find_run(path, NULL, true, folder, &spools) == RS_OK;
     if (found)
-        rs_survey_glance(&survey);
-    if (!found || !is_due(path, (const char *)folder->items, &survey))
+        rs_spool_list_glance(&spools);
+    if (!found || !is_due(path, (const char *)folder->items, &spools))
         folder->count = 0;
-    rs_survey_free(&survey);
+    rs_spool_list_free(&spools);
 }
 
 rs_status rs_recover_if_due(const struct rs_team *team, const char *path, char **to_read) {
@@ -164,24 +165,25 @@ static int run(int argc, char **argv) {
     const char *from = NULL, *at_exit = NULL;
     bool if_due = false;
     struct rs_recovery recovery = {.writer = "recover", .announce = true};
-    for (int code; (code = rs_next_option(&rs_command_recover, argc, argv, ":h", options)) != -1;) {
+    for (int code;
+         (code = rs_next_option(&rs_subcommand_recover, argc, argv, ":h", options)) != -1;) {
         from = code == 'f' ? optarg : from;
         at_exit = code == 'e' ? optarg : at_exit;
         recovery.announce &= code != 'q';
         recovery.has_ended |= code == 'E';
         if_due |= code == 'd';
     }
-    recovery.output = rs_file_argument(&rs_command_recover, argc, argv);
+    recovery.output = rs_file_argument(&rs_subcommand_recover, argc, argv);
     if (if_due && (from || recovery.has_ended))
-        rs_usage_error(&rs_command_recover, "--if-due takes neither --from nor --ended");
+        rs_usage_error(&rs_subcommand_recover, "--if-due takes neither --from nor --ended");
     recovery.at_exit = at_exit && from;
     recovery.deadline_ns = recovery.at_exit ? strtoll(at_exit, NULL, 10) : 0;
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error like a full disk */
 
-    recovery.team = rs_command_team();
+    recovery.team = rs_subcommand_team();
     rs_status status = RS_OK;
     if (at_exit && from) {
-        rs_merge_at_exit(&recovery, from, strcmp(at_exit, "later") == 0);
+        rs_write_at_exit(&recovery, from, strcmp(at_exit, "later") == 0);
     } else if (if_due) {
         status = print_path_to_read(&recovery.team, recovery.output);
     } else {
@@ -192,5 +194,5 @@ static int run(int argc, char **argv) {
     return rs_team_exit_status(&recovery.team, status);
 }
 
-const struct rs_command rs_command_recover = {"recover", "build the file from a job's spool", help,
-                                              run};
+const struct rs_subcommand rs_subcommand_recover = {"recover", "build the file from a job's spool",
+                                                    help, run};

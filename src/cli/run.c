@@ -18,7 +18,7 @@
 /* getopt's codes for options without a letter begin here. The exit statuses are the shell's. */
 enum { FIRST_CODE = 256, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-#define OUTPUT_PATIENCE_NS (2 * RS_SECOND)
+#define OUTPUT_TIMEOUT_NS (2 * RS_SECOND)
 
 static void help(void) {
     puts("Usage: [mpirun ... | srun ...] rankscope run [OPTIONS] [--] PROGRAM [ARGUMENTS]\n\n"
@@ -43,9 +43,9 @@ static int code_of(int index) {
 static void apply(const struct rs_option *option, const char *value) {
     struct rs_options unused;
     if (!*value)
-        rs_usage_error(&rs_command_run, "--%s needs a value", option->flag);
+        rs_usage_error(&rs_subcommand_run, "--%s needs a value", option->flag);
     if (option->parse(value, &unused) != RS_OK)
-        rs_usage_error(&rs_command_run, "--%s: %s", option->flag, rs_failure());
+        rs_usage_error(&rs_subcommand_run, "--%s: %s", option->flag, rs_failure());
     setenv(option->variable, value, 1);
 }
 
@@ -55,7 +55,7 @@ static void read_options(int argc, char **argv) {
         options[i + 1] = (struct option){
             rs_option_table[i].flag,
             rs_option_table[i].value_name ? required_argument : no_argument, NULL, code_of(i)};
-    for (int code; (code = rs_next_option(&rs_command_run, argc, argv, "+:ho:", options)) != -1;)
+    for (int code; (code = rs_next_option(&rs_subcommand_run, argc, argv, "+:ho:", options)) != -1;)
         for (int i = 0; i < RS_OPTION_COUNT; i++)
             if (code == code_of(i))
                 apply(&rs_option_table[i], optarg ? optarg : "1");
@@ -85,14 +85,14 @@ static rs_status prepare(const char *program, const struct rs_options *options) 
     char *output = options->output ? rs_pattern_absolute(options->output) : NULL;
     /* Of a disk that does not answer, the job will tell. */
     if (output &&
-        rs_bounded_call(check_output, (char *)options->output, strlen(options->output) + 1,
-                        OUTPUT_PATIENCE_NS) != RS_OK &&
-        !rs_bounded_is_stalled())
-        rs_usage_error(&rs_command_run, "--output: %s", rs_failure());
+        rs_timed_call(check_output, (char *)options->output, strlen(options->output) + 1,
+                      OUTPUT_TIMEOUT_NS) != RS_OK &&
+        !rs_timed_call_is_overdue())
+        rs_usage_error(&rs_subcommand_run, "--output: %s", rs_failure());
     make_absolute("RANKSCOPE_OUTPUT", options->output, rs_pattern_absolute);
     make_absolute("RANKSCOPE_SPOOL", options->spool, rs_path_absolute);
     make_absolute("RANKSCOPE_CUPTI", options->cupti, rs_path_absolute);
-    unsetenv(RS_FAMILY_VARIABLE);
+    unsetenv(RS_PROCESS_TREE_VARIABLE);
     char now[24];
     snprintf(now, sizeof now, "%lld", (long long)rs_clock_ns(CLOCK_REALTIME));
     setenv(RS_LAUNCH_VARIABLE, now, false);
@@ -108,9 +108,9 @@ static int run(int argc, char **argv) {
     struct rs_options options;
     bool is_off = rs_options_turn_off();
     if (!is_off && rs_options_from_environment(&options) != RS_OK)
-        rs_usage_error(&rs_command_run, "%s", rs_failure());
+        rs_usage_error(&rs_subcommand_run, "%s", rs_failure());
     if (optind == argc)
-        rs_usage_error(&rs_command_run, "run needs a program");
+        rs_usage_error(&rs_subcommand_run, "run needs a program");
     if (!is_off && prepare(argv[optind], &options) != RS_OK)
         return rs_exit_status(RS_FAILED);
 
@@ -121,10 +121,10 @@ static int run(int argc, char **argv) {
     if (errno == ENOENT && !strchr(argv[optind], '/') && getenv("OMPI_COMM_WORLD_SIZE"))
         execv(argv[optind], argv + optind);
     int error = errno;
-    rs_claim_call(RS_OBSERVER_VARIABLE, getenv(RS_OBSERVER_VARIABLE));
+    rs_host_lock_notify(RS_OBSERVER_VARIABLE, getenv(RS_OBSERVER_VARIABLE));
     rs_message("cannot run %s: %s", argv[optind], strerror(error));
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-const struct rs_command rs_command_run = {"run", "record a program, under mpirun or srun", help,
-                                          run};
+const struct rs_subcommand rs_subcommand_run = {"run", "record a program, under mpirun or srun",
+                                                help, run};

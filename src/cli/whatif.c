@@ -14,7 +14,7 @@ static void help(void) {
          "Replays the run with a change, and predicts its length. Changes can be combined.\n\n"
          "  --balance [NAME]      spread this kernel, or all kernels and host code, evenly\n"
          "  --scale NAME=FACTOR   multiply this kernel's time on every rank; may be repeated\n"
-         "  --ideal-network       let messages and collectives take no time\n" RS_ANALYSING_HELP
+         "  --ideal-network       let messages and collectives take no time\n" RS_ANALYSIS_HELP
          "Example:\n  rankscope whatif job.h5 --scale react=0.5");
 }
 
@@ -34,7 +34,7 @@ static struct rs_scaling read_scaling(char *text) {
     if (!equals || equals == text || end == equals + 1 || !(factor >= 0 && factor <= MOST_FACTOR) ||
         (*unit && strcmp(unit, "%") != 0 && strcmp(unit, "x") != 0))
         rs_usage_error(
-            &rs_command_whatif,
+            &rs_subcommand_whatif,
             "--scale: '%s' is not a kernel and a factor from 0 to %.0f, such as solve=0.5", text,
             MOST_FACTOR);
     *equals = '\0';
@@ -45,13 +45,14 @@ static int run(int argc, char **argv) {
     static const struct option options[] = {{"balance", optional_argument, NULL, 'b'},
                                             {"scale", required_argument, NULL, 's'},
                                             {"ideal-network", no_argument, NULL, 'i'},
-                                            RS_ANALYSING_OPTIONS};
-    struct rs_analysing analysing = rs_analysing_of(&rs_command_whatif);
+                                            RS_ANALYSIS_OPTIONS};
+    struct rs_analysis_options analysis = rs_analysis_options_of(&rs_subcommand_whatif);
     struct rs_question question = {0};
     char *after_balance = NULL;
-    for (int code; (code = rs_next_option(&rs_command_whatif, argc, argv, ":h", options)) != -1;) {
+    for (int code;
+         (code = rs_next_option(&rs_subcommand_whatif, argc, argv, ":h", options)) != -1;) {
         if (code == 'b' && question.balance)
-            rs_usage_error(&rs_command_whatif,
+            rs_usage_error(&rs_subcommand_whatif,
                            "--balance is given twice; without a name it balances everything");
         if (code == 'b') {
             question.balance = true;
@@ -61,7 +62,7 @@ static int run(int argc, char **argv) {
         if (code == 's' && optarg)
             RS_PUSH(&question.scalings, read_scaling(optarg));
         question.ideal_network |= code == 'i';
-        rs_analysing_option(&analysing, code);
+        rs_analysis_option(&analysis, code);
     }
     /* The word after --balance is a kernel's name unless it is the only file. */
     if (after_balance && argc - optind == 2 &&
@@ -70,18 +71,18 @@ static int run(int argc, char **argv) {
         argv[optind + 1] = argv[optind + (argv[optind] == after_balance)];
         optind++;
     }
-    const char *path = rs_file_argument(&rs_command_whatif, argc, argv);
+    const char *path = rs_file_argument(&rs_subcommand_whatif, argc, argv);
 
-    struct rs_subject subject;
-    (void)rs_analysing_start(&analysing); /* it writes no file */
-    rs_status status = rs_subject_open(&analysing, path, &subject);
+    struct rs_input input;
+    (void)rs_analysis_start(&analysis); /* it writes no file */
+    rs_status status = rs_input_open(&analysis, path, &input);
     if (status == RS_OK)
-        status = rs_whatif(&subject.trace, &analysing.team, &subject.selection, &question,
-                           analysing.json, stdout);
-    rs_subject_close(&subject);
+        status = rs_whatif(&input.trace, &analysis.team, &input.selection, &question, analysis.json,
+                           stdout);
+    rs_input_close(&input);
     rs_vector_free(&question.scalings);
-    return rs_analysing_end(&analysing, status);
+    return rs_analysis_end(&analysis, status);
 }
 
-const struct rs_command rs_command_whatif = {"whatif", "predict what a change would save", help,
-                                             run};
+const struct rs_subcommand rs_subcommand_whatif = {"whatif", "predict what a change would save",
+                                                   help, run};

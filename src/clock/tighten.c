@@ -68,8 +68,8 @@ static rs_status thin_out(const rs_orderings *all, rs_orderings *kept) {
 
 static int by_domain_and_time(const void *left, const void *right) {
     const struct node *a = left, *b = right;
-    return a->domain != b->domain ? RS_ORDER(a->domain, b->domain)
-                                  : RS_ORDER(a->time_ns, b->time_ns);
+    return a->domain != b->domain ? RS_COMPARE(a->domain, b->domain)
+                                  : RS_COMPARE(a->time_ns, b->time_ns);
 }
 
 static rs_status pose(const rs_orderings *orderings, struct problem *problem) {

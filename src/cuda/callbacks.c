@@ -47,9 +47,9 @@ static struct {
     CUpti_SubscriberHandle _Atomic subscriber;
     atomic_bool follows_nccl, follows_resources, has_stopped;
     atomic_bool gives_work[RS_MOST_CALL_IDS];
-    atomic_bool watching;
-    atomic_bool knows_captures; /* none is under way that began before we watched */
-    _Atomic int64_t watched_ticks;
+    atomic_bool is_intercepting;
+    atomic_bool knows_captures; /* none is under way that began before we intercepted launches */
+    _Atomic int64_t intercepted_ticks;
     _Atomic int64_t launches_to_skip;
 } callbacks = {.switching = PTHREAD_MUTEX_INITIALIZER};
 
@@ -74,7 +74,7 @@ static bool follow_resources(bool on) {
         CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
         CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_PROFILED};
     if (callbacks.follows_resources != on && pthread_mutex_trylock(&callbacks.switching) == 0) {
-        const struct rs_instrument *wanted = rs_stations_wanted();
+        const struct rs_instrument *wanted = rs_counter_sessions_wanted();
         rs_status status = RS_OK;
         for (size_t i = 0; i < RS_COUNT_OF(events) && status == RS_OK; i++)
             status = switch_callback(i < 2 || (on && wanted == rs_pc_sampling),
@@ -82,7 +82,7 @@ static bool follow_resources(bool on) {
         callbacks.follows_resources = on && status == RS_OK;
         pthread_mutex_unlock(&callbacks.switching);
         if (status != RS_OK && wanted)
-            rs_stations_complain(wanted);
+            rs_counter_sessions_warn(wanted);
     }
     return callbacks.follows_resources;
 }
@@ -108,18 +108,19 @@ static void before_call(enum call call, bool per_thread, const CUpti_CallbackDat
     bool launches = call <= GRAPH_LAUNCH && data->context;
     struct rs_launch launch = launches ? describe(call, per_thread, data) : (struct rs_launch){0};
     bool counts = launches && callbacks.options->metrics;
-    bool may_open = launches && rs_stations_wanted() && follow_resources(true);
+    bool may_open = launches && rs_counter_sessions_wanted() && follow_resources(true);
     if (RS_WITH_COUNTERS && counts && may_open && rs_counters_begin(&launch)) {
         current.state = MEASURING;
         return;
     }
-    if (may_open && !counts && !rs_gate_captures && callbacks.watching && callbacks.knows_captures)
-        rs_stations_before_launch(data->context);
+    if (may_open && !counts && !rs_gate_captures && callbacks.is_intercepting &&
+        callbacks.knows_captures)
+        rs_counter_sessions_before_launch(data->context);
     rs_gate_enter();
     if (RS_WITH_COUNTERS && counts)
         rs_counters_note(&launch);
     rs_gate_captures += call == BEGIN_CAPTURE;
-    current.state = callbacks.watching ? IN_GATE : OUTSIDE;
+    current.state = callbacks.is_intercepting ? IN_GATE : OUTSIDE;
     if (current.state == OUTSIDE) /* its exit will not be reported */
         rs_gate_leave();
 }
@@ -155,10 +156,10 @@ static void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData *data) 
         before_call(call, is_listed && id != calls[i].id, data);
     else if (!enters && current.state >= IN_GATE && current.correlation == data->correlationId)
         after_call(call, data);
-    /* One may have been under way when we began to watch. */
-    else if (!enters && current.state == OUTSIDE && callbacks.watching &&
+    /* One may have been under way when we began to intercept. */
+    else if (!enters && current.state == OUTSIDE && callbacks.is_intercepting &&
              ++current.unannounced == 2)
-        rs_stations_freeze();
+        rs_counter_sessions_freeze();
 }
 
 static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data) {
@@ -173,7 +174,7 @@ static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data) {
     if (RS_WITH_COUNTERS)
         rs_counters_forget(data->context, is_context ? NULL : &data->resourceHandle.stream);
     if (is_context)
-        rs_stations_forget(data->context);
+        rs_counter_sessions_forget(data->context);
 }
 
 static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -214,8 +215,8 @@ static rs_status subscribe(void) {
 }
 
 /* For good, as in calls.h. And never half: an entry without its exit would block the gate. */
-static rs_status watch(void) {
-    if (callbacks.watching)
+static rs_status intercept(void) {
+    if (callbacks.is_intercepting)
         return RS_OK;
     rs_status status = subscribe();
     for (size_t i = 0; i < 2 * RS_COUNT_OF(calls) && status == RS_OK; i++)
@@ -228,7 +229,7 @@ static rs_status watch(void) {
         if (callbacks.gives_work[id])
             status = enable(CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
-    callbacks.watching = status == RS_OK;
+    callbacks.is_intercepting = status == RS_OK;
     return status;
 }
 
@@ -244,11 +245,11 @@ void rs_callbacks_start(const struct rs_options *options) {
                      options->skip_launches || triggers;
     bool has_windows =
         !rankscope_runtime.is_open() || options->duration_ns || options->trigger >= RS_TRIGGER_MPI;
-    bool watches = (is_needed || has_windows) && watch() == RS_OK;
-    callbacks.knows_captures = watches;
-    rs_gate_sees_all = watches && !options->metrics;
+    bool intercepts = (is_needed || has_windows) && intercept() == RS_OK;
+    callbacks.knows_captures = intercepts;
+    rs_gate_sees_all = intercepts && !options->metrics;
     if (!is_needed ||
-        (watches &&
+        (intercepts &&
          (!triggers || (enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
                         enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK))))
         return;
@@ -282,36 +283,36 @@ void rs_callbacks_follow_nccl(void) {
         pthread_once(&once, follow_nccl);
 }
 
-void rs_callbacks_tend(bool close_stations) {
-    bool is_ordered = rankscope_runtime.samples_on_order() && !callbacks.options->metrics &&
-                      !callbacks.options->sample_metrics;
-    if (is_ordered && watch() != RS_OK) {
-        rs_stations_complain(rs_pc_sampling);
-    } else if (is_ordered && !callbacks.knows_captures) {
+void rs_callbacks_service(bool close_sessions) {
+    bool is_commanded = rankscope_runtime.samples_on_command() && !callbacks.options->metrics &&
+                        !callbacks.options->sample_metrics;
+    if (is_commanded && intercept() != RS_OK) {
+        rs_counter_sessions_warn(rs_pc_sampling);
+    } else if (is_commanded && !callbacks.knows_captures) {
         /* A thread may be inside the call that begins one. */
-        if (!callbacks.watched_ticks) {
+        if (!callbacks.intercepted_ticks) {
             rs_process_await_turns(FIRST_LOOK_NS);
-            callbacks.watched_ticks = rankscope_runtime.ticks();
+            callbacks.intercepted_ticks = rankscope_runtime.ticks();
         }
         rs_activity_buffers_await_lent(FIRST_LOOK_NS);
     }
-    if (!callbacks.subscriber || (rs_gate_captures && !close_stations))
+    if (!callbacks.subscriber || (rs_gate_captures && !close_sessions))
         return;
-    if (!rs_stations_tend(close_stations) && !rs_stations_wanted())
+    if (!rs_counter_sessions_service(close_sessions) && !rs_counter_sessions_wanted())
         follow_resources(false);
 }
 
 /* Even a query of the context would break a capture, and only the records tell of one that began
- * before we watched. */
+ * before we intercepted launches. */
 void rs_callbacks_check_captures(void) {
-    if (callbacks.watched_ticks && !callbacks.knows_captures &&
-        rs_activity_buffers_are_read(callbacks.watched_ticks))
+    if (callbacks.intercepted_ticks && !callbacks.knows_captures &&
+        rs_activity_buffers_are_read(callbacks.intercepted_ticks))
         callbacks.knows_captures = rs_decode_captures_have_ended();
 }
 
 /* A call from before may be preempted, or wait for earlier work and then for its own. */
 void rs_callbacks_catch_up(void) {
-    if (rs_gate_sees_all || callbacks.options->metrics || watch() != RS_OK)
+    if (rs_gate_sees_all || callbacks.options->metrics || intercept() != RS_OK)
         return;
     bool has_caught_up = rs_process_await_turns(CATCHING_UP_NS);
     for (int waits = 0; waits < 2 && has_caught_up; waits++)
@@ -323,15 +324,15 @@ void rs_callbacks_catch_up(void) {
 /* So that the application's own client can subscribe. */
 void rs_callbacks_stop(void) {
     if (rs_gate_leaks) {
-        callbacks.watching = false;
-    } else if (callbacks.watching && rs_gate_shut()) {
-        callbacks.watching = false;
+        callbacks.is_intercepting = false;
+    } else if (callbacks.is_intercepting && rs_gate_shut()) {
+        callbacks.is_intercepting = false;
         rs_gate_open();
     }
     pthread_mutex_lock(&callbacks.switching);
     callbacks.has_stopped = true;
     if (callbacks.subscriber &&
-        !callbacks.watching) /* else a launch is inside, and needs its exit */
+        !callbacks.is_intercepting) /* else a launch is inside, and needs its exit */
         rs_cuda.cuptiUnsubscribe(callbacks.subscriber);
     pthread_mutex_unlock(&callbacks.switching);
 }

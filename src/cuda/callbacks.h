@@ -1,5 +1,5 @@
 /* CUPTI's callbacks on the application's threads. A process has only one subscriber, so we become
- * it only when an option, an order or NCCL needs that. */
+ * it only when an option, a command or NCCL needs that. */
 #pragma once
 
 #include "system/options.h"
@@ -12,8 +12,8 @@ void rs_callbacks_start(const struct rs_options *options);
 /* Any thread: from now on, those in nccl_plugin.h go there. */
 void rs_callbacks_follow_nccl(void);
 
-/* For the control thread: tends the stations, and watches launches from the first sample on. */
-void rs_callbacks_tend(bool close_stations);
+/* For the control thread: tends the sessions, and watches launches from the first sample on. */
+void rs_callbacks_service(bool close_sessions);
 
 /* For the control thread, whenever it has decoded all that CUPTI has returned. */
 void rs_callbacks_check_captures(void);

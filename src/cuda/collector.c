@@ -101,7 +101,7 @@ static void report_end(int64_t since_ticks, const char *reason) {
 static void cease_switching(void) {
     rankscope_runtime.follow_windows(NULL, false);
     rs_tracing_freeze();
-    rs_stations_end();
+    rs_counter_sessions_end();
 }
 
 static void mark_stopped(void) {
@@ -150,8 +150,8 @@ static void flush(bool forced) {
         log_loss(missed, 0, "tracing could not resume, as when another thread stays inside a copy");
     rs_device_forget_addresses();
     if (!forced)
-        rs_health_sample();
-    rs_callbacks_tend(forced);
+        rs_nvml_sample();
+    rs_callbacks_service(forced);
 }
 
 /* The calls come last, since no thread may be at the gate then. */
@@ -190,8 +190,8 @@ static bool poll_buffers(void) {
     note_callbacks();
     if (*state.failure && !state.stopped)
         stop(RS_STOP_EARLY);
-    if (!state.stopped && rs_stations_are_overdue())
-        rs_callbacks_tend(false);
+    if (!state.stopped && rs_counter_sessions_are_overdue())
+        rs_callbacks_service(false);
     struct rs_activity_buffer *buffer = rs_activity_buffers_take();
     if (!buffer) {
         rs_callbacks_check_captures();
@@ -266,14 +266,14 @@ static void enable(const struct rs_options *options) {
 }
 
 static void on_fork_in_child(void) {
-    rs_stations_after_fork();
-    rs_health_forget();
+    rs_counter_sessions_after_fork();
+    rs_nvml_forget();
 }
 
-void rs_source_start(const struct rs_options *options) {
+void rs_gpu_collector_start(const struct rs_options *options) {
     static const struct rs_source source = {flush, poll_buffers, stop, restart, read_clock};
     static const struct rs_witness witness = {.give_open_rows = give_open_rows,
-                                              .answer = rs_stations_answer};
+                                              .answer = rs_counter_sessions_answer};
     state.previous_flush = state.last_flush = rankscope_runtime.ticks();
     note(prepare(options));
     if (!*state.failure)

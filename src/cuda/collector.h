@@ -5,4 +5,4 @@
 #include "system/options.h"
 
 /* From the thread that starts CUDA. Tells the user of a failure. */
-void rs_source_start(const struct rs_options *options);
+void rs_gpu_collector_start(const struct rs_options *options);

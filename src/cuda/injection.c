@@ -14,7 +14,7 @@ static void inject(void) {
     }
     const struct rs_options *options = rankscope_runtime.prepare();
     if (!options->no_gpu && rankscope_runtime.start())
-        rs_source_start(options);
+        rs_gpu_collector_start(options);
 }
 
 /* Always reports success: the application must run whether or not we can record it. */

@@ -14,7 +14,7 @@ static char *mark_beside(const char *entry, const char *mark) {
     return rs_text_format("%.*s%s%s", (int)(name - entry), entry, mark, name);
 }
 
-char *rs_order_path(const char *job_folder) {
+char *rs_command_path(const char *job_folder) {
     return rs_text_format("%s/.order", job_folder);
 }
 
@@ -26,33 +26,33 @@ char *rs_copy_path(const char *entry) {
     return mark_beside(entry, ".copy-");
 }
 
-bool rs_order_is_for(const struct rs_order *order, int rank) {
-    bool listed = order->rank_spans == 0;
-    for (int64_t i = 0; i < RS_MIN(order->rank_spans, RS_MOST_RANK_SPANS); i++)
-        listed |= rank >= order->ranks[i].start && rank < order->ranks[i].end;
+bool rs_command_is_for(const struct rs_command *command, int rank) {
+    bool listed = command->rank_spans == 0;
+    for (int64_t i = 0; i < RS_MIN(command->rank_spans, RS_MOST_RANK_SPANS); i++)
+        listed |= rank >= command->ranks[i].start && rank < command->ranks[i].end;
     return listed;
 }
 
-bool rs_letter_write(const char *path, const void *letter, size_t size) {
+bool rs_control_file_write(const char *path, const void *message, size_t size) {
     char draft[PATH_MAX];
     snprintf(draft, sizeof draft, "%s.new", path);
     int file = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0)
         return false;
     errno = ENOSPC; /* for a short write */
-    bool written = write(file, letter, size) == (ssize_t)size;
+    bool written = write(file, message, size) == (ssize_t)size;
     return close(file) == 0 && written && rename(draft, path) == 0;
 }
 
-void rs_letter_read(const char *path, void *letter, size_t size) {
-    memset(letter, 0, size);
+void rs_control_file_read(const char *path, void *message, size_t size) {
+    memset(message, 0, size);
     if (!path)
         return;
     rs_path_refresh(path);
     int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
         return;
-    if (read(file, letter, size) < 0)
-        memset(letter, 0, size);
+    if (read(file, message, size) < 0)
+        memset(message, 0, size);
     close(file);
 }

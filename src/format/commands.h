@@ -1,7 +1,7 @@
 /* The files through which `rankscope ctl` steers a job. They are marks in its spool's folder, so
  * only its owner can write them. Any thread.
  *
- *   JOB/.order       the latest order
+ *   JOB/.order       the latest command
  *   .answer-ENTRY    beside each spool: its process's answer to that
  *   .copy-ENTRY      for a snapshot, a copy of a spool that lies on another node */
 #pragma once
@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 /* Job and command may be of different releases. Change it with either layout. */
-enum { RS_ORDER_VERSION = 1 };
+enum { RS_COMMAND_VERSION = 1 };
 
 enum rs_verb {
     RS_VERB_STATUS,
@@ -22,14 +22,14 @@ enum rs_verb {
     RS_VERB_DETACH
 };
 
-/* What all orders so far come to, so that it also reaches a process that missed some. */
-enum rs_standing { RS_AS_PLANNED, RS_STARTED, RS_STOPPED, RS_DETACHED };
+/* What all commands so far come to, so that it also reaches a process that missed some. */
+enum rs_override { RS_NO_OVERRIDE, RS_FORCED_OPEN, RS_FORCED_CLOSED, RS_DETACHED };
 
 enum { RS_MOST_RANK_SPANS = 256 };
 
-struct rs_order {
+struct rs_command {
     int64_t version, serial;
-    int32_t verb, standing;
+    int32_t verb, override;
     int64_t duration_ns;
     int64_t wants_copies;
     int64_t rank_spans; /* 0 for all ranks */
@@ -49,13 +49,13 @@ struct rs_answer {
 };
 
 /* Each is allocated, and NULL when out of memory. */
-char *rs_order_path(const char *job_folder);
+char *rs_command_path(const char *job_folder);
 char *rs_answer_path(const char *entry);
 char *rs_copy_path(const char *entry);
 
-bool rs_order_is_for(const struct rs_order *order, int rank);
+bool rs_command_is_for(const struct rs_command *command, int rank);
 
-/* An order or an answer appears whole or not at all. Writing sets errno on failure. Reading leaves
+/* A command or an answer appears whole or not at all. Writing sets errno on failure. Reading leaves
  * zeros if there is none; with another version, only that and the serial number are valid. */
-bool rs_letter_write(const char *path, const void *letter, size_t size);
-void rs_letter_read(const char *path, void *letter, size_t size);
+bool rs_control_file_write(const char *path, const void *message, size_t size);
+void rs_control_file_read(const char *path, void *message, size_t size);

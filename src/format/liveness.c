@@ -54,16 +54,16 @@ enum rs_liveness rs_liveness_of(const char *entry, int file, const struct rs_hea
 }
 
 bool rs_liveness_root_has_exited(const struct rs_heartbeat *beat) {
-    return beat->family_root && is_within_sight(beat) && !rs_process_birth(beat->family_root);
+    return beat->tree_root && is_within_sight(beat) && !rs_process_birth(beat->tree_root);
 }
 
-void rs_liveness_mark_dead(const char *family_folder) {
-    DIR *listing = opendir(family_folder);
+void rs_liveness_mark_dead(const char *tree_folder) {
+    DIR *listing = opendir(tree_folder);
     if (!listing)
         return;
     for (const struct dirent *found; (found = readdir(listing));) {
         char *entry =
-            *found->d_name == '.' ? NULL : rs_text_format("%s/%s", family_folder, found->d_name);
+            *found->d_name == '.' ? NULL : rs_text_format("%s/%s", tree_folder, found->d_name);
         int file = entry ? open(entry, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
         struct rs_spool_header header;
         struct rs_heartbeat beat;

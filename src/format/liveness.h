@@ -10,11 +10,11 @@ enum rs_liveness { RS_MAY_RUN, RS_RUNS, RS_HAS_ENDED };
 /* `file` is the entry, open, and `beat` its heartbeat. */
 enum rs_liveness rs_liveness_of(const char *entry, int file, const struct rs_heartbeat *beat);
 
-/* Whether the first process of the spool's family has certainly exited. */
+/* Whether the first process of the spool's process tree has certainly exited. */
 bool rs_liveness_root_has_exited(const struct rs_heartbeat *beat);
 
 /* Marks a spool to which nothing more will be written, although its heartbeat does not say so. */
 void rs_liveness_mark_ended(const char *entry);
 
 /* Marks those in the folder whose processes this one can tell to have died. */
-void rs_liveness_mark_dead(const char *family_folder);
+void rs_liveness_mark_dead(const char *tree_folder);

@@ -18,7 +18,7 @@ struct loss {
 };
 
 struct walk {
-    struct rs_scanner scanner;
+    struct rs_spool_scanner scanner;
     int file;
     int64_t file_bytes, segment_bytes;
     struct rs_heartbeat beat;
@@ -60,7 +60,7 @@ static rs_status take_block(struct walk *walk, int64_t offset) {
     const unsigned char *at = walk->block.records.items, *end = at + header->size;
     uint64_t weight = (uint64_t)header->before.weight;
     for (struct rs_record record; rs_record_next(&at, end, &record);) {
-        if (rs_scanner_add(&walk->scanner, &record) != RS_OK)
+        if (rs_spool_scanner_add(&walk->scanner, &record) != RS_OK)
             return RS_FAILED;
         weight += (uint64_t)rs_record_weight(&record);
     }
@@ -102,8 +102,8 @@ struct segment {
 };
 
 static int oldest_first(const void *left, const void *right) {
-    return RS_ORDER(((const struct segment *)left)->first_block,
-                    ((const struct segment *)right)->first_block);
+    return RS_COMPARE(((const struct segment *)left)->first_block,
+                      ((const struct segment *)right)->first_block);
 }
 
 static rs_status walk_ring(struct walk *walk) {
@@ -130,7 +130,7 @@ static rs_status add_row(struct walk *walk, const struct rs_record *record) {
     if (rs_bytes_append(added, header, sizeof header) != RS_OK ||
         rs_bytes_append(added, record->content, record->size) != RS_OK)
         return RS_FAILED;
-    return rs_scanner_add(&walk->scanner, record);
+    return rs_spool_scanner_add(&walk->scanner, record);
 }
 
 static rs_status await_row(struct walk *walk, const struct rs_record *record) {
@@ -156,7 +156,8 @@ static rs_status take_heartbeat(struct walk *walk) {
     const struct rs_heartbeat *beat = &walk->beat;
     struct rs_scan *scan = walk->scanner.scan;
     for (size_t i = 0; i < RS_PAIR_CLOCKS; i++)
-        if (beat->pairs[i].ticks && rs_scanner_add_pair(&walk->scanner, beat->pairs[i]) != RS_OK)
+        if (beat->pairs[i].ticks &&
+            rs_spool_scanner_add_pair(&walk->scanner, beat->pairs[i]) != RS_OK)
             return RS_FAILED;
     int64_t lost = RS_MAX(beat->progress.weight, walk->found.weight) - walk->found.weight;
     if (beat->life == RS_LIFE_FAILED)
@@ -179,7 +180,7 @@ static rs_status add_ending(struct walk *walk, const char *note) {
     if (note && note_loss(walk, 0, walk->scanner.scan->last_ticks, RS_GAP_OTHER, note) != RS_OK)
         return RS_FAILED;
     RS_VECTOR_EACH (loss, &walk->losses) {
-        loss->gap.reason = rs_scanner_string(&walk->scanner, loss->reason);
+        loss->gap.reason = rs_spool_scanner_string(&walk->scanner, loss->reason);
         struct rs_record record = {rs_table_gaps, sizeof loss->gap, (unsigned char *)&loss->gap};
         if (loss->gap.reason < 0 || add_row(walk, &record) != RS_OK)
             return RS_FAILED;
@@ -240,7 +241,7 @@ void rs_scan_free(struct rs_scan *scan) {
         rs_vector_free(&scan->extents[i]);
     rs_vector_free(&scan->passing_strings);
     rs_vector_free(&scan->probes);
-    rs_vector_free(&scan->seats);
+    rs_vector_free(&scan->memberships);
     rs_vector_free(&scan->added);
     *scan = (struct rs_scan){.coverage = RS_COVERAGE_NONE};
 }

@@ -36,7 +36,7 @@ struct rs_extent {
 typedef RS_VECTOR(struct rs_extent) rs_extents;
 typedef RS_VECTOR(struct rs_clock_pair_record) rs_clock_pairs;
 
-struct rs_seat {
+struct rs_nccl_membership {
     int32_t comm, place; /* comm is the catalog's number, or -1 */
 };
 
@@ -52,7 +52,7 @@ struct rs_scan {
     RS_VECTOR(int32_t) numbers[RS_DEFINITION_KINDS];
     RS_VECTOR(int32_t) passing_strings; /* the same, from `first_passing_string` on */
     int64_t first_passing_string;
-    RS_VECTOR(struct rs_seat) seats;
+    RS_VECTOR(struct rs_nccl_membership) memberships;
     rs_clock_pairs pairs[RS_PAIR_CLOCKS];
     RS_VECTOR(struct rs_clock_probe_record) probes;
     rs_extents extents[RS_TABLE_COUNT];

@@ -3,7 +3,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 
-enum { MOST_STRING_NUMBER = 1 << 22, MOST_SEATS = 1 << 20 };
+enum { MOST_STRING_NUMBER = 1 << 22, MOST_MEMBERSHIPS = 1 << 20 };
 
 size_t rs_definition_strings(enum rs_definition kind) {
     static const size_t counts[RS_DEFINITION_KINDS] = {[RS_DEFINE_GPU] = 4,
@@ -24,7 +24,7 @@ static rs_status copy_out(const struct rs_record *record, void *to, size_t size)
     return RS_OK;
 }
 
-static rs_status add_string(struct rs_scanner *scanner, size_t local, const char *raw) {
+static rs_status add_string(struct rs_spool_scanner *scanner, size_t local, const char *raw) {
     struct rs_scan *scan = scanner->scan;
     char *text = raw ? rs_text_utf8(raw) : NULL;
     if (text)
@@ -53,7 +53,7 @@ static bool can_be_defined(const struct rs_scan *scan, int64_t local) {
     return !count || local == scan->first_passing_string + count;
 }
 
-static rs_status define_string(struct rs_scanner *scanner, const struct rs_record *record) {
+static rs_status define_string(struct rs_spool_scanner *scanner, const struct rs_record *record) {
     uint32_t local;
     if (copy_out(record, &local, sizeof local) != RS_OK || !can_be_defined(scanner->scan, local))
         return malformed(record);
@@ -65,12 +65,12 @@ static rs_status define_string(struct rs_scanner *scanner, const struct rs_recor
     return status;
 }
 
-int32_t rs_scanner_string(struct rs_scanner *scanner, const char *text) {
+int32_t rs_spool_scanner_string(struct rs_spool_scanner *scanner, const char *text) {
     size_t local = scanner->scan->numbers[RS_DEFINE_STRING].count + 1;
     return add_string(scanner, local, text) == RS_OK ? (int32_t)local : -1;
 }
 
-static rs_status define(struct rs_scanner *scanner, enum rs_definition kind,
+static rs_status define(struct rs_spool_scanner *scanner, enum rs_definition kind,
                         const struct rs_record *record, size_t size) {
     scanner->scratch.count = 0;
     if (record->size < size)
@@ -86,7 +86,8 @@ static rs_status define(struct rs_scanner *scanner, enum rs_definition kind,
 
 /* The spool is private, but the file is not. The catalog's own text is changed, so that none of
  * its strings holds the secrets. */
-static rs_status define_attribute(struct rs_scanner *scanner, const struct rs_record *record) {
+static rs_status define_attribute(struct rs_spool_scanner *scanner,
+                                  const struct rs_record *record) {
     struct rs_attribute_record attribute;
     if (copy_out(record, &attribute, sizeof attribute) != RS_OK)
         return RS_FAILED;
@@ -94,50 +95,55 @@ static rs_status define_attribute(struct rs_scanner *scanner, const struct rs_re
     size_t name = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.name);
     size_t value = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.value);
     const char *key = rs_set_member(strings, name, NULL);
-    if (strcmp(key, RS_COMMAND_ATTRIBUTE) == 0 || strcmp(key, RS_JOB_NAME_ATTRIBUTE) == 0)
+    if (strcmp(key, RS_SUBCOMMAND_ATTRIBUTE) == 0 || strcmp(key, RS_JOB_NAME_ATTRIBUTE) == 0)
         rs_hide_command_secrets((char *)rs_set_member(strings, value, NULL));
     return define(scanner, RS_DEFINE_ATTRIBUTE, record, sizeof attribute);
 }
 
-static rs_status define_gpu(struct rs_scanner *scanner, const struct rs_record *record) {
+static rs_status define_gpu(struct rs_spool_scanner *scanner, const struct rs_record *record) {
     bool is_whole = record->size >= sizeof(struct rs_gpus_record);
     return define(scanner, RS_DEFINE_GPU, record,
                   is_whole ? sizeof(struct rs_gpus_record) : RS_RECORD_BEFORE(gpus, visible));
 }
 
-static rs_status define_communicator(struct rs_scanner *scanner, const struct rs_record *record) {
+static rs_status define_communicator(struct rs_spool_scanner *scanner,
+                                     const struct rs_record *record) {
     struct rs_communicator_definition comm;
     if (copy_out(record, &comm, sizeof comm) != RS_OK || comm.size < 0 || comm.remote_size < 0 ||
-        comm.has_seats)
+        comm.has_memberships)
         return malformed(record);
     size_t members = (size_t)comm.size + (size_t)comm.remote_size;
     return define(scanner, RS_DEFINE_COMMUNICATOR, record, sizeof comm + members * sizeof(int32_t));
 }
 
-static rs_status define_seat(struct rs_scanner *scanner, const struct rs_record *record) {
+static rs_status define_membership(struct rs_spool_scanner *scanner,
+                                   const struct rs_record *record) {
     struct rs_scan *scan = scanner->scan;
-    struct rs_seat_record seat;
-    if (copy_out(record, &seat, sizeof seat) != RS_OK || (uint32_t)seat.number > MOST_SEATS ||
-        seat.size > MOST_SEATS || seat.place < 0 || seat.place >= seat.size)
+    struct rs_membership_record membership;
+    if (copy_out(record, &membership, sizeof membership) != RS_OK ||
+        (uint32_t)membership.number > MOST_MEMBERSHIPS || membership.size > MOST_MEMBERSHIPS ||
+        membership.place < 0 || membership.place >= membership.size)
         return malformed(record);
-    struct rs_communicator_definition comm = {rs_scan_number(scan, RS_DEFINE_STRING, seat.kind),
-                                              seat.size, .has_seats = true,
-                                              .identity = seat.identity};
-    size_t size = sizeof comm + (size_t)seat.size * sizeof(int32_t);
+    struct rs_communicator_definition comm = {
+        rs_scan_number(scan, RS_DEFINE_STRING, membership.kind), membership.size,
+        .has_memberships = true, .identity = membership.identity};
+    size_t size = sizeof comm + (size_t)membership.size * sizeof(int32_t);
     if (rs_vector_reserve(&scanner->scratch, size) != RS_OK)
         return RS_FAILED;
     memcpy(memset(scanner->scratch.items, -1, size), &comm, sizeof comm);
     int64_t number =
         rs_set_add(&scanner->catalog->sets[RS_DEFINE_COMMUNICATOR], scanner->scratch.items, size);
     rs_status status = number < 0 ? RS_FAILED : RS_OK;
-    while (status == RS_OK && scan->seats.count <= (size_t)seat.number)
-        status = rs_vector_push(&scan->seats, (struct rs_seat){.comm = -1});
+    while (status == RS_OK && scan->memberships.count <= (size_t)membership.number)
+        status = rs_vector_push(&scan->memberships, (struct rs_nccl_membership){.comm = -1});
     if (status == RS_OK)
-        scan->seats.items[seat.number] = (struct rs_seat){(int32_t)number, seat.place};
+        scan->memberships.items[membership.number] =
+            (struct rs_nccl_membership){(int32_t)number, membership.place};
     return status;
 }
 
-rs_status rs_scanner_add_pair(struct rs_scanner *scanner, struct rs_clock_pair_record pair) {
+rs_status rs_spool_scanner_add_pair(struct rs_spool_scanner *scanner,
+                                    struct rs_clock_pair_record pair) {
     if (pair.clock >= RS_PAIR_CLOCKS || !rs_is_reading(pair.ticks) || !rs_is_reading(pair.other_ns))
         return rs_fail("a clock reading is malformed");
     rs_clock_pairs *pairs = &scanner->scan->pairs[pair.clock];
@@ -173,7 +179,7 @@ static rs_status add_losses(struct rs_scan *scan, const struct rs_record *record
     return RS_OK;
 }
 
-static rs_status add_row(struct rs_scanner *scanner, const struct rs_record *record) {
+static rs_status add_row(struct rs_spool_scanner *scanner, const struct rs_record *record) {
     struct rs_scan *scan = scanner->scan;
     int64_t span[2];
     if (copy_out(record, span, sizeof span) != RS_OK || !rs_is_reading(span[RS_COLUMN_START]) ||
@@ -196,7 +202,7 @@ static rs_status add_row(struct rs_scanner *scanner, const struct rs_record *rec
     return record->type == rs_table_gaps ? add_losses(scan, record) : RS_OK;
 }
 
-rs_status rs_scanner_add(struct rs_scanner *scanner, const struct rs_record *record) {
+rs_status rs_spool_scanner_add(struct rs_spool_scanner *scanner, const struct rs_record *record) {
     struct rs_scan *scan = scanner->scan;
     if (record->type < RS_TABLE_COUNT && rs_tables[record->type].layout == RS_LAYOUT_PROCESS)
         return add_row(scanner, record);
@@ -212,13 +218,14 @@ rs_status rs_scanner_add(struct rs_scanner *scanner, const struct rs_record *rec
         return define_attribute(scanner, record);
     case RS_RECORD_COMMUNICATOR:
         return define_communicator(scanner, record);
-    case RS_RECORD_SEAT:
-        return define_seat(scanner, record);
+    case RS_RECORD_MEMBERSHIP:
+        return define_membership(scanner, record);
     case RS_RECORD_IDENTITY:
         return copy_out(record, &scan->identity, sizeof scan->identity);
     case RS_RECORD_CLOCK_PAIR:
-        return copy_out(record, &pair, sizeof pair) == RS_OK ? rs_scanner_add_pair(scanner, pair)
-                                                             : RS_FAILED;
+        return copy_out(record, &pair, sizeof pair) == RS_OK
+                   ? rs_spool_scanner_add_pair(scanner, pair)
+                   : RS_FAILED;
     case RS_RECORD_CLOCK_PROBE:
         return add_probe(scan, record);
     default:

@@ -3,7 +3,7 @@
 
 #include "format/scan.h"
 
-struct rs_scanner {
+struct rs_spool_scanner {
     struct rs_scan *scan;
     struct rs_catalog *catalog;
     struct rs_extent block;  /* that the records come from */
@@ -19,8 +19,9 @@ static inline bool rs_is_reading(int64_t value) {
 /* The same for an open row and for the finished one. */
 uint64_t rs_row_key(const struct rs_record *record);
 
-rs_status rs_scanner_add(struct rs_scanner *scanner, const struct rs_record *record);
-rs_status rs_scanner_add_pair(struct rs_scanner *scanner, struct rs_clock_pair_record pair);
+rs_status rs_spool_scanner_add(struct rs_spool_scanner *scanner, const struct rs_record *record);
+rs_status rs_spool_scanner_add_pair(struct rs_spool_scanner *scanner,
+                                    struct rs_clock_pair_record pair);
 
 /* A new local number for the text, once the spool's own are all defined; -1 when out of memory. */
-int32_t rs_scanner_string(struct rs_scanner *scanner, const char *text);
+int32_t rs_spool_scanner_string(struct rs_spool_scanner *scanner, const char *text);

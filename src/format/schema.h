@@ -62,7 +62,7 @@ enum rs_call_flag {
 #define RS_OTHER_BATCH_ATTRIBUTE "batch_id"
 
 /* Others that the recorder sets and the writer reads. */
-#define RS_COMMAND_ATTRIBUTE "command"
+#define RS_SUBCOMMAND_ATTRIBUTE "command"
 #define RS_JOB_NAME_ATTRIBUTE "slurm_job_name"
 #define RS_SLURM_RESTARTS_ATTRIBUTE "slurm_restart_count"
 #define RS_TORCHRUN_RESTARTS_ATTRIBUTE "torchrun_restart_count"
@@ -103,7 +103,7 @@ enum rs_coverage { RS_COVERAGE_NONE, RS_COVERAGE_CUT_SHORT, RS_COVERAGE_WHOLE };
 enum { RS_NVTX_START_END = -1, RS_NVTX_MARK = -2 };
 
 /* What opens or closes a window. */
-enum rs_edge_cause { RS_BY_RECORDING, RS_BY_CLOCK, RS_BY_LAUNCHES, RS_BY_PROGRAM, RS_BY_ORDER };
+enum rs_edge_cause { RS_BY_RECORDING, RS_BY_CLOCK, RS_BY_LAUNCHES, RS_BY_PROGRAM, RS_BY_COMMAND };
 
 /* In a widened row, a float64 is its bits. */
 enum rs_file_type { RS_TYPE_I8, RS_TYPE_I32, RS_TYPE_U32, RS_TYPE_I64, RS_TYPE_F64 };

@@ -64,7 +64,7 @@ enum rs_record_type {
     RS_RECORD_IDENTITY,
     RS_RECORD_CLOCK_PAIR,
     RS_RECORD_CLOCK_PROBE,
-    RS_RECORD_SEAT
+    RS_RECORD_MEMBERSHIP
 };
 
 enum { RS_RECORD_HEADER_BYTES = 2, RS_RECORD_LONG = 255 };
@@ -84,13 +84,14 @@ struct rs_attribute_record {
 
 struct rs_communicator_definition {
     int32_t kind, size, remote_size;
-    int32_t has_seats; /* never in a spool: its members are -1 until the writer has seen them all */
-    uint64_t identity; /* equal in all its members */
+    int32_t has_memberships; /* never in a spool: its members are -1 until the writer has seen them
+                                all */
+    uint64_t identity;       /* equal in all its members */
 };
 
 /* A member of an NCCL communicator knows only its own place in it. So in a record of /nccl, `comm`
- * is a seat's number, and `peer` a place. */
-struct rs_seat_record {
+ * is a membership's number, and `peer` a place. */
+struct rs_membership_record {
     int32_t number, kind, size, place;
     uint64_t identity;
 };

@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char rank_prefix[] = "rank-", family_prefix[] = "family-";
+static const char rank_prefix[] = "rank-", tree_prefix[] = "family-";
 
 char *rs_spool_job_folder(const char *output, const char *job) {
     return rs_text_format("%s" RS_SPOOL_ENDING "/%s", output, job);
@@ -26,8 +26,8 @@ char *rs_spool_rank_entry(const char *job_folder, int rank) {
     return rs_text_format("%s/%s%d" RS_SPOOL_ENDING, job_folder, rank_prefix, rank);
 }
 
-char *rs_spool_family_folder(const char *job_folder, int rank) {
-    return rs_text_format("%s/%s%d", job_folder, family_prefix, rank);
+char *rs_spool_tree_folder(const char *job_folder, int rank) {
+    return rs_text_format("%s/%s%d", job_folder, tree_prefix, rank);
 }
 
 static int rank_between(const char *prefix, const char *name, const char *ending) {
@@ -42,8 +42,8 @@ int rs_spool_entry_rank(const char *name) {
     return rank_between(rank_prefix, name, RS_SPOOL_ENDING);
 }
 
-int rs_spool_family_rank(const char *name) {
-    return rank_between(family_prefix, name, "");
+int rs_spool_tree_rank(const char *name) {
+    return rank_between(tree_prefix, name, "");
 }
 
 /* Where the folders from OUTPUT.spool down end in a path. */
@@ -62,7 +62,7 @@ static void find_levels(const char *entry, struct levels *levels) {
             return;
         *slash = '\0';
         levels->ends[depth] = (size_t)(slash - levels->path);
-        deepest += depth == 0 && rs_spool_family_rank(basename(levels->path)) >= 0;
+        deepest += depth == 0 && rs_spool_tree_rank(basename(levels->path)) >= 0;
         const char *ending = strrchr(levels->path, '.');
         if (depth + 1 == deepest && ending && strcmp(ending, RS_SPOOL_ENDING) == 0)
             levels->count = deepest;
@@ -100,26 +100,26 @@ bool rs_spool_has_mark(const char *folder, const char *mark) {
 }
 
 /* They speak of a run that is over. */
-static void clear_marks(const char *family_folder, int job_length) {
-    static const char *const marks[] = {RS_MARK_MERGING, RS_MARK_PROVISIONAL, RS_MARK_LEFT};
+static void clear_marks(const char *tree_folder, int job_length) {
+    static const char *const marks[] = {RS_MARK_WRITING, RS_MARK_PROVISIONAL, RS_MARK_LEFT};
     for (size_t i = 0; i < RS_COUNT_OF(marks); i++) {
         char path[PATH_MAX];
-        snprintf(path, sizeof path, "%.*s/%s", job_length, family_folder, marks[i]);
+        snprintf(path, sizeof path, "%.*s/%s", job_length, tree_folder, marks[i]);
         unlink(path);
     }
 }
 
-void rs_spool_set_aside(const char *family_folder) {
-    const char *name = strrchr(family_folder, '/');
-    int job_length = (int)(name - family_folder);
-    for (int run = 1; rs_path_exists(family_folder); run++) {
+void rs_spool_set_aside(const char *tree_folder) {
+    const char *name = strrchr(tree_folder, '/');
+    int job_length = (int)(name - tree_folder);
+    for (int run = 1; rs_path_exists(tree_folder); run++) {
         char path[PATH_MAX];
-        snprintf(path, sizeof path, "%.*s-earlier-%d%s", job_length, family_folder, run, name);
+        snprintf(path, sizeof path, "%.*s-earlier-%d%s", job_length, tree_folder, run, name);
         if (rs_spool_make_folders(path) != RS_OK ||
-            (rename(family_folder, path) != 0 && errno != ENOTEMPTY && errno != EEXIST))
+            (rename(tree_folder, path) != 0 && errno != ENOTEMPTY && errno != EEXIST))
             return;
-        clear_marks(family_folder, job_length);
-        rs_spool_remove_folders(family_folder);
+        clear_marks(tree_folder, job_length);
+        rs_spool_remove_folders(tree_folder);
     }
 }
 
@@ -147,8 +147,8 @@ void rs_spool_tell_once(const char *job_folder, const char *topic, const char *m
     snprintf(telling.mark, sizeof telling.mark, ".said-%" PRIx64, key);
     /* The claim lasts as long as the process. */
     if (job_folder &&
-        rs_bounded_call(take_turn, &telling, sizeof telling, RS_DISK_PATIENCE_NS) != RS_OK)
-        telling.is_first = rs_claim("said", rs_hash_text(key, job_folder)).is_open;
+        rs_timed_call(take_turn, &telling, sizeof telling, RS_DISK_TIMEOUT_NS) != RS_OK)
+        telling.is_first = rs_host_lock_take("said", rs_hash_text(key, job_folder)).is_open;
     if (telling.is_first)
         rs_message("%s", message);
 }

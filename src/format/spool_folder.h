@@ -12,8 +12,8 @@
 #include <stdbool.h>
 
 /* Set by whoever merges the folder's spools. */
-#define RS_MARK_MERGING ".merging"
-/* Set in a family's folder by its root, as that exits. */
+#define RS_MARK_WRITING ".merging"
+/* Set in a process tree's folder by its root, as that exits. */
 #define RS_MARK_ORPHANED ".orphaned"
 /* Set in torchrun's by its workers. */
 #define RS_MARK_LAUNCHER ".launcher"
@@ -24,11 +24,11 @@
 
 char *rs_spool_job_folder(const char *output, const char *job);
 char *rs_spool_rank_entry(const char *job_folder, int rank);
-char *rs_spool_family_folder(const char *job_folder, int rank);
+char *rs_spool_tree_folder(const char *job_folder, int rank);
 
-/* The rank in the file name of a rank's entry, or of a family's folder; else -1. */
+/* The rank in the file name of a rank's entry, or of a process tree's folder; else -1. */
 int rs_spool_entry_rank(const char *name);
-int rs_spool_family_rank(const char *name);
+int rs_spool_tree_rank(const char *name);
 
 /* Makes our folders above an entry. Those from JOB down are private to the user, while other users'
  * jobs may share OUTPUT.spool. Sets errno on failure. */
@@ -39,8 +39,9 @@ bool rs_spool_mark(const char *folder, const char *mark);
 void rs_spool_unmark(const char *folder, const char *mark);
 bool rs_spool_has_mark(const char *folder, const char *mark);
 
-/* Moves a family's folder, if it is there, from JOB to the first JOB-earlier-N that lacks it. */
-void rs_spool_set_aside(const char *family_folder);
+/* Moves a process tree's folder, if it is there, from JOB to the first JOB-earlier-N that lacks it.
+ */
+void rs_spool_set_aside(const char *tree_folder);
 bool rs_spool_has_earlier_runs(const char *job_folder); /* that have been set aside */
 
 /* Prints the message, unless another process of the job has printed one on that topic. Where no

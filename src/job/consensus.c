@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 
-#define PATIENCE_NS (10 * RS_SECOND)
+#define TIMEOUT_NS (10 * RS_SECOND)
 
 enum { MOST_CHILDREN = 16, MOST_ROUNDS = 2 };
 
@@ -20,7 +20,7 @@ static struct round {
 static size_t round_count;
 
 static int64_t next_deadline_ns(void) {
-    return rs_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+    return rs_clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
 }
 
 static void expect(const struct round *round, int from, struct message *message) {

@@ -33,9 +33,9 @@ void rs_pmpi_find_status_offset(void) {
 rs_status rs_pmpi_bind(void) {
 #define FUNCTION(name) {"PMPI_" #name, &rs_pmpi.name},
     const struct rs_symbol functions[] = {RS_PMPI_FUNCTIONS(FUNCTION)};
-    void *library = rs_loaded_library("PMPI_Init");
+    void *library = rs_library_with("PMPI_Init");
     bool whole = library && dlsym(library, "ompi_mpi_comm_world") &&
-                 !rs_loaded_bind(library, functions, RS_COUNT_OF(functions));
+                 !rs_library_bind(library, functions, RS_COUNT_OF(functions));
     if (whole) {
 #define OBJECT(name) rs_pmpi.name = find_object(library, #name);
 #define REQUIRE(name) whole = whole && rs_pmpi.name;

@@ -38,13 +38,13 @@ void rs_roll_call_announce(void) {
  * would be simpler, but Open MPI 5 then fails in MPI_Init. */
 __attribute__((visibility("default"))) pmix_status_t PMIx_Commit(void) {
     const void *caller = __builtin_return_address(0);
-    __typeof__(PMIx_Commit) *next = rs_loaded_next_for(caller, "PMIx_Commit");
-    if (!pmix.has_begun && rs_loaded_library("PMPI_Init"))
+    __typeof__(PMIx_Commit) *next = rs_library_next_for(caller, "PMIx_Commit");
+    if (!pmix.has_begun && rs_library_with("PMPI_Init"))
         pmix.was_bypassed = true;
     if (next && atomic_exchange(&pmix.announcing, false)) {
         pmix.user = caller;
-        __typeof__(PMIx_Put) *put = rs_loaded_next_for(caller, "PMIx_Put");
-        __typeof__(PMIx_Get) *get = rs_loaded_next_for(caller, "PMIx_Get");
+        __typeof__(PMIx_Put) *put = rs_library_next_for(caller, "PMIx_Put");
+        __typeof__(PMIx_Get) *get = rs_library_next_for(caller, "PMIx_Get");
         pmix_value_t present = {.type = PMIX_UINT32, .data.uint32 = 1};
         if (put && get && put(PMIX_GLOBAL, presence_key, &present) == PMIX_SUCCESS)
             pmix.get = get;
@@ -114,9 +114,9 @@ static void note_fence(pmix_status_t status, void *has_passed) {
 void rs_roll_call_sign_off(void) {
     enum { MOST_USERS = 8 };
     static atomic_bool has_passed;
-    __typeof__(PMIx_Fence_nb) *fence = rs_loaded_next_for(pmix.user, "PMIx_Fence_nb");
-    __typeof__(PMIx_Initialized) *is_in_use = rs_loaded_next_for(pmix.user, "PMIx_Initialized");
-    __typeof__(PMIx_Finalize) *finalize = rs_loaded_next_for(pmix.user, "PMIx_Finalize");
+    __typeof__(PMIx_Fence_nb) *fence = rs_library_next_for(pmix.user, "PMIx_Fence_nb");
+    __typeof__(PMIx_Initialized) *is_in_use = rs_library_next_for(pmix.user, "PMIx_Initialized");
+    __typeof__(PMIx_Finalize) *finalize = rs_library_next_for(pmix.user, "PMIx_Finalize");
     if (!fence || !is_in_use || !finalize)
         return;
     int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + REMOTE_TIMEOUT_S * RS_SECOND;

@@ -72,7 +72,7 @@ enum { CUDA_ERROR_NOT_FOUND = 500 };
 #define DEFINE_STAND_IN(name) \
     __attribute__((visibility("default"))) rs_driver_function name; \
     int name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) { \
-        void *found = rs_loaded_next_for(__builtin_return_address(0), __func__); \
+        void *found = rs_library_next_for(__builtin_return_address(0), __func__); \
         rs_driver_function *next = found ? rs_driver_hook_wrap(__func__, found) : NULL; \
         return next ? next(a, b, c, d, e) : CUDA_ERROR_NOT_FOUND; \
     }

@@ -38,7 +38,7 @@ struct rs_runtime_interface {
 
     /* See windows.h. */
     bool (*is_open)(void);
-    bool (*samples_on_order)(void);
+    bool (*samples_on_command)(void);
     void (*follow_windows)(rs_tracing_switch *tracing, bool is_on);
     void (*trigger)(enum rs_trigger trigger, bool on);
     void (*end_warm_up)(void);

@@ -45,7 +45,7 @@ enum { CUPTI_ERROR_NOT_INITIALIZED = 15, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SU
 
 static void *find_cupti(const void *caller, const char *name) {
     void *looked_up = rs_lookup_hidden_cupti(name);
-    return looked_up ? looked_up : rs_loaded_next_for(caller, name);
+    return looked_up ? looked_up : rs_library_next_for(caller, name);
 }
 
 /* CUPTI has one client. We leave before the application's arrives, so that neither is handed the

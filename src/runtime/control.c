@@ -72,8 +72,8 @@ static rs_status work(const struct rs_source *source, unsigned requests, bool ti
     if (!tick)
         return drain(false);
     journal_drops();
-    rs_pulse_gather();
-    rs_pulse_read_clocks(source ? source->read_clock : NULL);
+    rs_heartbeat_gather();
+    rs_heartbeat_read_clocks(source ? source->read_clock : NULL);
     if (drain(true) != RS_OK)
         return RS_FAILED;
     if (rs_journal_failure())
@@ -81,21 +81,21 @@ static rs_status work(const struct rs_source *source, unsigned requests, bool ti
     bool ends = requests & (RS_REQUEST_END_SPOOL | RS_REQUEST_END);
     if (!control.has_spool)
         return RS_OK;
-    rs_status status = rs_pulse_write(ends ? RS_LIFE_ENDED : RS_LIFE_RECORDING, NULL);
+    rs_status status = rs_heartbeat_write(ends ? RS_LIFE_ENDED : RS_LIFE_RECORDING, NULL);
     return status == RS_OK && ends ? control.hooks->secure_spool() : status;
 }
 
 static void fall_silent(const char *reason) {
     rs_journal_fail("the recording has stopped");
     rs_buffer_close();
-    rs_pulse_stop_witnesses();
+    rs_heartbeat_stop_witnesses();
     control.hooks->on_stop(reason);
 }
 
 static void give_up(const struct rs_source *source) {
     char reason[RS_MESSAGE_BYTES];
     snprintf(reason, sizeof reason, "%s", rs_failure());
-    (void)rs_pulse_write(RS_LIFE_FAILED, reason);
+    (void)rs_heartbeat_write(RS_LIFE_FAILED, reason);
     fall_silent(reason);
     if (source)
         source->stop(RS_STOP_EARLY);
@@ -117,36 +117,36 @@ static bool serve(unsigned requests, bool tick) {
     control.hooks->introduce();
     source->restart();
     rs_windows_restart();
-    rs_pulse_start(source->read_clock);
+    rs_heartbeat_start(source->read_clock);
     return true;
 }
 
 static void *run(void *unused) {
-    rs_pulse_start(NULL);
+    rs_heartbeat_start(NULL);
     for (int64_t next_tick_ns = 0, wake_ns = 0;;) {
         rs_semaphore_await(&control.work, wake_ns);
         control.woken = false;
         unsigned requests = control.requests;
-        unsigned ordered = control.has_spool ? rs_orders_take() : 0;
+        unsigned commanded = control.has_spool ? rs_commands_take() : 0;
         int64_t change_ns = rs_windows_keep_time();
         int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
-        bool tick = requests || ordered || now_ns >= next_tick_ns || rs_journal_failure();
+        bool tick = requests || commanded || now_ns >= next_tick_ns || rs_journal_failure();
         if (tick)
             next_tick_ns = now_ns + PERIOD_NS;
-        bool goes_on = serve(requests | ordered, tick);
-        if (ordered & RS_REQUEST_END)
+        bool goes_on = serve(requests | commanded, tick);
+        if (commanded & RS_REQUEST_END)
             fall_silent(NULL);
         wake_ns = RS_MIN(next_tick_ns, now_ns + change_ns);
-        if (control.has_spool || (ordered & RS_REQUEST_END))
-            rs_orders_answer();
+        if (control.has_spool || (commanded & RS_REQUEST_END))
+            rs_commands_answer();
         else
-            rs_orders_leave();
-        wake_ns = RS_MIN(wake_ns, rs_orders_due_ns());
+            rs_commands_leave();
+        wake_ns = RS_MIN(wake_ns, rs_commands_due_ns());
         if (!goes_on)
             break;
         control.requests &= ~requests;
     }
-    rs_orders_leave();
+    rs_commands_leave();
     control.running = false;
     return unused;
 }

@@ -1,5 +1,5 @@
 /* The control thread, which does everything that may block: spooling, heartbeats, emptying the GPU
- * source, timing windows, taking orders, and stopping after a failure. It never calls MPI, and
+ * source, timing windows, taking commands, and stopping after a failure. It never calls MPI, and
  * takes no signals. Any thread may call these. */
 #pragma once
 
@@ -32,7 +32,7 @@ struct rs_control_hooks {
     void (*introduce)(void);
     rs_status (*create_spool)(void);
     rs_status (*secure_spool)(void); /* before it is closed */
-    /* The recording has ended early: for that reason, or with NULL by order. */
+    /* The recording has ended early: for that reason, or with NULL by command. */
     void (*on_stop)(const char *reason);
 };
 

@@ -77,7 +77,7 @@ static bool has_inodes(int file) {
 static int64_t count_processes(void) {
     const struct rs_disk_users *now = users;
     int64_t each_rank = now->has_rank_spools;
-    DIR *listing = now->family_folder ? opendir(now->family_folder) : NULL;
+    DIR *listing = now->tree_folder ? opendir(now->tree_folder) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
         each_rank += *entry->d_name != '.';
     if (listing)
@@ -119,7 +119,7 @@ static bool is_near_quota(int64_t total_bytes, int64_t room) {
     return is_refused;
 }
 
-enum rs_disk_verdict rs_disk_share_check(int file, int64_t spool_bytes) {
+enum rs_disk_action rs_disk_share_check(int file, int64_t spool_bytes) {
     int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
     bool has_grown = spool_bytes > share.next_bytes;
     if (!has_grown && (spool_bytes <= RS_KEPT_SPOOL_BYTES || now_ns < share.next_look_ns))

@@ -29,10 +29,10 @@ static const char *absolute(const char *path) {
 static int64_t find_launch_ns(void) {
     const char *digits = getenv(RS_LAUNCH_VARIABLE);
     int64_t launch_ns = digits ? strtoll(digits, NULL, 10) : 0;
-    if (!environment.family.is_worker)
+    if (!environment.tree.is_worker)
         return launch_ns ? launch_ns : rs_clock_ns(CLOCK_REALTIME);
     int64_t parent_ns = rs_process_start_ns(getppid());
-    launch_ns = launch_ns ? launch_ns : environment.family.origin_ns;
+    launch_ns = launch_ns ? launch_ns : environment.tree.origin_ns;
     return parent_ns ? RS_MIN(parent_ns, launch_ns) : launch_ns;
 }
 
@@ -55,10 +55,10 @@ static void read_environment(void) {
                             &options->comm_kernels, &environment.observer};
     for (size_t i = 0; i < RS_COUNT_OF(texts); i++) /* setproctitle overwrites the environment */
         *texts[i] = *texts[i] ? strdup(*texts[i]) : NULL;
-    rs_family_join(options->output, &environment.family);
+    rs_process_tree_join(options->output, &environment.tree);
     environment.launch_ns = find_launch_ns();
-    environment.command = or_empty(rs_loaded_neighbour("../bin/rankscope"));
-    environment.store = or_empty(rs_loaded_neighbour("rankscope/store.so"));
+    environment.command = or_empty(rs_library_neighbour("../bin/rankscope"));
+    environment.store = or_empty(rs_library_neighbour("rankscope/store.so"));
 }
 
 /* Another library's constructor may reach MPI or CUDA before ours has run. */
@@ -70,13 +70,13 @@ const struct rs_environment *rs_environment(void) {
 void rs_environment_offer_injection(void) {
     if (rs_environment()->options.no_gpu)
         return;
-    char *injection = rs_loaded_neighbour(INJECTION);
+    char *injection = rs_library_neighbour(INJECTION);
     if (!injection) {
         rs_message("GPU work is not recorded: out of memory");
     } else if (access(injection, R_OK) == 0) {
-        rs_loaded_setenv("CUDA_INJECTION64_PATH", injection, false);
-        rs_loaded_setenv("NVTX_INJECTION64_PATH", injection, false);
-        rs_loaded_setenv("NCCL_PROFILER_PLUGIN", injection, false);
+        rs_library_setenv("CUDA_INJECTION64_PATH", injection, false);
+        rs_library_setenv("NVTX_INJECTION64_PATH", injection, false);
+        rs_library_setenv("NCCL_PROFILER_PLUGIN", injection, false);
     }
     free(injection);
 }
@@ -115,7 +115,7 @@ static int32_t journal_command_line(void) {
     if (line.count) {
         line.items[line.count - 1] = '\0';
         number = rs_journal_string((const char *)line.items);
-        rs_journal_attribute(RS_COMMAND_ATTRIBUTE, (const char *)line.items);
+        rs_journal_attribute(RS_SUBCOMMAND_ATTRIBUTE, (const char *)line.items);
     }
     rs_vector_free(&line);
     free(argument);

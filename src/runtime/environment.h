@@ -12,7 +12,7 @@ struct rs_environment {
     const char *observer;      /* see cli/observer.h; or NULL */
     int64_t
         launch_ns; /* by the wall clock: of the outermost `rankscope run` or torchrun, or its own */
-    struct rs_family family;
+    struct rs_process_tree tree;
     const char *command; /* the installed rankscope */
     const char *store;   /* the installed store module */
 };

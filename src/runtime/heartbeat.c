@@ -11,19 +11,19 @@
 
 static struct {
     const struct rs_witness *_Atomic witnesses[RS_WITNESS_PLACES];
-    atomic_int family_root, world_size;
+    atomic_int tree_root, world_size;
     struct rs_heartbeat beat;
     bool overflowed, overflow_noted;
     int64_t cpu_ns, cpu_read_ns;
-} pulse;
+} heartbeat;
 
-void rs_pulse_watch(enum rs_witness_place place, const struct rs_witness *witness) {
-    pulse.witnesses[place] = witness;
+void rs_heartbeat_watch(enum rs_witness_place place, const struct rs_witness *witness) {
+    heartbeat.witnesses[place] = witness;
 }
 
-void rs_pulse_describe(int family_root, int world_size) {
-    pulse.family_root = family_root;
-    pulse.world_size = world_size;
+void rs_heartbeat_describe(int tree_root, int world_size) {
+    heartbeat.tree_root = tree_root;
+    heartbeat.world_size = world_size;
 }
 
 static int64_t read_wall(void) {
@@ -36,7 +36,7 @@ static void read_clocks(int64_t (*read_gpu_clock)(void),
     for (enum rs_pair_clock clock = 0; clock < RS_PAIR_CLOCKS && readers[clock]; clock++) {
         struct rs_clock_pair_record pair = rs_ticks_pair(clock, readers[clock]);
         if (pair.other_ns > 0) {
-            pulse.beat.pairs[clock] = pair;
+            heartbeat.beat.pairs[clock] = pair;
             put(RS_RECORD_CLOCK_PAIR, &pair, sizeof pair);
         }
     }
@@ -46,32 +46,32 @@ static int64_t application_cpu_ns(void) {
     return rs_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - rs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-void rs_pulse_start(int64_t (*read_gpu_clock)(void)) {
-    pulse.beat =
+void rs_heartbeat_start(int64_t (*read_gpu_clock)(void)) {
+    heartbeat.beat =
         (struct rs_heartbeat){.pid = getpid(), .birth = rs_process_birth(getpid()), .cpu_use = -1};
-    gethostname(pulse.beat.host, sizeof pulse.beat.host - 1);
+    gethostname(heartbeat.beat.host, sizeof heartbeat.beat.host - 1);
     uint64_t id_space = rs_process_id_space();
-    memcpy(pulse.beat.id_space, &id_space, sizeof id_space);
-    pulse.cpu_ns = application_cpu_ns();
-    pulse.cpu_read_ns = rs_read_monotonic();
+    memcpy(heartbeat.beat.id_space, &id_space, sizeof id_space);
+    heartbeat.cpu_ns = application_cpu_ns();
+    heartbeat.cpu_read_ns = rs_read_monotonic();
     read_clocks(read_gpu_clock, rs_journal_put);
 }
 
-void rs_pulse_read_clocks(int64_t (*read_gpu_clock)(void)) {
+void rs_heartbeat_read_clocks(int64_t (*read_gpu_clock)(void)) {
     read_clocks(read_gpu_clock, rs_journal_put_row);
-    int64_t elapsed_ns = rs_read_monotonic() - pulse.cpu_read_ns;
+    int64_t elapsed_ns = rs_read_monotonic() - heartbeat.cpu_read_ns;
     if (elapsed_ns >= RS_SECOND / 2) {
-        int64_t used_ns = application_cpu_ns() - pulse.cpu_ns;
-        pulse.beat.cpu_use = (int32_t)(RS_MAX(used_ns, 0) * 100 / elapsed_ns);
-        pulse.cpu_ns += used_ns;
-        pulse.cpu_read_ns += elapsed_ns;
+        int64_t used_ns = application_cpu_ns() - heartbeat.cpu_ns;
+        heartbeat.beat.cpu_use = (int32_t)(RS_MAX(used_ns, 0) * 100 / elapsed_ns);
+        heartbeat.cpu_ns += used_ns;
+        heartbeat.cpu_read_ns += elapsed_ns;
     }
 }
 
 static bool keep_row(enum rs_table_id table, const void *record, size_t size) {
-    struct rs_heartbeat *beat = &pulse.beat;
+    struct rs_heartbeat *beat = &heartbeat.beat;
     if (beat->row_bytes + RS_RECORD_HEADER_BYTES + size > sizeof beat->rows) {
-        pulse.overflowed = true;
+        heartbeat.overflowed = true;
         return false;
     }
     unsigned char *to = beat->rows + beat->row_bytes;
@@ -81,47 +81,47 @@ static bool keep_row(enum rs_table_id table, const void *record, size_t size) {
     return true;
 }
 
-void rs_pulse_gather(void) {
-    pulse.beat.row_bytes = 0;
+void rs_heartbeat_gather(void) {
+    heartbeat.beat.row_bytes = 0;
     for (size_t i = 0; i < RS_WITNESS_PLACES; i++) {
-        const struct rs_witness *witness = pulse.witnesses[i];
+        const struct rs_witness *witness = heartbeat.witnesses[i];
         if (witness)
             witness->give_open_rows(keep_row);
     }
-    if (pulse.overflowed && !pulse.overflow_noted)
+    if (heartbeat.overflowed && !heartbeat.overflow_noted)
         rs_journal_problem(RS_GAP_OTHER, rs_ticks(),
                            "hundreds of calls or NVTX ranges were open at once; those that never "
                            "ended may be missing");
-    pulse.overflow_noted = pulse.overflowed;
+    heartbeat.overflow_noted = heartbeat.overflowed;
 }
 
-void rs_pulse_answer(struct rs_answer *answer) {
-    answer->world_size = pulse.world_size;
-    snprintf(answer->host, sizeof answer->host, "%s", pulse.beat.host);
+void rs_heartbeat_answer(struct rs_answer *answer) {
+    answer->world_size = heartbeat.world_size;
+    snprintf(answer->host, sizeof answer->host, "%s", heartbeat.beat.host);
     for (size_t i = 0; i < RS_WITNESS_PLACES; i++) {
-        const struct rs_witness *witness = pulse.witnesses[i];
+        const struct rs_witness *witness = heartbeat.witnesses[i];
         if (witness && witness->answer)
             witness->answer(answer);
     }
 }
 
-void rs_pulse_stop_witnesses(void) {
+void rs_heartbeat_stop_witnesses(void) {
     for (size_t i = 0; i < RS_WITNESS_PLACES; i++) {
-        const struct rs_witness *witness = pulse.witnesses[i];
+        const struct rs_witness *witness = heartbeat.witnesses[i];
         if (witness && witness->stop)
             witness->stop();
     }
 }
 
-rs_status rs_pulse_write(enum rs_life life, const char *failure) {
-    snprintf(pulse.beat.failure, sizeof pulse.beat.failure, "%s", failure ? failure : "");
-    pulse.beat.life = life;
-    pulse.beat.family_root = pulse.family_root;
-    pulse.beat.world_size = pulse.world_size;
-    return rs_spool_beat(&pulse.beat);
+rs_status rs_heartbeat_write(enum rs_life life, const char *failure) {
+    snprintf(heartbeat.beat.failure, sizeof heartbeat.beat.failure, "%s", failure ? failure : "");
+    heartbeat.beat.life = life;
+    heartbeat.beat.tree_root = heartbeat.tree_root;
+    heartbeat.beat.world_size = heartbeat.world_size;
+    return rs_spool_beat(&heartbeat.beat);
 }
 
-void rs_pulse_after_fork(void) {
-    pulse.witnesses[RS_WITNESS_MPI] = pulse.witnesses[RS_WITNESS_GPU] =
-        pulse.witnesses[RS_WITNESS_NCCL] = NULL;
+void rs_heartbeat_after_fork(void) {
+    heartbeat.witnesses[RS_WITNESS_MPI] = heartbeat.witnesses[RS_WITNESS_GPU] =
+        heartbeat.witnesses[RS_WITNESS_NCCL] = NULL;
 }

@@ -26,22 +26,22 @@ enum rs_witness_place {
 };
 
 /* Any thread. */
-void rs_pulse_watch(enum rs_witness_place place, const struct rs_witness *witness);
-void rs_pulse_describe(int family_root, int world_size);
+void rs_heartbeat_watch(enum rs_witness_place place, const struct rs_witness *witness);
+void rs_heartbeat_describe(int tree_root, int world_size);
 
 /* For a new spool: journals the first clock readings. `read_gpu_clock` may be NULL. */
-void rs_pulse_start(int64_t (*read_gpu_clock)(void));
+void rs_heartbeat_start(int64_t (*read_gpu_clock)(void));
 
 /* Reads the clocks, and journals the readings. */
-void rs_pulse_read_clocks(int64_t (*read_gpu_clock)(void));
+void rs_heartbeat_read_clocks(int64_t (*read_gpu_clock)(void));
 
 /* Call it before the drain that precedes the heartbeat, so that no row falls between the two. */
-void rs_pulse_gather(void);
+void rs_heartbeat_gather(void);
 
-void rs_pulse_answer(struct rs_answer *answer);
-void rs_pulse_stop_witnesses(void);
+void rs_heartbeat_answer(struct rs_answer *answer);
+void rs_heartbeat_stop_witnesses(void);
 
 /* `failure` is NULL unless the life is RS_LIFE_FAILED. */
-rs_status rs_pulse_write(enum rs_life life, const char *failure);
+rs_status rs_heartbeat_write(enum rs_life life, const char *failure);
 
-void rs_pulse_after_fork(void);
+void rs_heartbeat_after_fork(void);

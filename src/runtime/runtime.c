@@ -26,10 +26,10 @@
 #include <unistd.h>
 
 /* Thousands of ranks make their spools at once. */
-#define CREATION_PATIENCE_NS (20 * RS_SECOND)
+#define CREATION_TIMEOUT_NS (20 * RS_SECOND)
 
 /* How long the application waits for the control thread, which waits for the disk and CUPTI. */
-#define PATIENCE_NS (5 * RS_SECOND)
+#define TIMEOUT_NS (5 * RS_SECOND)
 
 enum mpi_stage { BEFORE_MPI, IN_MPI, AFTER_MPI };
 
@@ -43,28 +43,28 @@ static struct {
     atomic_bool stopped, cupti_taken, has_told_of_injection;
     bool has_children;
     /* Replaced at MPI_Init but never freed, since other threads may be reading them. */
-    const char *_Atomic job_folder, *_Atomic family_folder, *_Atomic output;
+    const char *_Atomic job_folder, *_Atomic tree_folder, *_Atomic output;
 
-    struct rs_family family;
+    struct rs_process_tree tree;
     char *entry, *rank_entry;
     char start_failure[RS_MESSAGE_BYTES];
 } runtime = {
     .placed = PTHREAD_ONCE_INIT, .prepared = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void adopt_family(void) {
-    const struct rs_family *family = &runtime.family;
-    char *job_folder = family->output ? rs_spool_job_folder(family->output, family->job) : NULL;
-    runtime.output = family->output;
+static void adopt_tree(void) {
+    const struct rs_process_tree *tree = &runtime.tree;
+    char *job_folder = tree->output ? rs_spool_job_folder(tree->output, tree->job) : NULL;
+    runtime.output = tree->output;
     runtime.job_folder = job_folder;
-    runtime.family_folder = job_folder ? rs_spool_family_folder(job_folder, family->rank) : NULL;
-    rs_pulse_describe(family->root, family->world_size);
-    rs_windows_set_origin(family->origin_ns);
+    runtime.tree_folder = job_folder ? rs_spool_tree_folder(job_folder, tree->rank) : NULL;
+    rs_heartbeat_describe(tree->root, tree->world_size);
+    rs_windows_set_origin(tree->origin_ns);
 }
 
 static void place_once(void) {
     runtime.pid = getpid();
-    runtime.family = rs_environment()->family;
-    adopt_family();
+    runtime.tree = rs_environment()->tree;
+    adopt_tree();
 }
 
 __attribute__((constructor)) static void on_load(void) {
@@ -79,10 +79,10 @@ static void on_fork_in_child(void) {
     rs_journal_after_fork();
     rs_buffer_after_fork();
     rs_control_after_fork();
-    rs_pulse_after_fork();
+    rs_heartbeat_after_fork();
     rs_spool_after_fork();
     rs_windows_after_fork();
-    rs_orders_after_fork();
+    rs_commands_after_fork();
     rs_runtime_is_device_memory = NULL;
     runtime.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     runtime.pid = getpid();
@@ -128,7 +128,7 @@ void rs_runtime_tell_once(const char *topic, const char *format, ...) {
 }
 
 void rs_runtime_release_observer(void) {
-    rs_claim_call(RS_OBSERVER_VARIABLE, rs_environment()->observer);
+    rs_host_lock_notify(RS_OBSERVER_VARIABLE, rs_environment()->observer);
 }
 
 static void journal_identity(int local_rank, int application) {
@@ -159,7 +159,7 @@ static char *own_entry(const char *folder) {
 /* The old one is never freed, since the control thread may be reading it. */
 static void set_entry(char *entry) {
     runtime.entry = entry;
-    rs_orders_place(runtime.job_folder, entry);
+    rs_commands_place(runtime.job_folder, entry);
 }
 
 /* `own_disk_folder` is the job's under --spool, or NULL. It is kept for good. */
@@ -167,17 +167,17 @@ static rs_status describe_disk_users(const char *own_disk_folder) {
     struct rs_disk_users *users = rs_allocate(1, sizeof *users);
     if (!users)
         return RS_FAILED;
-    int ranks = runtime.family.world_size;
+    int ranks = runtime.tree.world_size;
     *users = (struct rs_disk_users){
-        own_disk_folder ? own_disk_folder : runtime.job_folder, runtime.family_folder, ranks,
-        own_disk_folder ? rs_launcher_local_size(ranks) : ranks, runtime.family.below_mpi};
+        own_disk_folder ? own_disk_folder : runtime.job_folder, runtime.tree_folder, ranks,
+        own_disk_folder ? rs_launcher_local_size(ranks) : ranks, runtime.tree.below_mpi};
     rs_disk_share_describe(users);
     return RS_OK;
 }
 
 static rs_status create_elsewhere(const char *entry, const struct rs_options *options) {
     char *output = rs_text_format("%s/%s", options->spool, basename(runtime.output));
-    char *folder = output ? rs_spool_job_folder(output, runtime.family.job) : NULL;
+    char *folder = output ? rs_spool_job_folder(output, runtime.tree.job) : NULL;
     char *data = own_entry(folder);
     rs_folder_make_shared(options->spool); /* a failure shows below */
     rs_status status = data && describe_disk_users(folder) == RS_OK
@@ -218,14 +218,14 @@ static rs_status move_file(void *argument) {
 /* `how` is one of the two above. It may go on after a failure, so the entry stays allocated. */
 static rs_status place_spool(rs_status (*how)(void *), char *entry) {
     rs_status status =
-        entry ? rs_bounded_call(how, &entry, sizeof entry, CREATION_PATIENCE_NS) : rs_fail_memory();
+        entry ? rs_timed_call(how, &entry, sizeof entry, CREATION_TIMEOUT_NS) : rs_fail_memory();
     if (status == RS_OK)
         set_entry(entry);
     return status;
 }
 
 static rs_status create_spool(void) {
-    return place_spool(create_file, own_entry(runtime.family_folder));
+    return place_spool(create_file, own_entry(runtime.tree_folder));
 }
 
 /* A program may clear its output folder. To put the spool back any sooner could make that fail. */
@@ -239,7 +239,7 @@ static void on_stop(const char *reason) {
     runtime.stopped = true;
     if (reason)
         rs_runtime_tell_once("failure", "rank %d stops recording, and the job goes on: %s",
-                             runtime.family.rank, reason);
+                             runtime.tree.rank, reason);
 }
 
 static rs_status start_control(rs_status spool_status, bool has_spool) {
@@ -256,11 +256,11 @@ static rs_status start_control(rs_status spool_status, bool has_spool) {
 
 /* An MPI program below a shell, torchrun or another MPI program is a job of its own. */
 struct rs_destination rs_runtime_propose(void) {
-    static struct rs_family own;
-    own = runtime.family;
+    static struct rs_process_tree own;
+    own = runtime.tree;
     const char *option = rs_environment()->options.output;
     if (own.is_worker || (own.root != getpid() && !rs_launcher_present()))
-        rs_family_renew_job(option, &own);
+        rs_process_tree_renew_job(option, &own);
     if (own.below_mpi && option)
         own.output = rs_naming_expand(option, own.job, true);
     return (struct rs_destination){own.output ? own.output : "", own.job, own.origin_ns};
@@ -268,7 +268,7 @@ struct rs_destination rs_runtime_propose(void) {
 
 static rs_status file_under_rank(void) {
     char *entry =
-        runtime.job_folder ? rs_spool_rank_entry(runtime.job_folder, runtime.family.rank) : NULL;
+        runtime.job_folder ? rs_spool_rank_entry(runtime.job_folder, runtime.tree.rank) : NULL;
     if (!rs_control_is_running())
         return start_control(place_spool(create_file, entry), true);
     if (place_spool(move_file, entry) != RS_OK)
@@ -280,16 +280,16 @@ static rs_status file_under_rank(void) {
 
 rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct rs_destination to) {
     pthread_mutex_lock(&runtime.lock);
-    struct rs_family *family = &runtime.family;
-    *family = (struct rs_family){.output = *to.output ? to.output : NULL,
-                                 .root = getpid(),
-                                 .rank = identity->rank,
-                                 .world_size = identity->size,
-                                 .origin_ns = to.origin_ns,
-                                 .below_mpi = true};
-    snprintf(family->job, sizeof family->job, "%s", to.job);
-    adopt_family();
-    rs_family_bequeath(family);
+    struct rs_process_tree *tree = &runtime.tree;
+    *tree = (struct rs_process_tree){.output = *to.output ? to.output : NULL,
+                                     .root = getpid(),
+                                     .rank = identity->rank,
+                                     .world_size = identity->size,
+                                     .origin_ns = to.origin_ns,
+                                     .below_mpi = true};
+    snprintf(tree->job, sizeof tree->job, "%s", to.job);
+    adopt_tree();
+    rs_process_tree_export(tree);
     runtime.stage = IN_MPI;
     journal_identity(identity->local_rank, identity->application);
     rs_status status = runtime.stopped ? RS_FAILED : file_under_rank();
@@ -304,7 +304,7 @@ static void report_problem(enum rs_gap_kind kind, int64_t since_ticks, const cha
     if (runtime.stopped)
         return;
     rs_journal_problem(kind, since_ticks, reason);
-    rs_runtime_tell_once(reason, "rank %d: %s", runtime.family.rank, reason);
+    rs_runtime_tell_once(reason, "rank %d: %s", runtime.tree.rank, reason);
 }
 
 /* Only the end shows whether the process uses CUDA at all. */
@@ -318,16 +318,16 @@ static void tell_of_other_injection(void) {
              *variable == 'C' ? "GPU work is" : "NVTX ranges are", variable);
     if (rs_control_is_running())
         report_problem(RS_GAP_OTHER, rs_ticks(), text);
-    else if (runtime.family.rank == 0)
+    else if (runtime.tree.rank == 0)
         rs_message("%s", text);
     rs_runtime_release_observer();
 }
 
 /* Whoever writes the file may be on another host, from where no process here can be seen. */
 static rs_status account_for_spools(void *has_children) {
-    *(bool *)has_children = runtime.family_folder && rs_path_exists(runtime.family_folder);
+    *(bool *)has_children = runtime.tree_folder && rs_path_exists(runtime.tree_folder);
     if (*(bool *)has_children)
-        rs_liveness_mark_dead(runtime.family_folder);
+        rs_liveness_mark_dead(runtime.tree_folder);
     if (runtime.rank_entry && runtime.stopped)
         rs_liveness_mark_ended(runtime.rank_entry);
     return RS_OK;
@@ -337,20 +337,20 @@ const char *rs_runtime_finish_rank(int64_t deadline_ns) {
     if (runtime.stage != IN_MPI)
         return runtime.rank_entry;
     tell_of_other_injection();
-    int64_t patience_ns = RS_MAX(deadline_ns - rs_clock_ns(CLOCK_MONOTONIC), PATIENCE_NS);
-    if (!rs_control_request(RS_REQUEST_END_SPOOL, patience_ns))
+    int64_t timeout_ns = RS_MAX(deadline_ns - rs_clock_ns(CLOCK_MONOTONIC), TIMEOUT_NS);
+    if (!rs_control_request(RS_REQUEST_END_SPOOL, timeout_ns))
         rs_runtime_tell_once(
             "stuck",
             "the spool's disk or CUPTI does not answer, so the end of rank %d's data is missing",
-            runtime.family.rank);
+            runtime.tree.rank);
     runtime.stage = AFTER_MPI;
-    (void)rs_bounded_call(account_for_spools, &runtime.has_children, sizeof runtime.has_children,
-                          RS_DISK_PATIENCE_NS);
+    (void)rs_timed_call(account_for_spools, &runtime.has_children, sizeof runtime.has_children,
+                        RS_DISK_TIMEOUT_NS);
     return runtime.rank_entry;
 }
 
 void rs_runtime_flush(void) {
-    rs_control_request(RS_REQUEST_FLUSH, PATIENCE_NS);
+    rs_control_request(RS_REQUEST_FLUSH, TIMEOUT_NS);
 }
 
 /* A destructor that runs after ours may still call MPI_Finalize, so a rank's spool stays open. */
@@ -363,15 +363,15 @@ void rs_runtime_exit(void) {
     }
     const struct rs_options *options = &rs_environment()->options;
     bool recorded = rs_control_is_running(), has_spool = runtime.entry != runtime.rank_entry;
-    struct rs_merge merge = {runtime.family_folder, runtime.output,
-                             rs_clock_ns(CLOCK_MONOTONIC) + options->write_budget_ns,
-                             options->write_later, .speaks = has_spool};
-    rs_control_request(RS_REQUEST_EXIT | RS_REQUEST_END, PATIENCE_NS);
+    struct rs_write_helper helper_task = {runtime.tree_folder, runtime.output,
+                                          rs_clock_ns(CLOCK_MONOTONIC) + options->write_budget_ns,
+                                          options->write_later, .tells_user = has_spool};
+    rs_control_request(RS_REQUEST_EXIT | RS_REQUEST_END, TIMEOUT_NS);
     if (runtime.stage == BEFORE_MPI && *runtime.start_failure)
         rs_message("%s. The program ran unrecorded", runtime.start_failure);
-    if (runtime.family_folder && (recorded || runtime.entry || runtime.family.root == getpid()))
-        rs_merge_family(&merge, runtime.family.root,
-                        has_spool && runtime.stopped ? runtime.entry : NULL);
+    if (runtime.tree_folder && (recorded || runtime.entry || runtime.tree.root == getpid()))
+        rs_write_helper_for_tree(&helper_task, runtime.tree.root,
+                                 has_spool && runtime.stopped ? runtime.entry : NULL);
 }
 
 __attribute__((destructor)) static void on_unload(void) {
@@ -383,7 +383,7 @@ __attribute__((destructor)) static void on_unload(void) {
 void rs_runtime_yield_cupti(void) {
     runtime.cupti_taken = true;
     if (rs_runtime_is_device_memory)
-        rs_control_request(RS_REQUEST_YIELD_CUPTI, PATIENCE_NS);
+        rs_control_request(RS_REQUEST_YIELD_CUPTI, TIMEOUT_NS);
 }
 
 static bool accepts_records(void) {
@@ -415,7 +415,7 @@ static bool start_for_cuda(void) {
 
 /* Registered while CUDA starts, so that it runs before CUDA and CUPTI shut down. */
 static void stop_source(void) {
-    rs_control_request(RS_REQUEST_EXIT, PATIENCE_NS);
+    rs_control_request(RS_REQUEST_EXIT, TIMEOUT_NS);
 }
 
 static void attach(const struct rs_source *source, bool (*is_device_memory)(const void *)) {
@@ -431,7 +431,7 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .start = start_for_cuda,
     .attach = attach,
     .take_instantiations = rs_driver_hook_take_instantiations,
-    .watch = rs_pulse_watch,
+    .watch = rs_heartbeat_watch,
     .wake = rs_control_wake,
     .ticks = rs_ticks,
     .pair = rs_ticks_pair,
@@ -444,7 +444,7 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .attribute = rs_journal_attribute,
     .problem = report_problem,
     .is_open = rs_windows_is_open,
-    .samples_on_order = rs_windows_samples_on_order,
+    .samples_on_command = rs_windows_samples_on_command,
     .follow_windows = rs_windows_follow,
     .trigger = rs_windows_trigger,
     .end_warm_up = rs_windows_end_warm_up,

@@ -130,7 +130,7 @@ static rs_status write_blocks(size_t size) {
     static const char shortage[] = "the spool's disk or quota is running short";
     int64_t held_bytes =
         RS_MIN(spool.held_bytes + (int64_t)size, RS_SPOOL_SEGMENTS * spool.segment_bytes);
-    enum rs_disk_verdict verdict =
+    enum rs_disk_action verdict =
         rs_disk_share_check(rs_descriptor_number(&spool.file), held_bytes);
     if (verdict != RS_DISK_GO_ON)
         return verdict == RS_DISK_STOP ? rs_fail(shortage) : give_room_back(shortage);

@@ -11,7 +11,7 @@
 #include <errno.h>
 
 /* How long a thread waits for another to finish a switch. */
-#define PATIENCE_NS RS_SECOND
+#define TIMEOUT_NS RS_SECOND
 
 static struct {
     const struct rs_options *options;
@@ -20,8 +20,8 @@ static struct {
     _Atomic int64_t origin_ns, allowed_ns; /* the second: when the program last allowed a window */
     atomic_bool paused, warming_up;
     atomic_int triggers;
-    _Atomic enum rs_standing standing;
-    _Atomic int64_t ordered_until_ns, sampled_until_ns;
+    _Atomic enum rs_override override;
+    _Atomic int64_t commanded_until_ns, sampled_until_ns;
     rs_tracing_switch *_Atomic tracing;
     _Atomic enum rs_edge_cause cause; /* of the latest change to them */
 
@@ -57,10 +57,10 @@ static bool is_scheduled(int64_t now_ns, int64_t *change_ns) {
 static bool is_wanted(int64_t *change_ns) {
     int64_t now_ns = rs_clock_ns(CLOCK_REALTIME);
     int64_t sampled_ns = windows.sampled_until_ns - now_ns;
-    int64_t ordered_ns = sampled_ns > 0 ? sampled_ns : windows.ordered_until_ns - now_ns;
-    *change_ns = ordered_ns > 0 ? ordered_ns : RS_SECOND;
-    if (ordered_ns > 0 || windows.standing != RS_AS_PLANNED)
-        return ordered_ns > 0 || windows.standing == RS_STARTED;
+    int64_t commanded_ns = sampled_ns > 0 ? sampled_ns : windows.commanded_until_ns - now_ns;
+    *change_ns = commanded_ns > 0 ? commanded_ns : RS_SECOND;
+    if (commanded_ns > 0 || windows.override != RS_NO_OVERRIDE)
+        return commanded_ns > 0 || windows.override == RS_FORCED_OPEN;
     return is_scheduled(now_ns, change_ns) && is_allowed();
 }
 
@@ -95,9 +95,9 @@ static void switch_to(bool open) {
     }
 }
 
-static int64_t settle(int64_t patience_ns) {
+static int64_t settle(int64_t timeout_ns) {
     int saved_errno = errno;
-    int64_t change_ns = RS_MS, deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+    int64_t change_ns = RS_MS, deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns;
     for (windows.stale = true; windows.stale || windows.busy;) {
         if (!atomic_exchange(&windows.busy, true)) {
             windows.stale = false;
@@ -116,7 +116,7 @@ static int64_t settle(int64_t patience_ns) {
 static void settle_for_program(enum rs_edge_cause cause) {
     windows.allowed_ns = rs_clock_ns(CLOCK_REALTIME);
     windows.cause = cause;
-    settle(PATIENCE_NS);
+    settle(TIMEOUT_NS);
     if (windows.options->duration_ns || windows.options->sample_metrics ||
         windows.options->pc_sampling)
         rs_control_wake();
@@ -155,21 +155,21 @@ void rs_windows_configure(const struct rs_options *options) {
     windows.cause = RS_BY_CLOCK;
     windows.is_open = is_wanted(&change_ns);
     rs_windows_restart();
-    rs_pulse_watch(RS_WITNESS_WINDOWS, &witness);
+    rs_heartbeat_watch(RS_WITNESS_WINDOWS, &witness);
 }
 
 bool rs_windows_is_open(void) {
     return windows.is_open;
 }
 
-bool rs_windows_samples_on_order(void) {
+bool rs_windows_samples_on_command(void) {
     return windows.is_open && rs_clock_ns(CLOCK_REALTIME) < windows.sampled_until_ns;
 }
 
 void rs_windows_follow(rs_tracing_switch *tracing, bool is_on) {
     windows.is_traced = is_on;
     windows.tracing = tracing;
-    settle(PATIENCE_NS);
+    settle(TIMEOUT_NS);
 }
 
 void rs_windows_trigger(enum rs_trigger trigger, bool on) {
@@ -189,17 +189,17 @@ void rs_windows_end_warm_up(void) {
     settle_for_program(RS_BY_LAUNCHES);
 }
 
-void rs_windows_obey(const struct rs_order *order, bool is_for_us) {
-    int64_t until_ns = rs_clock_ns(CLOCK_REALTIME) + order->duration_ns;
-    windows.standing = order->standing;
-    if (order->verb == RS_VERB_STATUS || order->verb == RS_VERB_SNAPSHOT || !is_for_us)
+void rs_windows_obey(const struct rs_command *command, bool is_for_us) {
+    int64_t until_ns = rs_clock_ns(CLOCK_REALTIME) + command->duration_ns;
+    windows.override = command->override;
+    if (command->verb == RS_VERB_STATUS || command->verb == RS_VERB_SNAPSHOT || !is_for_us)
         return;
-    if (order->verb != RS_VERB_SAMPLE)
-        windows.ordered_until_ns = until_ns;
-    if (order->verb != RS_VERB_START)
+    if (command->verb != RS_VERB_SAMPLE)
+        windows.commanded_until_ns = until_ns;
+    if (command->verb != RS_VERB_START)
         windows.sampled_until_ns = until_ns;
-    windows.cause = RS_BY_ORDER;
-    settle(PATIENCE_NS);
+    windows.cause = RS_BY_COMMAND;
+    settle(TIMEOUT_NS);
 }
 
 int64_t rs_windows_keep_time(void) {

@@ -16,7 +16,7 @@ void rs_windows_configure(const struct rs_options *options);
 bool rs_windows_is_open(void);
 
 /* Whether `ctl sample` is in force. */
-bool rs_windows_samples_on_order(void);
+bool rs_windows_samples_on_command(void);
 
 /* These three have taken effect when they return, so the caller's next launch falls on the right
  * side. A trigger that the options do not ask for is ignored; NVTX ranges may overlap. */
@@ -26,8 +26,8 @@ void rs_windows_end_warm_up(void);
 
 /* The rest is for the control thread. */
 
-/* Without `is_for_us`, only the order's lasting part counts. */
-void rs_windows_obey(const struct rs_order *order, bool is_for_us);
+/* Without `is_for_us`, only the command's lasting part counts. */
+void rs_windows_obey(const struct rs_command *command, bool is_for_us);
 
 /* Opens or closes what is due. Returns the time until it must be called again. */
 int64_t rs_windows_keep_time(void);

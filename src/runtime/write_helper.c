@@ -20,7 +20,7 @@
 #define GRACE_NS (5 * RS_SECOND)
 
 struct attempt {
-    struct rs_merge merge;
+    struct rs_write_helper helper_task;
     int root;
     const char *unclosed_entry;
     pid_t helper; /* 0 if this process is not the one to start it */
@@ -34,7 +34,7 @@ static bool helper_inherits(const char *variable) {
 
 /* Allocates nothing. */
 static void start_helper(struct attempt *attempt) {
-    const struct rs_merge *merge = &attempt->merge;
+    const struct rs_write_helper *helper_task = &attempt->helper_task;
     size_t count = 0, kept = 0;
     while (environ && environ[count])
         count++;
@@ -45,15 +45,15 @@ static void start_helper(struct attempt *attempt) {
     variables[kept] = NULL;
 
     char when[48] = "--at-exit=later";
-    if (!merge->later)
-        snprintf(when, sizeof when, "--at-exit=%lld", (long long)merge->deadline_ns);
+    if (!helper_task->later)
+        snprintf(when, sizeof when, "--at-exit=%lld", (long long)helper_task->deadline_ns);
     const struct rs_environment *environment = rs_environment();
     const char *arguments[] = {environment->command,
                                "recover",
                                when,
                                "--from",
-                               merge->folder,
-                               merge->output,
+                               helper_task->folder,
+                               helper_task->output,
                                environment->options.output ? "--quiet" : NULL,
                                NULL};
     posix_spawnattr_t settings;
@@ -66,7 +66,7 @@ static void start_helper(struct attempt *attempt) {
         posix_spawn(&attempt->helper, arguments[0], NULL, &settings, (char **)arguments, variables);
     if (error)
         rs_message("cannot run %s: %s. The data is kept in %s; 'rankscope recover' builds the file",
-                   arguments[0], strerror(error), merge->folder);
+                   arguments[0], strerror(error), helper_task->folder);
 }
 
 /* The application may reap it first, so its exit status is not relied on. */
@@ -90,35 +90,36 @@ static bool may_be_in_handler(void) {
 
 /* Starting a thread allocates, which a signal handler must not. */
 static void carry_out(rs_status (*begin)(void *), struct attempt attempt, bool may_start_thread) {
-    const struct rs_merge *merge = &attempt.merge;
+    const struct rs_write_helper *helper_task = &attempt.helper_task;
     rs_status status = may_start_thread
-                           ? rs_bounded_call(begin, &attempt, sizeof attempt, RS_DISK_PATIENCE_NS)
+                           ? rs_timed_call(begin, &attempt, sizeof attempt, RS_DISK_TIMEOUT_NS)
                            : begin(&attempt);
-    int64_t deadline_ns = RS_MAX(merge->deadline_ns, rs_clock_ns(CLOCK_MONOTONIC)) + GRACE_NS;
-    if (status != RS_OK ? merge->speaks
+    int64_t deadline_ns = RS_MAX(helper_task->deadline_ns, rs_clock_ns(CLOCK_MONOTONIC)) + GRACE_NS;
+    if (status != RS_OK ? helper_task->tells_user
                         : attempt.helper && !await_helper(attempt.helper, deadline_ns))
         rs_message("the disk does not answer in time, so %s is not written. The data is kept; run: "
                    "rankscope recover %s",
-                   merge->output, merge->output);
+                   helper_task->output, helper_task->output);
 }
 
 static rs_status begin_job(void *argument) {
     struct attempt *attempt = argument;
-    if (rs_spool_mark(attempt->merge.folder, RS_MARK_MERGING) ||
-        (attempt->merge.speaks && errno != EEXIST && errno != ENOENT)) /* as on a full disk */
+    if (rs_spool_mark(attempt->helper_task.folder, RS_MARK_WRITING) ||
+        (attempt->helper_task.tells_user && errno != EEXIST &&
+         errno != ENOENT)) /* as on a full disk */
         start_helper(attempt);
     return RS_OK;
 }
 
-void rs_merge_job(const struct rs_merge *merge) {
-    carry_out(begin_job, (struct attempt){.merge = *merge}, true);
+void rs_write_helper_for_job(const struct rs_write_helper *helper_task) {
+    carry_out(begin_job, (struct attempt){.helper_task = *helper_task}, true);
 }
 
 /* The root sets its mark before the helper looks for live spools, and the others end theirs before
  * they look for the mark. So of two that leave together, at least one finds itself the last. */
-static rs_status begin_family(void *argument) {
+static rs_status begin_tree(void *argument) {
     struct attempt *attempt = argument;
-    const char *folder = attempt->merge.folder;
+    const char *folder = attempt->helper_task.folder;
     if (!rs_path_exists(folder))
         return RS_OK;
     if (attempt->unclosed_entry)
@@ -131,7 +132,8 @@ static rs_status begin_family(void *argument) {
     return RS_OK;
 }
 
-void rs_merge_family(const struct rs_merge *merge, int root, const char *unclosed_entry) {
-    carry_out(begin_family, (struct attempt){*merge, root, unclosed_entry, 0},
+void rs_write_helper_for_tree(const struct rs_write_helper *helper_task, int root,
+                              const char *unclosed_entry) {
+    carry_out(begin_tree, (struct attempt){*helper_task, root, unclosed_entry, 0},
               !may_be_in_handler());
 }

@@ -6,16 +6,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct rs_merge {
+struct rs_write_helper {
     const char *folder, *output; /* both must stay valid for good */
     int64_t deadline_ns;
-    bool later;  /* the helper only prints the command */
-    bool speaks; /* of a disk that does not answer, which all of the job's processes will find */
+    bool later; /* the helper only prints the command */
+    bool
+        tells_user; /* of a disk that does not answer, which all of the job's processes will find */
 };
 
 /* Every rank may call this once all spools are closed; the first does the work. */
-void rs_merge_job(const struct rs_merge *merge);
+void rs_write_helper_for_job(const struct rs_write_helper *helper_task);
 
-/* Any process of a family may call this as it exits, even from a signal handler. The last one out
- * does the work. `unclosed_entry` is its own spool if a failure has ended that, or else NULL. */
-void rs_merge_family(const struct rs_merge *merge, int root, const char *unclosed_entry);
+/* Any process of a process tree may call this as it exits, even from a signal handler. The last one
+ * out does the work. `unclosed_entry` is its own spool if a failure has ended that, or else NULL.
+ */
+void rs_write_helper_for_tree(const struct rs_write_helper *helper_task, int root,
+                              const char *unclosed_entry);

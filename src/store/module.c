@@ -11,15 +11,15 @@
 
 static rs_status write_own_spool(const struct rs_store_task *task, struct rs_team team) {
     struct rs_spool_source own = {.path = task->spool, .parent = -1};
-    struct rs_write_order order = {.team = team,
-                                   .output = task->output,
-                                   .writer = "collective",
-                                   .job = basename(task->job_folder),
-                                   .deadline_ns = task->deadline_ns,
-                                   .spools = &own,
-                                   .spool_count = 1};
+    struct rs_write_request request = {.team = team,
+                                       .output = task->output,
+                                       .writer = "collective",
+                                       .job = basename(task->job_folder),
+                                       .deadline_ns = task->deadline_ns,
+                                       .spools = &own,
+                                       .spool_count = 1};
     char *written = NULL;
-    if (rs_write_file(&order, &written) != RS_OK)
+    if (rs_write_file(&request, &written) != RS_OK)
         return RS_FAILED;
     if (written)
         rs_write_announce(task->output, written, task->announce);
@@ -30,16 +30,16 @@ static rs_status write_own_spool(const struct rs_store_task *task, struct rs_tea
 
 static void collect_for_helper(const struct rs_store_task *task, const struct rs_team *team) {
     int64_t has_time = rs_clock_ns(CLOCK_MONOTONIC) < task->deadline_ns &&
-                       !rs_bounded_is_stalled() && !strstr(rs_failure(), RS_OUT_OF_TIME);
+                       !rs_timed_call_is_overdue() && !strstr(rs_failure(), RS_OUT_OF_TIME);
     rs_team_reduce(team, &has_time, 1, MPI_MIN);
     char target;
     int64_t is_elsewhere = has_time && readlink(task->spool, &target, 1) > 0;
     rs_team_reduce(team, &is_elsewhere, 1, MPI_MAX);
-    rs_survey sent = {0};
+    rs_spool_list sent = {0};
     if (is_elsewhere && rs_collect_spools(team, task->job_folder, &sent) == RS_OK)
         RS_VECTOR_EACH (found, &sent)
             rs_spool_remove(found->path);
-    rs_survey_free(&sent);
+    rs_spool_list_free(&sent);
 }
 
 /* The program may have chosen that a file which cannot be opened ends the job. */
@@ -61,14 +61,14 @@ rankscope_store_write(const struct rs_store_task *task) {
     const struct rs_team *team = &recovery.team;
     /* Children's rows follow those of all ranks, so the spools must be dealt out anew. And a file
      * that was recovered while the job was suspended is to be replaced. */
-    int64_t needs_survey =
+    int64_t needs_listing =
         task->children ||
         (team->rank == 0 && rs_spool_has_mark(task->job_folder, RS_MARK_PROVISIONAL));
-    rs_team_reduce(team, &needs_survey, 1, MPI_MAX);
+    rs_team_reduce(team, &needs_listing, 1, MPI_MAX);
     MPI_Errhandler handler = swap_file_handler(MPI_ERRORS_RETURN);
     rs_hdf5_silence();
     rs_status status =
-        needs_survey ? rs_recover_job(&recovery, task->job_folder) : write_own_spool(task, *team);
+        needs_listing ? rs_recover_job(&recovery, task->job_folder) : write_own_spool(task, *team);
     rs_hdf5_restore();
     MPI_File_set_errhandler(MPI_FILE_NULL, handler);
     MPI_Errhandler_free(&handler);

@@ -21,20 +21,20 @@ static struct rs_descriptor reach(const char *purpose, uint64_t key, bool to_own
     return (struct rs_descriptor){0};
 }
 
-struct rs_descriptor rs_claim(const char *purpose, uint64_t key) {
+struct rs_descriptor rs_host_lock_take(const char *purpose, uint64_t key) {
     return reach(purpose, key, true);
 }
 
 /* Connections are never accepted; the kernel resets them when the socket closes. */
-void rs_claim_show(const struct rs_descriptor *claim) {
-    listen(claim->number, SOMAXCONN);
+void rs_host_lock_listen(const struct rs_descriptor *host_lock) {
+    listen(host_lock->number, SOMAXCONN);
 }
 
-struct rs_descriptor rs_claim_await(const char *purpose, uint64_t key) {
+struct rs_descriptor rs_host_lock_await(const char *purpose, uint64_t key) {
     return reach(purpose, key, false);
 }
 
-void rs_claim_call(const char *purpose, const char *key) {
+void rs_host_lock_notify(const char *purpose, const char *key) {
     struct rs_descriptor call =
         key ? reach(purpose, rs_hash_text(0, key), false) : (struct rs_descriptor){0};
     rs_descriptor_close(&call);

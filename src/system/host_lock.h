@@ -6,15 +6,16 @@
 
 #include <stdint.h>
 
-/* Closing the descriptor gives the claim up. It is not open if the claim is taken. */
-struct rs_descriptor rs_claim(const char *purpose, uint64_t key);
+/* Closing the descriptor gives the lock up. It is not open if the lock is taken. */
+struct rs_descriptor rs_host_lock_take(const char *purpose, uint64_t key);
 
-/* Lets others await the end of a claim. */
-void rs_claim_show(const struct rs_descriptor *claim);
+/* Lets others await the end of a lock. */
+void rs_host_lock_listen(const struct rs_descriptor *host_lock);
 
-/* Becomes readable when that claim is given up. It is not open if nobody shows one. */
-struct rs_descriptor rs_claim_await(const char *purpose, uint64_t key);
+/* Becomes readable when that lock is given up. It is not open if nobody shows one. */
+struct rs_descriptor rs_host_lock_await(const char *purpose, uint64_t key);
 
-/* Makes a shown claim readable for its owner. Its key is the hash of that text; NULL calls nobody.
+/* Makes a lock that listens readable for its owner. Its key is the hash of that text; NULL calls
+ * nobody.
  */
-void rs_claim_call(const char *purpose, const char *key);
+void rs_host_lock_notify(const char *purpose, const char *key);

@@ -52,11 +52,11 @@ static void *search(void *scope, const char *name) {
     return address;
 }
 
-void *rs_loaded_next(const char *name) {
+void *rs_library_next(const char *name) {
     return search(RTLD_NEXT, name);
 }
 
-void *rs_loaded_next_for(const void *caller, const char *name) {
+void *rs_library_next_for(const void *caller, const char *name) {
     void *address = dlsym(RTLD_NEXT, name);
     Dl_info info;
     void *own =
@@ -65,11 +65,11 @@ void *rs_loaded_next_for(const void *caller, const char *name) {
         address = dlsym(own, name);
         dlclose(own);
     }
-    return address && !is_ours(address) ? address : rs_loaded_next(name);
+    return address && !is_ours(address) ? address : rs_library_next(name);
 }
 
 /* The global scope comes first, since a copy relocation moves data into the executable. */
-void *rs_loaded_library(const char *symbol) {
+void *rs_library_with(const char *symbol) {
     void *address = search(RTLD_DEFAULT, symbol);
     Dl_info info;
     if (!address || !dladdr(address, &info))
@@ -78,7 +78,7 @@ void *rs_loaded_library(const char *symbol) {
     return library ? library : dlopen(NULL, RTLD_LAZY); /* linked into the executable */
 }
 
-char *rs_loaded_neighbour(const char *relative) {
+char *rs_library_neighbour(const char *relative) {
     Dl_info info;
     struct link_map *object;
     if (!dladdr1(&anchor, &info, (void **)&object, RTLD_DL_LINKMAP))
@@ -92,12 +92,12 @@ char *rs_loaded_neighbour(const char *relative) {
     return path;
 }
 
-void rs_loaded_setenv(const char *name, const char *value, bool replace) {
+void rs_library_setenv(const char *name, const char *value, bool replace) {
     int (*set)(const char *, const char *, int) = dlsym(RTLD_NEXT, "setenv");
     (set ? set : setenv)(name, value, replace); /* nothing follows us if we were loaded late */
 }
 
-const char *rs_loaded_bind(void *library, const struct rs_symbol *symbols, size_t count) {
+const char *rs_library_bind(void *library, const struct rs_symbol *symbols, size_t count) {
     const char *missing = NULL;
     for (size_t i = 0; i < count; i++) {
         void *address = dlsym(library, symbols[i].name);

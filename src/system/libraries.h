@@ -6,21 +6,21 @@
 #include <stddef.h>
 
 /* The function that a wrapper of this name hides, or NULL. */
-void *rs_loaded_next(const char *name);
+void *rs_library_next(const char *name);
 
 /* The same, for a function of which the process may hold several copies: the one that the code at
  * `caller` would have been given. */
-void *rs_loaded_next_for(const void *caller, const char *name);
+void *rs_library_next_for(const void *caller, const char *name);
 
 /* A dlopen handle of the library whose definition of the symbol the application uses, or NULL. */
-void *rs_loaded_library(const char *symbol);
+void *rs_library_with(const char *symbol);
 
 /* The allocated path of `relative`, taken from the calling library's or program's folder; NULL on
  * failure. */
-char *rs_loaded_neighbour(const char *relative);
+char *rs_library_neighbour(const char *relative);
 
 /* The C library's setenv. Bash exports its own, which must not run before bash's main. */
-void rs_loaded_setenv(const char *name, const char *value, bool replace);
+void rs_library_setenv(const char *name, const char *value, bool replace);
 
 /* A function pointer, or any other pointer, that dlsym is to fill. */
 struct rs_symbol {
@@ -29,4 +29,4 @@ struct rs_symbol {
 };
 
 /* Fills what the library has. Returns the first name that it lacks, or NULL. */
-const char *rs_loaded_bind(void *library, const struct rs_symbol *symbols, size_t count);
+const char *rs_library_bind(void *library, const struct rs_symbol *symbols, size_t count);

@@ -240,11 +240,16 @@ rs_status rs_options_check_names(void) {
     enum { MOST_SLIPS = 3 };
     static const char prefix[] = "RANKSCOPE_";
     /* Ours, our scripts' and tests', and those that module systems set for any package. */
-    static const char *const others[] = {
-        RS_FAMILY_VARIABLE "=",     RS_OBSERVER_VARIABLE "=", RS_LAUNCH_VARIABLE "=",
-        "RANKSCOPE_REPORT_SBATCH=", "RANKSCOPE_TEST_",        "RANKSCOPE_ROOT=",
-        "RANKSCOPE_HOME=",          "RANKSCOPE_DIR=",         "RANKSCOPE_PREFIX=",
-        "RANKSCOPE_VERSION="};
+    static const char *const others[] = {RS_PROCESS_TREE_VARIABLE "=",
+                                         RS_OBSERVER_VARIABLE "=",
+                                         RS_LAUNCH_VARIABLE "=",
+                                         "RANKSCOPE_REPORT_SBATCH=",
+                                         "RANKSCOPE_TEST_",
+                                         "RANKSCOPE_ROOT=",
+                                         "RANKSCOPE_HOME=",
+                                         "RANKSCOPE_DIR=",
+                                         "RANKSCOPE_PREFIX=",
+                                         "RANKSCOPE_VERSION="};
     for (char **variable = environ; variable && *variable; variable++) {
         if (strncasecmp(*variable, prefix, strlen(prefix)) != 0 ||
             rs_text_begins_with_any(*variable, others, RS_COUNT_OF(others)))

@@ -53,7 +53,7 @@ struct rs_option {
 #define RS_SPAWN_PREFIX "OMPI_MCA_"
 
 /* Ours, not the user's: see job/family.h. */
-#define RS_FAMILY_VARIABLE "RANKSCOPE_FAMILY"
+#define RS_PROCESS_TREE_VARIABLE "RANKSCOPE_FAMILY"
 
 /* Ours too: see cli/observer.h. */
 #define RS_OBSERVER_VARIABLE "RANKSCOPE_OBSERVER"

@@ -139,8 +139,8 @@ bool rs_folder_make_shared(const char *path) {
     return true;
 }
 
-int rs_folder_lock(const char *folder, int64_t patience_ns) {
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+int rs_folder_lock(const char *folder, int64_t timeout_ns) {
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns;
     int lock = folder ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
     while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
            rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)

@@ -32,4 +32,4 @@ bool rs_folder_make_shared(const char *path);
 rs_status rs_path_check_output(const char *path);
 
 /* Waits for its turn, where the file system has locks. Returns a descriptor to close, or -1. */
-int rs_folder_lock(const char *folder, int64_t patience_ns);
+int rs_folder_lock(const char *folder, int64_t timeout_ns);

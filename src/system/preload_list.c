@@ -9,7 +9,7 @@
 
 char *rs_preload_list(const char *folder, const char *others) {
     char *relative = rs_text_format("%s/librankscope.so", folder);
-    char *path = relative ? rs_loaded_neighbour(relative) : NULL;
+    char *path = relative ? rs_library_neighbour(relative) : NULL;
     char *library = path ? realpath(path, NULL) : NULL, *list = NULL;
     if (!library)
         rs_failure_set("cannot find %s: %s", path ? path : "librankscope.so", strerror(errno));

@@ -118,9 +118,9 @@ static bool all_had_turns(struct rs_map *due) {
 }
 
 /* One look is not enough: a thread may wake another that has just been seen asleep. */
-bool rs_process_await_turns(int64_t patience_ns) {
+bool rs_process_await_turns(int64_t timeout_ns) {
     enum { LOOKS = 3 };
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns;
     struct rs_map due = {0};
     int good_looks = 0;
     while (good_looks < LOOKS && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns) {

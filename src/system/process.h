@@ -24,4 +24,4 @@ bool rs_process_inherits(const char *variable);
 
 /* Returns true once each other thread of this process is asleep, or has run for 10 ms since the
  * call. None is then still preempted in a short piece of work that it began before. */
-bool rs_process_await_turns(int64_t patience_ns);
+bool rs_process_await_turns(int64_t timeout_ns);

@@ -53,14 +53,14 @@ bool rs_semaphore_await(sem_t *semaphore, int64_t deadline_ns) {
     return true;
 }
 
-bool rs_bounded_is_stalled(void) {
+bool rs_timed_call_is_overdue(void) {
     return overdue_calls > 0;
 }
 
-rs_status rs_bounded_call(rs_status (*work)(void *), void *argument, size_t size,
-                          int64_t patience_ns) {
+rs_status rs_timed_call(rs_status (*work)(void *), void *argument, size_t size,
+                        int64_t timeout_ns) {
     static const char stall[] = "the disk does not answer";
-    if (rs_bounded_is_stalled())
+    if (rs_timed_call_is_overdue())
         return rs_fail(stall);
     struct call *call = calloc(1, sizeof *call + size);
     pthread_t thread;
@@ -73,7 +73,7 @@ rs_status rs_bounded_call(rs_status (*work)(void *), void *argument, size_t size
         free(call);
         return work(argument);
     }
-    if (!rs_semaphore_await(&call->done, rs_clock_ns(CLOCK_MONOTONIC) + patience_ns) &&
+    if (!rs_semaphore_await(&call->done, rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns) &&
         !atomic_exchange(&call->is_claimed, true)) {
         overdue_calls++;
         pthread_detach(thread);

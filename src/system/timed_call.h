@@ -11,15 +11,15 @@
 #include <stddef.h>
 
 /* For one look at a file or folder. A busy parallel file system can take seconds. */
-#define RS_DISK_PATIENCE_NS (10 * RS_SECOND)
+#define RS_DISK_TIMEOUT_NS (10 * RS_SECOND)
 
 /* `work` gets a copy of the `size` bytes at `argument`, which is copied back if it ends in time.
  * Otherwise this fails, and whatever the argument points to must stay valid for good. */
-rs_status rs_bounded_call(rs_status (*work)(void *argument), void *argument, size_t size,
-                          int64_t patience_ns);
+rs_status rs_timed_call(rs_status (*work)(void *argument), void *argument, size_t size,
+                        int64_t timeout_ns);
 
 /* Whether some work is overdue. Until it returns, further calls fail at once. */
-bool rs_bounded_is_stalled(void);
+bool rs_timed_call_is_overdue(void);
 
 /* Starts a thread that takes none of the program's signals; with 0 bytes, on the usual stack.
  * Returns 0 or an errno. */

@@ -140,25 +140,25 @@ rs_status rs_team_unite(const struct rs_team *team, struct rs_set *set) {
     return rs_team_agree(team, status);
 }
 
-rs_status rs_funnel_next(struct rs_funnel *funnel) {
-    rs_status status = rs_team_check_time(funnel->team);
-    funnel->piece.count = 0;
-    while (status == RS_OK && !funnel->piece.count && funnel->from < funnel->team->size) {
-        status = funnel->from ? take_offer(funnel->team, funnel->from, &funnel->piece)
-                              : funnel->produce(funnel->state, &funnel->piece);
-        funnel->from += status != RS_OK || !funnel->piece.count;
+rs_status rs_gatherer_next(struct rs_gatherer *gatherer) {
+    rs_status status = rs_team_check_time(gatherer->team);
+    gatherer->piece.count = 0;
+    while (status == RS_OK && !gatherer->piece.count && gatherer->from < gatherer->team->size) {
+        status = gatherer->from ? take_offer(gatherer->team, gatherer->from, &gatherer->piece)
+                                : gatherer->produce(gatherer->state, &gatherer->piece);
+        gatherer->from += status != RS_OK || !gatherer->piece.count;
     }
     return status;
 }
 
-void rs_funnel_close(struct rs_funnel *funnel) {
-    const struct rs_team *team = funnel->team;
-    for (int from = RS_MAX(funnel->from, 1); team->rank == 0 && from < team->size; from++)
+void rs_gatherer_close(struct rs_gatherer *gatherer) {
+    const struct rs_team *team = gatherer->team;
+    for (int from = RS_MAX(gatherer->from, 1); team->rank == 0 && from < team->size; from++)
         (void)take_offer(team, from, NULL);
     for (bool wanted = team->rank > 0; wanted;) {
-        funnel->piece.count = 0;
-        bool ok = funnel->produce(funnel->state, &funnel->piece) == RS_OK;
-        wanted = offer(team, 0, funnel->piece.items, ok ? (int64_t)funnel->piece.count : -1);
+        gatherer->piece.count = 0;
+        bool ok = gatherer->produce(gatherer->state, &gatherer->piece) == RS_OK;
+        wanted = offer(team, 0, gatherer->piece.items, ok ? (int64_t)gatherer->piece.count : -1);
     }
-    rs_vector_free(&funnel->piece);
+    rs_vector_free(&gatherer->piece);
 }

@@ -48,7 +48,7 @@ rs_status rs_team_unite(const struct rs_team *team, struct rs_set *set);
 
 /* Brings the members' bytes to member 0 in their order, a piece at a time, so that nobody holds
  * them all. `produce` fills an empty piece, and leaves it empty at the member's end. */
-struct rs_funnel {
+struct rs_gatherer {
     const struct rs_team *team;
     rs_status (*produce)(void *state, rs_bytes *piece);
     void *state;
@@ -57,7 +57,7 @@ struct rs_funnel {
 };
 
 /* For member 0 alone. Afterwards `piece` is the next one, or empty at the end. */
-rs_status rs_funnel_next(struct rs_funnel *funnel);
+rs_status rs_gatherer_next(struct rs_gatherer *gatherer);
 
 /* The other members send their pieces in this, as far as member 0 has asked for them. */
-void rs_funnel_close(struct rs_funnel *funnel);
+void rs_gatherer_close(struct rs_gatherer *gatherer);

@@ -47,10 +47,11 @@ static int make_spool(const uint8_t *data, size_t size) {
 }
 
 /* The writer sizes its datasets by the scan. */
-static void read_table(const struct rs_share *share, enum rs_table_id table) {
+static void read_table(const struct rs_partition *partition, enum rs_table_id table) {
     struct rs_cursor cursor;
-    rs_cursor_open(share, table, &cursor);
-    int64_t left = share->processes[0].scan.rows[table] + share->processes[1].scan.rows[table];
+    rs_cursor_open(partition, table, &cursor);
+    int64_t left =
+        partition->processes[0].scan.rows[table] + partition->processes[1].scan.rows[table];
     const int64_t *row;
     while (rs_cursor_next(&cursor, &row) == RS_OK && row)
         left--;
@@ -63,22 +64,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size / 2 < HEARTBEAT_BYTES)
         return 0;
-    struct rs_share share = {.team = rs_team_of(MPI_COMM_NULL),
-                             .job_processes = 2,
-                             .processes = calloc(2, sizeof *share.processes),
-                             .count = 2};
+    struct rs_partition partition = {.team = rs_team_of(MPI_COMM_NULL),
+                                     .job_processes = 2,
+                                     .processes = calloc(2, sizeof *partition.processes),
+                                     .count = 2};
     int files[2];
     char paths[2][32];
     bool ok = true;
     for (size_t i = 0; i < 2; i++) {
         files[i] = make_spool(data + i * (size / 2), size / 2);
         snprintf(paths[i], sizeof paths[i], "/proc/self/fd/%d", files[i]);
-        ok &= rs_scan_spool(paths[i], NULL, &share.catalog, &share.processes[i].scan) == RS_OK;
+        ok &= rs_scan_spool(paths[i], NULL, &partition.catalog, &partition.processes[i].scan) ==
+              RS_OK;
     }
-    ok = ok && rs_share_number(&share) == RS_OK && rs_share_align(&share) == RS_OK;
+    ok = ok && rs_partition_number(&partition) == RS_OK && rs_partition_align(&partition) == RS_OK;
     for (enum rs_table_id table = 0; ok && table < RS_TABLE_COUNT; table++)
-        read_table(&share, table);
-    rs_share_free(&share);
+        read_table(&partition, table);
+    rs_partition_free(&partition);
     close(files[0]);
     close(files[1]);
     return 0;

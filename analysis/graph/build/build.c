@@ -6,7 +6,7 @@
 #include "analysis/trace/ranges.h"
 
 struct reading {
-    struct rs_building building;
+    struct rs_builder builder;
     struct rs_span whole_data; /* `covered`, before the user's choice of time */
     struct rs_ranges ranges;
     struct rs_scanner windows;
@@ -17,7 +17,7 @@ struct reading {
 /* Decides the time that the graph covers. `whole` is by rank. */
 static rs_status choose_time(struct reading *reading, const struct rs_selection *selection,
                              int64_t until_ns, bool *whole) {
-    struct rs_graph *graph = reading->building.graph;
+    struct rs_graph *graph = reading->builder.graph;
     const struct rs_trace *trace = graph->trace;
     struct rs_windows *windows = &graph->windows;
     if (rs_windows_read(trace, windows) != RS_OK ||
@@ -29,19 +29,19 @@ static rs_status choose_time(struct reading *reading, const struct rs_selection 
                              selection->window, windows->parts.count)
                    : rs_fail("%s has no windows to choose from; --time takes any part of it",
                              trace->path);
-    graph->available = reading->building.covered =
+    graph->available = reading->builder.covered =
         rs_span_clip(selection->time, reading->whole_data);
     if (!windows->parts.count)
         return RS_OK;
     struct rs_span window = rs_windows_choose(windows, selection->window, graph->available);
-    reading->building.covered = rs_span_clip(window, graph->available);
+    reading->builder.covered = rs_span_clip(window, graph->available);
     struct rs_span unchanged;
-    return rs_find_coverage(trace, until_ns, reading->building.covered, &unchanged, whole);
+    return rs_find_coverage(trace, until_ns, reading->builder.covered, &unchanged, whole);
 }
 
-static rs_status survey_ranks(struct reading *reading, const struct rs_selection *selection,
-                              int64_t until_ns) {
-    struct rs_graph *graph = reading->building.graph;
+static rs_status describe_ranks(struct reading *reading, const struct rs_selection *selection,
+                                int64_t until_ns) {
+    struct rs_graph *graph = reading->builder.graph;
     const struct rs_trace *trace = graph->trace;
     bool *whole = RS_NEW(bool, graph->rank_count);
     rs_status status = choose_time(reading, selection, until_ns, whole);
@@ -71,37 +71,37 @@ static rs_status survey_ranks(struct reading *reading, const struct rs_selection
 }
 
 static void read_processes(struct reading *reading, struct rs_own_rank *own) {
-    struct rs_building *building = &reading->building;
+    struct rs_builder *builder = &reading->builder;
     size_t process = (size_t)own->rank;
     do {
-        struct rs_span recording = rs_trace_recording(building->graph->trace, process);
+        struct rs_span recording = rs_trace_recording(builder->graph->trace, process);
         if (process == (size_t)own->rank) {
             own->window = recording;
         } else if (!own->has_mpi && rs_span_length(recording)) {
             own->window.start = RS_MIN(own->window.start, recording.start);
             own->window.end = RS_MAX(own->window.end, recording.end);
         }
-        rs_read_host_calls(building, process);
-        rs_read_gpu_work(building, process);
+        rs_read_host_calls(builder, process);
+        rs_read_gpu_work(builder, process);
     } while ((process = reading->next_process[process]));
 }
 
 static void read_rank(struct reading *reading, struct rs_own_rank *own) {
-    struct rs_building *building = &reading->building;
-    struct rs_graph *graph = building->graph;
-    building->own = own;
+    struct rs_builder *builder = &reading->builder;
+    struct rs_graph *graph = builder->graph;
+    builder->own = own;
     own->first_node = (uint32_t)graph->nodes.count;
     own->first_activity = (uint32_t)graph->activities.count;
     if (reading->chosen_ranges) {
         rs_ranges_read(&reading->ranges, own->rank, reading->chosen_ranges, &own->reported);
-        building->ranges = &own->reported;
+        builder->ranges = &own->reported;
     }
     if (graph->windows.program_count) {
-        rs_windows_of(&reading->windows, (size_t)own->rank, &building->windows);
+        rs_windows_of(&reading->windows, (size_t)own->rank, &builder->windows);
         if (!reading->chosen_ranges)
             RS_PUSH(&own->reported, RS_ALL_TIME);
-        rs_must(rs_spans_intersect(&own->reported, &building->windows));
-        building->ranges = &own->reported;
+        rs_require(rs_spans_intersect(&own->reported, &builder->windows));
+        builder->ranges = &own->reported;
     }
     read_processes(reading, own);
     own->window = rs_span_clip(own->window, RS_ALL_TIME);
@@ -111,54 +111,54 @@ static void read_rank(struct reading *reading, struct rs_own_rank *own) {
             : own->window;
     graph->clipped |=
         wanted.start < reading->whole_data.start || wanted.end > reading->whole_data.end;
-    graph->cut[RS_START] |= own->window.start < building->covered.start;
-    graph->cut[RS_END] |= own->window.end > building->covered.end;
-    own->window.start = RS_MIN(own->window.start, building->covered.end);
-    own->window = rs_span_clip(own->window, building->covered);
-    if (!building->ranges)
+    graph->cut[RS_START] |= own->window.start < builder->covered.start;
+    graph->cut[RS_END] |= own->window.end > builder->covered.end;
+    own->window.start = RS_MIN(own->window.start, builder->covered.end);
+    own->window = rs_span_clip(own->window, builder->covered);
+    if (!builder->ranges)
         RS_PUSH(&own->reported, own->window);
     RS_VECTOR_EACH (span, &own->reported)
         *span = rs_span_clip(*span, own->window);
-    rs_finish_threads(building);
-    rs_map_free(&building->activity_numbers);
-    rs_map_free(&building->communication_counts);
-    rs_vector_free(&building->threads);
-    rs_vector_free(&building->migrations);
+    rs_finish_threads(builder);
+    rs_map_free(&builder->activity_numbers);
+    rs_map_free(&builder->communication_counts);
+    rs_vector_free(&builder->threads);
+    rs_vector_free(&builder->migrations);
 }
 
 static void read_ranks(struct reading *reading) {
-    struct rs_building *building = &reading->building;
-    struct rs_graph *graph = building->graph;
-    rs_survey_polls(building);
-    rs_host_tables_open(building);
-    rs_gpu_tables_open(building);
+    struct rs_builder *builder = &reading->builder;
+    struct rs_graph *graph = builder->graph;
+    rs_classify_polls(builder);
+    rs_host_tables_open(builder);
+    rs_gpu_tables_open(builder);
     /* Several processes use the cores by themselves. Children's rows lie out of the ranks' order.
      */
     if (graph->team->size == 1 && graph->trace->process_count == graph->rank_count) {
         for (size_t i = 0; i < RS_HOST_TABLES; i++)
-            rs_scanner_read_ahead(&building->host_tables[i]);
+            rs_scanner_read_ahead(&builder->host_tables[i]);
         for (size_t i = 0; i < RS_GPU_TABLES; i++)
-            rs_scanner_read_ahead(&building->gpu_tables[i]);
+            rs_scanner_read_ahead(&builder->gpu_tables[i]);
     }
-    building->notices = rs_notices_of(building);
-    building->subscriptions = rs_subscriptions_of(graph);
-    building->messages = rs_messages_start(building);
-    building->collectives = rs_collectives_start(building);
+    builder->notices = rs_notices_of(builder);
+    builder->subscriptions = rs_subscriptions_of(graph);
+    builder->messages = rs_messages_start(builder);
+    builder->collectives = rs_collectives_start(builder);
     for (size_t done = 0; done < graph->own.count; done++) {
         rs_progress("reading", done, graph->own.count);
         read_rank(reading, &graph->own.items[done]);
     }
-    while (rs_exchange_mail(building, false))
+    while (rs_exchange_mail(builder, false))
         continue;
     for (size_t i = 0; i < RS_HOST_TABLES; i++)
-        rs_scanner_free(&building->host_tables[i]);
+        rs_scanner_free(&builder->host_tables[i]);
     for (size_t i = 0; i < RS_GPU_TABLES; i++)
-        rs_scanner_free(&building->gpu_tables[i]);
-    rs_scanner_free(&building->nccl_table);
+        rs_scanner_free(&builder->gpu_tables[i]);
+    rs_scanner_free(&builder->nccl_table);
     rs_progress("matching", 0, 0);
-    rs_messages_finish(building->messages);
-    rs_collectives_finish(building->collectives);
-    rs_links_finish(building);
+    rs_messages_finish(builder->messages);
+    rs_collectives_finish(builder->collectives);
+    rs_links_finish(builder);
 }
 
 static rs_status find_run(struct rs_graph *graph, const struct rs_selection *selection) {
@@ -207,16 +207,17 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     RS_PUSH(&graph->nodes, (struct rs_node){.kind = RS_NODE_GHOST});
     RS_PUSH(&graph->edges, (struct rs_edge){0});
     struct reading reading = {
-        .building = {.graph = graph, .meanings = rs_find_meanings(trace, selection->comm_kernels)},
+        .builder = {.graph = graph,
+                    .name_kinds = rs_classify_names(trace, selection->comm_kernels)},
         .chosen_ranges = selection->nvtx ? rs_ranges_named(trace, selection->nvtx) : NULL};
-    rs_status *status = &reading.building.status;
+    rs_status *status = &reading.builder.status;
     reading.ranges = rs_ranges_open(trace, status);
     reading.windows = rs_scanner_of(trace, rs_table_windows, RS_ALL_BITS, status);
-    *status = rs_team_agree(team, survey_ranks(&reading, selection, until_ns));
+    *status = rs_team_agree(team, describe_ranks(&reading, selection, until_ns));
     if (*status == RS_OK)
         *status = rs_team_agree(team, rs_assign_owners(graph));
     if (*status == RS_OK)
-        *status = rs_check_memory_need(graph, reading.building.covered, selection->leaner_option);
+        *status = rs_check_memory_need(graph, reading.builder.covered, selection->leaner_option);
     if (*status == RS_OK) {
         for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
             graph->ranks[rank].own = (uint32_t)graph->own.count;
@@ -227,11 +228,11 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     }
     rs_ranges_close(&reading.ranges);
     rs_scanner_free(&reading.windows);
-    rs_vector_free(&reading.building.windows);
+    rs_vector_free(&reading.builder.windows);
     free(reading.chosen_ranges);
     free(reading.next_process);
-    free(reading.building.meanings);
-    free(reading.building.poll_sites);
+    free(reading.builder.name_kinds);
+    free(reading.builder.poll_sites);
     if (rs_team_agree(team, *status) != RS_OK || find_run(graph, selection) != RS_OK)
         return RS_FAILED;
     rs_pack_edges(graph);

@@ -36,9 +36,9 @@ static struct tally *tally_calls(const struct rs_graph *graph) {
 
 static int by_key_then_time(const void *left, const void *right) {
     const struct sample *a = left, *b = right;
-    return a->key != b->key               ? RS_ORDER(a->key, b->key)
-           : a->situation != b->situation ? RS_ORDER(a->situation, b->situation)
-                                          : RS_ORDER(a->time_ns, b->time_ns);
+    return a->key != b->key               ? RS_COMPARE(a->key, b->key)
+           : a->situation != b->situation ? RS_COMPARE(a->situation, b->situation)
+                                          : RS_COMPARE(a->time_ns, b->time_ns);
 }
 
 /* Collective. The lower quartile, since one slow link slows all the ranks around it. */

@@ -10,7 +10,7 @@ struct edge {
 };
 
 static int by_time(const void *left, const void *right) {
-    return RS_ORDER(((const struct edge *)left)->time_ns, ((const struct edge *)right)->time_ns);
+    return RS_COMPARE(((const struct edge *)left)->time_ns, ((const struct edge *)right)->time_ns);
 }
 
 static bool is_interrupted(const struct rs_turn *kernel, const struct edge *edges, size_t count) {

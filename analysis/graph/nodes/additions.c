@@ -2,13 +2,13 @@
 #include "analysis/graph/nodes/builder.h"
 
 uint32_t rs_add_node(struct rs_graph *graph, struct rs_node node) {
-    rs_must(graph->nodes.count >> (RS_INDEX_BITS - 1) ? RS_FAILED : RS_OK);
+    rs_require(graph->nodes.count >> (RS_INDEX_BITS - 1) ? RS_FAILED : RS_OK);
     RS_PUSH(&graph->nodes, node);
     return (uint32_t)graph->nodes.count - 1;
 }
 
 void rs_add_edge(struct rs_graph *graph, uint32_t node, uint32_t source, enum rs_edge_kind kind) {
-    rs_must(graph->edges.count >> RS_INDEX_BITS ? RS_FAILED : RS_OK);
+    rs_require(graph->edges.count >> RS_INDEX_BITS ? RS_FAILED : RS_OK);
     uint32_t *first = &graph->nodes.items[node].edges;
     RS_PUSH(&graph->edges, (struct rs_edge){source, *first, kind});
     *first = (uint32_t)graph->edges.count - 1;
@@ -31,12 +31,12 @@ void rs_pack_edges(struct rs_graph *graph) {
 }
 
 /* `place` is a call's site, or the GPU of GPU work. */
-uint32_t rs_find_activity(struct rs_building *building, int kind, int32_t name, int32_t place) {
-    struct rs_graph *graph = building->graph;
-    union rs_word *number = rs_map_at(&building->activity_numbers, rs_label_key(kind, name, place));
+uint32_t rs_find_activity(struct rs_builder *builder, int kind, int32_t name, int32_t place) {
+    struct rs_graph *graph = builder->graph;
+    union rs_word *number = rs_map_at(&builder->activity_numbers, rs_label_key(kind, name, place));
     if (!number->number) {
         int32_t site = rs_is_gpu(kind) ? -1 : place;
-        struct rs_activity fresh = {.rank = building->own->rank,
+        struct rs_activity fresh = {.rank = builder->own->rank,
                                     .gpu = rs_is_gpu(kind) ? place : -1,
                                     .name = name,
                                     .site = site,
@@ -50,8 +50,8 @@ uint32_t rs_find_activity(struct rs_building *building, int kind, int32_t name, 
     return (uint32_t)number->number - 1;
 }
 
-bool rs_is_in_ranges(const struct rs_building *building, int64_t time_ns) {
-    return !building->ranges || rs_spans_contain(building->ranges, time_ns);
+bool rs_is_in_ranges(const struct rs_builder *builder, int64_t time_ns) {
+    return !builder->ranges || rs_spans_contain(builder->ranges, time_ns);
 }
 
 struct keyed {

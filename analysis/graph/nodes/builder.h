@@ -6,7 +6,7 @@
 #include "analysis/trace/scanner.h"
 
 /* What a string means where it names a function, a kernel or a kind of synchronisation. */
-enum rs_meaning {
+enum rs_name_kind {
     RS_MEANS_NOTHING,
     RS_MEANS_INIT,
     RS_MEANS_FINALIZE,
@@ -31,7 +31,7 @@ enum rs_meaning {
 };
 
 /* By string number; the caller frees it. */
-uint8_t *rs_find_meanings(const struct rs_trace *trace, const bool *comm_kernels);
+uint8_t *rs_classify_names(const struct rs_trace *trace, const bool *comm_kernels);
 
 /* One rank's part in a message or a collective. */
 struct rs_operation {
@@ -72,18 +72,18 @@ typedef RS_VECTOR(uint32_t) rs_node_list;
 
 enum { RS_HOST_TABLES = 4, RS_GPU_TABLES = 3 };
 
-struct rs_building {
+struct rs_builder {
     struct rs_graph *graph;
     rs_status status;
     struct rs_span covered;
-    uint8_t *meanings;
+    uint8_t *name_kinds;
     struct rs_poll_site {
         int64_t loops, working_loops;
     } * poll_sites; /* by row of /sites, from -1 */
     struct rs_scanner host_tables[RS_HOST_TABLES], gpu_tables[RS_GPU_TABLES], nccl_table;
     struct rs_messages *messages;
     struct rs_collectives *collectives;
-    struct rs_post notices, subscriptions;
+    struct rs_exchange notices, subscriptions;
     int rows_since_mail;
 
     /* Of the rank that is being read. */
@@ -106,8 +106,8 @@ uint32_t rs_add_node(struct rs_graph *graph, struct rs_node node);
 void rs_add_edge(struct rs_graph *graph, uint32_t node, uint32_t source, enum rs_edge_kind kind);
 /* Stores the edges in the order of their nodes, in which most passes read them. */
 void rs_pack_edges(struct rs_graph *graph);
-uint32_t rs_find_activity(struct rs_building *building, int kind, int32_t name, int32_t place);
-bool rs_is_in_ranges(const struct rs_building *building, int64_t time_ns);
+uint32_t rs_find_activity(struct rs_builder *builder, int kind, int32_t name, int32_t place);
+bool rs_is_in_ranges(const struct rs_builder *builder, int64_t time_ns);
 /* Stable; fast where the list is made of a few sorted runs. */
 void rs_sort_nodes(const struct rs_graph *graph, rs_node_list *nodes, int side);
 /* How many of the nodes, which are sorted by their ends, have ended by then. */
@@ -122,7 +122,7 @@ static inline uint64_t rs_series_key(uint64_t hash, int32_t sequence) {
 static inline struct rs_map_slot *rs_series_slot(struct rs_map *map, uint64_t key) {
     enum { AHEAD = 4 };
     rs_map_prefetch(map, key + AHEAD);
-    return rs_got(rs_map_insert(map, key));
+    return rs_non_null(rs_map_insert(map, key));
 }
 
 /* A point in any process, with what others need to know of it. */
@@ -141,19 +141,19 @@ struct rs_notice {
     uint32_t node;
     enum rs_edge_kind kind;
 };
-struct rs_post rs_notices_of(struct rs_building *building);
+struct rs_exchange rs_notices_of(struct rs_builder *builder);
 /* The point in this process that has the source's time: the source itself, or a new ghost. */
-uint32_t rs_link(struct rs_building *building, const struct rs_source *source);
-struct rs_post rs_subscriptions_of(struct rs_graph *graph);
+uint32_t rs_link(struct rs_builder *builder, const struct rs_source *source);
+struct rs_exchange rs_subscriptions_of(struct rs_graph *graph);
 /* Collective. Returns whether any process is still reading. */
-bool rs_exchange_mail(struct rs_building *building, bool is_reading);
-void rs_links_finish(struct rs_building *building); /* collective */
+bool rs_exchange_mail(struct rs_builder *builder, bool is_reading);
+void rs_links_finish(struct rs_builder *builder); /* collective */
 
-/* Keeps mail from piling up behind a long rank. Call it before a row: delivery adds nodes. */
-static inline void rs_count_row(struct rs_building *building) {
+/* Keeps messages from piling up behind a long rank. Call it before a row: delivery adds nodes. */
+static inline void rs_count_row(struct rs_builder *builder) {
     enum { ROWS_A_ROUND = 1 << 15 };
-    if (RS_UNLIKELY(++building->rows_since_mail == ROWS_A_ROUND))
-        rs_exchange_mail(building, true);
+    if (RS_UNLIKELY(++builder->rows_since_mail == ROWS_A_ROUND))
+        rs_exchange_mail(builder, true);
 }
 
 /* After this long without an MPI call, a thread has been away, and its requests may have stalled.
@@ -161,9 +161,9 @@ static inline void rs_count_row(struct rs_building *building) {
 #define RS_LEAST_ABSENCE_NS (100 * RS_US)
 
 /* polls.c. The survey is collective, and comes before any rank is read. */
-void rs_survey_polls(struct rs_building *building);
+void rs_classify_polls(struct rs_builder *builder);
 enum rs_polling { RS_POLLS_NEVER_FAIL, RS_POLLS_WAIT, RS_POLLS_BESIDE_WORK };
-enum rs_polling rs_polling_at(const struct rs_building *building, int64_t site);
+enum rs_polling rs_polling_at(const struct rs_builder *builder, int64_t site);
 
 /* owners.c. Collective. Ranks that share a GPU get the same owner. */
 rs_status rs_assign_owners(struct rs_graph *graph);
@@ -188,22 +188,22 @@ struct rs_streams {
 struct rs_stream *rs_find_stream(struct rs_streams *streams, uint32_t context, uint32_t id);
 
 /* gpu_waits.c: ties the process's markers and blocking calls to the work that they waited for. */
-void rs_link_gpu_waits(struct rs_building *building, struct rs_streams *streams);
+void rs_link_gpu_waits(struct rs_builder *builder, struct rs_streams *streams);
 /* For a copy's call, as soon as the copy has its node. */
-void rs_link_copy(struct rs_building *building, uint32_t call, uint32_t copy);
+void rs_link_copy(struct rs_builder *builder, uint32_t call, uint32_t copy);
 
 /* host_calls.c and gpu_work.c: for each process of the current rank, in this order. */
-void rs_host_tables_open(struct rs_building *building);
-void rs_gpu_tables_open(struct rs_building *building);
-void rs_read_host_calls(struct rs_building *building, size_t process);
-void rs_read_gpu_work(struct rs_building *building, size_t process);
+void rs_host_tables_open(struct rs_builder *builder);
+void rs_gpu_tables_open(struct rs_builder *builder);
+void rs_read_host_calls(struct rs_builder *builder, size_t process);
+void rs_read_gpu_work(struct rs_builder *builder, size_t process);
 
 /* nccl.c: reads the process's operations, and joins a communication kernel to its partners. */
-void rs_read_nccl(struct rs_building *building, size_t process);
-void rs_join_kernel(struct rs_building *building, uint32_t node, const struct rs_scanner *kernels);
+void rs_read_nccl(struct rs_builder *builder, size_t process);
+void rs_join_kernel(struct rs_builder *builder, uint32_t node, const struct rs_scanner *kernels);
 
 /* threads.c: after the rank's processes. */
-void rs_finish_threads(struct rs_building *building);
+void rs_finish_threads(struct rs_builder *builder);
 
 /* After all ranks, in this order. All but the first are collective. */
 void rs_settle_guesses(struct rs_graph *graph);   /* inference.c */
@@ -215,7 +215,7 @@ void rs_find_latencies(struct rs_graph *graph);   /* latency.c */
 bool rs_may_have_awaited(const struct rs_graph *graph, struct rs_span call, int64_t time_ns);
 
 /* messages.c and collectives.c. Exchanging and finishing are collective, and finishing frees. */
-struct rs_messages *rs_messages_start(struct rs_building *building);
+struct rs_messages *rs_messages_start(struct rs_builder *builder);
 void rs_messages_add(struct rs_messages *messages, const struct rs_operation *operation);
 void rs_messages_exchange(struct rs_messages *messages);
 void rs_messages_finish(struct rs_messages *messages);
@@ -223,7 +223,7 @@ void rs_messages_finish(struct rs_messages *messages);
 /* In place of a communicator: the ranks' ends, and from there down each communication kernel. */
 enum { RS_COMM_OF_FINISHES = -2 };
 
-struct rs_collectives *rs_collectives_start(struct rs_building *building);
+struct rs_collectives *rs_collectives_start(struct rs_builder *builder);
 void rs_collectives_add(struct rs_collectives *collectives, const struct rs_operation *operation);
 void rs_collectives_exchange(struct rs_collectives *collectives);
 void rs_collectives_finish(struct rs_collectives *collectives);

@@ -23,12 +23,12 @@ struct part {
 
 /* While it is being built, a junction's `activity` counts the members that are missing. */
 struct rs_collectives {
-    struct rs_building *building;
+    struct rs_builder *builder;
     struct rs_graph *graph;
     struct rs_map junctions; /* to the node, and the number of members */
     struct rs_map foreign;   /* to the node, for those at home here without a member here */
     int32_t ranks_with_data;
-    struct rs_post member_post, part_post;
+    struct rs_exchange member_exchange, part_exchange;
     RS_VECTOR(struct member) members;
 };
 
@@ -69,7 +69,7 @@ static void join_part(struct rs_collectives *collectives, const struct part *par
     uint32_t whole = (uint32_t)known->halves[0];
     graph->nodes.items[whole].activity -= (uint32_t)part->size - (uint32_t)part->missing;
     if (part->latest.point)
-        feed(graph, whole, rs_link(collectives->building, &part->latest), part->earliest_ns);
+        feed(graph, whole, rs_link(collectives->builder, &part->latest), part->earliest_ns);
     RS_PUSH(&graph->relays, (struct rs_relay){rs_point(whole, RS_END), part->ghost, part->member});
 }
 
@@ -88,14 +88,14 @@ static void take_part(void *context, const void *item) {
                          .kind = RS_NODE_GHOST};
 }
 
-struct rs_collectives *rs_collectives_start(struct rs_building *building) {
+struct rs_collectives *rs_collectives_start(struct rs_builder *builder) {
     struct rs_collectives *all = RS_NEW(struct rs_collectives, 1);
-    all->building = building;
-    all->graph = building->graph;
-    all->member_post =
-        (struct rs_post){all->graph->team, sizeof(struct member), take_member, all, NULL, 0};
-    all->part_post =
-        (struct rs_post){all->graph->team, sizeof(struct part), take_part, all, NULL, 0};
+    all->builder = builder;
+    all->graph = builder->graph;
+    all->member_exchange =
+        (struct rs_exchange){all->graph->team, sizeof(struct member), take_member, all, NULL, 0};
+    all->part_exchange =
+        (struct rs_exchange){all->graph->team, sizeof(struct part), take_part, all, NULL, 0};
     for (size_t rank = 0; rank < all->graph->rank_count; rank++)
         all->ranks_with_data += all->graph->ranks[rank].has_data;
     return all;
@@ -133,10 +133,10 @@ void rs_collectives_add(struct rs_collectives *collectives, const struct rs_oper
         .exit_ns = graph->nodes.items[operation->done].at[RS_END],
         .entry = entry,
         .done = operation->done,
-        .rank = collectives->building->own->rank,
+        .rank = collectives->builder->own->rank,
         .size = size};
     if (comm >= 0 && (!operation->synchronising || operation->done != operation->posted))
-        rs_post_send(&collectives->member_post, home_of(collectives, member.key), &member);
+        rs_exchange_send(&collectives->member_exchange, home_of(collectives, member.key), &member);
     if (operation->meaning == RS_MEANS_SOME_PEERS)
         return;
 
@@ -156,14 +156,14 @@ void rs_collectives_add(struct rs_collectives *collectives, const struct rs_oper
 }
 
 void rs_collectives_exchange(struct rs_collectives *collectives) {
-    rs_post_exchange(&collectives->member_post);
+    rs_exchange_flush(&collectives->member_exchange);
 }
 
 static int by_key_then_entry(const void *left, const void *right) {
     const struct member *a = left, *b = right;
-    return a->key != b->key             ? RS_ORDER(a->key, b->key)
-           : a->entry_ns != b->entry_ns ? RS_ORDER(a->entry_ns, b->entry_ns)
-                                        : RS_ORDER(a->rank, b->rank);
+    return a->key != b->key             ? RS_COMPARE(a->key, b->key)
+           : a->entry_ns != b->entry_ns ? RS_COMPARE(a->entry_ns, b->entry_ns)
+                                        : RS_COMPARE(a->rank, b->rank);
 }
 
 /* Who depends on whom is up to MPI's algorithm. Each member may have waited for the last to come
@@ -178,12 +178,12 @@ static void guess_waits(struct rs_collectives *collectives, const struct member 
         struct rs_notice notice = {.node = member->done, .kind = RS_EDGE_GUESSED_COLLECTIVE};
         int owner = graph->ranks[member->rank].owner;
         if (member->done && count != (size_t)member->size)
-            rs_post_send(&collectives->building->notices, owner, &notice);
+            rs_exchange_send(&collectives->builder->notices, owner, &notice);
         notice.source = (struct rs_source){
             last->entry_ns, point, {(uint32_t)last->rank, point}, graph->ranks[last->rank].owner};
         struct rs_span call = {member->entry_ns, member->exit_ns};
         if (member->done && rs_may_have_awaited(graph, call, last->entry_ns))
-            rs_post_send(&collectives->building->notices, owner, &notice);
+            rs_exchange_send(&collectives->builder->notices, owner, &notice);
     }
 }
 
@@ -197,9 +197,9 @@ static struct rs_source latest_of(struct rs_graph *graph, uint32_t junction) {
 }
 
 static void send_part(struct rs_collectives *collectives, const struct part *part, int member) {
-    rs_post_send(&collectives->part_post, member, part);
-    if (rs_post_is_full(&collectives->part_post))
-        rs_post_exchange(&collectives->part_post);
+    rs_exchange_send(&collectives->part_exchange, member, part);
+    if (rs_exchange_is_full(&collectives->part_exchange))
+        rs_exchange_flush(&collectives->part_exchange);
 }
 
 static void send_parts_home(struct rs_collectives *collectives) {
@@ -219,7 +219,7 @@ static void send_parts_home(struct rs_collectives *collectives) {
         part.latest = latest_of(graph, junction);
         send_part(collectives, &part, home);
     }
-    rs_post_drain(&collectives->part_post);
+    rs_exchange_drain(&collectives->part_exchange);
 }
 
 /* Each part that came has left a relay, from `first` on. */
@@ -233,7 +233,7 @@ static void send_wholes_back(struct rs_collectives *collectives, size_t first) {
                              .missing = (int32_t)rs_node_of(graph, relay.point)->activity};
         send_part(collectives, &whole, relay.member);
     }
-    rs_post_drain(&collectives->part_post);
+    rs_exchange_drain(&collectives->part_exchange);
 }
 
 void rs_collectives_finish(struct rs_collectives *collectives) {
@@ -252,7 +252,7 @@ void rs_collectives_finish(struct rs_collectives *collectives) {
         guess_waits(collectives, members + first, end - first);
     }
     rs_vector_free(&collectives->members);
-    rs_post_free(&collectives->member_post);
-    rs_post_free(&collectives->part_post);
+    rs_exchange_free(&collectives->member_exchange);
+    rs_exchange_free(&collectives->part_exchange);
     free(collectives);
 }

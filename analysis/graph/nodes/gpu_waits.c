@@ -18,10 +18,10 @@ static void add_wait(struct rs_graph *graph, uint32_t node, uint32_t source,
 
 /* Which copies block depends on their direction, size and memory. A copy from pageable memory may
  * return before it has run, but not before the stream has drained. */
-void rs_link_copy(struct rs_building *building, uint32_t call, uint32_t copy) {
-    struct rs_graph *graph = building->graph;
+void rs_link_copy(struct rs_builder *builder, uint32_t call, uint32_t copy) {
+    struct rs_graph *graph = builder->graph;
     const struct rs_node *host = &graph->nodes.items[call], *work = &graph->nodes.items[copy];
-    bool is_async = building->meanings[rs_activity_of(graph, host)->name] == RS_MEANS_ASYNC_COPY;
+    bool is_async = builder->name_kinds[rs_activity_of(graph, host)->name] == RS_MEANS_ASYNC_COPY;
     bool has_ended = work->at[RS_END] <= host->at[RS_END] + RS_GPU_TOLERANCE_NS;
     uint32_t source = has_ended ? rs_point(copy, RS_END) : work->previous;
     if (!is_async || (source && rs_time_of(graph, source) > host->at[RS_START] + LEAST_DELAY_NS))
@@ -96,10 +96,10 @@ static void explain_delay(struct rs_graph *graph, const rs_node_list *by_end, ui
 
 /* A launch may have met a full queue, freeing memory waits for the whole device, and a
  * synchronisation may lack its record. */
-static void explain_calls(struct rs_building *building, const rs_node_list *by_end) {
-    struct rs_graph *graph = building->graph;
+static void explain_calls(struct rs_builder *builder, const rs_node_list *by_end) {
+    struct rs_graph *graph = builder->graph;
     size_t launched = 0, ended = 0;
-    RS_VECTOR_EACH (launch, &building->launches) {
+    RS_VECTOR_EACH (launch, &builder->launches) {
         const struct rs_node *call = &graph->nodes.items[launch->node];
         while (ended < by_end->count &&
                graph->nodes.items[by_end->items[ended]].at[RS_END] <= call->at[RS_END])
@@ -108,17 +108,17 @@ static void explain_calls(struct rs_building *building, const rs_node_list *by_e
             explain_delay(graph, by_end, rs_point(launch->node, RS_END), 0);
         else if (call->kind == RS_NODE_ALLOCATION
                      ? launched <= ended
-                     : building->meanings[rs_activity_of(graph, call)->name] ==
+                     : builder->name_kinds[rs_activity_of(graph, call)->name] ==
                            RS_MEANS_SYNCHRONISATION)
             explain_delay(graph, by_end, rs_point(launch->node, RS_END), LEAST_DELAY_NS);
         launched += rs_is_mpi(call->kind) ? 0 : launch->launched;
     }
 }
 
-void rs_link_gpu_waits(struct rs_building *building, struct rs_streams *streams) {
-    struct rs_graph *graph = building->graph;
+void rs_link_gpu_waits(struct rs_builder *builder, struct rs_streams *streams) {
+    struct rs_graph *graph = builder->graph;
     struct rs_map events = {0};
-    RS_VECTOR_EACH (marker, &building->markers)
+    RS_VECTOR_EACH (marker, &builder->markers)
         follow_marker(graph, streams, &events, marker);
     rs_map_free(&events);
 
@@ -130,6 +130,6 @@ void rs_link_gpu_waits(struct rs_building *building, struct rs_streams *streams)
     /* The default stream's implicit order, and the edges of a graph, have no records. */
     RS_VECTOR_EACH (node, &by_end)
         explain_delay(graph, &by_end, rs_point(*node, RS_START), LEAST_DELAY_NS);
-    explain_calls(building, &by_end);
+    explain_calls(builder, &by_end);
     rs_vector_free(&by_end);
 }

@@ -8,15 +8,15 @@ enum { KERNELS, COPIES, MEMSETS };
 #define MIGRATION_REACH_NS (250 * RS_US)
 
 struct sweep {
-    struct rs_building *building;
+    struct rs_builder *builder;
     struct rs_streams streams;
     size_t last_launch;
 };
 
-void rs_gpu_tables_open(struct rs_building *building) {
+void rs_gpu_tables_open(struct rs_builder *builder) {
     /* The three tables begin with the same columns. */
     const uint32_t common = RS_BIT(rs_kernels_correlation + 1) - 1;
-    const struct rs_trace *trace = building->graph->trace;
+    const struct rs_trace *trace = builder->graph->trace;
     const uint32_t node = trace->row_count[rs_table_nccl] ? RS_BIT(rs_kernels_graph_node) : 0;
     const uint32_t columns[] = {[KERNELS] = (RS_BIT(rs_kernels_grid_z + 1) - 1) | node,
                                 [COPIES] =
@@ -24,8 +24,8 @@ void rs_gpu_tables_open(struct rs_building *building) {
                                 [MEMSETS] = common};
     const enum rs_table_id tables[] = {rs_table_kernels, rs_table_copies, rs_table_memsets};
     for (size_t i = 0; i < RS_GPU_TABLES; i++)
-        building->gpu_tables[i] = rs_scanner_of(trace, tables[i], columns[i], &building->status);
-    building->nccl_table = rs_scanner_of(trace, rs_table_nccl, RS_ALL_BITS, &building->status);
+        builder->gpu_tables[i] = rs_scanner_of(trace, tables[i], columns[i], &builder->status);
+    builder->nccl_table = rs_scanner_of(trace, rs_table_nccl, RS_ALL_BITS, &builder->status);
 }
 
 struct rs_stream *rs_find_stream(struct rs_streams *streams, uint32_t context, uint32_t id) {
@@ -35,14 +35,14 @@ struct rs_stream *rs_find_stream(struct rs_streams *streams, uint32_t context, u
 
 static int by_correlation(const void *left, const void *right) {
     const struct rs_launch *a = left, *b = right;
-    return a->correlation != b->correlation ? RS_ORDER(a->correlation, b->correlation)
-                                            : RS_ORDER(a->node, b->node);
+    return a->correlation != b->correlation ? RS_COMPARE(a->correlation, b->correlation)
+                                            : RS_COMPARE(a->node, b->node);
 }
 
-static void sort_launches(struct rs_building *building) {
-    for (size_t i = 1; i < building->launches.count; i++) {
-        if (by_correlation(&building->launches.items[i - 1], &building->launches.items[i]) > 0) {
-            rs_vector_sort(&building->launches, by_correlation);
+static void sort_launches(struct rs_builder *builder) {
+    for (size_t i = 1; i < builder->launches.count; i++) {
+        if (by_correlation(&builder->launches.items[i - 1], &builder->launches.items[i]) > 0) {
+            rs_vector_sort(&builder->launches, by_correlation);
             return;
         }
     }
@@ -51,9 +51,8 @@ static void sort_launches(struct rs_building *building) {
 /* Returns the call's node, or 0. Where ids have wrapped, it is the latest call that fits. */
 static uint32_t find_launch(struct sweep *sweep, uint32_t correlation, int64_t start_ns) {
     enum { NEARBY = 8 };
-    struct rs_launch *launches = sweep->building->launches.items;
-    size_t count = sweep->building->launches.count, low = 0, high = count,
-           near = sweep->last_launch;
+    struct rs_launch *launches = sweep->builder->launches.items;
+    size_t count = sweep->builder->launches.count, low = 0, high = count, near = sweep->last_launch;
     if (near + NEARBY < count && launches[near].correlation < correlation &&
         launches[near + NEARBY].correlation > correlation) {
         low = near;
@@ -62,7 +61,7 @@ static uint32_t find_launch(struct sweep *sweep, uint32_t correlation, int64_t s
     low = RS_BISECT(i, low, high, launches[i].correlation < correlation);
     if (low == count || launches[low].correlation != correlation)
         return 0;
-    const struct rs_node *nodes = sweep->building->graph->nodes.items;
+    const struct rs_node *nodes = sweep->builder->graph->nodes.items;
     while (low + 1 < count && launches[low + 1].correlation == correlation &&
            nodes[launches[low + 1].node].at[RS_START] <= start_ns)
         low++;
@@ -73,7 +72,7 @@ static uint32_t find_launch(struct sweep *sweep, uint32_t correlation, int64_t s
 
 static void enqueue(struct sweep *sweep, const struct rs_scanner *rows, uint32_t node,
                     uint32_t launch) {
-    struct rs_graph *graph = sweep->building->graph;
+    struct rs_graph *graph = sweep->builder->graph;
     struct rs_stream *stream =
         rs_find_stream(&sweep->streams, (uint32_t)rs_scanner_get(rows, rs_kernels_context),
                        (uint32_t)rs_scanner_get(rows, rs_kernels_stream));
@@ -90,21 +89,21 @@ static void enqueue(struct sweep *sweep, const struct rs_scanner *rows, uint32_t
     if (launch)
         rs_add_edge(graph, node, rs_point(launch, RS_START), RS_EDGE_ORDER);
     if (launch && nodes[launch].kind == RS_NODE_COPY_CALL)
-        rs_link_copy(sweep->building, launch, node);
+        rs_link_copy(sweep->builder, launch, node);
 }
 
 static void read_work(struct sweep *sweep, const struct rs_scanner *rows) {
-    struct rs_building *building = sweep->building;
-    struct rs_graph *graph = building->graph;
+    struct rs_builder *builder = sweep->builder;
+    struct rs_graph *graph = builder->graph;
     struct rs_span span = rs_scanner_span(rows);
-    if (span.end < building->covered.start || span.start >= building->covered.end)
+    if (span.end < builder->covered.start || span.start >= builder->covered.end)
         return;
-    building->own->has_gpu = true;
+    builder->own->has_gpu = true;
     bool is_kernel = rows->table == rs_table_kernels;
     int32_t name = rows->table == rs_table_memsets ? -1
                    : is_kernel                     ? (int32_t)rs_scanner_get(rows, rs_kernels_name)
                                                    : (int32_t)rs_scanner_get(rows, rs_copies_kind);
-    uint8_t meaning = name >= 0 ? building->meanings[name] : RS_MEANS_NOTHING;
+    uint8_t meaning = name >= 0 ? builder->name_kinds[name] : RS_MEANS_NOTHING;
     bool migrates = !is_kernel && meaning == RS_MEANS_MIGRATION;
     bool communicates = is_kernel && meaning == RS_MEANS_COMMUNICATION_KERNEL;
     uint32_t launch =
@@ -115,14 +114,14 @@ static void read_work(struct sweep *sweep, const struct rs_scanner *rows) {
         return; /* launched outside the windows, it would tie its stream to that time */
     const struct rs_node *call = &graph->nodes.items[launch];
     bool in_mpi = launch && rs_is_mpi(call->kind);
-    bool outside = launch ? call->flags & RS_NODE_OUTSIDE : !rs_is_in_ranges(building, span.start);
+    bool outside = launch ? call->flags & RS_NODE_OUTSIDE : !rs_is_in_ranges(builder, span.start);
     int kind = in_mpi || communicates ? RS_NODE_COMMUNICATION
                : is_kernel            ? RS_NODE_KERNEL
                                       : RS_NODE_COPY;
     struct rs_node fresh = {
         .at = {span.start, span.end},
         .activity =
-            rs_find_activity(building, kind, name, (int32_t)rs_scanner_get(rows, rs_kernels_gpu)),
+            rs_find_activity(builder, kind, name, (int32_t)rs_scanner_get(rows, rs_kernels_gpu)),
         .kind = (uint8_t)kind,
         .flags = (uint8_t)((outside ? RS_NODE_OUTSIDE : 0) | (migrates ? RS_NODE_PAGING : 0))};
     graph->activities.items[fresh.activity].is_kernel = is_kernel;
@@ -137,31 +136,31 @@ static void read_work(struct sweep *sweep, const struct rs_scanner *rows) {
     uint32_t node = rs_add_node(graph, fresh);
     /* What MPI launches is part of its call, and a migration part of what it interrupts. */
     if (migrates)
-        RS_PUSH(&building->migrations, (struct rs_span){span.start, span.end + MIGRATION_REACH_NS});
+        RS_PUSH(&builder->migrations, (struct rs_span){span.start, span.end + MIGRATION_REACH_NS});
     else if (!in_mpi)
         enqueue(sweep, rows, node, launch);
     if (communicates && !in_mpi)
-        rs_join_kernel(building, node, rows);
+        rs_join_kernel(builder, node, rows);
 }
 
-void rs_read_gpu_work(struct rs_building *building, size_t process) {
-    struct sweep sweep = {.building = building};
-    sort_launches(building);
-    rs_read_nccl(building, process);
+void rs_read_gpu_work(struct rs_builder *builder, size_t process) {
+    struct sweep sweep = {.builder = builder};
+    sort_launches(builder);
+    rs_read_nccl(builder, process);
     for (size_t i = 0; i < RS_GPU_TABLES; i++)
-        rs_scanner_seek(&building->gpu_tables[i], process);
-    for (struct rs_scanner *rows; (rows = rs_scanner_earliest(building->gpu_tables, RS_GPU_TABLES));
+        rs_scanner_seek(&builder->gpu_tables[i], process);
+    for (struct rs_scanner *rows; (rows = rs_scanner_earliest(builder->gpu_tables, RS_GPU_TABLES));
          rows->next++) {
-        rs_count_row(building);
+        rs_count_row(builder);
         read_work(&sweep, rows);
     }
-    rs_link_gpu_waits(building, &sweep.streams);
+    rs_link_gpu_waits(builder, &sweep.streams);
     RS_VECTOR_EACH (stream, &sweep.streams.all)
         rs_vector_free(&stream->work);
     rs_vector_free(&sweep.streams.all);
     rs_map_free(&sweep.streams.numbers);
-    rs_vector_free(&building->launches);
-    rs_vector_free(&building->markers);
-    rs_vector_free(&building->carried);
-    rs_map_free(&building->first_carried);
+    rs_vector_free(&builder->launches);
+    rs_vector_free(&builder->markers);
+    rs_vector_free(&builder->carried);
+    rs_map_free(&builder->first_carried);
 }

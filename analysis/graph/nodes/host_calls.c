@@ -31,7 +31,7 @@ struct thread {
 };
 
 struct sweep {
-    struct rs_building *building;
+    struct rs_builder *builder;
     struct rs_graph *graph;
     RS_VECTOR(struct thread) threads;
     struct rs_map thread_numbers;
@@ -50,7 +50,7 @@ struct sweep {
     } queries;
 };
 
-void rs_host_tables_open(struct rs_building *building) {
+void rs_host_tables_open(struct rs_builder *builder) {
     const uint32_t columns[] = {[MPI] = RS_ALL_BITS,
                                 [REQUESTS] =
                                     ~(RS_BIT(rs_requests_duration) | RS_BIT(rs_requests_bytes)),
@@ -59,8 +59,8 @@ void rs_host_tables_open(struct rs_building *building) {
     const enum rs_table_id tables[] = {rs_table_mpi, rs_table_requests, rs_table_cuda_calls,
                                        rs_table_synchronizations};
     for (size_t i = 0; i < RS_HOST_TABLES; i++)
-        building->host_tables[i] =
-            rs_scanner_of(building->graph->trace, tables[i], columns[i], &building->status);
+        builder->host_tables[i] =
+            rs_scanner_of(builder->graph->trace, tables[i], columns[i], &builder->status);
 }
 
 static struct thread *select_thread(struct sweep *sweep, int64_t id) {
@@ -71,7 +71,7 @@ static struct thread *select_thread(struct sweep *sweep, int64_t id) {
 }
 
 static bool is_covered(const struct sweep *sweep, struct rs_span span) {
-    struct rs_span covered = sweep->building->covered;
+    struct rs_span covered = sweep->builder->covered;
     return span.end >= covered.start && span.start < covered.end;
 }
 
@@ -79,10 +79,10 @@ static bool is_covered(const struct sweep *sweep, struct rs_span span) {
 static uint32_t add_call(struct sweep *sweep, int kind, uint32_t activity, struct rs_span span) {
     struct rs_graph *graph = sweep->graph;
     struct rs_thread_summary *thread = &sweep->thread->summary;
-    span = rs_span_clip(span, sweep->building->covered);
+    span = rs_span_clip(span, sweep->builder->covered);
     if (thread->last)
         span.start = RS_MAX(span.start, graph->nodes.items[thread->last].at[RS_END]);
-    bool inside = rs_is_in_ranges(sweep->building, span.start);
+    bool inside = rs_is_in_ranges(sweep->builder, span.start);
     uint32_t node = rs_add_node(
         graph, (struct rs_node){.at = {span.start, RS_MAX(span.start, span.end)},
                                 .previous = thread->last ? rs_point(thread->last, RS_END) : 0,
@@ -102,9 +102,9 @@ static void complete(struct sweep *sweep, const struct rs_operation *operation) 
     if (operation->comm < 0 || operation->sequence < 0)
         nodes[operation->done].flags |= RS_NODE_UNMATCHED;
     else if (operation->event == RS_EVENT_COLLECTIVE)
-        rs_collectives_add(sweep->building->collectives, operation);
+        rs_collectives_add(sweep->builder->collectives, operation);
     else
-        rs_messages_add(sweep->building->messages, operation);
+        rs_messages_add(sweep->builder->messages, operation);
 }
 
 /* A test between pieces of work would not have waited for a later partner. That is left to the
@@ -194,8 +194,8 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
 
 static void total_call(struct sweep *sweep, const struct rs_scanner *rows, uint32_t number,
                        struct rs_span span) {
-    span = rs_span_clip(span, sweep->building->covered);
-    if (!rs_is_in_ranges(sweep->building, span.start))
+    span = rs_span_clip(span, sweep->builder->covered);
+    if (!rs_is_in_ranges(sweep->builder, span.start))
         return;
     struct rs_activity *activity = &sweep->graph->activities.items[number];
     int64_t inside_ns = rs_span_length(span) - rs_scanner_get(rows, rs_mpi_outside);
@@ -206,7 +206,7 @@ static void total_call(struct sweep *sweep, const struct rs_scanner *rows, uint3
 }
 
 static enum rs_polling polling_of(const struct sweep *sweep, const struct rs_scanner *rows) {
-    return rs_polling_at(sweep->building, rs_scanner_get(rows, rs_mpi_site));
+    return rs_polling_at(sweep->builder, rs_scanner_get(rows, rs_mpi_site));
 }
 
 /* Failed polls are waiting if the loop ends in a poll that succeeds, and so are the pauses between
@@ -231,7 +231,7 @@ static void read_poll(struct sweep *sweep, const struct rs_scanner *rows, uint32
     if (polling_of(sweep, rows) == RS_POLLS_WAIT)
         thread->polls_since = RS_MIN(thread->polls_since, span.start);
     /* The loop that a cut or a kill left open has no call to end it. */
-    if (span.end >= sweep->building->covered.end && 2 * outside_ns < rs_span_length(span)) {
+    if (span.end >= sweep->builder->covered.end && 2 * outside_ns < rs_span_length(span)) {
         uint32_t node =
             add_call(sweep, RS_NODE_MESSAGE, activity, with_polls(sweep, rows, span, true));
         sweep->graph->nodes.items[node].flags |= RS_NODE_UNMATCHED;
@@ -243,24 +243,24 @@ static void read_poll(struct sweep *sweep, const struct rs_scanner *rows, uint32
 
 /* Returns false at MPI_Finalize. */
 static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
-    struct rs_building *building = sweep->building;
+    struct rs_builder *builder = sweep->builder;
     struct thread *thread = select_thread(sweep, rs_scanner_get(rows, rs_mpi_thread));
     int32_t function = (int32_t)rs_scanner_get(rows, rs_mpi_function);
     int64_t event = rs_scanner_get(rows, rs_mpi_event), flags = rs_scanner_get(rows, rs_mpi_flags);
     struct rs_span span = rs_scanner_span(rows);
-    uint8_t meaning = building->meanings[function];
-    building->own->has_mpi = true;
+    uint8_t meaning = builder->name_kinds[function];
+    builder->own->has_mpi = true;
     if (meaning == RS_MEANS_FINALIZE) {
-        building->own->window.end = span.start;
+        builder->own->window.end = span.start;
         return false;
     }
     if (meaning == RS_MEANS_INIT)
-        building->own->window.start = span.end;
+        builder->own->window.start = span.end;
     thread->summary.initialised |= meaning == RS_MEANS_INIT;
     thread->summary.mpi_calls++;
     thread->summary.turns += thread->id != sweep->mpi_thread;
     sweep->mpi_thread = thread->id;
-    if (span.start >= building->covered.end)
+    if (span.start >= builder->covered.end)
         return true;
 
     bool is_poll = meaning == RS_MEANS_PROBE || meaning == RS_MEANS_TEST;
@@ -268,7 +268,7 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
                    ? RS_NODE_MESSAGE
                    : RS_NODE_OTHER_MPI;
     uint32_t activity =
-        rs_find_activity(building, kind, function, (int32_t)rs_scanner_get(rows, rs_mpi_site));
+        rs_find_activity(builder, kind, function, (int32_t)rs_scanner_get(rows, rs_mpi_site));
     if (!is_covered(sweep, span)) {
         sweep->graph->activities.items[activity].earlier += !(flags & RS_CALL_EMPTY_POLL);
         return true;
@@ -312,7 +312,7 @@ static void read_request(struct sweep *sweep, const struct rs_scanner *rows) {
 }
 
 static void read_cuda_call(struct sweep *sweep, const struct rs_scanner *rows) {
-    struct rs_building *building = sweep->building;
+    struct rs_builder *builder = sweep->builder;
     sweep->cuda_thread = rs_scanner_get(rows, rs_cuda_calls_thread);
     struct thread *thread = select_thread(sweep, sweep->cuda_thread);
     struct rs_span span = rs_scanner_span(rows);
@@ -322,13 +322,13 @@ static void read_cuda_call(struct sweep *sweep, const struct rs_scanner *rows) {
                                thread->call, 0};
     if (!thread->call || thread->call_span.end < span.end) {
         int32_t function = (int32_t)rs_scanner_get(rows, rs_cuda_calls_function);
-        uint8_t meaning = building->meanings[function];
+        uint8_t meaning = builder->name_kinds[function];
         int kind = meaning == RS_MEANS_ALLOCATION                               ? RS_NODE_ALLOCATION
                    : meaning == RS_MEANS_COPY || meaning == RS_MEANS_ASYNC_COPY ? RS_NODE_COPY_CALL
                                                                                 : RS_NODE_CUDA_CALL;
-        launch.node = add_call(sweep, kind, rs_find_activity(building, kind, function, -1), span);
+        launch.node = add_call(sweep, kind, rs_find_activity(builder, kind, function, -1), span);
     }
-    RS_PUSH(&building->launches, launch);
+    RS_PUSH(&builder->launches, launch);
 }
 
 static void end_queries(struct sweep *sweep) {
@@ -336,34 +336,34 @@ static void end_queries(struct sweep *sweep) {
         rs_span_length(sweep->queries.span) >= LEAST_QUERYING_NS) {
         select_thread(sweep, sweep->cuda_thread);
         uint32_t activity =
-            rs_find_activity(sweep->building, RS_NODE_CUDA_CALL, sweep->queries.name, -1);
+            rs_find_activity(sweep->builder, RS_NODE_CUDA_CALL, sweep->queries.name, -1);
         sweep->queries.marker.node =
             add_call(sweep, RS_NODE_CUDA_CALL, activity, sweep->queries.span);
-        RS_PUSH(&sweep->building->markers, sweep->queries.marker);
+        RS_PUSH(&sweep->builder->markers, sweep->queries.marker);
     }
     sweep->queries.count = 0;
 }
 
 static void read_synchronization(struct sweep *sweep, const struct rs_scanner *rows) {
     enum { NEARBY_CALLS = 16 };
-    struct rs_building *building = sweep->building;
+    struct rs_builder *builder = sweep->builder;
     struct rs_span span = rs_scanner_span(rows);
     int32_t name = (int32_t)rs_scanner_get(rows, rs_synchronizations_kind);
     struct rs_marker marker = {0, (uint32_t)rs_scanner_get(rows, rs_synchronizations_context),
                                (uint32_t)rs_scanner_get(rows, rs_synchronizations_stream),
                                (uint32_t)rs_scanner_get(rows, rs_synchronizations_cuda_event),
-                               building->meanings[name]};
+                               builder->name_kinds[name]};
     if (!is_covered(sweep, span))
         return;
-    size_t count = building->launches.count;
+    size_t count = builder->launches.count;
     for (size_t i = count; i > 0 && i + NEARBY_CALLS > count && !marker.node; i--)
-        if (building->launches.items[i - 1].correlation ==
+        if (builder->launches.items[i - 1].correlation ==
             rs_scanner_get(rows, rs_synchronizations_correlation))
-            marker.node = building->launches.items[i - 1].node;
+            marker.node = builder->launches.items[i - 1].node;
     if (marker.node) {
         end_queries(sweep);
         if (!rs_is_mpi(sweep->graph->nodes.items[marker.node].kind))
-            RS_PUSH(&building->markers, marker);
+            RS_PUSH(&builder->markers, marker);
         return;
     }
     /* A query has no row among the calls, so it is taken for the thread that called CUDA last. */
@@ -378,13 +378,13 @@ static void read_synchronization(struct sweep *sweep, const struct rs_scanner *r
     sweep->queries.name = name;
 }
 
-void rs_read_host_calls(struct rs_building *building, size_t process) {
-    struct sweep sweep = {.building = building, .graph = building->graph};
-    struct rs_scanner *tables = building->host_tables, *rows;
+void rs_read_host_calls(struct rs_builder *builder, size_t process) {
+    struct sweep sweep = {.builder = builder, .graph = builder->graph};
+    struct rs_scanner *tables = builder->host_tables, *rows;
     for (size_t i = 0; i < RS_HOST_TABLES; i++)
         rs_scanner_seek(&tables[i], process);
     for (; (rows = rs_scanner_earliest(tables, RS_HOST_TABLES)); rows->next++) {
-        rs_count_row(building);
+        rs_count_row(builder);
         if (sweep.queries.count && rows != &tables[SYNCHRONIZATIONS])
             end_queries(&sweep);
         if (rows == &tables[REQUESTS])
@@ -403,7 +403,7 @@ void rs_read_host_calls(struct rs_building *building, size_t process) {
     RS_VECTOR_EACH (thread, &sweep.threads) {
         complete_tested(&sweep, thread, 0);
         rs_vector_free(&thread->tested);
-        RS_PUSH(&building->threads, thread->summary);
+        RS_PUSH(&builder->threads, thread->summary);
     }
     rs_vector_free(&sweep.threads);
     rs_map_free(&sweep.thread_numbers);

@@ -15,8 +15,8 @@ struct end {
 };
 
 struct rs_messages {
-    struct rs_building *building;
-    struct rs_post post;
+    struct rs_builder *builder;
+    struct rs_exchange exchange;
     RS_VECTOR(struct end) lone; /* whose partner has not been read yet */
     rs_node_list vacant;
     struct rs_map numbers;
@@ -24,7 +24,7 @@ struct rs_messages {
 
 static void notify(struct rs_messages *messages, const struct end *target, const struct end *source,
                    enum moment moment, enum rs_edge_kind kind) {
-    const struct rs_graph *graph = messages->building->graph;
+    const struct rs_graph *graph = messages->builder->graph;
     if (!target->nodes[DONE] || (source && !source->nodes[moment]))
         return;
     struct rs_notice notice = {.node = target->nodes[DONE], .kind = kind};
@@ -37,7 +37,7 @@ static void notify(struct rs_messages *messages, const struct end *target, const
         notice.source = (struct rs_source){
             time_ns, point, {(uint32_t)source->rank, point}, graph->ranks[source->rank].owner};
     }
-    rs_post_send(&messages->building->notices, graph->ranks[target->rank].owner, &notice);
+    rs_exchange_send(&messages->builder->notices, graph->ranks[target->rank].owner, &notice);
 }
 
 /* A receive always waits for its send. A large message also waits for its receive to be posted, and
@@ -80,11 +80,11 @@ static void take_end(void *context, const void *item) {
     rs_map_remove(&messages->numbers, slot);
 }
 
-struct rs_messages *rs_messages_start(struct rs_building *building) {
+struct rs_messages *rs_messages_start(struct rs_builder *builder) {
     struct rs_messages *messages = RS_NEW(struct rs_messages, 1);
-    messages->building = building;
-    messages->post =
-        (struct rs_post){building->graph->team, sizeof(struct end), take_end, messages, NULL, 0};
+    messages->builder = builder;
+    messages->exchange =
+        (struct rs_exchange){builder->graph->team, sizeof(struct end), take_end, messages, NULL, 0};
     return messages;
 }
 
@@ -93,12 +93,12 @@ static uint64_t join(int32_t high, int32_t low) {
 }
 
 void rs_messages_add(struct rs_messages *messages, const struct rs_operation *operation) {
-    const struct rs_graph *graph = messages->building->graph;
+    const struct rs_graph *graph = messages->builder->graph;
     const struct rs_node *nodes = graph->nodes.items;
     struct end end = {.end_ns = nodes[operation->done].at[RS_END],
                       .nodes = {operation->posted, RS_MAX(operation->posted, operation->resumed),
                                 operation->done},
-                      .rank = messages->building->own->rank,
+                      .rank = messages->builder->own->rank,
                       .is_send = operation->event == RS_EVENT_SENT,
                       .may_end_later = operation->may_end_later};
     for (enum moment moment = 0; moment < MOMENTS; moment++)
@@ -112,18 +112,18 @@ void rs_messages_add(struct rs_messages *messages, const struct rs_operation *op
     uint64_t channel =
         rs_hash_combine(join(sender, receiver), join(operation->comm, operation->tag));
     end.key = rs_series_key(channel, operation->sequence);
-    rs_post_send(&messages->post, graph->ranks[receiver].owner, &end);
+    rs_exchange_send(&messages->exchange, graph->ranks[receiver].owner, &end);
 }
 
 void rs_messages_exchange(struct rs_messages *messages) {
-    rs_post_exchange(&messages->post);
+    rs_exchange_flush(&messages->exchange);
 }
 
 void rs_messages_finish(struct rs_messages *messages) {
     RS_VECTOR_EACH (end, &messages->lone)
         if (end->key)
             notify(messages, end, NULL, POSTED, RS_EDGE_NONE);
-    rs_post_free(&messages->post);
+    rs_exchange_free(&messages->exchange);
     rs_vector_free(&messages->lone);
     rs_vector_free(&messages->vacant);
     rs_map_free(&messages->numbers);

@@ -2,11 +2,11 @@
 
 #include <fnmatch.h>
 
-static enum rs_meaning meaning_of(const char *text) {
+static enum rs_name_kind meaning_of(const char *text) {
     /* The first match counts. */
     static const struct {
         const char *pattern;
-        enum rs_meaning meaning;
+        enum rs_name_kind meaning;
     } patterns[] = {{"MPI_Init?(_thread)", RS_MEANS_INIT},
                     {"MPI_Finalize", RS_MEANS_FINALIZE},
                     {"MPI_*[Pp]robe", RS_MEANS_PROBE},
@@ -34,12 +34,12 @@ static enum rs_meaning meaning_of(const char *text) {
     return rs_is_communication_kernel(text) ? RS_MEANS_COMMUNICATION_KERNEL : RS_MEANS_NOTHING;
 }
 
-uint8_t *rs_find_meanings(const struct rs_trace *trace, const bool *comm_kernels) {
-    uint8_t *meanings = RS_NEW(uint8_t, trace->string_count);
+uint8_t *rs_classify_names(const struct rs_trace *trace, const bool *comm_kernels) {
+    uint8_t *name_kinds = RS_NEW(uint8_t, trace->string_count);
     for (size_t i = 0; i < trace->string_count; i++) {
-        meanings[i] = (uint8_t)meaning_of(trace->strings[i]);
-        if (meanings[i] == RS_MEANS_NOTHING && comm_kernels && comm_kernels[i])
-            meanings[i] = RS_MEANS_COMMUNICATION_KERNEL;
+        name_kinds[i] = (uint8_t)meaning_of(trace->strings[i]);
+        if (name_kinds[i] == RS_MEANS_NOTHING && comm_kernels && comm_kernels[i])
+            name_kinds[i] = RS_MEANS_COMMUNICATION_KERNEL;
     }
-    return meanings;
+    return name_kinds;
 }

@@ -6,8 +6,8 @@ static uint64_t kernel_key(int64_t correlation, int64_t graph_node) {
     return rs_hash_combine((uint64_t)correlation, (uint64_t)graph_node) | 1;
 }
 
-void rs_read_nccl(struct rs_building *building, size_t process) {
-    struct rs_scanner *rows = &building->nccl_table;
+void rs_read_nccl(struct rs_builder *builder, size_t process) {
+    struct rs_scanner *rows = &builder->nccl_table;
     RS_SCAN (rows, process) {
         int64_t flags = rs_scanner_get(rows, rs_nccl_flags);
         bool is_spread = flags & RS_CALL_SPREAD, is_synchronising = flags & RS_CALL_SYNCHRONISING;
@@ -19,51 +19,51 @@ void rs_read_nccl(struct rs_building *building, size_t process) {
             .event = (uint8_t)rs_scanner_get(rows, rs_nccl_event),
             .meaning = is_spread && !is_synchronising
                            ? RS_MEANS_SOME_PEERS
-                           : building->meanings[rs_scanner_get(rows, rs_nccl_function)],
+                           : builder->name_kinds[rs_scanner_get(rows, rs_nccl_function)],
             .synchronising = is_synchronising && !is_spread,
             .may_end_later = is_spread};
         if (operation.comm < 0 || operation.sequence < 0 ||
-            rs_scanner_get(rows, RS_COLUMN_START) >= building->covered.end)
+            rs_scanner_get(rows, RS_COLUMN_START) >= builder->covered.end)
             continue;
-        union rs_word *first = rs_map_at(&building->first_carried,
+        union rs_word *first = rs_map_at(&builder->first_carried,
                                          kernel_key(rs_scanner_get(rows, rs_nccl_correlation),
                                                     rs_scanner_get(rows, rs_nccl_graph_node)));
-        RS_PUSH(&building->carried, (struct rs_carried){operation, (uint32_t)first->number});
-        first->number = building->carried.count;
+        RS_PUSH(&builder->carried, (struct rs_carried){operation, (uint32_t)first->number});
+        first->number = builder->carried.count;
     }
 }
 
 /* Without a communicator, the ranks' kernels of one name are paired in order, and believed only
  * where their times agree. */
-static void join_by_name(struct rs_building *building, uint32_t node, int32_t name) {
-    union rs_word *count = rs_map_at(&building->communication_counts, rs_map_key32(name));
+static void join_by_name(struct rs_builder *builder, uint32_t node, int32_t name) {
+    union rs_word *count = rs_map_at(&builder->communication_counts, rs_map_key32(name));
     struct rs_operation operation = {.comm = RS_COMM_OF_FINISHES - 1 - name,
                                      .sequence = (int32_t)count->number++,
                                      .posted = node,
                                      .done = node};
-    rs_collectives_add(building->collectives, &operation);
+    rs_collectives_add(builder->collectives, &operation);
 }
 
-void rs_join_kernel(struct rs_building *building, uint32_t node, const struct rs_scanner *kernels) {
-    struct rs_graph *graph = building->graph;
+void rs_join_kernel(struct rs_builder *builder, uint32_t node, const struct rs_scanner *kernels) {
+    struct rs_graph *graph = builder->graph;
     int32_t name = (int32_t)rs_scanner_get(kernels, rs_kernels_name);
     if (!graph->trace->row_count[rs_table_nccl] ||
         !rs_is_nccl_kernel(graph->trace->strings[name])) {
-        join_by_name(building, node, name);
+        join_by_name(builder, node, name);
         return;
     }
     const struct rs_map_slot *first = rs_map_find(
-        &building->first_carried, kernel_key(rs_scanner_get(kernels, rs_kernels_correlation),
-                                             rs_scanner_get(kernels, rs_kernels_graph_node)));
+        &builder->first_carried, kernel_key(rs_scanner_get(kernels, rs_kernels_correlation),
+                                            rs_scanner_get(kernels, rs_kernels_graph_node)));
     if (!first)
         graph->nodes.items[node].flags |= RS_NODE_UNMATCHED;
     for (size_t next = first ? first->value.number : 0; next;
-         next = building->carried.items[next - 1].next) {
-        struct rs_operation operation = building->carried.items[next - 1].operation;
+         next = builder->carried.items[next - 1].next) {
+        struct rs_operation operation = builder->carried.items[next - 1].operation;
         operation.posted = operation.done = node;
         if (operation.event == RS_EVENT_COLLECTIVE)
-            rs_collectives_add(building->collectives, &operation);
+            rs_collectives_add(builder->collectives, &operation);
         else
-            rs_messages_add(building->messages, &operation);
+            rs_messages_add(builder->messages, &operation);
     }
 }

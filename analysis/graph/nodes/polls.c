@@ -43,9 +43,9 @@ static bool completes_a_request(struct rs_scanner *requests, int64_t start_ns) {
     return rs_scanner_has(requests) && rs_scanner_get(requests, RS_COLUMN_START) == start_ns;
 }
 
-static void read_call(struct rs_building *building, const struct rs_scanner *calls,
+static void read_call(struct rs_builder *builder, const struct rs_scanner *calls,
                       struct rs_scanner *requests, struct loop *loop) {
-    struct rs_poll_site *sites = building->poll_sites;
+    struct rs_poll_site *sites = builder->poll_sites;
     int64_t site = rs_scanner_get(calls, rs_mpi_site), flags = rs_scanner_get(calls, rs_mpi_flags);
     if (loop->thread != rs_scanner_get(calls, rs_mpi_thread))
         end_loop(sites, loop, false);
@@ -57,7 +57,7 @@ static void read_call(struct rs_building *building, const struct rs_scanner *cal
     if (!loop->sites.count)
         return;
     struct rs_span span = rs_scanner_span(calls);
-    uint8_t meaning = building->meanings[rs_scanner_get(calls, rs_mpi_function)];
+    uint8_t meaning = builder->name_kinds[rs_scanner_get(calls, rs_mpi_function)];
     if (loop->has_succeeded) {
         end_loop(sites, loop,
                  meaning == RS_MEANS_TEST && site == loop->success_site &&
@@ -79,36 +79,36 @@ static bool has_failed_polls(struct rs_scanner *flags, size_t rank) {
     return false;
 }
 
-void rs_survey_polls(struct rs_building *building) {
-    const struct rs_graph *graph = building->graph;
+void rs_classify_polls(struct rs_builder *builder) {
+    const struct rs_graph *graph = builder->graph;
     const struct rs_trace *trace = graph->trace;
     size_t count = (size_t)trace->row_count[rs_table_sites] + 1;
-    building->poll_sites = RS_NEW(struct rs_poll_site, count);
+    builder->poll_sites = RS_NEW(struct rs_poll_site, count);
     uint32_t columns = RS_SPAN_BITS | RS_BIT(rs_mpi_function) | RS_BIT(rs_mpi_site) |
                        RS_BIT(rs_mpi_flags) | RS_BIT(rs_mpi_thread);
     struct rs_scanner flags =
-        rs_scanner_of(trace, rs_table_mpi, RS_BIT(rs_mpi_flags), &building->status);
-    struct rs_scanner calls = rs_scanner_of(trace, rs_table_mpi, columns, &building->status);
+        rs_scanner_of(trace, rs_table_mpi, RS_BIT(rs_mpi_flags), &builder->status);
+    struct rs_scanner calls = rs_scanner_of(trace, rs_table_mpi, columns, &builder->status);
     struct rs_scanner requests =
-        rs_scanner_of(trace, rs_table_requests, RS_BIT(RS_COLUMN_START), &building->status);
+        rs_scanner_of(trace, rs_table_requests, RS_BIT(RS_COLUMN_START), &builder->status);
     struct loop loop = {.thread = 0};
     RS_VECTOR_EACH (own, &graph->own) {
         if (!has_failed_polls(&flags, (size_t)own->rank))
             continue;
         rs_scanner_seek(&requests, (size_t)own->rank);
         RS_SCAN (&calls, (size_t)own->rank)
-            read_call(building, &calls, &requests, &loop);
-        end_loop(building->poll_sites, &loop, false);
+            read_call(builder, &calls, &requests, &loop);
+        end_loop(builder->poll_sites, &loop, false);
     }
-    RS_TEAM_SUM(graph->team, building->poll_sites, count);
+    RS_TEAM_SUM(graph->team, builder->poll_sites, count);
     rs_vector_free(&loop.sites);
     rs_scanner_free(&flags);
     rs_scanner_free(&calls);
     rs_scanner_free(&requests);
 }
 
-enum rs_polling rs_polling_at(const struct rs_building *building, int64_t site) {
-    const struct rs_poll_site *known = site_at(building->poll_sites, site);
+enum rs_polling rs_polling_at(const struct rs_builder *builder, int64_t site) {
+    const struct rs_poll_site *known = site_at(builder->poll_sites, site);
     return !known->loops                                            ? RS_POLLS_NEVER_FAIL
            : WORKING_LOOPS_IN * known->working_loops < known->loops ? RS_POLLS_WAIT
                                                                     : RS_POLLS_BESIDE_WORK;

@@ -12,9 +12,9 @@ enum { PAGING_PERCENT = 10 };
 /* Of its life, for a thread that communicates on another's behalf. */
 enum { LEAST_MPI_PERCENT = 10 };
 
-static struct rs_thread_summary find_main(const struct rs_building *building) {
+static struct rs_thread_summary find_main(const struct rs_builder *builder) {
     struct rs_thread_summary main = {0};
-    RS_VECTOR_EACH (thread, &building->threads) {
+    RS_VECTOR_EACH (thread, &builder->threads) {
         if (thread->initialised && thread->turns >= RS_LEAST_MAIN_TURNS)
             return *thread;
         if (thread->mpi_calls > main.mpi_calls || (!main.mpi_calls && thread->calls > main.calls))
@@ -41,12 +41,12 @@ static bool take_turns(const struct rs_node *nodes, const struct rs_thread_summa
 }
 
 /* Such threads are one line of work. As one thread, a replay can shorten the host code of both. */
-static void join_turn_takers(struct rs_building *building, struct rs_thread_summary *main) {
-    struct rs_node *nodes = building->graph->nodes.items;
+static void join_turn_takers(struct rs_builder *builder, struct rs_thread_summary *main) {
+    struct rs_node *nodes = builder->graph->nodes.items;
     struct rs_thread_summary *own = NULL;
-    RS_VECTOR_EACH (thread, &building->threads)
+    RS_VECTOR_EACH (thread, &builder->threads)
         own = thread->first == main->first ? thread : own;
-    RS_VECTOR_EACH (thread, &building->threads) {
+    RS_VECTOR_EACH (thread, &builder->threads) {
         if (!own || !own->first || thread == own || !thread->first || thread->mpi_calls ||
             !take_turns(nodes, own, thread))
             continue;
@@ -68,32 +68,32 @@ static void join_turn_takers(struct rs_building *building, struct rs_thread_summ
     }
 }
 
-static void add_finish(struct rs_building *building, struct rs_thread_summary main) {
-    struct rs_graph *graph = building->graph;
-    struct rs_own_rank *own = building->own;
+static void add_finish(struct rs_builder *builder, struct rs_thread_summary main) {
+    struct rs_graph *graph = builder->graph;
+    struct rs_own_rank *own = builder->own;
     int64_t start_ns = own->window.end;
     if (main.last)
         start_ns = RS_MAX(start_ns, graph->nodes.items[main.last].at[RS_END]);
     struct rs_node finish = {.at = {start_ns, start_ns},
                              .previous = main.last ? rs_point(main.last, RS_END) : 0,
-                             .activity = rs_find_activity(building, RS_NODE_FINISH, -1, -1),
+                             .activity = rs_find_activity(builder, RS_NODE_FINISH, -1, -1),
                              .kind = RS_NODE_FINISH,
-                             .flags = building->ranges ? RS_NODE_OUTSIDE : 0};
+                             .flags = builder->ranges ? RS_NODE_OUTSIDE : 0};
     own->finish = rs_add_node(graph, finish);
     own->first_call = main.first ? main.first : own->finish;
     if (main.last)
         graph->nodes.items[main.last].next = own->finish;
     struct rs_operation joining = {
         .comm = RS_COMM_OF_FINISHES, .posted = own->finish, .done = own->finish};
-    rs_collectives_add(building->collectives, &joining);
+    rs_collectives_add(builder->collectives, &joining);
 }
 
 /* So that the time between two windows is not taken for host code. */
-static void add_pauses(struct rs_building *building) {
-    struct rs_graph *graph = building->graph;
-    const rs_spans *windows = &building->windows;
+static void add_pauses(struct rs_builder *builder) {
+    struct rs_graph *graph = builder->graph;
+    const rs_spans *windows = &builder->windows;
     size_t passed = 0; /* windows that have begun */
-    for (uint32_t call = building->own->first_call; call; call = graph->nodes.items[call].next) {
+    for (uint32_t call = builder->own->first_call; call; call = graph->nodes.items[call].next) {
         struct rs_node after = graph->nodes.items[call];
         struct rs_span code = {after.previous ? rs_time_of(graph, after.previous)
                                               : after.at[RS_START],
@@ -112,7 +112,7 @@ static void add_pauses(struct rs_building *building) {
             graph, (struct rs_node){.at = {pause.start, pause.end},
                                     .previous = after.previous,
                                     .next = call,
-                                    .activity = rs_find_activity(building, RS_NODE_PAUSE, -1, -1),
+                                    .activity = rs_find_activity(builder, RS_NODE_PAUSE, -1, -1),
                                     .kind = RS_NODE_PAUSE,
                                     .flags = RS_NODE_OUTSIDE});
         rs_node_of(graph, after.previous)->next = node;
@@ -135,13 +135,13 @@ static void list_waking_calls(const struct rs_graph *graph, const struct rs_thre
 
 /* Joins, queues and condition variables are not recorded. A call after a pause is taken to follow
  * the rank's latest call, if that was another thread's and has ended. */
-static void link_threads(const struct rs_building *building, struct rs_thread_summary main) {
-    struct rs_graph *graph = building->graph;
+static void link_threads(const struct rs_builder *builder, struct rs_thread_summary main) {
+    struct rs_graph *graph = builder->graph;
     rs_node_list calls = {0};
-    RS_VECTOR_EACH (thread, &building->threads)
+    RS_VECTOR_EACH (thread, &builder->threads)
         list_waking_calls(graph, thread, &calls);
     if (!main.last)
-        RS_PUSH(&calls, building->own->finish);
+        RS_PUSH(&calls, builder->own->finish);
     rs_sort_nodes(graph, &calls, RS_START);
     for (size_t i = 1; i < calls.count; i++) {
         const struct rs_node *call = &graph->nodes.items[calls.items[i]];
@@ -167,25 +167,25 @@ static void mark_paging(struct rs_graph *graph, const struct rs_own_rank *own,
     }
 }
 
-void rs_finish_threads(struct rs_building *building) {
-    struct rs_graph *graph = building->graph;
-    struct rs_own_rank *own = building->own;
-    struct rs_thread_summary main = find_main(building);
-    join_turn_takers(building, &main);
+void rs_finish_threads(struct rs_builder *builder) {
+    struct rs_graph *graph = builder->graph;
+    struct rs_own_rank *own = builder->own;
+    struct rs_thread_summary main = find_main(builder);
+    join_turn_takers(builder, &main);
     own->mpi_ns = main.mpi_ns;
-    RS_VECTOR_EACH (thread, &building->threads)
+    RS_VECTOR_EACH (thread, &builder->threads)
         if (thread->first != main.first)
             own->others_mpi_ns = RS_MAX(own->others_mpi_ns, thread->mpi_ns);
-    add_finish(building, main);
+    add_finish(builder, main);
     if (graph->windows.program_count)
-        add_pauses(building);
+        add_pauses(builder);
     own->end_node = (uint32_t)graph->nodes.count;
     own->end_activity = (uint32_t)graph->activities.count;
     RS_EACH_CALL (call, graph, own)
         call->flags |= RS_NODE_MAIN;
-    if (building->threads.count > 1)
-        link_threads(building, main);
-    rs_spans_merge(&building->migrations);
-    if (building->migrations.count)
-        mark_paging(graph, own, &building->migrations);
+    if (builder->threads.count > 1)
+        link_threads(builder, main);
+    rs_spans_merge(&builder->migrations);
+    if (builder->migrations.count)
+        mark_paging(graph, own, &builder->migrations);
 }

@@ -14,26 +14,26 @@ enum { MOST_LISTED = 16, MOST_GROUPS = 8 };
 
 typedef bool member_test(const struct rs_member *member, const void *detail);
 
-static rs_rank_list select_ranks(const struct rs_exchange *exchange, member_test *applies,
+static rs_rank_list select_ranks(const struct rs_ctl_request *request, member_test *applies,
                                  const void *detail) {
     rs_rank_list ranks = {0};
-    RS_VECTOR_EACH (member, &exchange->members)
+    RS_VECTOR_EACH (member, &request->members)
         if (applies(member, detail) && (!ranks.count || *RS_LAST(&ranks) != member->rank))
             RS_PUSH(&ranks, member->rank);
     return ranks;
 }
 
-static struct rs_phrase name_ranks(const struct rs_exchange *exchange, member_test *applies,
+static struct rs_phrase name_ranks(const struct rs_ctl_request *request, member_test *applies,
                                    const void *detail) {
-    rs_rank_list ranks = select_ranks(exchange, applies, detail);
+    rs_rank_list ranks = select_ranks(request, applies, detail);
     struct rs_phrase names =
         ranks.count ? rs_phrase_ranks(ranks.items, ranks.count) : (struct rs_phrase){""};
     rs_vector_free(&ranks);
     return names;
 }
 
-static int64_t count_ranks(const struct rs_exchange *exchange, member_test *applies) {
-    rs_rank_list ranks = select_ranks(exchange, applies, NULL);
+static int64_t count_ranks(const struct rs_ctl_request *request, member_test *applies) {
+    rs_rank_list ranks = select_ranks(request, applies, NULL);
     int64_t count = (int64_t)ranks.count;
     rs_vector_free(&ranks);
     return count;
@@ -69,9 +69,9 @@ static bool is_behind(const struct rs_member *member, const void *usual_share) {
 }
 
 /* The higher median, so that one of two can be behind. */
-static double usual_share(const struct rs_exchange *exchange) {
+static double usual_share(const struct rs_ctl_request *request) {
     RS_VECTOR(double) shares = {0};
-    RS_VECTOR_EACH (member, &exchange->members)
+    RS_VECTOR_EACH (member, &request->members)
         if (uses_mpi(member, NULL))
             RS_PUSH(&shares, member->answer.mpi_share);
     double usual = shares.count ? rs_select(shares.items, shares.count, shares.count / 2) : 0;
@@ -80,24 +80,25 @@ static double usual_share(const struct rs_exchange *exchange) {
 }
 
 /* Why it does not do what it was told, or "". */
-static const char *trouble_of(const struct rs_exchange *exchange, const struct rs_member *member) {
+static const char *trouble_of(const struct rs_ctl_request *request,
+                              const struct rs_member *member) {
     const struct rs_answer *answer = &member->answer;
     if (!member->answered || answer->sampled_gpus)
         return "";
-    if (*answer->trouble || exchange->order.verb != RS_VERB_SAMPLE)
+    if (*answer->trouble || request->command.verb != RS_VERB_SAMPLE)
         return answer->trouble;
     return answer->has_gpu ? "no kernel has been launched since; sampling begins with the next"
                            : "no GPU work is recorded there";
 }
 
 struct likeness {
-    const struct rs_exchange *exchange;
+    const struct rs_ctl_request *request;
     const struct rs_member *first;
 };
 
 static bool has_same_trouble(const struct rs_member *member, const void *detail) {
     const struct likeness *like = detail;
-    return !strcmp(trouble_of(like->exchange, member), trouble_of(like->exchange, like->first));
+    return !strcmp(trouble_of(like->request, member), trouble_of(like->request, like->first));
 }
 
 static bool is_in_same_place(const struct rs_member *member, const void *detail) {
@@ -107,25 +108,25 @@ static bool is_in_same_place(const struct rs_member *member, const void *detail)
 }
 
 /* A line for each kind of member; `describe` gives "" for a kind that needs none. */
-static void print_groups(const struct rs_exchange *exchange, member_test *is_alike,
+static void print_groups(const struct rs_ctl_request *request, member_test *is_alike,
                          struct rs_phrase (*describe)(const struct likeness *), FILE *out) {
     struct likeness seen[MOST_GROUPS];
     size_t count = 0;
-    RS_VECTOR_EACH (member, &exchange->members) {
-        struct likeness like = {exchange, member};
+    RS_VECTOR_EACH (member, &request->members) {
+        struct likeness like = {request, member};
         bool is_new = member->answered && count < MOST_GROUPS && *describe(&like).text;
         for (size_t i = 0; i < count; i++)
             is_new &= !is_alike(member, &seen[i]);
         if (is_new) {
             seen[count++] = like;
-            fprintf(out, "  %s: %s\n", name_ranks(exchange, is_alike, &like).text,
+            fprintf(out, "  %s: %s\n", name_ranks(request, is_alike, &like).text,
                     describe(&like).text);
         }
     }
 }
 
 static struct rs_phrase describe_trouble(const struct likeness *like) {
-    return rs_phrase_name(trouble_of(like->exchange, like->first), 240);
+    return rs_phrase_name(trouble_of(like->request, like->first), 240);
 }
 
 static struct rs_phrase describe_place(const struct likeness *like) {
@@ -138,7 +139,7 @@ static struct rs_phrase describe_place(const struct likeness *like) {
     return place;
 }
 
-static void print_member(const struct rs_exchange *exchange, const struct rs_member *member,
+static void print_member(const struct rs_ctl_request *request, const struct rs_member *member,
                          FILE *out) {
     const struct rs_answer *answer = &member->answer;
     fprintf(out, "  %6d  %-16s", member->rank, rs_phrase_name(answer->host, 16).text);
@@ -147,69 +148,69 @@ static void print_member(const struct rs_exchange *exchange, const struct rs_mem
                 rs_phrase_time((double)answer->for_ns).text);
     else
         fprintf(out, " %6s %9s  ", "", "");
-    fputs(describe_place(&(struct likeness){exchange, member}).text, out);
+    fputs(describe_place(&(struct likeness){request, member}).text, out);
     if (answer->in_call && answer->peer >= 0)
         fprintf(out, " with rank %d", answer->peer);
     fputc('\n', out);
 }
 
-static void print_status(const struct rs_exchange *exchange, FILE *out) {
-    double usual = usual_share(exchange);
-    struct rs_phrase behind = name_ranks(exchange, is_behind, &usual);
-    int64_t recording = count_ranks(exchange, is_recording);
+static void print_status(const struct rs_ctl_request *request, FILE *out) {
+    double usual = usual_share(request);
+    struct rs_phrase behind = name_ranks(request, is_behind, &usual);
+    int64_t recording = count_ranks(request, is_recording);
     fprintf(out, "Recording: %s.\n",
             !recording ? "no, outside a window"
-            : recording == count_ranks(exchange, has_answered)
+            : recording == count_ranks(request, has_answered)
                 ? "yes"
-                : name_ranks(exchange, is_recording, NULL).text);
+                : name_ranks(request, is_recording, NULL).text);
     if (*behind.text)
         fprintf(out,
                 "Behind: %s. In the last seconds, the typical rank was in MPI for %.0f%% of the "
                 "time.\n",
                 behind.text, 100 * usual);
-    else if (count_ranks(exchange, uses_mpi) > 1)
+    else if (count_ranks(request, uses_mpi) > 1)
         fputs(
             "No rank is behind: in the last seconds, none was in MPI much less than the others.\n",
             out);
-    bool all = exchange->members.count <= MOST_LISTED;
+    bool all = request->members.count <= MOST_LISTED;
     size_t listed = 0;
     if (all || *behind.text)
         fprintf(out, "\n  %6s  %-16s %6s %9s  %s\n", "rank", "host", "in MPI", "for", "now");
-    RS_VECTOR_EACH (member, &exchange->members)
+    RS_VECTOR_EACH (member, &request->members)
         if (member->answered && (all || is_behind(member, &usual)) && listed++ < MOST_LISTED)
-            print_member(exchange, member, out);
+            print_member(request, member, out);
     if (!all) {
         fputs("\nAll ranks (--json has each):\n", out);
-        print_groups(exchange, is_in_same_place, describe_place, out);
+        print_groups(request, is_in_same_place, describe_place, out);
     }
 }
 
-void rs_answers_print_text(const struct rs_exchange *exchange, FILE *out) {
-    const struct rs_order *order = &exchange->order;
-    struct rs_phrase duration = rs_phrase_time((double)order->duration_ns);
-    struct rs_phrase sampling = name_ranks(exchange, is_sampling, NULL);
-    fprintf(out, "%d of %s answered.\n", (int)count_ranks(exchange, has_answered),
-            rs_phrase_count(count_ranks(exchange, is_asked), "rank").text);
-    if (exchange->absent.count)
+void rs_answers_print_text(const struct rs_ctl_request *request, FILE *out) {
+    const struct rs_command *command = &request->command;
+    struct rs_phrase duration = rs_phrase_time((double)command->duration_ns);
+    struct rs_phrase sampling = name_ranks(request, is_sampling, NULL);
+    fprintf(out, "%d of %s answered.\n", (int)count_ranks(request, has_answered),
+            rs_phrase_count(count_ranks(request, is_asked), "rank").text);
+    if (request->absent.count)
         fprintf(out, "Not asked, having used no GPU so far: %s.\n",
-                rs_phrase_ranks(exchange->absent.items, exchange->absent.count).text);
-    if (order->verb == RS_VERB_STATUS)
-        print_status(exchange, out);
-    else if (order->verb == RS_VERB_START)
-        fprintf(out, "Recording%s%s.\n", order->duration_ns ? " for " : "",
-                order->duration_ns ? duration.text : "");
-    else if (order->verb == RS_VERB_STOP)
+                rs_phrase_ranks(request->absent.items, request->absent.count).text);
+    if (command->verb == RS_VERB_STATUS)
+        print_status(request, out);
+    else if (command->verb == RS_VERB_START)
+        fprintf(out, "Recording%s%s.\n", command->duration_ns ? " for " : "",
+                command->duration_ns ? duration.text : "");
+    else if (command->verb == RS_VERB_STOP)
         fputs("Not recording until 'start'.\n", out);
-    else if (order->verb == RS_VERB_DETACH)
+    else if (command->verb == RS_VERB_DETACH)
         fputs("Detached. What was recorded is written when the job ends.\n", out);
-    else if (order->verb == RS_VERB_SAMPLE && *sampling.text)
+    else if (command->verb == RS_VERB_SAMPLE && *sampling.text)
         fprintf(out, "Sampling for %s on %s.\n", duration.text, sampling.text);
-    print_groups(exchange, has_same_trouble, describe_trouble, out);
+    print_groups(request, has_same_trouble, describe_trouble, out);
 }
 
-static json_t *json_of_ranks(const struct rs_exchange *exchange, member_test *applies,
+static json_t *json_of_ranks(const struct rs_ctl_request *request, member_test *applies,
                              const void *detail) {
-    rs_rank_list ranks = select_ranks(exchange, applies, detail);
+    rs_rank_list ranks = select_ranks(request, applies, detail);
     json_t *array = rs_json_ranks(ranks.items, ranks.count);
     rs_vector_free(&ranks);
     return array;
@@ -219,11 +220,11 @@ static json_t *json_of_text(const char *text) {
     return *text ? rs_json_text(text) : json_null();
 }
 
-void rs_answers_print_json(const struct rs_exchange *exchange, FILE *out) {
-    double usual = usual_share(exchange);
+void rs_answers_print_json(const struct rs_ctl_request *request, FILE *out) {
+    double usual = usual_share(request);
     json_t *ranks = json_array();
     /* clang-format off */
-    RS_VECTOR_EACH (member, &exchange->members) {
+    RS_VECTOR_EACH (member, &request->members) {
         const struct rs_answer *answer = &member->answer;
         if (member->answered)
             ranks = rs_json_append(ranks, json_pack("{si so sb so sb sI so sf sb so}",
@@ -236,20 +237,20 @@ void rs_answers_print_json(const struct rs_exchange *exchange, FILE *out) {
                                                     "peer", rs_json_number(answer->peer),
                                                     "mpi_share", answer->mpi_share,
                                                     "sampling", is_sampling(member, NULL),
-                                                    "trouble", json_of_text(trouble_of(exchange, member))));
+                                                    "trouble", json_of_text(trouble_of(request, member))));
     }
     rs_json_print(json_pack("{so so so}",
                             "ranks", ranks,
-                            "silent", json_of_ranks(exchange, is_silent, NULL),
-                            "behind", json_of_ranks(exchange, is_behind, &usual)), out);
+                            "silent", json_of_ranks(request, is_silent, NULL),
+                            "behind", json_of_ranks(request, is_behind, &usual)), out);
     /* clang-format on */
 }
 
-rs_status rs_answers_judge(const struct rs_exchange *exchange) {
-    if (exchange->answers < exchange->members.count)
+rs_status rs_answers_judge(const struct rs_ctl_request *request) {
+    if (request->answers < request->members.count)
         return rs_fail("%s did not answer: stopped, crashed, ended or not profiled",
-                       name_ranks(exchange, is_silent, NULL).text);
-    if (exchange->order.verb == RS_VERB_SAMPLE && !*name_ranks(exchange, is_sampling, NULL).text)
+                       name_ranks(request, is_silent, NULL).text);
+    if (request->command.verb == RS_VERB_SAMPLE && !*name_ranks(request, is_sampling, NULL).text)
         return rs_fail("no rank is sampling");
     return RS_OK;
 }

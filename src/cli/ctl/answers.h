@@ -5,8 +5,8 @@
 
 #include <stdio.h>
 
-void rs_answers_print_text(const struct rs_exchange *exchange, FILE *out);
-void rs_answers_print_json(const struct rs_exchange *exchange, FILE *out);
+void rs_answers_print_text(const struct rs_ctl_request *request, FILE *out);
+void rs_answers_print_json(const struct rs_ctl_request *request, FILE *out);
 
-/* Fails if a member did not answer, or the order had no effect. */
-rs_status rs_answers_judge(const struct rs_exchange *exchange);
+/* Fails if a member did not answer, or the command had no effect. */
+rs_status rs_answers_judge(const struct rs_ctl_request *request);

@@ -27,14 +27,14 @@ static void help(void) {
          "Example:\n  rankscope ctl job.h5 sample --duration 5s --ranks 17");
 }
 
-static void read_ranks(const char *text, struct rs_order *order) {
-    rs_spans ranks = rs_ranks_argument(&rs_command_ctl, text);
+static void read_ranks(const char *text, struct rs_command *command) {
+    rs_spans ranks = rs_ranks_argument(&rs_subcommand_ctl, text);
     rs_spans_merge(&ranks);
-    if (order->rank_spans || ranks.count > RS_MOST_RANK_SPANS)
-        rs_usage_error(&rs_command_ctl, "--ranks takes one list of at most %d ranges",
+    if (command->rank_spans || ranks.count > RS_MOST_RANK_SPANS)
+        rs_usage_error(&rs_subcommand_ctl, "--ranks takes one list of at most %d ranges",
                        RS_MOST_RANK_SPANS);
     RS_VECTOR_EACH (span, &ranks)
-        order->ranks[order->rank_spans++] = *span;
+        command->ranks[command->rank_spans++] = *span;
     rs_vector_free(&ranks);
 }
 
@@ -49,24 +49,24 @@ static int find_verb(const char *word) {
 }
 
 /* The order may come before the file. Returns the file. */
-static const char *read_words(char **words, int count, struct rs_order *order) {
+static const char *read_words(char **words, int count, struct rs_command *command) {
     if (count < 2)
-        rs_usage_error(&rs_command_ctl, "ctl needs a file and an order");
+        rs_usage_error(&rs_subcommand_ctl, "ctl needs a file and an order");
     bool swapped = find_verb(words[1]) < 0 && find_verb(words[0]) >= 0;
-    order->verb = find_verb(words[!swapped]);
-    if (order->verb < 0)
-        rs_usage_error(&rs_command_ctl, "unknown order '%s'", words[1]);
-    if (count != 2 + (order->verb == RS_VERB_SNAPSHOT))
-        rs_usage_error(&rs_command_ctl,
-                       order->verb == RS_VERB_SNAPSHOT ? "%s needs one file to write"
-                                                       : "nothing may follow %s",
+    command->verb = find_verb(words[!swapped]);
+    if (command->verb < 0)
+        rs_usage_error(&rs_subcommand_ctl, "unknown order '%s'", words[1]);
+    if (count != 2 + (command->verb == RS_VERB_SNAPSHOT))
+        rs_usage_error(&rs_subcommand_ctl,
+                       command->verb == RS_VERB_SNAPSHOT ? "%s needs one file to write"
+                                                         : "nothing may follow %s",
                        words[!swapped]);
-    if (order->duration_ns && order->verb != RS_VERB_START && order->verb != RS_VERB_SAMPLE)
-        rs_usage_error(&rs_command_ctl, "--duration goes with start and sample only");
-    if (order->rank_spans && order->verb != RS_VERB_SAMPLE)
-        rs_usage_error(&rs_command_ctl, "--ranks goes with sample only");
-    if (order->verb == RS_VERB_SAMPLE && !order->duration_ns)
-        order->duration_ns = USUAL_SAMPLE_NS;
+    if (command->duration_ns && command->verb != RS_VERB_START && command->verb != RS_VERB_SAMPLE)
+        rs_usage_error(&rs_subcommand_ctl, "--duration goes with start and sample only");
+    if (command->rank_spans && command->verb != RS_VERB_SAMPLE)
+        rs_usage_error(&rs_subcommand_ctl, "--ranks goes with sample only");
+    if (command->verb == RS_VERB_SAMPLE && !command->duration_ns)
+        command->duration_ns = USUAL_SAMPLE_NS;
     return rs_trace_argument(words[swapped]);
 }
 
@@ -78,41 +78,41 @@ static int run(int argc, char **argv) {
                                             {"from", required_argument, NULL, 'f'},
                                             {"json", no_argument, NULL, 'j'},
                                             {0}};
-    struct rs_exchange exchange = {.answers = 0};
+    struct rs_ctl_request request = {.answers = 0};
     int64_t timeout_ns = USUAL_TIMEOUT_NS;
     const char *from = NULL;
     bool json = false;
-    for (int code; (code = rs_next_option(&rs_command_ctl, argc, argv, ":h", options)) != -1;) {
+    for (int code; (code = rs_next_option(&rs_subcommand_ctl, argc, argv, ":h", options)) != -1;) {
         if (code == 'd')
-            exchange.order.duration_ns =
-                rs_duration_argument(&rs_command_ctl, "--duration", optarg);
+            request.command.duration_ns =
+                rs_duration_argument(&rs_subcommand_ctl, "--duration", optarg);
         if (code == 't')
-            timeout_ns = rs_duration_argument(&rs_command_ctl, "--timeout", optarg);
+            timeout_ns = rs_duration_argument(&rs_subcommand_ctl, "--timeout", optarg);
         if (code == 'r')
-            read_ranks(optarg, &exchange.order);
+            read_ranks(optarg, &request.command);
         from = code == 'f' ? optarg : from;
         json |= code == 'j';
     }
-    const char *output = read_words(argv + optind, argc - optind, &exchange.order);
-    const char *snapshot = exchange.order.verb == RS_VERB_SNAPSHOT ? argv[argc - 1] : NULL;
+    const char *output = read_words(argv + optind, argc - optind, &request.command);
+    const char *snapshot = request.command.verb == RS_VERB_SNAPSHOT ? argv[argc - 1] : NULL;
     if (snapshot && rs_path_has_same_target(snapshot, output))
-        rs_usage_error(&rs_command_ctl, "the job itself writes %s; name another file", output);
+        rs_usage_error(&rs_subcommand_ctl, "the job itself writes %s; name another file", output);
 
     signal(SIGXFSZ, SIG_IGN);
     rs_hdf5_silence();
-    rs_status status = rs_exchange_run(output, from, timeout_ns, &exchange);
+    rs_status status = rs_ctl_request_run(output, from, timeout_ns, &request);
     if (status == RS_OK)
-        (json ? rs_answers_print_json : rs_answers_print_text)(&exchange, stdout);
+        (json ? rs_answers_print_json : rs_answers_print_text)(&request, stdout);
     if (status == RS_OK && snapshot)
-        status = rs_exchange_write_snapshot(&exchange, snapshot);
+        status = rs_ctl_request_write_snapshot(&request, snapshot);
     fflush(stdout);
     if (status == RS_OK && snapshot)
         rs_write_announce(snapshot, snapshot, !json);
     if (status == RS_OK)
-        status = rs_answers_judge(&exchange);
-    rs_exchange_free(&exchange);
+        status = rs_answers_judge(&request);
+    rs_ctl_request_free(&request);
     return rs_exit_status(status);
 }
 
-const struct rs_command rs_command_ctl = {"ctl", "steer a running job, or see where it is", help,
-                                          run};
+const struct rs_subcommand rs_subcommand_ctl = {"ctl", "steer a running job, or see where it is",
+                                                help, run};

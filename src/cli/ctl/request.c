@@ -12,12 +12,12 @@
 /* After this long without any answer, the heartbeats are asked whether the job is alive. */
 #define DOUBT_NS RS_SECOND
 
-static const char *folder_of(const struct rs_exchange *exchange) {
-    return (const char *)exchange->folder.items;
+static const char *folder_of(const struct rs_ctl_request *request) {
+    return (const char *)request->folder.items;
 }
 
-static rs_status find_job(const char *output, const char *from, struct rs_exchange *exchange) {
-    if (rs_survey_find_run(output, from, false, &exchange->folder, &exchange->survey) == RS_OK)
+static rs_status find_job(const char *output, const char *from, struct rs_ctl_request *request) {
+    if (rs_spool_list_find_run(output, from, false, &request->folder, &request->spools) == RS_OK)
         return RS_OK;
     if (errno == EACCES || from)
         return RS_FAILED;
@@ -40,89 +40,90 @@ static bool has_ended(const char *entry, int *world_size) {
     return is_read && (beat.life == RS_LIFE_ENDED || beat.life == RS_LIFE_FAILED);
 }
 
-static rs_status add_member(struct rs_exchange *exchange, int rank, const char *entry) {
-    if (!rs_order_is_for(&exchange->order, rank))
+static rs_status add_member(struct rs_ctl_request *request, int rank, const char *entry) {
+    if (!rs_command_is_for(&request->command, rank))
         return RS_OK;
-    return !entry && exchange->survey.items[0].in_family
-               ? rs_vector_push(&exchange->absent, rank)
-               : rs_vector_push(&exchange->members,
+    return !entry && request->spools.items[0].in_tree
+               ? rs_vector_push(&request->absent, rank)
+               : rs_vector_push(&request->members,
                                 (struct rs_member){rank, entry, .answered = false});
 }
 
 /* One spool tells the job's size, so that no more than that are opened for ranks. */
-static rs_status list_members(struct rs_exchange *exchange) {
-    bool has_ranks = !exchange->survey.items[0].in_family;
+static rs_status list_members(struct rs_ctl_request *request) {
+    bool has_ranks = !request->spools.items[0].in_tree;
     int size = 0, next = 0;
     rs_status status = RS_OK;
-    RS_VECTOR_EACH (found, &exchange->survey) {
+    RS_VECTOR_EACH (found, &request->spools) {
         bool skips = (!has_ranks || !size) && has_ended(found->path, &size) && !has_ranks;
-        if (found->in_family == has_ranks)
+        if (found->in_tree == has_ranks)
             continue;
         for (; next < found->rank && status == RS_OK; next++)
-            status = add_member(exchange, next, NULL);
+            status = add_member(request, next, NULL);
         next = found->rank + 1;
         if (!skips && status == RS_OK)
-            status = add_member(exchange, found->rank, found->path);
+            status = add_member(request, found->rank, found->path);
     }
     for (; next < size && status == RS_OK; next++)
-        status = add_member(exchange, next, NULL);
-    const struct rs_order *order = &exchange->order;
-    if (order->rank_spans && order->ranks[order->rank_spans - 1].end > next)
+        status = add_member(request, next, NULL);
+    const struct rs_command *command = &request->command;
+    if (command->rank_spans && command->ranks[command->rank_spans - 1].end > next)
         return rs_fail("the job has no rank %d; its last is %d",
-                       (int)order->ranks[order->rank_spans - 1].end - 1, next - 1);
-    if (order->rank_spans && exchange->absent.count && !exchange->members.count)
+                       (int)command->ranks[command->rank_spans - 1].end - 1, next - 1);
+    if (command->rank_spans && request->absent.count && !request->members.count)
         return rs_fail("none of those ranks has used a GPU so far");
     return status;
 }
 
-static enum rs_standing standing_after(const struct rs_order *order, enum rs_standing before) {
-    return order->verb == RS_VERB_DETACH                         ? RS_DETACHED
-           : order->verb == RS_VERB_STOP                         ? RS_STOPPED
-           : order->verb == RS_VERB_START && !order->duration_ns ? RS_STARTED
-                                                                 : before;
+static enum rs_override override_after(const struct rs_command *command, enum rs_override before) {
+    return command->verb == RS_VERB_DETACH                           ? RS_DETACHED
+           : command->verb == RS_VERB_STOP                           ? RS_FORCED_CLOSED
+           : command->verb == RS_VERB_START && !command->duration_ns ? RS_FORCED_OPEN
+                                                                     : before;
 }
 
-static rs_status leave_order(struct rs_exchange *exchange) {
-    struct rs_order before, *order = &exchange->order;
-    char *path = rs_order_path(folder_of(exchange));
-    rs_letter_read(path, &before, sizeof before);
-    order->version = RS_ORDER_VERSION;
-    order->serial = before.serial + 1;
-    order->standing = standing_after(order, before.standing);
-    RS_VECTOR_EACH (found, &exchange->survey)
-        order->wants_copies |= order->verb == RS_VERB_SNAPSHOT && access(found->path, F_OK) != 0;
+static rs_status leave_command(struct rs_ctl_request *request) {
+    struct rs_command before, *command = &request->command;
+    char *path = rs_command_path(folder_of(request));
+    rs_control_file_read(path, &before, sizeof before);
+    command->version = RS_COMMAND_VERSION;
+    command->serial = before.serial + 1;
+    command->override = override_after(command, before.override);
+    RS_VECTOR_EACH (found, &request->spools)
+        command->wants_copies |=
+            command->verb == RS_VERB_SNAPSHOT && access(found->path, F_OK) != 0;
     rs_status status = RS_OK;
-    if (before.standing == RS_DETACHED)
+    if (before.override == RS_DETACHED)
         status = rs_fail("rankscope has been detached from the job, and takes no more orders");
-    else if (!path || !rs_letter_write(path, order, sizeof *order))
-        status = rs_fail("cannot write to %s: %s", folder_of(exchange), strerror(errno));
+    else if (!path || !rs_control_file_write(path, command, sizeof *command))
+        status = rs_fail("cannot write to %s: %s", folder_of(request), strerror(errno));
     free(path);
     return status;
 }
 
 /* Returns whether a member may still answer. */
-static bool read_answers(struct rs_exchange *exchange) {
+static bool read_answers(struct rs_ctl_request *request) {
     bool awaits = false;
-    RS_VECTOR_EACH (member, &exchange->members) {
+    RS_VECTOR_EACH (member, &request->members) {
         if (member->answered || !member->entry)
             continue;
         char *path = rs_answer_path(member->entry);
         struct rs_answer *answer = &member->answer;
-        rs_letter_read(path, answer, sizeof *answer);
+        rs_control_file_read(path, answer, sizeof *answer);
         free(path);
         answer->host[sizeof answer->host - 1] = answer->function[sizeof answer->function - 1] =
             answer->trouble[sizeof answer->trouble - 1] = '\0';
         member->answered =
-            answer->serial == exchange->order.serial && answer->version == RS_ORDER_VERSION;
-        exchange->answers += member->answered;
-        awaits |= !member->answered && access(folder_of(exchange), F_OK) == 0;
+            answer->serial == request->command.serial && answer->version == RS_COMMAND_VERSION;
+        request->answers += member->answered;
+        awaits |= !member->answered && access(folder_of(request), F_OK) == 0;
     }
     return awaits;
 }
 
-static rs_status fail_gone(const char *output, const struct rs_exchange *exchange) {
-    if (access(exchange->survey.items[0].path, F_OK) != 0) {
-        rs_spool_remove_folders(exchange->survey.items[0].path); /* our order may have kept them */
+static rs_status fail_gone(const char *output, const struct rs_ctl_request *request) {
+    if (access(request->spools.items[0].path, F_OK) != 0) {
+        rs_spool_remove_folders(request->spools.items[0].path); /* our order may have kept them */
         return rs_fail("the job has just ended");
     }
     char *word = rs_text_shell_word(output);
@@ -133,56 +134,56 @@ static rs_status fail_gone(const char *output, const struct rs_exchange *exchang
     return RS_FAILED;
 }
 
-static bool may_be_alive(const struct rs_exchange *exchange) {
-    rs_survey survey = {0};
-    (void)rs_survey_list(folder_of(exchange), &survey);
-    rs_survey_examine(&survey, true);
-    bool alive =
-        rs_survey_first_live(&survey, true) || rs_survey_first(&survey, RS_FOUND_ELSEWHERE);
-    rs_survey_free(&survey);
+static bool may_be_alive(const struct rs_ctl_request *request) {
+    rs_spool_list spools = {0};
+    (void)rs_spool_list_read(folder_of(request), &spools);
+    rs_spool_list_examine(&spools, true);
+    bool alive = rs_spool_list_first_live(&spools, true) ||
+                 rs_spool_list_first(&spools, RS_LISTED_SPOOL_ELSEWHERE);
+    rs_spool_list_free(&spools);
     return alive;
 }
 
 static rs_status await_answers(const char *output, int64_t timeout_ns,
-                               struct rs_exchange *exchange) {
+                               struct rs_ctl_request *request) {
     int64_t start_ns = rs_clock_ns(CLOCK_MONOTONIC), waited_ns = 0;
     bool doubted = false, awaits;
-    while ((awaits = read_answers(exchange)) && waited_ns < timeout_ns) {
-        if (!exchange->answers && !doubted && waited_ns > DOUBT_NS) {
+    while ((awaits = read_answers(request)) && waited_ns < timeout_ns) {
+        if (!request->answers && !doubted && waited_ns > DOUBT_NS) {
             doubted = true;
-            if (!may_be_alive(exchange) && read_answers(exchange) && !exchange->answers)
-                return fail_gone(output, exchange);
+            if (!may_be_alive(request) && read_answers(request) && !request->answers)
+                return fail_gone(output, request);
         }
         rs_sleep_ns(RS_MIN(2 * RS_MS + waited_ns / 8, 250 * RS_MS));
         waited_ns = rs_clock_ns(CLOCK_MONOTONIC) - start_ns;
     }
-    if (exchange->answers)
+    if (request->answers)
         return RS_OK;
-    if (!awaits || !may_be_alive(exchange))
-        return fail_gone(output, exchange);
+    if (!awaits || !may_be_alive(request))
+        return fail_gone(output, request);
     return rs_fail("no rank answered within %g s. The job may be stopped or gone, or run under "
                    "another release of rankscope; the order stays in force",
                    (double)timeout_ns / 1e9);
 }
 
-rs_status rs_exchange_run(const char *output, const char *from, int64_t timeout_ns,
-                          struct rs_exchange *exchange) {
-    if (find_job(output, from, exchange) != RS_OK || list_members(exchange) != RS_OK)
+rs_status rs_ctl_request_run(const char *output, const char *from, int64_t timeout_ns,
+                             struct rs_ctl_request *request) {
+    if (find_job(output, from, request) != RS_OK || list_members(request) != RS_OK)
         return RS_FAILED;
-    int lock = rs_folder_lock(folder_of(exchange), timeout_ns); /* two commands take turns */
-    rs_status status = leave_order(exchange);
+    int lock = rs_folder_lock(folder_of(request), timeout_ns); /* two commands take turns */
+    rs_status status = leave_command(request);
     if (status == RS_OK)
-        status = await_answers(output, timeout_ns, exchange);
+        status = await_answers(output, timeout_ns, request);
     if (lock >= 0)
         close(lock);
     return status;
 }
 
-rs_status rs_exchange_write_snapshot(struct rs_exchange *exchange, const char *path) {
-    rs_survey spools = {0};
+rs_status rs_ctl_request_write_snapshot(struct rs_ctl_request *request, const char *path) {
+    rs_spool_list spools = {0};
     rs_status status = RS_OK;
-    RS_VECTOR_EACH (found, &exchange->survey) {
-        struct rs_found spool = *found;
+    RS_VECTOR_EACH (found, &request->spools) {
+        struct rs_listed_spool spool = *found;
         spool.path =
             access(found->path, F_OK) == 0 ? strdup(found->path) : rs_copy_path(found->path);
         if (spool.path)
@@ -192,22 +193,22 @@ rs_status rs_exchange_write_snapshot(struct rs_exchange *exchange, const char *p
             status = RS_FAILED;
         }
     }
-    rs_survey_glance(&spools);
+    rs_spool_list_glance(&spools);
     if (status == RS_OK)
-        status = rs_recover_snapshot(path, basename(folder_of(exchange)), &spools);
-    RS_VECTOR_EACH (found, &exchange->survey) {
-        char *copy = exchange->order.wants_copies ? rs_copy_path(found->path) : NULL;
+        status = rs_recover_snapshot(path, basename(folder_of(request)), &spools);
+    RS_VECTOR_EACH (found, &request->spools) {
+        char *copy = request->command.wants_copies ? rs_copy_path(found->path) : NULL;
         if (copy)
             unlink(copy);
         free(copy);
     }
-    rs_survey_free(&spools);
+    rs_spool_list_free(&spools);
     return status;
 }
 
-void rs_exchange_free(struct rs_exchange *exchange) {
-    rs_vector_free(&exchange->folder);
-    rs_vector_free(&exchange->members);
-    rs_vector_free(&exchange->absent);
-    rs_survey_free(&exchange->survey);
+void rs_ctl_request_free(struct rs_ctl_request *request) {
+    rs_vector_free(&request->folder);
+    rs_vector_free(&request->members);
+    rs_vector_free(&request->absent);
+    rs_spool_list_free(&request->spools);
 }

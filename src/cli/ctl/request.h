@@ -1,4 +1,4 @@
-/* The command's side of steering a job: leaves an order, and collects the answers. One thread. */
+/* The command's side of steering a job: leaves a command, and collects the answers. One thread. */
 #pragma once
 
 #include "format/commands.h"
@@ -12,21 +12,21 @@ struct rs_member {
     struct rs_answer answer;
 };
 
-struct rs_exchange {
+struct rs_ctl_request {
     rs_bytes folder; /* the job's */
-    rs_survey survey;
-    struct rs_order order;
-    RS_VECTOR(struct rs_member) members; /* by rank; those that the order is for */
+    rs_spool_list spools;
+    struct rs_command command;
+    RS_VECTOR(struct rs_member) members; /* by rank; those that the command is for */
     RS_VECTOR(int32_t) absent;           /* without MPI, the tasks that have used no GPU */
     size_t answers;
 };
 
-/* Fails if the job is gone, or no member answers in time. The caller fills in the order's verb,
- * duration and ranks, and frees the exchange after a failure too. */
-rs_status rs_exchange_run(const char *output, const char *from, int64_t timeout_ns,
-                          struct rs_exchange *exchange);
+/* Fails if the job is gone, or no member answers in time. The caller fills in the command's verb,
+ * duration and ranks, and frees the request after a failure too. */
+rs_status rs_ctl_request_run(const char *output, const char *from, int64_t timeout_ns,
+                             struct rs_ctl_request *request);
 
-/* After an order for a snapshot. */
-rs_status rs_exchange_write_snapshot(struct rs_exchange *exchange, const char *path);
+/* After a command for a snapshot. */
+rs_status rs_ctl_request_write_snapshot(struct rs_ctl_request *request, const char *path);
 
-void rs_exchange_free(struct rs_exchange *exchange);
+void rs_ctl_request_free(struct rs_ctl_request *request);

@@ -6,14 +6,14 @@
 
 #include <stdbool.h>
 
-enum rs_health { RS_HEALTH_OK, RS_HEALTH_UNTESTED, RS_HEALTH_WARNING, RS_HEALTH_FAULT };
+enum rs_check_result { RS_CHECK_OK, RS_CHECK_UNTESTED, RS_CHECK_WARNING, RS_CHECK_FAULT };
 
-/* Prints one check's result. `remedy` may be NULL. Returns whether it is RS_HEALTH_OK. */
-bool rs_doctor_say(const char *subject, enum rs_health health, const char *remedy,
+/* Prints one check's result. `remedy` may be NULL. Returns whether it is RS_CHECK_OK. */
+bool rs_doctor_say(const char *subject, enum rs_check_result result, const char *remedy,
                    const char *format, ...) RS_PRINTF(4);
 
 /* Fails if a fault has been printed. */
-rs_status rs_doctor_verdict(void);
+rs_status rs_doctor_status(void);
 
 /* Each prints a line or more. `folder` is an empty one for trial runs, or NULL for no trials. */
 bool rs_doctor_check_install(void);

@@ -58,20 +58,20 @@ void rs_doctor_check_clock(void) {
     const char *name = rs_ticks_use_counter ? "the CPU's counter" : "the monotonic clock";
     double cost_ns = reading_cost_ns();
     if (rs_ticks_use_counter && (kernel_distrusts_counter() || !cores_agree()))
-        rs_doctor_say("clock", RS_HEALTH_FAULT, "Set RANKSCOPE_CLOCK=monotonic.",
+        rs_doctor_say("clock", RS_CHECK_FAULT, "Set RANKSCOPE_CLOCK=monotonic.",
                       "the CPU's counter is not reliable here");
     else if (cost_ns > SLOW_NS)
-        rs_doctor_say("clock", RS_HEALTH_WARNING,
+        rs_doctor_say("clock", RS_CHECK_WARNING,
                       "Have the kernel use the tsc clock source; a virtual machine must be offered "
                       "an invariant one.",
                       "%s takes %.0f ns to read, twice for each MPI call", name, cost_ns);
     else
-        rs_doctor_say("clock", RS_HEALTH_OK, NULL, "%s, %.0f ns a reading", name, cost_ns);
+        rs_doctor_say("clock", RS_CHECK_OK, NULL, "%s, %.0f ns a reading", name, cost_ns);
 
     if (adjtimex(&(struct timex){0}) == TIME_ERROR)
-        rs_doctor_say("wall time", RS_HEALTH_WARNING,
+        rs_doctor_say("wall time", RS_CHECK_WARNING,
                       "Run chrony or another NTP client on each node.",
                       "it is not synchronised; nodes that exchange no messages may be misaligned");
     else
-        rs_doctor_say("wall time", RS_HEALTH_OK, NULL, "it is synchronised");
+        rs_doctor_say("wall time", RS_CHECK_OK, NULL, "it is synchronised");
 }

@@ -37,13 +37,13 @@ static void leave_the_job(void) {
 
 static bool check_options(struct rs_options *options) {
     if (rs_options_from_environment(options) != RS_OK)
-        return rs_doctor_say("options", RS_HEALTH_FAULT, "Correct or unset that variable.", "%s",
+        return rs_doctor_say("options", RS_CHECK_FAULT, "Correct or unset that variable.", "%s",
                              rs_failure());
     if (rs_options_check_names() != RS_OK)
-        rs_doctor_say("options", RS_HEALTH_WARNING, "Correct or unset that variable.", "%s",
+        rs_doctor_say("options", RS_CHECK_WARNING, "Correct or unset that variable.", "%s",
                       rs_failure());
     else if (rs_options_turn_off())
-        rs_doctor_say("options", RS_HEALTH_WARNING, "Unset it to profile a job.",
+        rs_doctor_say("options", RS_CHECK_WARNING, "Unset it to profile a job.",
                       "RANKSCOPE_OFF is set, so no job is recorded");
     return true;
 }
@@ -58,13 +58,13 @@ static char *folder_of_output(const char *pattern) {
 
 static int run(int argc, char **argv) {
     static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    rs_next_option(&rs_command_doctor, argc, argv, ":h", options);
+    rs_next_option(&rs_subcommand_doctor, argc, argv, ":h", options);
     if (optind + 1 < argc)
-        rs_usage_error(&rs_command_doctor, "doctor takes one folder, but also got '%s'",
+        rs_usage_error(&rs_subcommand_doctor, "doctor takes one folder, but also got '%s'",
                        argv[optind + 1]);
 
     if (getenv("OMPI_COMM_WORLD_SIZE"))
-        rs_usage_error(&rs_command_doctor, "doctor starts mpirun itself; run it without");
+        rs_usage_error(&rs_subcommand_doctor, "doctor starts mpirun itself; run it without");
 
     rs_hdf5_silence();
     bool usable = rs_doctor_check_install();
@@ -75,7 +75,7 @@ static int run(int argc, char **argv) {
     temporary = temporary && *temporary ? temporary : "/tmp";
     char *folder = usable ? rs_trial_folder_make(temporary) : NULL;
     if (usable && !folder)
-        rs_doctor_say("TMPDIR", RS_HEALTH_FAULT, "Set TMPDIR to a folder of your own.",
+        rs_doctor_say("TMPDIR", RS_CHECK_FAULT, "Set TMPDIR to a folder of your own.",
                       "cannot write in %s: %s", temporary, strerror(errno));
     bool jobs_work = rs_doctor_check_mpi(folder);
     char *of_output = given.output ? folder_of_output(given.output) : NULL;
@@ -89,8 +89,8 @@ static int run(int argc, char **argv) {
     free(resolved);
     free(of_output);
 
-    return rs_exit_status(rs_doctor_verdict());
+    return rs_exit_status(rs_doctor_status());
 }
 
-const struct rs_command rs_command_doctor = {"doctor", "check this machine, and say what to mend",
-                                             help, run};
+const struct rs_subcommand rs_subcommand_doctor = {
+    "doctor", "check this machine, and say what to mend", help, run};

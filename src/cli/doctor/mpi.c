@@ -15,14 +15,14 @@
 
 bool rs_doctor_check_install(void) {
     char *preload = rs_preload_list("../lib", NULL);
-    char *probe = rs_loaded_neighbour("../lib/rankscope/probe");
+    char *probe = rs_library_neighbour("../lib/rankscope/probe");
     bool ok = false;
     if (!preload)
-        rs_doctor_say("install", RS_HEALTH_FAULT, REINSTALL, "%s", rs_failure());
+        rs_doctor_say("install", RS_CHECK_FAULT, REINSTALL, "%s", rs_failure());
     else if (!probe || access(probe, X_OK) != 0)
-        rs_doctor_say("install", RS_HEALTH_FAULT, REINSTALL, "lib/rankscope/probe cannot be run");
+        rs_doctor_say("install", RS_CHECK_FAULT, REINSTALL, "lib/rankscope/probe cannot be run");
     else
-        ok = rs_doctor_say("install", RS_HEALTH_OK, NULL, "version " RS_VERSION ", %s", preload);
+        ok = rs_doctor_say("install", RS_CHECK_OK, NULL, "version " RS_VERSION ", %s", preload);
     free(probe);
     free(preload);
     return ok;
@@ -39,7 +39,7 @@ static bool blames_launcher(const char *folder) {
                            : OMPI_MAJOR_VERSION >= 5 && strcasestr(trial.said, "prte");
     bool absent = trial.exit_status == RS_TRIAL_NOT_FOUND;
     if (!is_ours)
-        rs_doctor_say("MPI", RS_HEALTH_FAULT, remedy,
+        rs_doctor_say("MPI", RS_CHECK_FAULT, remedy,
                       "rankscope is built for Open MPI %d.%d, but %s%.60s", OMPI_MAJOR_VERSION,
                       OMPI_MINOR_VERSION,
                       absent ? "there is no mpirun" : "mpirun says: ", absent ? "" : trial.said);
@@ -48,10 +48,10 @@ static bool blames_launcher(const char *folder) {
 
 static bool check_pmix(const struct rs_trace *trace) {
     if (!trace)
-        return rs_doctor_say("PMIx", RS_HEALTH_UNTESTED, NULL, "not tested without a trace");
+        return rs_doctor_say("PMIx", RS_CHECK_UNTESTED, NULL, "not tested without a trace");
     if (RS_JOB(trace, processes, local_rank)[0] >= 0)
-        return rs_doctor_say("PMIx", RS_HEALTH_OK, NULL, "the ranks found each other");
-    return rs_doctor_say("PMIx", RS_HEALTH_WARNING,
+        return rs_doctor_say("PMIx", RS_CHECK_OK, NULL, "the ranks found each other");
+    return rs_doctor_say("PMIx", RS_CHECK_WARNING,
                          "Use an Open MPI that links PMIx dynamically (--with-pmix=external).",
                          "it cannot be reached, so clocks are aligned less well, and one process "
                          "writes the file");
@@ -62,24 +62,24 @@ static void check_hdf5(const struct rs_trace *trace, bool ranks_met, const struc
                                   "for this Open MPI: cmake -DHDF5_ROOT=DIR.";
     unsigned major, minor, patch;
     H5get_libversion(&major, &minor, &patch);
-    char *path = rs_loaded_neighbour("../lib/rankscope/store.so");
+    char *path = rs_library_neighbour("../lib/rankscope/store.so");
     if (H5Zfilter_avail(H5Z_FILTER_DEFLATE) <= 0)
-        rs_doctor_say("HDF5", RS_HEALTH_FAULT, rebuild, "it cannot compress");
+        rs_doctor_say("HDF5", RS_CHECK_FAULT, rebuild, "it cannot compress");
     else if (!path || !dlopen(path, RTLD_NOW | RTLD_LOCAL))
-        rs_doctor_say("HDF5", RS_HEALTH_FAULT, REINSTALL, "%s", path ? dlerror() : rs_failure());
+        rs_doctor_say("HDF5", RS_CHECK_FAULT, REINSTALL, "%s", path ? dlerror() : rs_failure());
     else if (!trace && trial->exit_status == 0)
-        rs_doctor_say("HDF5", RS_HEALTH_FAULT, "Make room in TMPDIR.", "the job wrote no file: %s",
+        rs_doctor_say("HDF5", RS_CHECK_FAULT, "Make room in TMPDIR.", "the job wrote no file: %s",
                       trial->said);
     else if (!trace || !ranks_met)
-        rs_doctor_say("HDF5", RS_HEALTH_UNTESTED, NULL,
+        rs_doctor_say("HDF5", RS_CHECK_UNTESTED, NULL,
                       "version %u.%u.%u; the collective write is not tested", major, minor, patch);
     else if (!rs_trace_has_attribute(trace->path, "writer", "collective"))
-        rs_doctor_say("HDF5", RS_HEALTH_WARNING,
+        rs_doctor_say("HDF5", RS_CHECK_WARNING,
                       "Lift the limit on file size (ulimit -f unlimited), preload no HDF5, and "
                       "see whether MPI-IO works here.",
                       "one process wrote the file, which is slow for a large job");
     else
-        rs_doctor_say("HDF5", RS_HEALTH_OK, NULL,
+        rs_doctor_say("HDF5", RS_CHECK_OK, NULL,
                       "version %u.%u.%u; the ranks wrote one file together", major, minor, patch);
     free(path);
 }
@@ -93,19 +93,19 @@ bool rs_doctor_check_mpi(const char *folder) {
     bool is_apart = has_trace && (trace.rank_count != 2 || !trace.row_count[rs_table_mpi]);
     bool works = trial.exit_status == 0 && !is_apart;
     if (!folder)
-        rs_doctor_say("MPI", RS_HEALTH_UNTESTED, NULL, "not tested");
+        rs_doctor_say("MPI", RS_CHECK_UNTESTED, NULL, "not tested");
     else if (works)
-        rs_doctor_say("MPI", RS_HEALTH_OK, NULL, "Open MPI %d.%d ran a job of 2 ranks",
+        rs_doctor_say("MPI", RS_CHECK_OK, NULL, "Open MPI %d.%d ran a job of 2 ranks",
                       OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
     else if (blames_launcher(folder))
         trial.exit_status = -1;
     else if (trial.exit_status != 0)
-        rs_doctor_say("MPI", RS_HEALTH_FAULT,
+        rs_doctor_say("MPI", RS_CHECK_FAULT,
                       "Make 'mpirun -n 2' work here without rankscope, or run this on a compute "
                       "node.",
                       "a job of 2 ranks failed: %s", trial.said);
     else
-        rs_doctor_say("MPI", RS_HEALTH_FAULT,
+        rs_doctor_say("MPI", RS_CHECK_FAULT,
                       "Take any other MPI's lib/ out of LD_LIBRARY_PATH and LD_PRELOAD.",
                       "a job of 2 ranks was not recorded as one: %s", trial.said);
     bool ranks_met = check_pmix(has_trace ? &trace : NULL);

@@ -16,7 +16,7 @@ static int use_gpu(void) {
         {"cuCtxSynchronize", &wait},  {"cuCtxSetCurrent", &make_current},
         {"cuMemAlloc_v2", &allocate}, {"cuMemsetD8_v2", &fill}};
     void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context = NULL;
-    const char *missing = driver ? rs_loaded_bind(driver, symbols, RS_COUNT_OF(symbols)) : NULL;
+    const char *missing = driver ? rs_library_bind(driver, symbols, RS_COUNT_OF(symbols)) : NULL;
     if (!driver || missing) {
         printf("%s%s\n", missing ? "the driver lacks " : "", missing ? missing : dlerror());
         return 1;

@@ -82,8 +82,8 @@ static bool lost_its_reason(const struct rs_trial *trial) {
 }
 
 void rs_trial_profile(const char *folder, bool with_mpi, struct rs_trial *trial) {
-    char *self = rs_loaded_neighbour("rankscope");
-    char *probe = rs_loaded_neighbour("../lib/rankscope/probe");
+    char *self = rs_library_neighbour("rankscope");
+    char *probe = rs_library_neighbour("../lib/rankscope/probe");
     const char *mode = with_mpi ? "mpi" : "gpu";
     *trial = (struct rs_trial){0};
     snprintf(trial->file, sizeof trial->file, "%s/%s.h5", folder, mode);

@@ -215,9 +215,9 @@ bool rs_activity_buffers_are_read(int64_t ticks) {
     return are_read;
 }
 
-bool rs_activity_buffers_await_lent(int64_t patience_ns) {
+bool rs_activity_buffers_await_lent(int64_t timeout_ns) {
     int64_t ticks = rankscope_runtime.ticks();
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns;
     while (rs_activity_buffers_flush(false) == RS_OK && is_lent_since(ticks) &&
            rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         rs_sleep_ns(2 * RS_MS);

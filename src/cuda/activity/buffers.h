@@ -37,7 +37,7 @@ int64_t rs_activity_buffers_discarded(void);
 int64_t rs_activity_buffers_held_since(void);
 
 /* Flushes until CUPTI has returned all that it holds now; false if that takes too long. */
-bool rs_activity_buffers_await_lent(int64_t patience_ns);
+bool rs_activity_buffers_await_lent(int64_t timeout_ns);
 
 /* Whether all that were lent by then have been taken. */
 bool rs_activity_buffers_are_read(int64_t ticks);

@@ -32,7 +32,7 @@ static struct {
     int64_t sure_before_ns;           /* the end of the window in which the buffer was lent, or 0 */
     struct rs_map calls, older_calls; /* the correlations of recorded launches */
     RS_VECTOR(struct doubtful_row) rows;
-} sifting;
+} filter;
 
 void rs_edges_cross(bool opens, int64_t cupti_ns) {
     if (edges % 2 != opens)
@@ -54,26 +54,26 @@ static bool is_kept(uint32_t count) {
 }
 
 static bool spans_edge(void) {
-    return sifting.lent != sifting.returned;
+    return filter.lent != filter.returned;
 }
 
 bool rs_edges_begin_buffer(uint32_t count_when_lent, uint32_t count_when_returned) {
-    sifting.lent = count_when_lent;
-    sifting.returned = count_when_returned;
-    sifting.has_calls = false;
-    sifting.sure_before_ns = ends_ns[count_when_lent % EDGES_KEPT];
+    filter.lent = count_when_lent;
+    filter.returned = count_when_returned;
+    filter.has_calls = false;
+    filter.sure_before_ns = ends_ns[count_when_lent % EDGES_KEPT];
     if (count_when_lent % 2 == 1 || !is_kept(count_when_lent))
-        sifting.sure_before_ns = 0;
+        filter.sure_before_ns = 0;
     return spans_edge() || count_when_lent % 2 == 0;
 }
 
 /* An edge from before this buffer counts only if it lies inside the call, so a step of the clock
  * misleads no later buffer. */
 bool rs_edges_hold(int64_t start_ns, int64_t end_ns) {
-    uint32_t count = sifting.lent;
+    uint32_t count = filter.lent;
     if (!is_kept(count))
         return spans_edge() || count % 2 == 0;
-    count += (uint32_t)RS_BISECT(i, 0, sifting.returned - count,
+    count += (uint32_t)RS_BISECT(i, 0, filter.returned - count,
                                  ends_ns[(count + i) % EDGES_KEPT] <= start_ns);
     for (; is_kept(count - 1); count--) {
         int64_t edge_ns = ends_ns[(count - 1) % EDGES_KEPT];
@@ -84,44 +84,44 @@ bool rs_edges_hold(int64_t start_ns, int64_t end_ns) {
 }
 
 void rs_edges_note_call(uint32_t correlation) {
-    sifting.has_calls = true;
+    filter.has_calls = true;
     if (edges && correlation)
-        sifting.has_failed |= !rs_map_insert(&sifting.calls, correlation);
+        filter.has_failed |= !rs_map_insert(&filter.calls, correlation);
 }
 
 bool rs_edges_defer(enum rs_table_id table, const void *record, size_t size, uint32_t correlation) {
     int64_t start_ns;
     memcpy(&start_ns, record, sizeof start_ns);
-    if (!spans_edge() || (start_ns > 0 && start_ns < sifting.sure_before_ns)) {
+    if (!spans_edge() || (start_ns > 0 && start_ns < filter.sure_before_ns)) {
         rs_edges_note_call(correlation); /* since that lies in a window for sure */
         return false;
     }
     struct doubtful_row row = {.correlation = correlation, (uint8_t)table, (uint8_t)size};
     memcpy(&row.record, record, size);
-    sifting.has_failed |= correlation && rs_vector_push(&sifting.rows, row) != RS_OK;
+    filter.has_failed |= correlation && rs_vector_push(&filter.rows, row) != RS_OK;
     return true;
 }
 
 rs_status rs_edges_end_buffer(bool (*put)(enum rs_table_id, const void *, size_t),
                               int64_t *invalid) {
-    bool ages = sifting.has_calls || sifting.rows.count > MANY_ROWS;
+    bool ages = filter.has_calls || filter.rows.count > MANY_ROWS;
     size_t left = 0;
-    RS_VECTOR_EACH (row, &sifting.rows) {
-        if (rs_map_find(&sifting.calls, row->correlation) ||
-            rs_map_find(&sifting.older_calls, row->correlation))
+    RS_VECTOR_EACH (row, &filter.rows) {
+        if (rs_map_find(&filter.calls, row->correlation) ||
+            rs_map_find(&filter.older_calls, row->correlation))
             *invalid += !put(row->table, &row->record, row->size);
         else if ((row->age += ages) <= BUFFERS_AWAITED)
-            sifting.rows.items[left++] = *row;
+            filter.rows.items[left++] = *row;
     }
-    sifting.rows.count = left;
-    if (sifting.calls.count >= LEAST_CALLS_KEPT) {
-        rs_map_free(&sifting.older_calls);
-        sifting.older_calls = sifting.calls;
-        sifting.calls = (struct rs_map){0};
+    filter.rows.count = left;
+    if (filter.calls.count >= LEAST_CALLS_KEPT) {
+        rs_map_free(&filter.older_calls);
+        filter.older_calls = filter.calls;
+        filter.calls = (struct rs_map){0};
     }
-    return sifting.has_failed ? rs_fail_memory() : RS_OK;
+    return filter.has_failed ? rs_fail_memory() : RS_OK;
 }
 
 void rs_edges_forget_rows(void) {
-    sifting.rows.count = 0;
+    filter.rows.count = 0;
 }

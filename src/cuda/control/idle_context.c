@@ -4,7 +4,7 @@
 #include "cuda/control/launch_gate.h"
 #include "system/process.h"
 
-#define FIRST_PATIENCE_NS (50 * RS_MS)
+#define FIRST_TIMEOUT_NS (50 * RS_MS)
 /* Any faster, and the analysis would take our queries for a wait of the program's. */
 #define QUERY_PAUSE_NS (3 * RS_MS)
 
@@ -21,7 +21,7 @@ rs_status rs_await_idleness(CUcontext context, int attempt) {
     CUresult result = rs_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
     if (result == CUDA_SUCCESS)
         result = rs_cuda.record_context(context, event);
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + (FIRST_PATIENCE_NS << attempt);
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + (FIRST_TIMEOUT_NS << attempt);
     if (result == CUDA_SUCCESS)
         while ((result = rs_cuda.cuEventQuery(event)) == CUDA_ERROR_NOT_READY &&
                rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
@@ -37,7 +37,7 @@ rs_status rs_await_idleness(CUcontext context, int attempt) {
 rs_status rs_await_unseen_launches(CUcontext context, int attempt) {
     if (rs_await_idleness(context, attempt) != RS_OK) /* it may be waiting for room in a queue */
         return RS_FAILED;
-    if (!rs_process_await_turns(FIRST_PATIENCE_NS << attempt))
+    if (!rs_process_await_turns(FIRST_TIMEOUT_NS << attempt))
         return rs_fail("the rank's threads were short of CPU time while launches were held back");
     return rs_await_idleness(context, 0);
 }

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 /* For the gate to open, which may take a kernel's time; and for launches to return. */
-#define OPENING_PATIENCE_NS (5 * RS_SECOND)
-#define LAUNCH_PATIENCE_NS RS_SECOND
+#define OPENING_TIMEOUT_NS (5 * RS_SECOND)
+#define LAUNCH_TIMEOUT_NS RS_SECOND
 #define AJAR_NS (5 * RS_MS)
 
-/* The tries to open a station follow each other at once, and a thread may miss every gap between
+/* The tries to open a session follow each other at once, and a thread may miss every gap between
  * them. Its patience must not end during the last, in which the sampler starts. */
 enum { MOST_RENEWALS = 8 };
 
@@ -30,7 +30,7 @@ static atomic_uint openings;
 /* Returns whether there was time left. `deadline_ns` starts at 0. */
 static bool await_opening(unsigned seen, int64_t *deadline_ns) {
     int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
-    *deadline_ns = *deadline_ns ? *deadline_ns : now_ns + OPENING_PATIENCE_NS;
+    *deadline_ns = *deadline_ns ? *deadline_ns : now_ns + OPENING_TIMEOUT_NS;
     struct timespec until = rs_timespec_of(*deadline_ns);
     syscall(SYS_futex, &openings, FUTEX_WAIT_BITSET_PRIVATE, seen, &until, NULL,
             FUTEX_BITSET_MATCH_ANY);
@@ -70,8 +70,8 @@ void rs_gate_leave(void) {
     inside--;
 }
 
-static bool await_launches(int64_t patience_ns) {
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + patience_ns;
+static bool await_launches(int64_t timeout_ns) {
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns;
     for (; inside; rs_sleep_ns(20 * RS_US)) {
         if (rs_clock_ns(CLOCK_MONOTONIC) >= deadline_ns) {
             rs_gate_open();
@@ -81,7 +81,7 @@ static bool await_launches(int64_t patience_ns) {
     return true;
 }
 
-bool rs_gate_shut_within(int64_t patience_ns) {
+bool rs_gate_shut_within(int64_t timeout_ns) {
     if (rs_gate_leaks)
         return false;
     int64_t deadline_ns = 0;
@@ -89,11 +89,11 @@ bool rs_gate_shut_within(int64_t patience_ns) {
         if (!await_opening(seen, &deadline_ns))
             return false;
     has_shut = true;
-    return await_launches(patience_ns);
+    return await_launches(timeout_ns);
 }
 
 bool rs_gate_shut(void) {
-    return rs_gate_shut_within(LAUNCH_PATIENCE_NS);
+    return rs_gate_shut_within(LAUNCH_TIMEOUT_NS);
 }
 
 bool rs_gate_admit_waiting(void) {
@@ -101,7 +101,7 @@ bool rs_gate_admit_waiting(void) {
     announce_opening();
     rs_sleep_ns(AJAR_NS);
     ajar++;
-    return await_launches(LAUNCH_PATIENCE_NS);
+    return await_launches(LAUNCH_TIMEOUT_NS);
 }
 
 void rs_gate_open(void) {

@@ -24,7 +24,7 @@ void rs_gate_leave(void);
 /* Not between those two. Returns whether no launch is under way; then none begins until the gate is
  * opened again. */
 bool rs_gate_shut(void);
-bool rs_gate_shut_within(int64_t patience_ns); /* for those launches, in place of a second */
+bool rs_gate_shut_within(int64_t timeout_ns); /* for those launches, in place of a second */
 void rs_gate_open(void);
 
 /* For whoever shut it. Lets each thread make one launch, and then returns as rs_gate_shut() does.

@@ -9,7 +9,7 @@
 /* A switch takes some tenths of a millisecond, so a shorter gap between windows is not worth it. */
 #define LEAST_PAUSE_NS (10 * RS_MS)
 /* For launches to return. A pause can wait for a better moment. */
-#define PAUSE_PATIENCE_NS RS_MS
+#define PAUSE_TIMEOUT_NS RS_MS
 
 /* After that long without a buffer, CUPTI may be working for a client of the program's. */
 #define MOST_SILENCE_NS RS_SECOND
@@ -84,7 +84,7 @@ void rs_tracing_follow_window(bool is_open) {
 /* A window may open at any moment. Either a launch in it sees the new level, and resumes, or we see
  * that it is open. */
 static void pause_work(enum level from, enum level to) {
-    if (!rs_gate_shut_within(PAUSE_PATIENCE_NS)) {
+    if (!rs_gate_shut_within(PAUSE_TIMEOUT_NS)) {
         int failures = tracing.failed_pauses++;
         tracing.pause_due_ns =
             rs_clock_ns(CLOCK_MONOTONIC) + (LEAST_PAUSE_NS << RS_MIN(failures, 16));

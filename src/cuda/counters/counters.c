@@ -23,15 +23,15 @@ struct profiler {
 
 /* Behind the shut gate. */
 static struct {
-    struct rs_station *station;
+    struct rs_counter_session *session;
     struct rs_kernel_progress *kernel;
     struct rs_counters_record row;
     int64_t held_bytes;
 } measuring;
 
-static rs_status enable(const struct rs_station *station) {
-    struct profiler *profiler = station->state;
-    RS_PARAMETERS_UP_TO(pRangeProfilerObject, RangeProfiler_Enable, ask, .ctx = station->context);
+static rs_status enable(const struct rs_counter_session *session) {
+    struct profiler *profiler = session->state;
+    RS_PARAMETERS_UP_TO(pRangeProfilerObject, RangeProfiler_Enable, ask, .ctx = session->context);
     if (!RS_PROFILER(RangeProfilerEnable, &ask, "take the counters"))
         return RS_FAILED;
     profiler->object = ask.pRangeProfilerObject;
@@ -45,10 +45,10 @@ static void disable(struct profiler *profiler) {
     profiler->object = NULL;
 }
 
-static rs_status open_station(struct rs_station *station) {
-    struct profiler *profiler = station->state = rs_allocate(1, sizeof *profiler);
+static rs_status open_session(struct rs_counter_session *session) {
+    struct profiler *profiler = session->state = rs_allocate(1, sizeof *profiler);
     const char *chip;
-    if (!profiler || rs_profiler_chip(station->ordinal, &chip) != RS_OK)
+    if (!profiler || rs_profiler_chip(session->ordinal, &chip) != RS_OK)
         return RS_FAILED;
     if (rs_metrics_resolve(chip, rankscope_runtime.prepare()->metrics, &profiler->metrics) !=
         RS_OK) {
@@ -58,12 +58,12 @@ static rs_status open_station(struct rs_station *station) {
         snprintf(text, sizeof text, "%.900s. The other metrics are measured", rs_failure());
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(), text);
     }
-    return rs_groups_plan(chip, &profiler->metrics, &profiler->groups) == RS_OK ? enable(station)
+    return rs_groups_plan(chip, &profiler->metrics, &profiler->groups) == RS_OK ? enable(session)
                                                                                 : RS_FAILED;
 }
 
-static void close_station(struct rs_station *station) {
-    struct profiler *profiler = station->state;
+static void close_session(struct rs_counter_session *session) {
+    struct profiler *profiler = session->state;
     if (!profiler)
         return;
     disable(profiler);
@@ -73,7 +73,7 @@ static void close_station(struct rs_station *station) {
 }
 
 const struct rs_instrument *const rs_counters =
-    &(struct rs_instrument){"hardware counters", open_station, NULL, close_station};
+    &(struct rs_instrument){"hardware counters", open_session, NULL, close_session};
 
 static rs_status make_data(const struct profiler *profiler, struct rs_metric_group *group,
                            rs_bytes *data) {
@@ -106,14 +106,15 @@ static void finish_group(const struct profiler *profiler, struct rs_kernel_progr
 
 /* In the mode for replaying an application, CUPTI takes up a pass where the data says it left off.
  */
-static rs_status start_pass(const struct rs_station *station, struct rs_kernel_progress *kernel) {
-    struct profiler *profiler = station->state;
+static rs_status start_pass(const struct rs_counter_session *session,
+                            struct rs_kernel_progress *kernel) {
+    struct profiler *profiler = session->state;
     struct rs_metric_group *group = &profiler->groups.items[kernel->group];
     /* A profiler keeps its first configuration and its own count of passes, whatever it is told
      * later; the values are then NaN. */
     if (profiler->configured && (profiler->configured != group || group->passes > 1)) {
         disable(profiler);
-        if (enable(station) != RS_OK)
+        if (enable(session) != RS_OK)
             return RS_FAILED;
     }
     profiler->configured = group;
@@ -136,21 +137,22 @@ static rs_status start_pass(const struct rs_station *station, struct rs_kernel_p
 bool rs_counters_begin(const struct rs_launch *launch) {
     int64_t start_ticks = rankscope_runtime.ticks();
     struct rs_kernel_progress *kernel = rs_gate_captures ? NULL : rs_selection_choose(launch);
-    struct rs_station *station = kernel ? rs_stations_before_launch(launch->context) : NULL;
-    if (!station || !rs_gate_shut())
+    struct rs_counter_session *session =
+        kernel ? rs_counter_sessions_before_launch(launch->context) : NULL;
+    if (!session || !rs_gate_shut())
         return false;
     /* Another thread may have taken the kernel's last turn meanwhile. */
-    if (rs_station_is_open(station) && rs_selection_choose(launch) &&
+    if (rs_counter_session_is_open(session) && rs_selection_choose(launch) &&
         rs_selection_is_safe(launch)) {
-        measuring.station = station;
+        measuring.session = session;
         measuring.kernel = kernel;
         measuring.row = (struct rs_counters_record){.start = start_ticks,
                                                     .name = kernel->name,
                                                     .correlation = launch->correlation,
                                                     .value = NAN};
-        if (start_pass(station, kernel) == RS_OK)
+        if (start_pass(session, kernel) == RS_OK)
             return true;
-        rs_station_fail(station);
+        rs_counter_session_fail(session);
         drop_data(kernel);
     }
     rs_gate_open();
@@ -198,8 +200,8 @@ static rs_status end_pass(struct profiler *profiler, struct rs_kernel_progress *
 }
 
 void rs_counters_end(void) {
-    if (end_pass(measuring.station->state, measuring.kernel) != RS_OK) {
-        rs_station_fail(measuring.station);
+    if (end_pass(measuring.session->state, measuring.kernel) != RS_OK) {
+        rs_counter_session_fail(measuring.session);
         drop_data(measuring.kernel);
     }
     rs_gate_open();

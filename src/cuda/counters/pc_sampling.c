@@ -113,23 +113,23 @@ static bool configure(CUcontext context, struct sampler *sampler) {
     return ok;
 }
 
-static rs_status open_station(struct rs_station *station) {
+static rs_status open_session(struct rs_counter_session *session) {
     if (rs_cuda.version < RS_CUPTI_12_8) /* it would end the tracing of kernels */
         return rs_fail(RS_CUPTI_TOO_OLD);
-    struct sampler *sampler = station->state = rs_allocate(1, sizeof *sampler);
+    struct sampler *sampler = session->state = rs_allocate(1, sizeof *sampler);
     if (!sampler)
         return RS_FAILED;
     sampler->since_ticks = rankscope_runtime.ticks();
     sampler->since_ns = rs_clock_ns(CLOCK_MONOTONIC);
     CUpti_PCSamplingEnableParams enable = {CUpti_PCSamplingEnableParamsSize, NULL,
-                                           station->context};
+                                           session->context};
     sampler->enabled = works(rs_cuda.cuptiPCSamplingEnable(&enable));
     /* Without an explicit start, CUPTI names no kernel that was loaded before now. */
-    CUpti_PCSamplingStartParams start = {CUpti_PCSamplingStartParamsSize, NULL, station->context};
-    sampler->started = sampler->enabled && read_reasons(station->context, sampler) &&
+    CUpti_PCSamplingStartParams start = {CUpti_PCSamplingStartParamsSize, NULL, session->context};
+    sampler->started = sampler->enabled && read_reasons(session->context, sampler) &&
                        make_buffer(&sampler->rest, sampler->reason_count) &&
                        make_buffer(&sampler->batch, sampler->reason_count) &&
-                       configure(station->context, sampler) &&
+                       configure(session->context, sampler) &&
                        works(rs_cuda.cuptiPCSamplingStart(&start));
     return sampler->started ? RS_OK : RS_FAILED;
 }
@@ -177,11 +177,12 @@ static void add_batch(struct sampler *sampler, const CUpti_PCSamplingData *data)
 }
 
 static int by_falling_samples(const void *left, const void *right) {
-    return RS_ORDER(((const struct total *)right)->samples, ((const struct total *)left)->samples);
+    return RS_COMPARE(((const struct total *)right)->samples,
+                      ((const struct total *)left)->samples);
 }
 
-static void end_period(struct rs_station *station) {
-    struct sampler *sampler = station->state;
+static void end_period(struct rs_counter_session *session) {
+    struct sampler *sampler = session->state;
     int64_t now_ticks = rankscope_runtime.ticks();
     sampler->since_ns = rs_clock_ns(CLOCK_MONOTONIC);
     rs_vector_sort(&sampler->totals, by_falling_samples);
@@ -190,7 +191,7 @@ static void end_period(struct rs_station *station) {
                                                      sampler->since_ns + LOOK_UP_NS);
         struct rs_pc_samples_record row = {sampler->since_ticks,
                                            now_ticks - sampler->since_ticks,
-                                           station->gpu,
+                                           session->gpu,
                                            rankscope_runtime.string(total->function),
                                            (uint32_t)total->address,
                                            total->reason,
@@ -205,9 +206,9 @@ static void end_period(struct rs_station *station) {
 }
 
 /* The rest stays with CUPTI for the next time. */
-static rs_status read_samples(struct rs_station *station) {
-    struct sampler *sampler = station->state;
-    CUpti_PCSamplingGetDataParams get = {CUpti_PCSamplingGetDataParamsSize, NULL, station->context,
+static rs_status read_samples(struct rs_counter_session *session) {
+    struct sampler *sampler = session->state;
+    CUpti_PCSamplingGetDataParams get = {CUpti_PCSamplingGetDataParamsSize, NULL, session->context,
                                          &sampler->batch};
     for (size_t i = 0; i < MOST_BATCHES && sampler->totals.count < MOST_TOTALS / 2; i++) {
         sampler->batch.totalNumPcs = sampler->batch.remainingNumPcs = 0;
@@ -226,30 +227,30 @@ static rs_status read_samples(struct rs_station *station) {
     return RS_OK;
 }
 
-static rs_status drain(struct rs_station *station, bool is_last) {
-    struct sampler *sampler = station->state;
-    rs_status status = read_samples(station);
+static rs_status drain(struct rs_counter_session *session, bool is_last) {
+    struct sampler *sampler = session->state;
+    rs_status status = read_samples(session);
     if (is_last || sampler->totals.count >= MOST_TOTALS / 2 ||
         rs_clock_ns(CLOCK_MONOTONIC) - sampler->since_ns >= PERIOD_NS)
-        end_period(station);
+        end_period(session);
     return status;
 }
 
-static void close_station(struct rs_station *station) {
-    struct sampler *sampler = station->state;
+static void close_session(struct rs_counter_session *session) {
+    struct sampler *sampler = session->state;
     if (!sampler)
         return;
     CUpti_PCSamplingDisableParams disable = {CUpti_PCSamplingDisableParamsSize, NULL,
-                                             station->context};
-    CUpti_PCSamplingStopParams stop = {CUpti_PCSamplingStopParamsSize, NULL, station->context};
+                                             session->context};
+    CUpti_PCSamplingStopParams stop = {CUpti_PCSamplingStopParamsSize, NULL, session->context};
     if (sampler->started && works(rs_cuda.cuptiPCSamplingStop(&stop)))
-        (void)read_samples(station);
+        (void)read_samples(session);
     bool is_off = !sampler->enabled || works(rs_cuda.cuptiPCSamplingDisable(&disable));
     if (is_off && sampler->rest.remainingNumPcs)
         note_loss(sampler);
     if (is_off)
         add_batch(sampler, &sampler->rest);
-    end_period(station);
+    end_period(session);
     if (sampler->nameless_samples > RS_MAX(sampler->samples / 2, FEW_SAMPLES))
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
                                   rs_tracing_has_paused_kernels() ? NAMELESS PAUSED
@@ -257,7 +258,7 @@ static void close_station(struct rs_station *station) {
     rs_vector_free(&sampler->totals);
     free(sampler->batch.pPcData);
     if (!is_off) { /* CUPTI may still write to what it was given */
-        rs_stations_complain(rs_pc_sampling);
+        rs_counter_sessions_warn(rs_pc_sampling);
         rs_tracing_hold();
         return;
     }
@@ -266,4 +267,4 @@ static void close_station(struct rs_station *station) {
 }
 
 const struct rs_instrument *const rs_pc_sampling =
-    &(struct rs_instrument){"PC samples", open_station, drain, close_station};
+    &(struct rs_instrument){"PC samples", open_session, drain, close_session};

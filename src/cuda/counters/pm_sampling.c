@@ -55,15 +55,15 @@ static bool configure(struct sampler *sampler, const char *chip) {
     return clear_data(sampler);
 }
 
-static rs_status open_station(struct rs_station *station) {
-    struct sampler *sampler = station->state = rs_allocate(1, sizeof *sampler);
+static rs_status open_session(struct rs_counter_session *session) {
+    struct sampler *sampler = session->state = rs_allocate(1, sizeof *sampler);
     const char *chip;
-    if (!sampler || rs_profiler_chip(station->ordinal, &chip) != RS_OK ||
+    if (!sampler || rs_profiler_chip(session->ordinal, &chip) != RS_OK ||
         rs_metrics_resolve(chip, metrics, &sampler->metrics) != RS_OK)
         return RS_FAILED;
     RS_VECTOR_EACH (name, &sampler->metrics)
         sampler->group.names[sampler->group.count++] = *name;
-    RS_PARAMETERS(PmSampling_Enable, enable, .deviceIndex = (size_t)station->ordinal);
+    RS_PARAMETERS(PmSampling_Enable, enable, .deviceIndex = (size_t)session->ordinal);
     if (rs_group_configure(chip, CUPTI_PROFILER_TYPE_PM_SAMPLING, &sampler->group) != RS_OK ||
         !RS_PROFILER(PmSamplingEnable, &enable, "take the counters"))
         return RS_FAILED;
@@ -74,8 +74,9 @@ static rs_status open_station(struct rs_station *station) {
     return rs_cupti_check(rs_cuda.cuptiGetTimestamp(&sampler->started_ns), "tell the time");
 }
 
-static rs_status put_sample(const struct rs_station *station, size_t index, uint64_t now_ns) {
-    struct sampler *sampler = station->state;
+static rs_status put_sample(const struct rs_counter_session *session, size_t index,
+                            uint64_t now_ns) {
+    struct sampler *sampler = session->state;
     double values[RS_MOST_METRICS];
     RS_PARAMETERS(PmSampling_CounterData_GetSampleInfo, sample,
                   .pPmSamplingObject = sampler->object, .pCounterDataImage = sampler->data.items,
@@ -94,7 +95,7 @@ static rs_status put_sample(const struct rs_station *station, size_t index, uint
     sampler->kept++;
     struct rs_pm_samples_record row = {(int64_t)sample.startTimestamp,
                                        (int64_t)(sample.endTimestamp - sample.startTimestamp),
-                                       station->gpu,
+                                       session->gpu,
                                        values[ACTIVE_PERCENT] / 100,
                                        rs_round(values[READ_BYTES]),
                                        rs_round(values[WRITTEN_BYTES])};
@@ -102,10 +103,10 @@ static rs_status put_sample(const struct rs_station *station, size_t index, uint
     return RS_OK;
 }
 
-static rs_status drain(struct rs_station *station, bool is_last) {
+static rs_status drain(struct rs_counter_session *session, bool is_last) {
     (void)is_last;
     const char *action = "read the samples";
-    struct sampler *sampler = station->state;
+    struct sampler *sampler = session->state;
     uint64_t now_ns = 0;
     RS_PARAMETERS(PmSampling_DecodeData, decode, .pPmSamplingObject = sampler->object,
                   .pCounterDataImage = sampler->data.items,
@@ -125,20 +126,20 @@ static rs_status drain(struct rs_station *station, bool is_last) {
                                   "some PM samples are lost; raise --sample-interval");
     sampler->lost_some |= lost;
     for (size_t i = 0; i < found.numCompletedSamples; i++)
-        if (put_sample(station, i, now_ns) != RS_OK)
+        if (put_sample(session, i, now_ns) != RS_OK)
             return RS_FAILED;
     return clear_data(sampler) ? RS_OK : RS_FAILED;
 }
 
-static void close_station(struct rs_station *station) {
-    struct sampler *sampler = station->state;
+static void close_session(struct rs_counter_session *session) {
+    struct sampler *sampler = session->state;
     if (!sampler)
         return;
     RS_PARAMETERS(PmSampling_Stop, stop, .pPmSamplingObject = sampler->object);
     RS_PARAMETERS(PmSampling_Disable, disable, .pPmSamplingObject = sampler->object);
     if (sampler->started_ns &&
-        (!RS_PROFILER(PmSamplingStop, &stop, "stop sampling") || drain(station, true) != RS_OK))
-        rs_stations_complain(rs_pm_sampling);
+        (!RS_PROFILER(PmSamplingStop, &stop, "stop sampling") || drain(session, true) != RS_OK))
+        rs_counter_sessions_warn(rs_pm_sampling);
     if (sampler->object)
         rs_profiler.cuptiPmSamplingDisable(&disable);
     rs_vector_free(&sampler->data);
@@ -148,4 +149,4 @@ static void close_station(struct rs_station *station) {
 }
 
 const struct rs_instrument *const rs_pm_sampling =
-    &(struct rs_instrument){"PM samples", open_station, drain, close_station};
+    &(struct rs_instrument){"PM samples", open_session, drain, close_session};

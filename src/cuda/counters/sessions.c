@@ -9,28 +9,28 @@
 
 #include <stdio.h>
 
-enum { MOST_STATIONS = 64 };
+enum { MOST_SESSIONS = 64 };
 
-#define BUSY_PATIENCE_NS (5 * RS_SECOND)
+#define BUSY_TIMEOUT_NS (5 * RS_SECOND)
 /* Trying to close one holds launches back, so a failure is followed by a rest that doubles. */
 #define FIRST_REST_NS (2 * RS_SECOND)
 
 #define FROZEN "CUPTI no longer announces a thread's launches, so sampling cannot start or stop"
 
-/* Whoever makes a station busy has it alone. A refusal lasts until the instrument is not wanted. */
+/* Whoever makes a session busy has it alone. A refusal lasts until the instrument is not wanted. */
 enum state { CLOSED, BUSY, OPEN, REFUSED };
 
 static struct place {
-    struct rs_station station; /* first, so that it has the place's address */
-    _Atomic CUcontext context; /* NULL in a vacant place */
+    struct rs_counter_session session; /* first, so that it has the place's address */
+    _Atomic CUcontext context;         /* NULL in a vacant place */
     const struct rs_instrument *instrument;
     _Atomic enum state state;
-    struct rs_descriptor claim;
+    struct rs_descriptor host_lock;
     atomic_int attempts; /* that have failed, to open it or to close it */
     bool has_failed;
     bool sees_all;            /* each launch that is under way has passed the gate */
     int64_t resting_until_ns; /* the control thread's */
-} places[MOST_STATIONS];
+} places[MOST_SESSIONS];
 
 static struct {
     rs_lock lock;
@@ -45,7 +45,7 @@ static atomic_int failed_shuts; /* in a row; each has held a launch back */
 const struct rs_instrument *const rs_counters = NULL, *const rs_pm_sampling = NULL;
 #endif
 
-const struct rs_instrument *rs_stations_wanted(void) {
+const struct rs_instrument *rs_counter_sessions_wanted(void) {
     const struct rs_options *options = rankscope_runtime.prepare();
     if (has_ended)
         return NULL;
@@ -53,12 +53,12 @@ const struct rs_instrument *rs_stations_wanted(void) {
         return rs_counters;
     if (!rankscope_runtime.is_open())
         return NULL;
-    return options->sample_metrics                                        ? rs_pm_sampling
-           : options->pc_sampling || rankscope_runtime.samples_on_order() ? rs_pc_sampling
-                                                                          : NULL;
+    return options->sample_metrics                                          ? rs_pm_sampling
+           : options->pc_sampling || rankscope_runtime.samples_on_command() ? rs_pc_sampling
+                                                                            : NULL;
 }
 
-void rs_stations_complain(const struct rs_instrument *instrument) {
+void rs_counter_sessions_warn(const struct rs_instrument *instrument) {
     char text[RS_MESSAGE_BYTES];
     snprintf(text, sizeof text, "no %s: %.800s. Tracing goes on", instrument->product,
              rs_failure());
@@ -77,9 +77,9 @@ static bool seize(struct place *place, enum state from) {
 }
 
 static void release(struct place *place, enum state to) {
-    place->instrument->close(&place->station);
+    place->instrument->close(&place->session);
     rs_tracing_release();
-    rs_descriptor_close(&place->claim);
+    rs_descriptor_close(&place->host_lock);
     place->attempts = 0;
     place->has_failed = false;
     place->state = to;
@@ -101,10 +101,10 @@ static void open_place(struct place *place, const struct rs_instrument *instrume
     if (rs_cuda.cuCtxGetDevice(&device) != CUDA_SUCCESS ||
         !rs_device_uuid((uint32_t)device, uuid)) {
         rs_failure_set("the driver did not say which GPU is in use");
-    } else if (!(place->claim = rs_device_claim("counters", uuid)).is_open) {
+    } else if (!(place->host_lock = rs_device_lock("counters", uuid)).is_open) {
         rs_failure_set("another rank or context on the same GPU owns its counters");
     } else if (await_moment(place) != RS_OK) {
-        rs_descriptor_close(&place->claim);
+        rs_descriptor_close(&place->host_lock);
         if (++place->attempts < RS_IDLE_TRIES) {
             place->state = CLOSED;
             return;
@@ -112,20 +112,20 @@ static void open_place(struct place *place, const struct rs_instrument *instrume
     } else {
         place->attempts = 0;
         rs_tracing_hold();
-        place->station = (struct rs_station){place->context, device, -1, NULL};
-        if (instrument->open(&place->station) == RS_OK)
+        place->session = (struct rs_counter_session){place->context, device, -1, NULL};
+        if (instrument->open(&place->session) == RS_OK)
             place->state = OPEN;
         else
-            rs_station_fail(&place->station);
+            rs_counter_session_fail(&place->session);
         return;
     }
-    rs_stations_complain(instrument);
+    rs_counter_sessions_warn(instrument);
     place->attempts = 0;
     place->state = REFUSED;
 }
 
 static struct place *find_place(CUcontext context) {
-    for (struct place *place = places; place < places + MOST_STATIONS; place++)
+    for (struct place *place = places; place < places + MOST_SESSIONS; place++)
         if (place->context == context)
             return place;
     return NULL;
@@ -141,20 +141,20 @@ static bool shut_gate(const struct rs_instrument *instrument) {
     }
     if (++failed_shuts == RS_IDLE_TRIES) {
         rs_failure_set("another thread stayed inside a copy or a launch");
-        rs_stations_complain(instrument);
+        rs_counter_sessions_warn(instrument);
     }
     return false;
 }
 
-struct rs_station *rs_stations_before_launch(CUcontext context) {
-    const struct rs_instrument *instrument = rs_stations_wanted();
+struct rs_counter_session *rs_counter_sessions_before_launch(CUcontext context) {
+    const struct rs_instrument *instrument = rs_counter_sessions_wanted();
     struct place *place = instrument ? find_place(context) : NULL;
     if (instrument && (!place || place->state == CLOSED) && shut_gate(instrument)) {
         if (!(place = find_place(context)) && (place = find_place(NULL)))
             place->context = context;
         /* The sample, or the recording, may have ended while this thread waited for the gate. */
         if (place && seize(place, CLOSED)) {
-            if (instrument == rs_stations_wanted() && rs_tracing_is_whole())
+            if (instrument == rs_counter_sessions_wanted() && rs_tracing_is_whole())
                 open_place(place, instrument);
             else
                 place->state = CLOSED;
@@ -162,24 +162,24 @@ struct rs_station *rs_stations_before_launch(CUcontext context) {
         rs_gate_open();
     }
     /* One that is busy may be being opened, behind the gate. */
-    return place && place->state != REFUSED ? &place->station : NULL;
+    return place && place->state != REFUSED ? &place->session : NULL;
 }
 
-bool rs_station_is_open(const struct rs_station *station) {
-    return ((const struct place *)station)->state == OPEN;
+bool rs_counter_session_is_open(const struct rs_counter_session *session) {
+    return ((const struct place *)session)->state == OPEN;
 }
 
-void rs_station_fail(struct rs_station *station) {
-    struct place *place = (struct place *)station;
-    rs_stations_complain(place->instrument);
+void rs_counter_session_fail(struct rs_counter_session *session) {
+    struct place *place = (struct place *)session;
+    rs_counter_sessions_warn(place->instrument);
     release(place, REFUSED);
 }
 
-void rs_stations_forget(CUcontext context) {
+void rs_counter_sessions_forget(CUcontext context) {
     struct place *place = context ? find_place(context) : NULL;
     if (!place)
         return;
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_PATIENCE_NS;
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_TIMEOUT_NS;
     while (!seize(place, CLOSED) && !seize(place, REFUSED)) {
         if (seize(place, OPEN))
             release(place, CLOSED);
@@ -198,15 +198,15 @@ static bool is_rested(const struct place *place) {
     return rs_clock_ns(CLOCK_MONOTONIC) >= place->resting_until_ns;
 }
 
-/* CUPTI may need the station's context to be the thread's current one. */
-static void tend(struct place *place, bool is_wanted, bool is_last_chance) {
-    CUcontext context = place->station.context;
+/* CUPTI may need the session's context to be the thread's current one. */
+static void service(struct place *place, bool is_wanted, bool is_last_chance) {
+    CUcontext context = place->session.context;
     bool is_pushed = rs_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
     const struct rs_instrument *instrument = place->instrument;
-    place->station.gpu = rs_device_number((uint32_t)place->station.ordinal);
+    place->session.gpu = rs_device_number((uint32_t)place->session.ordinal);
     if (!place->has_failed && instrument->drain &&
-        instrument->drain(&place->station, is_last_chance) != RS_OK) {
-        rs_stations_complain(instrument);
+        instrument->drain(&place->session, is_last_chance) != RS_OK) {
+        rs_counter_sessions_warn(instrument);
         place->has_failed = true;
     }
     bool closes = is_last_chance || ((!is_wanted || place->has_failed) && is_rested(place));
@@ -225,15 +225,15 @@ static void tend(struct place *place, bool is_wanted, bool is_last_chance) {
         rs_cuda.cuCtxPopCurrent_v2(&context);
 }
 
-bool rs_stations_tend(bool close_all) {
-    const struct rs_instrument *wanted = rs_stations_wanted();
+bool rs_counter_sessions_service(bool close_all) {
+    const struct rs_instrument *wanted = rs_counter_sessions_wanted();
     bool any_open = false;
-    for (struct place *place = places; place < places + MOST_STATIONS; place++) {
+    for (struct place *place = places; place < places + MOST_SESSIONS; place++) {
         if (!wanted && seize(place, REFUSED))
             place->state = CLOSED;
-        /* Counters have nothing to empty, and a busy station would cost a launch its row. */
+        /* Counters have nothing to empty, and a busy session would cost a launch its row. */
         if ((close_all || !wanted || wanted->drain) && seize(place, OPEN))
-            tend(place, wanted, close_all);
+            service(place, wanted, close_all);
         any_open |= place->state == OPEN || place->state == BUSY;
     }
     if (!wanted) {
@@ -245,38 +245,38 @@ bool rs_stations_tend(bool close_all) {
     return any_open;
 }
 
-void rs_stations_end(void) {
+void rs_counter_sessions_end(void) {
     has_ended = true;
-    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_PATIENCE_NS;
-    for (const struct place *place = places; place < places + MOST_STATIONS; place++)
+    int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_TIMEOUT_NS;
+    for (const struct place *place = places; place < places + MOST_SESSIONS; place++)
         while (place->state == BUSY && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
             rs_sleep_ns(RS_MS);
-    rs_stations_tend(true);
+    rs_counter_sessions_service(true);
 }
 
-void rs_stations_freeze(void) {
+void rs_counter_sessions_freeze(void) {
     if (!atomic_exchange(&rs_gate_leaks, true))
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
                                   FROZEN ". Tracing goes on");
 }
 
-void rs_stations_after_fork(void) {
-    for (struct place *place = places; place < places + MOST_STATIONS; place++)
-        rs_descriptor_close(&place->claim);
+void rs_counter_sessions_after_fork(void) {
+    for (struct place *place = places; place < places + MOST_SESSIONS; place++)
+        rs_descriptor_close(&place->host_lock);
 }
 
-bool rs_stations_are_overdue(void) {
+bool rs_counter_sessions_are_overdue(void) {
     bool any_open = false;
-    for (const struct place *place = places; place < places + MOST_STATIONS; place++)
+    for (const struct place *place = places; place < places + MOST_SESSIONS; place++)
         any_open |= place->state == OPEN && is_rested(place);
-    return any_open && !rs_stations_wanted();
+    return any_open && !rs_counter_sessions_wanted();
 }
 
-void rs_stations_answer(struct rs_answer *answer) {
+void rs_counter_sessions_answer(struct rs_answer *answer) {
     const struct rs_options *options = rankscope_runtime.prepare();
     bool is_taken = options->metrics || options->sample_metrics;
     answer->has_gpu = true;
-    for (const struct place *place = places; !is_taken && place < places + MOST_STATIONS; place++)
+    for (const struct place *place = places; !is_taken && place < places + MOST_SESSIONS; place++)
         answer->sampled_gpus += place->state == OPEN;
     rs_lock_take(&trouble.lock);
     snprintf(answer->trouble, sizeof answer->trouble, "%.255s",

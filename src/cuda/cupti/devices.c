@@ -27,9 +27,10 @@ bool rs_device_uuid(uint32_t ordinal, char text[RS_UUID_BYTES]) {
     return true;
 }
 
-struct rs_descriptor rs_device_claim(const char *purpose, const char *uuid) {
+struct rs_descriptor rs_device_lock(const char *purpose, const char *uuid) {
     uint64_t job = rs_hash_text(0, rankscope_runtime.prepare()->output);
-    return rs_claim(purpose, rs_hash_text(rs_hash_text(job, getenv("PMIX_NAMESPACE")), uuid));
+    return rs_host_lock_take(purpose,
+                             rs_hash_text(rs_hash_text(job, getenv("PMIX_NAMESPACE")), uuid));
 }
 
 static void journal_device(uint32_t ordinal, int16_t number) {
@@ -55,7 +56,7 @@ static void journal_device(uint32_t ordinal, int16_t number) {
                                     .pci_bus = rankscope_runtime.string(bus),
                                     .visible = visible};
     rankscope_runtime.define(rs_table_gpus, &record, sizeof record);
-    rs_health_watch(number, uuid_text, bus);
+    rs_nvml_add_gpu(number, uuid_text, bus);
 }
 
 /* By ordinal, plus 1; 0 for a GPU that has not been journaled. */
@@ -74,7 +75,7 @@ int16_t rs_device_number(uint32_t ordinal) {
 void rs_device_forget_numbers(void) {
     memset(numbers, 0, sizeof numbers);
     gpu_count = 0;
-    rs_health_forget();
+    rs_nvml_forget();
 }
 
 /* Each entry is a page's address, with 2 for "known" and 1 for "device" in its low bits. */

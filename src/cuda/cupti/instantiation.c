@@ -8,7 +8,7 @@
 /* Address space alone. The driver may recurse through a long graph. */
 #define STACK_BYTES (256 * RS_MIB)
 
-struct errand {
+struct task {
     const struct rs_driver_call *call;
     CUcontext context;
     int result;
@@ -16,14 +16,14 @@ struct errand {
 
 /* The program's thread may have been allowed calls that another's capture forbids to a new one. */
 static void *instantiate(void *argument) {
-    struct errand *errand = argument;
+    struct task *task = argument;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     rs_cuda.cuThreadExchangeStreamCaptureMode(&mode);
-    if (errand->context)
-        rs_cuda.cuCtxPushCurrent_v2(errand->context);
-    errand->result = rs_driver_call_make(errand->call);
-    if (errand->context)
-        rs_cuda.cuCtxPopCurrent_v2(&errand->context);
+    if (task->context)
+        rs_cuda.cuCtxPushCurrent_v2(task->context);
+    task->result = rs_driver_call_make(task->call);
+    if (task->context)
+        rs_cuda.cuCtxPopCurrent_v2(&task->context);
     return NULL;
 }
 
@@ -39,12 +39,12 @@ static bool is_tied_to_thread(const struct rs_driver_call *call) {
 
 int rs_instantiate_elsewhere(const struct rs_driver_call *call) {
     int saved_errno = errno;
-    struct errand errand = {.call = call};
+    struct task task = {.call = call};
     pthread_t thread;
-    if (is_tied_to_thread(call) || rs_cuda.cuCtxGetCurrent(&errand.context) != CUDA_SUCCESS ||
-        rs_thread_start(&thread, STACK_BYTES, instantiate, &errand) != 0)
+    if (is_tied_to_thread(call) || rs_cuda.cuCtxGetCurrent(&task.context) != CUDA_SUCCESS ||
+        rs_thread_start(&thread, STACK_BYTES, instantiate, &task) != 0)
         return rs_driver_call_make(call);
     pthread_join(thread, NULL);
     errno = saved_errno;
-    return errand.result;
+    return task.result;
 }

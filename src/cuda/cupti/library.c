@@ -42,7 +42,7 @@ rs_status rs_cuda_open(const char *preferred) {
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (!driver)
         return rs_fail("the process has not loaded libcuda.so.1");
-    const char *missing = rs_loaded_bind(driver, driver_symbols, RS_COUNT_OF(driver_symbols));
+    const char *missing = rs_library_bind(driver, driver_symbols, RS_COUNT_OF(driver_symbols));
     if (missing)
         return rs_fail("the CUDA driver is too old: it lacks %s", missing);
     rs_cuda.record_context = dlsym(driver, "cuCtxRecordEvent");
@@ -53,13 +53,13 @@ rs_status rs_cuda_open(const char *preferred) {
 
 rs_status rs_cupti_open(const char *preferred, int driver_version) {
     const struct rs_symbol cupti_symbols[] = {RS_CUPTI_FUNCTIONS(SYMBOL)};
-    void *cupti = rs_loaded_library("cuptiActivityGetNextRecord");
+    void *cupti = rs_library_with("cuptiActivityGetNextRecord");
     if (!cupti && preferred && !(cupti = dlopen(preferred, RTLD_LAZY)))
         return rs_fail("cannot load CUPTI: %s", dlerror());
     if (!cupti && !(cupti = open_toolkit_cupti(driver_version)))
         return rs_fail("libcupti.so was not found; name it with --cupti");
     rs_cuda.cupti = cupti;
-    const char *missing = rs_loaded_bind(cupti, cupti_symbols, RS_COUNT_OF(cupti_symbols));
+    const char *missing = rs_library_bind(cupti, cupti_symbols, RS_COUNT_OF(cupti_symbols));
     if (missing)
         return rs_fail("this is no usable CUPTI: it lacks %s", missing);
     rs_cuda.cuptiActivityEnableDriverApi = dlsym(cupti, "cuptiActivityEnableDriverApi");

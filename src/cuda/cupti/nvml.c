@@ -26,7 +26,7 @@ static struct {
 static struct {
     struct watched {
         void *device;
-        struct rs_descriptor claim;
+        struct rs_descriptor host_lock;
         int16_t number;
     } gpus[MOST_GPUS];
     size_t count;
@@ -44,21 +44,21 @@ static bool open_nvml(void) {
         {"nvmlDeviceGetCurrentClocksThrottleReasons", &nvml.reasons}};
     if (!tried) {
         void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
-        works =
-            library && !rs_loaded_bind(library, symbols, RS_COUNT_OF(symbols)) && nvml.start() == 0;
+        works = library && !rs_library_bind(library, symbols, RS_COUNT_OF(symbols)) &&
+                nvml.start() == 0;
     }
     tried = true;
     return works;
 }
 
-void rs_health_watch(int16_t number, const char *uuid, const char *pci_bus) {
+void rs_nvml_add_gpu(int16_t number, const char *uuid, const char *pci_bus) {
     if (health.count == MOST_GPUS)
         return;
-    struct watched gpu = {.claim = rs_device_claim("nvml", uuid), .number = number};
-    if (gpu.claim.is_open && open_nvml() && nvml.find(pci_bus, &gpu.device) == 0)
+    struct watched gpu = {.host_lock = rs_device_lock("nvml", uuid), .number = number};
+    if (gpu.host_lock.is_open && open_nvml() && nvml.find(pci_bus, &gpu.device) == 0)
         health.gpus[health.count++] = gpu;
     else
-        rs_descriptor_close(&gpu.claim);
+        rs_descriptor_close(&gpu.host_lock);
 }
 
 static int32_t read_number(int (*get)(void *, int, unsigned *), void *device, int which) {
@@ -66,7 +66,7 @@ static int32_t read_number(int (*get)(void *, int, unsigned *), void *device, in
     return get(device, which, &value) == 0 ? (int32_t)value : -1;
 }
 
-void rs_health_sample(void) {
+void rs_nvml_sample(void) {
     int64_t start_ns = health.count ? rs_clock_ns(CLOCK_MONOTONIC) : 0;
     if (!health.count || start_ns < health.due_ns)
         return;
@@ -84,7 +84,7 @@ void rs_health_sample(void) {
     health.due_ns = start_ns + RS_MAX(PERIOD_NS, pause_ns);
 }
 
-void rs_health_forget(void) {
+void rs_nvml_forget(void) {
     while (health.count)
-        rs_descriptor_close(&health.gpus[--health.count].claim);
+        rs_descriptor_close(&health.gpus[--health.count].host_lock);
 }

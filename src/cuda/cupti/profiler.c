@@ -9,7 +9,7 @@ rs_status rs_profiler_bind(void) {
 #define SYMBOL(name) {#name, &rs_profiler.name},
     const struct rs_symbol symbols[] = {RS_PROFILER_FUNCTIONS(SYMBOL)};
     if (rs_cuda.version < RS_CUPTI_12_8 ||
-        rs_loaded_bind(rs_cuda.cupti, symbols, RS_COUNT_OF(symbols)))
+        rs_library_bind(rs_cuda.cupti, symbols, RS_COUNT_OF(symbols)))
         return rs_fail(RS_CUPTI_TOO_OLD);
     return RS_OK;
 }

@@ -88,7 +88,7 @@ void rs_graphs_begin_instance(void) {
 
 static int by_call_time(const void *left, const void *right) {
     const struct rs_nccl_operation *a = left, *b = right;
-    return RS_ORDER(a->row.start, b->row.start);
+    return RS_COMPARE(a->row.start, b->row.start);
 }
 
 /* All members have captured a communicator's operations in the same order. */

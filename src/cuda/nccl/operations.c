@@ -7,21 +7,21 @@
 #include <stdatomic.h>
 
 /* One kernel has room for this many messages whatever their channels; and a heartbeat for this many
- * of each seat's operations. */
+ * of each membership's operations. */
 enum { MOST_IN_ONE_KERNEL = 4, MOST_OPEN_ROWS = 8 };
 
-struct rs_nccl_seat {
+struct rs_nccl_member {
     int32_t number, size, place;
     struct rs_map counts; /* by event and tag */
     rs_nccl_operations pending;
     uint64_t group;
     bool is_captured;
-    struct rs_nccl_seat *next;
+    struct rs_nccl_member *next;
 };
 
 static struct {
     pthread_mutex_t lock;
-    struct rs_nccl_seat *seats; /* that have not left */
+    struct rs_nccl_member *memberships; /* that have not left */
     int32_t count;
 } nccl = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -36,8 +36,8 @@ void rs_nccl_complain_of_memory(void) {
 /* Counting goes on outside windows. Once an operation is lost, no later number would be right. */
 static void number(struct rs_nccl_operation *operation) {
     struct rs_nccl_record *row = &operation->row;
-    struct rs_map_slot *count =
-        rs_map_insert(&operation->seat->counts, (uint64_t)row->event << 32 | (uint32_t)row->tag);
+    struct rs_map_slot *count = rs_map_insert(&operation->membership->counts,
+                                              (uint64_t)row->event << 32 | (uint32_t)row->tag);
     if (!count)
         rs_nccl_complain_of_memory();
     row->sequence =
@@ -54,52 +54,54 @@ static struct rs_nccl_record without_kernel(struct rs_nccl_record row) {
 }
 
 /* They failed, or ran on the copy engines. */
-static void give_up_pending(struct rs_nccl_seat *seat) {
-    for (size_t i = 0; i < seat->pending.count && !seat->is_captured; i++) {
-        struct rs_nccl_record row = without_kernel(seat->pending.items[i].row);
+static void give_up_pending(struct rs_nccl_member *membership) {
+    for (size_t i = 0; i < membership->pending.count && !membership->is_captured; i++) {
+        struct rs_nccl_record row = without_kernel(membership->pending.items[i].row);
         put(&row);
     }
-    seat->pending.count = 0;
+    membership->pending.count = 0;
 }
 
 static void give_open_rows(rs_open_row_sink *sink) {
     pthread_mutex_lock(&nccl.lock);
-    for (const struct rs_nccl_seat *seat = nccl.seats; seat; seat = seat->next) {
-        for (size_t i = 0; i < RS_MIN(seat->pending.count, MOST_OPEN_ROWS) && !seat->is_captured;
+    for (const struct rs_nccl_member *membership = nccl.memberships; membership;
+         membership = membership->next) {
+        for (size_t i = 0;
+             i < RS_MIN(membership->pending.count, MOST_OPEN_ROWS) && !membership->is_captured;
              i++) {
-            struct rs_nccl_record row = without_kernel(seat->pending.items[i].row);
+            struct rs_nccl_record row = without_kernel(membership->pending.items[i].row);
             sink(rs_table_nccl, &row, sizeof row);
         }
     }
     pthread_mutex_unlock(&nccl.lock);
 }
 
-struct rs_nccl_seat *rs_nccl_join(uint64_t identity, int size, int place) {
+struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place) {
     static const struct rs_witness witness = {.give_open_rows = give_open_rows};
-    struct rs_nccl_seat *seat = malloc(sizeof *seat);
-    if (!seat) {
+    struct rs_nccl_member *membership = malloc(sizeof *membership);
+    if (!membership) {
         rs_nccl_complain_of_memory();
         return NULL;
     }
     pthread_mutex_lock(&nccl.lock);
-    *seat = (struct rs_nccl_seat){nccl.count++, size, place, .next = nccl.seats};
-    nccl.seats = seat;
+    *membership = (struct rs_nccl_member){nccl.count++, size, place, .next = nccl.memberships};
+    nccl.memberships = membership;
     pthread_mutex_unlock(&nccl.lock);
-    struct rs_seat_record record = {seat->number, rankscope_runtime.string("NCCL communicator"),
-                                    size, place, identity};
-    rankscope_runtime.define(RS_RECORD_SEAT, &record, sizeof record);
+    struct rs_membership_record record = {
+        membership->number, rankscope_runtime.string("NCCL communicator"), size, place, identity};
+    rankscope_runtime.define(RS_RECORD_MEMBERSHIP, &record, sizeof record);
     rankscope_runtime.watch(RS_WITNESS_NCCL, &witness);
-    return seat;
+    return membership;
 }
 
-void rs_nccl_leave(struct rs_nccl_seat *seat) {
+void rs_nccl_leave(struct rs_nccl_member *membership) {
     pthread_mutex_lock(&nccl.lock);
-    give_up_pending(seat);
-    rs_vector_free(&seat->pending);
-    rs_map_free(&seat->counts);
-    for (struct rs_nccl_seat **link = &nccl.seats; *link; link = &(*link)->next) {
-        if (*link == seat) {
-            *link = seat->next;
+    give_up_pending(membership);
+    rs_vector_free(&membership->pending);
+    rs_map_free(&membership->counts);
+    for (struct rs_nccl_member **link = &nccl.memberships; *link; link = &(*link)->next) {
+        if (*link == membership) {
+            *link = membership->next;
             break;
         }
     }
@@ -107,22 +109,23 @@ void rs_nccl_leave(struct rs_nccl_seat *seat) {
 }
 
 void rs_nccl_call(struct rs_nccl_operation operation, uint64_t group, bool is_captured) {
-    struct rs_nccl_seat *seat = operation.seat;
+    struct rs_nccl_member *membership = operation.membership;
     struct rs_nccl_record *row = &operation.row;
     bool sends = row->event == RS_EVENT_SENT;
-    int64_t sender = sends ? seat->place : row->peer, receiver = sends ? row->peer : seat->place;
-    row->comm = seat->number;
+    int64_t sender = sends ? membership->place : row->peer,
+            receiver = sends ? row->peer : membership->place;
+    row->comm = membership->number;
     row->tag = row->event == RS_EVENT_COLLECTIVE
                    ? -1
-                   : (int32_t)((sender * seat->size + receiver) & RS_COUNTER_MASK);
+                   : (int32_t)((sender * membership->size + receiver) & RS_COUNTER_MASK);
     pthread_mutex_lock(&nccl.lock);
-    if (group != seat->group)
-        give_up_pending(seat);
-    seat->group = group;
-    seat->is_captured = is_captured;
+    if (group != membership->group)
+        give_up_pending(membership);
+    membership->group = group;
+    membership->is_captured = is_captured;
     if (!is_captured)
         number(&operation);
-    if (rs_vector_push(&seat->pending, operation) != RS_OK)
+    if (rs_vector_push(&membership->pending, operation) != RS_OK)
         rs_nccl_complain_of_memory();
     pthread_mutex_unlock(&nccl.lock);
 }
@@ -134,23 +137,23 @@ static bool fit_one_kernel(const rs_nccl_operations *operations) {
     return fit;
 }
 
-rs_nccl_operations rs_nccl_launched(struct rs_nccl_seat *seat, uint32_t correlation) {
+rs_nccl_operations rs_nccl_launched(struct rs_nccl_member *membership, uint32_t correlation) {
     rs_nccl_operations captured = {0};
     int64_t now = rankscope_runtime.ticks();
     pthread_mutex_lock(&nccl.lock);
-    bool fit = fit_one_kernel(&seat->pending);
-    RS_VECTOR_EACH (operation, &seat->pending) {
+    bool fit = fit_one_kernel(&membership->pending);
+    RS_VECTOR_EACH (operation, &membership->pending) {
         operation->row.flags |= fit ? 0 : RS_CALL_SPREAD;
         operation->row.duration = now - operation->row.start;
         operation->row.correlation = correlation;
-        if (!seat->is_captured)
+        if (!membership->is_captured)
             put(&operation->row);
     }
-    if (seat->is_captured) {
-        captured = seat->pending;
-        seat->pending = (rs_nccl_operations){0};
+    if (membership->is_captured) {
+        captured = membership->pending;
+        membership->pending = (rs_nccl_operations){0};
     }
-    seat->pending.count = 0;
+    membership->pending.count = 0;
     pthread_mutex_unlock(&nccl.lock);
     return captured;
 }

@@ -155,32 +155,32 @@ void rs_nccl_note_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, con
 }
 
 /* NCCL always hears of success. */
-static int join(void **seat, uint64_t identity, int *events, const char *name, int nodes, int size,
-                int place, void *logger) {
+static int join(void **membership, uint64_t identity, int *events, const char *name, int nodes,
+                int size, int place, void *logger) {
     (void)name, (void)nodes, (void)logger;
-    *seat = NULL;
+    *membership = NULL;
     if (strcmp(rankscope_runtime.version, RS_VERSION) != 0 || rankscope_runtime.prepare()->no_gpu ||
         !rankscope_runtime.accepts_records())
         return 0;
     int saved_errno = errno;
     rs_callbacks_follow_nccl();
-    *seat = rs_nccl_join(identity, size, place);
+    *membership = rs_nccl_join(identity, size, place);
     *events = GROUP | COLLECTIVE | MESSAGE | LAUNCH;
     errno = saved_errno;
     return 0;
 }
 
 /* An all-to-all is many messages to NCCL, of which the first stands for it. */
-static int begin_event(void *seat, void **handle, const struct event *event) {
+static int begin_event(void *membership, void **handle, const struct event *event) {
     static _Atomic uint64_t groups;
-    *handle = event->type == LAUNCH ? seat : NULL;
+    *handle = event->type == LAUNCH ? membership : NULL;
     if (event->type == GROUP) {
         thread.group = ++groups;
     } else if (event->type == LAUNCH) {
         thread.correlation = 0;
         thread.node = NULL;
-    } else if (seat && thread.call.event && (event->type & (COLLECTIVE | MESSAGE))) {
-        rs_nccl_call((struct rs_nccl_operation){seat, thread.call}, thread.group,
+    } else if (membership && thread.call.event && (event->type & (COLLECTIVE | MESSAGE))) {
+        rs_nccl_call((struct rs_nccl_operation){membership, thread.call}, thread.group,
                      event->type == MESSAGE ? event->message.is_captured
                                             : event->collective.is_captured);
         thread.call.event = RS_EVENT_NONE;
@@ -188,8 +188,8 @@ static int begin_event(void *seat, void **handle, const struct event *event) {
     return 0;
 }
 
-static int end_launch(void *seat) {
-    rs_nccl_operations captured = rs_nccl_launched(seat, thread.correlation);
+static int end_launch(void *membership) {
+    rs_nccl_operations captured = rs_nccl_launched(membership, thread.correlation);
     if (captured.items)
         rs_graphs_keep(thread.node, captured);
     return 0;
@@ -200,9 +200,9 @@ static int ignore_state(void *handle, int state, void *arguments) {
     return 0;
 }
 
-static int leave(void *seat) {
-    if (seat)
-        rs_nccl_leave(seat);
+static int leave(void *membership) {
+    if (membership)
+        rs_nccl_leave(membership);
     return 0;
 }
 

@@ -96,7 +96,7 @@ static rs_status check(const char *path, int writer) {
     if (strlen(path) > MOST_PATH_BYTES || strchr(path, ':'))
         return rs_fail("its path is too long for MPI-IO, or has a colon");
     snprintf(trial.path, sizeof trial.path, "%s", path);
-    return rs_bounded_call(try_file, &trial, sizeof trial, RS_DISK_PATIENCE_NS);
+    return rs_timed_call(try_file, &trial, sizeof trial, RS_DISK_TIMEOUT_NS);
 }
 
 rs_status rs_mpi_io_check(const struct rs_team *team, const char *path) {

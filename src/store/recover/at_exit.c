@@ -20,52 +20,54 @@ static bool has_rank_entry(const char *job_folder, int rank) {
 
 /* With the mark set on the folder. It stays unless the file is written, so the advice comes once.
  */
-static bool merge(const struct rs_recovery *recovery, const char *folder, bool later) {
-    bool is_family = rs_spool_family_rank(basename(folder)) >= 0;
+static bool write_or_advise(const struct rs_recovery *recovery, const char *folder, bool later) {
+    bool is_tree = rs_spool_tree_rank(basename(folder)) >= 0;
     rs_status status = later ? rs_fail("the file is to be written later")
-                             : (is_family ? rs_recover_family : rs_recover_job)(recovery, folder);
+                             : (is_tree ? rs_recover_tree : rs_recover_job)(recovery, folder);
     if (status == RS_OK) {
-        rs_spool_unmark(folder, RS_MARK_MERGING);
+        rs_spool_unmark(folder, RS_MARK_WRITING);
         return true;
     }
-    char *above = is_family ? rs_path_folder(folder) : NULL;
+    char *above = is_tree ? rs_path_folder(folder) : NULL;
     rs_spool_mark(above ? above : folder, RS_MARK_LEFT);
     free(above);
     rs_spool_advise(rs_failure(), recovery->output);
     return false;
 }
 
-/* A task that came and went during the merge found the mark taken, so the merger looks again. */
-static void merge_families(const struct rs_recovery *recovery, const char *job_folder,
-                           const struct rs_found *own, bool later) {
-    size_t merged = 0;
+/* A task that came and went during the write found the mark taken, so the writer looks again. */
+static void write_trees(const struct rs_recovery *recovery, const char *job_folder,
+                        const struct rs_listed_spool *own, bool later) {
+    size_t written = 0;
     for (bool again = true;
-         again && rs_families_have_ended(job_folder, own->rank, own->world_size);) {
-        rs_survey survey = {0};
-        (void)rs_survey_list(job_folder, &survey);
-        again = survey.count > merged && survey.items[0].in_family;
+         again && rs_process_trees_have_ended(job_folder, own->rank, own->world_size);) {
+        rs_spool_list spools = {0};
+        (void)rs_spool_list_read(job_folder, &spools);
+        again = spools.count > written && spools.items[0].in_tree;
         if (again)
-            rs_survey_examine(&survey, true);
-        again = again && !rs_survey_first_live(&survey, true) &&
-                rs_spool_mark(job_folder, RS_MARK_MERGING) && merge(recovery, job_folder, later);
-        merged = survey.count;
-        rs_survey_free(&survey);
+            rs_spool_list_examine(&spools, true);
+        again = again && !rs_spool_list_first_live(&spools, true) &&
+                rs_spool_mark(job_folder, RS_MARK_WRITING) &&
+                write_or_advise(recovery, job_folder, later);
+        written = spools.count;
+        rs_spool_list_free(&spools);
     }
 }
 
-static void leave_family(const struct rs_recovery *recovery, const char *folder,
-                         const rs_survey *survey, bool later) {
+static void leave_tree(const struct rs_recovery *recovery, const char *folder,
+                       const rs_spool_list *spools, bool later) {
     char *job_folder = rs_path_folder(folder);
-    if (!job_folder || rs_survey_first_live(survey, true) ||
-        has_rank_entry(job_folder, survey->items[0].rank)) {
-        /* The last one out will come by, or the merge of the ranks. */
-    } else if (rs_family_is_idle_launcher(folder, survey)) {
-        RS_VECTOR_EACH (found, survey)
+    if (!job_folder || rs_spool_list_first_live(spools, true) ||
+        has_rank_entry(job_folder, spools->items[0].rank)) {
+        /* The last one out will come by, or the write of the ranks. */
+    } else if (rs_process_tree_is_idle_launcher(folder, spools)) {
+        RS_VECTOR_EACH (found, spools)
             rs_spool_remove(found->path);
-    } else if (rs_families_are_job(recovery->output, job_folder, survey)) {
-        merge_families(recovery, job_folder, rs_survey_first(survey, RS_FOUND_READABLE), later);
-    } else if (rs_spool_mark(folder, RS_MARK_MERGING)) {
-        merge(recovery, folder, later);
+    } else if (rs_process_trees_are_job(recovery->output, job_folder, spools)) {
+        write_trees(recovery, job_folder, rs_spool_list_first(spools, RS_LISTED_SPOOL_READABLE),
+                    later);
+    } else if (rs_spool_mark(folder, RS_MARK_WRITING)) {
+        write_or_advise(recovery, folder, later);
     }
     free(job_folder);
 }
@@ -79,18 +81,19 @@ static void limit_memory(void) {
         setrlimit(RLIMIT_DATA, &(struct rlimit){most, limit.rlim_max});
 }
 
-void rs_merge_at_exit(const struct rs_recovery *recovery, const char *folder, bool later) {
+void rs_write_at_exit(const struct rs_recovery *recovery, const char *folder, bool later) {
     limit_memory();
-    rs_survey survey = {0};
-    (void)rs_survey_list(folder, &survey);
-    if (rs_spool_family_rank(basename(folder)) >= 0) {
-        rs_survey_examine(&survey, true);
-        if (survey.count)
-            leave_family(recovery, folder, &survey, later);
-    } else if (survey.count && !survey.items[0].in_family) {
-        merge(recovery, folder, later);
-    } else { /* a rank that comes late finds the merge done, and only the families that live on */
-        rs_spool_unmark(folder, RS_MARK_MERGING);
+    rs_spool_list spools = {0};
+    (void)rs_spool_list_read(folder, &spools);
+    if (rs_spool_tree_rank(basename(folder)) >= 0) {
+        rs_spool_list_examine(&spools, true);
+        if (spools.count)
+            leave_tree(recovery, folder, &spools, later);
+    } else if (spools.count && !spools.items[0].in_tree) {
+        write_or_advise(recovery, folder, later);
+    } else { /* a rank that comes late finds the write done, and only the process trees that live on
+              */
+        rs_spool_unmark(folder, RS_MARK_WRITING);
     }
-    rs_survey_free(&survey);
+    rs_spool_list_free(&spools);
 }

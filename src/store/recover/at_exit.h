@@ -4,6 +4,7 @@
 
 #include "store/recover/recovery.h"
 
-/* `folder` is a job's or a family's. Where that is put off or fails, the user is told what to run.
+/* `folder` is a job's or a process tree's. Where that is put off or fails, the user is told what to
+ * run.
  */
-void rs_merge_at_exit(const struct rs_recovery *recovery, const char *folder, bool later);
+void rs_write_at_exit(const struct rs_recovery *recovery, const char *folder, bool later);

@@ -15,7 +15,7 @@ enum { PATH_TAG = 1, WANTED_TAG, PIECE_TAG, PIECE_BYTES = 1 << 20 };
 
 static char piece[PIECE_BYTES];
 
-static rs_status send_spool(MPI_Comm comm, struct rs_found *found, rs_survey *sent) {
+static rs_status send_spool(MPI_Comm comm, struct rs_listed_spool *found, rs_spool_list *sent) {
     int wanted = 0;
     MPI_Sendrecv(found->path, (int)strlen(found->path) + 1, MPI_CHAR, 0, PATH_TAG, &wanted, 1,
                  MPI_INT, 0, WANTED_TAG, comm, MPI_STATUS_IGNORE);
@@ -27,7 +27,7 @@ static rs_status send_spool(MPI_Comm comm, struct rs_found *found, rs_survey *se
     ssize_t size = -1;
     while (file >= 0 && (size = read(file, piece, sizeof piece)) > 0)
         MPI_Send(piece, (int)size, MPI_BYTE, 0, PIECE_TAG, comm);
-    rs_status status = size == 0 ? rs_vector_push(sent, (struct rs_found){.path = data})
+    rs_status status = size == 0 ? rs_vector_push(sent, (struct rs_listed_spool){.path = data})
                                  : rs_fail("cannot read %s: %s", found->path, strerror(errno));
     MPI_Send(piece, 0, MPI_BYTE, 0, PIECE_TAG + (status != RS_OK), comm);
     if (status != RS_OK)
@@ -81,35 +81,36 @@ static rs_status receive_all(const struct rs_team *team) {
     return status;
 }
 
-/* Leaves in `survey` what writer 0 cannot see. */
-static rs_status find_offers(const struct rs_team *team, rs_survey *survey) {
+/* Leaves in `spools` what writer 0 cannot see. */
+static rs_status find_offers(const struct rs_team *team, rs_spool_list *spools) {
     struct rs_set seen = {0};
     rs_status status = RS_OK;
-    RS_VECTOR_EACH (found, survey)
+    RS_VECTOR_EACH (found, spools)
         if (team->rank == 0 && access(found->path, F_OK) == 0 &&
             rs_set_add(&seen, found->path, strlen(found->path)) < 0)
             status = RS_FAILED;
     status = rs_team_agree(team, status) == RS_OK ? rs_team_unite(team, &seen) : RS_FAILED;
     size_t kept = 0;
-    RS_VECTOR_EACH (found, survey) {
+    RS_VECTOR_EACH (found, spools) {
         if (team->rank > 0 && rs_set_find(&seen, found->path, strlen(found->path)) < 0)
-            survey->items[kept++] = *found;
+            spools->items[kept++] = *found;
         else
             free(found->path);
     }
-    survey->count = kept;
+    spools->count = kept;
     rs_set_free(&seen);
     return status;
 }
 
-rs_status rs_collect_spools(const struct rs_team *team, const char *job_folder, rs_survey *sent) {
+rs_status rs_collect_spools(const struct rs_team *team, const char *job_folder,
+                            rs_spool_list *sent) {
     if (team->size == 1)
         return RS_OK;
-    rs_survey survey = {0};
-    (void)rs_survey_list(job_folder, &survey); /* this node may have no such folder */
-    rs_status status = find_offers(team, &survey);
-    rs_survey_examine(&survey, false);
-    const struct rs_found *running = rs_survey_first_live(&survey, false);
+    rs_spool_list spools = {0};
+    (void)rs_spool_list_read(job_folder, &spools); /* this node may have no such folder */
+    rs_status status = find_offers(team, &spools);
+    rs_spool_list_examine(&spools, false);
+    const struct rs_listed_spool *running = rs_spool_list_first_live(&spools, false);
     if (running)
         status = rs_fail("rank %d of the job is still running", running->rank);
     status = rs_team_agree(team, status);
@@ -117,11 +118,11 @@ rs_status rs_collect_spools(const struct rs_team *team, const char *job_folder, 
     if (status == RS_OK && team->rank == 0) {
         status = receive_all(team);
     } else if (status == RS_OK) {
-        RS_VECTOR_EACH (found, &survey)
+        RS_VECTOR_EACH (found, &spools)
             if (status == RS_OK && found->has_ended)
                 status = send_spool(team->comm, found, sent);
         MPI_Send("", 1, MPI_CHAR, 0, PATH_TAG, team->comm);
     }
-    rs_survey_free(&survey);
+    rs_spool_list_free(&spools);
     return rs_team_agree(team, status);
 }

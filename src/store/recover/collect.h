@@ -6,4 +6,5 @@
 
 /* Takes those that have certainly ended. `sent` gets this writer's originals, for the caller to
  * remove. */
-rs_status rs_collect_spools(const struct rs_team *team, const char *job_folder, rs_survey *sent);
+rs_status rs_collect_spools(const struct rs_team *team, const char *job_folder,
+                            rs_spool_list *sent);

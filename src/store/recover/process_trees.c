@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* The ids of torchrun's jobs can repeat. What outlives a job has neither its root nor that mark. */
-static bool is_another_run(const char *path, const struct rs_found *first) {
+static bool is_another_run(const char *path, const struct rs_listed_spool *first) {
     struct rs_trace trace;
     char *folder = rs_path_folder(first->path);
     bool is_whole_run = first->is_root || (folder && rs_spool_has_mark(folder, RS_MARK_ORPHANED));
@@ -18,8 +18,9 @@ static bool is_another_run(const char *path, const struct rs_found *first) {
     return is_whole_run && without_mpi;
 }
 
-bool rs_families_are_job(const char *output, const char *job_folder, const rs_survey *survey) {
-    const struct rs_found *first = rs_survey_first(survey, RS_FOUND_READABLE);
+bool rs_process_trees_are_job(const char *output, const char *job_folder,
+                              const rs_spool_list *spools) {
+    const struct rs_listed_spool *first = rs_spool_list_first(spools, RS_LISTED_SPOOL_READABLE);
     const char *job = basename(job_folder);
     char *tagged = rs_path_with_tag(output, job);
     const char *written = rs_trace_has_attribute(output, "job_id", job)             ? output
@@ -31,31 +32,31 @@ bool rs_families_are_job(const char *output, const char *job_folder, const rs_su
 }
 
 /* Most callers find an unfinished neighbour at once, so the job as a whole asks little. */
-bool rs_families_have_ended(const char *job_folder, int rank, int size) {
+bool rs_process_trees_have_ended(const char *job_folder, int rank, int size) {
     bool ended = true;
     for (int64_t i = 0; i < size && ended; i++) {
-        char *folder = rs_spool_family_folder(job_folder, (int)((rank + i) % size));
+        char *folder = rs_spool_tree_folder(job_folder, (int)((rank + i) % size));
         ended = folder && (rs_spool_has_mark(folder, RS_MARK_ORPHANED) || !rs_path_exists(folder));
         free(folder);
     }
     return ended;
 }
 
-bool rs_families_promote(rs_survey *survey) {
-    if (!survey->count || !survey->items[0].in_family)
+bool rs_process_trees_promote(rs_spool_list *spools) {
+    if (!spools->count || !spools->items[0].in_tree)
         return false;
-    RS_VECTOR_EACH (found, survey)
-        found->in_family = found > survey->items && found[-1].rank == found->rank;
-    rs_survey_sort(survey);
+    RS_VECTOR_EACH (found, spools)
+        found->in_tree = found > spools->items && found[-1].rank == found->rank;
+    rs_spool_list_sort(spools);
     return true;
 }
 
-bool rs_family_is_idle_launcher(const char *family_folder, const rs_survey *survey) {
-    bool is_idle = rs_spool_has_mark(family_folder, RS_MARK_LAUNCHER);
-    for (size_t i = 0; i < survey->count && is_idle; i++) {
+bool rs_process_tree_is_idle_launcher(const char *tree_folder, const rs_spool_list *spools) {
+    bool is_idle = rs_spool_has_mark(tree_folder, RS_MARK_LAUNCHER);
+    for (size_t i = 0; i < spools->count && is_idle; i++) {
         struct rs_catalog catalog = {0};
         struct rs_scan scan;
-        is_idle = rs_scan_spool(survey->items[i].path, NULL, &catalog, &scan) == RS_OK &&
+        is_idle = rs_scan_spool(spools->items[i].path, NULL, &catalog, &scan) == RS_OK &&
                   !scan.numbers[RS_DEFINE_GPU].count;
         rs_scan_free(&scan);
         rs_catalog_free(&catalog);

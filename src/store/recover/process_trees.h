@@ -1,18 +1,20 @@
-/* A launcher's tasks that never call MPI are a job too, in which each family is a rank. Its last
- * process to leave writes the file. One thread. */
+/* A launcher's tasks that never call MPI are a job too, in which each process tree is a rank. Its
+ * last process to leave writes the file. One thread. */
 #pragma once
 
 #include "store/recover/spool_list.h"
 
-/* Whether the folder holds such a job; else its families are what an MPI job, or one that has been
- * written, left over. `survey` is examined, and has families only. */
-bool rs_families_are_job(const char *output, const char *job_folder, const rs_survey *survey);
+/* Whether the folder holds such a job; else its process trees are what an MPI job, or one that has
+ * been written, left over. `spools` is examined, and has process trees only. */
+bool rs_process_trees_are_job(const char *output, const char *job_folder,
+                              const rs_spool_list *spools);
 
-/* Whether the roots of all families that have a folder have exited. Looks from `rank` on. */
-bool rs_families_have_ended(const char *job_folder, int rank, int size);
+/* Whether the roots of all process trees that have a folder have exited. Looks from `rank` on. */
+bool rs_process_trees_have_ended(const char *job_folder, int rank, int size);
 
-/* Where the survey has no ranks, makes one of the first in each family. Returns whether it did. */
-bool rs_families_promote(rs_survey *survey);
+/* Where the survey has no ranks, makes one of the first in each process tree. Returns whether it
+ * did. */
+bool rs_process_trees_promote(rs_spool_list *spools);
 
 /* Whether it is torchrun's own, which has only counted the GPUs. */
-bool rs_family_is_idle_launcher(const char *family_folder, const rs_survey *survey);
+bool rs_process_tree_is_idle_launcher(const char *tree_folder, const rs_spool_list *spools);

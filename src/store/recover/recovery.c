@@ -23,39 +23,39 @@ struct plan {
     rs_bytes entries, paths;
 };
 
-static rs_status add_entry(struct plan *plan, const struct rs_found *found, int32_t parent) {
+static rs_status add_entry(struct plan *plan, const struct rs_listed_spool *found, int32_t parent) {
     struct entry entry = {found ? (int64_t)plan->paths.count : -1, parent, found && found->live};
     if (found && rs_bytes_append(&plan->paths, found->path, strlen(found->path) + 1) != RS_OK)
         return RS_FAILED;
     return rs_bytes_append(&plan->entries, &entry, sizeof entry);
 }
 
-static rs_status plan_job(const rs_survey *survey, struct plan *plan) {
+static rs_status plan_job(const rs_spool_list *spools, struct plan *plan) {
     int size = 0;
-    RS_VECTOR_EACH (found, survey)
+    RS_VECTOR_EACH (found, spools)
         size = RS_MAX(size, RS_MAX(found->rank + 1, found->world_size));
     if (size > MOST_RANKS)
         return rs_fail("the spools claim more than %d ranks", MOST_RANKS);
     rs_status status = RS_OK;
     int next_rank = 0;
-    for (size_t i = 0; i <= survey->count && status == RS_OK; i++) {
-        const struct rs_found *found = i < survey->count ? &survey->items[i] : NULL;
-        if (found &&
-            (found->state != RS_FOUND_READABLE || (!found->in_family && found->rank < next_rank)))
+    for (size_t i = 0; i <= spools->count && status == RS_OK; i++) {
+        const struct rs_listed_spool *found = i < spools->count ? &spools->items[i] : NULL;
+        if (found && (found->state != RS_LISTED_SPOOL_READABLE ||
+                      (!found->in_tree && found->rank < next_rank)))
             continue;
-        for (; status == RS_OK && next_rank < (found && !found->in_family ? found->rank : size);
+        for (; status == RS_OK && next_rank < (found && !found->in_tree ? found->rank : size);
              next_rank++)
             status = add_entry(plan, NULL, -1);
         if (found && status == RS_OK)
-            status = add_entry(plan, found, found->in_family ? found->rank : -1);
-        next_rank += found && !found->in_family;
+            status = add_entry(plan, found, found->in_tree ? found->rank : -1);
+        next_rank += found && !found->in_tree;
     }
     return status;
 }
 
-static rs_status plan_family(const rs_survey *survey, struct plan *plan) {
-    RS_VECTOR_EACH (found, survey)
-        if (found->state == RS_FOUND_READABLE &&
+static rs_status plan_tree(const rs_spool_list *spools, struct plan *plan) {
+    RS_VECTOR_EACH (found, spools)
+        if (found->state == RS_LISTED_SPOOL_READABLE &&
             add_entry(plan, found, plan->entries.count ? 0 : -1) != RS_OK)
             return RS_FAILED;
     return RS_OK;
@@ -63,8 +63,8 @@ static rs_status plan_family(const rs_survey *survey, struct plan *plan) {
 
 /* Splits the plan evenly. Where the writers cannot work together, writer 0 works alone; but not
  * inside the job, which leaves that to a helper process. */
-static rs_status carry_out(struct rs_write_order order, struct plan *plan, char **written) {
-    const struct rs_team team = order.team;
+static rs_status carry_out(struct rs_write_request request, struct plan *plan, char **written) {
+    const struct rs_team team = request.team;
     if (rs_team_broadcast(&team, &plan->entries) != RS_OK ||
         rs_team_broadcast(&team, &plan->paths) != RS_OK)
         return RS_FAILED;
@@ -78,29 +78,30 @@ static rs_status carry_out(struct rs_write_order order, struct plan *plan, char 
     rs_status status = rs_team_agree(&team, all ? RS_OK : RS_FAILED);
     if (status == RS_OK) {
         size_t first = rs_team_first(&team, team.rank, count);
-        order.spools = all + first;
-        order.spool_count = rs_team_first(&team, team.rank + 1, count) - first;
-        status = rs_write_file(&order, written);
-        if (status != RS_OK && team.size > 1 && !order.deadline_ns) {
-            order.team = rs_team_of(MPI_COMM_NULL);
-            order.spools = all;
-            order.spool_count = count;
-            status = rs_team_agree(&team, team.rank == 0 ? rs_write_file(&order, written) : RS_OK);
+        request.spools = all + first;
+        request.spool_count = rs_team_first(&team, team.rank + 1, count) - first;
+        status = rs_write_file(&request, written);
+        if (status != RS_OK && team.size > 1 && !request.deadline_ns) {
+            request.team = rs_team_of(MPI_COMM_NULL);
+            request.spools = all;
+            request.spool_count = count;
+            status =
+                rs_team_agree(&team, team.rank == 0 ? rs_write_file(&request, written) : RS_OK);
         }
     }
     free(all);
     return status;
 }
 
-static void remove_spools(const rs_survey *survey) {
-    RS_VECTOR_EACH (found, survey)
+static void remove_spools(const rs_spool_list *spools) {
+    RS_VECTOR_EACH (found, spools)
         if (!found->live)
             rs_spool_remove(found->path);
 }
 
 /* A job that is suspended on another host looks just like one that was killed there. */
-static bool tell_of_unsure(const struct rs_recovery *recovery, const rs_survey *survey) {
-    RS_VECTOR_EACH (found, survey) {
+static bool tell_of_unsure(const struct rs_recovery *recovery, const rs_spool_list *spools) {
+    RS_VECTOR_EACH (found, spools) {
         if (recovery->has_ended || found->has_ended || found->live)
             continue;
         char *word = rs_text_shell_word(recovery->output);
@@ -186,30 +187,32 @@ static bool tell_of_absent(const struct plan *plan, const char *job_folder, bool
     return rank < count && !all_came;
 }
 
-static rs_status survey_job(const struct rs_recovery *recovery, const char *folder,
-                            rs_survey *survey, bool *without_mpi) {
-    if (rs_survey_list(folder, survey) != RS_OK)
+static rs_status list_job(const struct rs_recovery *recovery, const char *folder,
+                          rs_spool_list *spools, bool *without_mpi) {
+    if (rs_spool_list_read(folder, spools) != RS_OK)
         return RS_FAILED;
-    rs_survey_examine(survey, recovery->at_exit);
-    *without_mpi = rs_families_promote(survey);
-    const struct rs_found *running = rs_survey_first_live(survey, false);
+    rs_spool_list_examine(spools, recovery->at_exit);
+    *without_mpi = rs_process_trees_promote(spools);
+    const struct rs_listed_spool *running = rs_spool_list_first_live(spools, false);
     if (running)
         return rs_fail("rank %d of the job is still running", running->rank);
-    RS_VECTOR_EACH (found, survey)
-        if (recovery->at_exit && found->state == RS_FOUND_ELSEWHERE && !found->in_family)
+    RS_VECTOR_EACH (found, spools)
+        if (recovery->at_exit && found->state == RS_LISTED_SPOOL_ELSEWHERE && !found->in_tree)
             return rs_fail(
                 "rank %d's spool is on another node, from where 'mpirun' in front of the "
                 "next command collects it",
                 found->rank);
-    if (!rs_survey_first(survey, RS_FOUND_READABLE))
-        return survey->count ? RS_FAILED : rs_fail("%s holds no spool", folder);
+    if (!rs_spool_list_first(spools, RS_LISTED_SPOOL_READABLE))
+        return spools->count ? RS_FAILED : rs_fail("%s holds no spool", folder);
     return RS_OK;
 }
 
 /* Returns whether any spool was left out. */
-static bool tell_of_unread(const rs_survey *survey) {
-    const struct rs_found *elsewhere = rs_survey_first(survey, RS_FOUND_ELSEWHERE);
-    const struct rs_found *unreadable = rs_survey_first(survey, RS_FOUND_UNREADABLE);
+static bool tell_of_unread(const rs_spool_list *spools) {
+    const struct rs_listed_spool *elsewhere =
+        rs_spool_list_first(spools, RS_LISTED_SPOOL_ELSEWHERE);
+    const struct rs_listed_spool *unreadable =
+        rs_spool_list_first(spools, RS_LISTED_SPOOL_UNREADABLE);
     if (elsewhere)
         rs_message("the file lacks %s, which is on another node. The spool is kept; to collect all "
                    "of it, run 'rankscope recover' under mpirun on the job's nodes",
@@ -222,7 +225,7 @@ static bool tell_of_unread(const rs_survey *survey) {
 
 /* What writer 0 finds out before the write. */
 struct findings {
-    rs_survey survey;
+    rs_spool_list spools;
     struct plan plan;
     char *earlier; /* an earlier file of this run that holds no more than the spools; or NULL */
     bool without_mpi;
@@ -231,8 +234,8 @@ struct findings {
 
 static rs_status look_at_job(const struct rs_recovery *recovery, const char *job_folder,
                              struct findings *findings) {
-    if (survey_job(recovery, job_folder, &findings->survey, &findings->without_mpi) != RS_OK ||
-        plan_job(&findings->survey, &findings->plan) != RS_OK)
+    if (list_job(recovery, job_folder, &findings->spools, &findings->without_mpi) != RS_OK ||
+        plan_job(&findings->spools, &findings->plan) != RS_OK)
         return RS_FAILED;
     char *earlier =
         find_earlier_file(recovery->output, job_folder, findings->without_mpi || recovery->at_exit);
@@ -254,47 +257,48 @@ static void wind_up(const struct rs_recovery *recovery, const char *job_folder,
         rs_message("%s was already written from this spool", recovery->output);
     /* MPI's ranks have all come by now, but a launcher's tasks need not have. */
     bool all_came = recovery->at_exit && !findings->without_mpi;
-    if (tell_of_unread(&findings->survey) ||
+    if (tell_of_unread(&findings->spools) ||
         (written && tell_of_absent(&findings->plan, job_folder, all_came)) ||
-        tell_of_unsure(recovery, &findings->survey))
+        tell_of_unsure(recovery, &findings->spools))
         mark_provisional(job_folder, written ? written : recovery->output);
     else
-        remove_spools(&findings->survey);
+        remove_spools(&findings->spools);
 }
 
 rs_status rs_recover_job(const struct rs_recovery *recovery, const char *job_folder) {
     const struct rs_team *team = &recovery->team;
     struct findings findings = {.earlier = NULL};
-    rs_survey sent = {0};
+    rs_spool_list sent = {0};
     rs_status status = rs_collect_spools(team, job_folder, &sent);
     if (status == RS_OK) /* their copies have taken the links' places */
         remove_spools(&sent);
     if (status == RS_OK && team->rank == 0)
         status = look_at_job(recovery, job_folder, &findings);
     rs_team_reduce(team, &findings.is_written, 1, MPI_MAX);
-    struct rs_write_order order = {*team,
-                                   recovery->output,
-                                   recovery->writer,
-                                   basename(job_folder),
-                                   findings.earlier,
-                                   .deadline_ns = recovery->deadline_ns};
+    struct rs_write_request request = {*team,
+                                       recovery->output,
+                                       recovery->writer,
+                                       basename(job_folder),
+                                       findings.earlier,
+                                       .deadline_ns = recovery->deadline_ns};
     char *written = NULL;
     status = rs_team_agree(team, status);
     if (status == RS_OK && !findings.is_written)
-        status = carry_out(order, &findings.plan, &written);
+        status = carry_out(request, &findings.plan, &written);
     if (status == RS_OK && team->rank == 0)
         wind_up(recovery, job_folder, &findings, written);
     hand_over(recovery, written);
     free(findings.earlier);
     rs_vector_free(&findings.plan.entries);
     rs_vector_free(&findings.plan.paths);
-    rs_survey_free(&findings.survey);
-    rs_survey_free(&sent);
+    rs_spool_list_free(&findings.spools);
+    rs_spool_list_free(&sent);
     return status;
 }
 
-/* Beside the job's own file and those of other families, never in their place. */
-static char *name_family_file(const char *output, const char *job, const struct rs_found *first) {
+/* Beside the job's own file and those of other process trees, never in their place. */
+static char *name_tree_file(const char *output, const char *job,
+                            const struct rs_listed_spool *first) {
     for (int attempt = 0;; attempt++) {
         char tag[64];
         int length =
@@ -309,9 +313,9 @@ static char *name_family_file(const char *output, const char *job, const struct 
     }
 }
 
-static rs_status write_family(const struct rs_recovery *recovery, const char *job_folder,
-                              const rs_survey *survey) {
-    const struct rs_found *first = rs_survey_first(survey, RS_FOUND_READABLE);
+static rs_status write_tree(const struct rs_recovery *recovery, const char *job_folder,
+                            const rs_spool_list *spools) {
+    const struct rs_listed_spool *first = rs_spool_list_first(spools, RS_LISTED_SPOOL_READABLE);
     const char *job = basename(job_folder);
     char *earlier = first ? find_earlier_file(recovery->output, job_folder, true) : NULL,
          *written = NULL;
@@ -320,15 +324,15 @@ static rs_status write_family(const struct rs_recovery *recovery, const char *jo
         earlier = NULL;
     }
     char *path = earlier ? rs_text_format("%s", recovery->output)
-                 : first ? name_family_file(recovery->output, job, first)
+                 : first ? name_tree_file(recovery->output, job, first)
                          : NULL;
     struct plan plan = {{0}, {0}};
-    rs_status status = path ? plan_family(survey, &plan) : RS_FAILED;
-    struct rs_write_order order = {
+    rs_status status = path ? plan_tree(spools, &plan) : RS_FAILED;
+    struct rs_write_request request = {
         rs_team_of(MPI_COMM_NULL),           path, recovery->writer, job, earlier,
         .deadline_ns = recovery->deadline_ns};
     if (status == RS_OK)
-        status = carry_out(order, &plan, &written);
+        status = carry_out(request, &plan, &written);
     bool is_output = status == RS_OK && strcmp(path, recovery->output) == 0;
     if (is_output) {
         rs_write_announce(path, written, recovery->announce);
@@ -338,8 +342,8 @@ static rs_status write_family(const struct rs_recovery *recovery, const char *jo
                  written, first->world_size > 1 ? "; other ranks may have such files too" : "");
         rs_spool_tell_once(recovery->at_exit ? job_folder : NULL, "family", text);
     }
-    if (status == RS_OK && !tell_of_unread(survey) && !tell_of_unsure(recovery, survey))
-        remove_spools(survey);
+    if (status == RS_OK && !tell_of_unread(spools) && !tell_of_unsure(recovery, spools))
+        remove_spools(spools);
     else if (status == RS_OK && is_output)
         mark_provisional(job_folder, written);
     rs_vector_free(&plan.entries);
@@ -350,32 +354,32 @@ static rs_status write_family(const struct rs_recovery *recovery, const char *jo
     return status;
 }
 
-rs_status rs_recover_family(const struct rs_recovery *recovery, const char *family_folder) {
-    rs_survey survey = {0};
-    char *job_folder = rs_path_folder(family_folder);
-    rs_status status = job_folder ? rs_survey_list(family_folder, &survey) : RS_FAILED;
+rs_status rs_recover_tree(const struct rs_recovery *recovery, const char *tree_folder) {
+    rs_spool_list spools = {0};
+    char *job_folder = rs_path_folder(tree_folder);
+    rs_status status = job_folder ? rs_spool_list_read(tree_folder, &spools) : RS_FAILED;
     if (status == RS_OK)
-        rs_survey_examine(&survey, recovery->at_exit);
-    if (status == RS_OK && rs_survey_first_live(&survey, true))
+        rs_spool_list_examine(&spools, recovery->at_exit);
+    if (status == RS_OK && rs_spool_list_first_live(&spools, true))
         status = recovery->at_exit ? RS_OK : rs_fail("the program is still running");
-    else if (status == RS_OK && survey.count)
-        status = write_family(recovery, job_folder, &survey);
-    rs_survey_free(&survey);
+    else if (status == RS_OK && spools.count)
+        status = write_tree(recovery, job_folder, &spools);
+    rs_spool_list_free(&spools);
     free(job_folder);
     return status;
 }
 
-rs_status rs_recover_snapshot(const char *output, const char *job, rs_survey *survey) {
-    struct rs_write_order order = {
+rs_status rs_recover_snapshot(const char *output, const char *job, rs_spool_list *spools) {
+    struct rs_write_request request = {
         rs_team_of(MPI_COMM_NULL), output, "recover", job, .replaces = output, .is_snapshot = true};
     if (rs_is_foreign_file(output))
         return rs_fail("%s is not a rankscope trace, and would be lost; name another file", output);
     struct plan plan = {{0}, {0}};
     char *written = NULL;
-    rs_families_promote(survey);
-    rs_status status = plan_job(survey, &plan);
+    rs_process_trees_promote(spools);
+    rs_status status = plan_job(spools, &plan);
     if (status == RS_OK)
-        status = carry_out(order, &plan, &written);
+        status = carry_out(request, &plan, &written);
     rs_vector_free(&plan.entries);
     rs_vector_free(&plan.paths);
     free(written);

@@ -15,12 +15,12 @@ struct rs_recovery {
     char **written;      /* unless NULL, gets the file's allocated path on writer 0 */
 };
 
-/* Collective. Families become the ranks' children; or the ranks, where there are no others. */
+/* Collective. Process trees become the ranks' children; or the ranks, where there are no others. */
 rs_status rs_recover_job(const struct rs_recovery *recovery, const char *job_folder);
 
-/* For one writer alone: a file of a family's own. Its root, or else its earliest process,
+/* For one writer alone: a file of a process tree's own. Its root, or else its earliest process,
  * stands as rank 0. */
-rs_status rs_recover_family(const struct rs_recovery *recovery, const char *family_folder);
+rs_status rs_recover_tree(const struct rs_recovery *recovery, const char *tree_folder);
 
 /* For one writer alone: a file from the readable spools of a job that goes on, which are left. */
-rs_status rs_recover_snapshot(const char *output, const char *job, rs_survey *survey);
+rs_status rs_recover_snapshot(const char *output, const char *job, rs_spool_list *spools);

@@ -19,29 +19,30 @@
 #define ROUND_NS (600 * RS_MS)
 enum { MOST_ROUNDS = 5, RECENT_S = 120 };
 
-static rs_status add(rs_survey *survey, struct rs_found found) {
-    if (found.path && rs_vector_push(survey, found) == RS_OK)
+static rs_status add(rs_spool_list *spools, struct rs_listed_spool found) {
+    if (found.path && rs_vector_push(spools, found) == RS_OK)
         return RS_OK;
     free(found.path);
     return RS_FAILED;
 }
 
-static rs_status list(const char *folder, rs_survey *survey) {
-    int family = rs_spool_family_rank(basename(folder));
+static rs_status list(const char *folder, rs_spool_list *spools) {
+    int tree = rs_spool_tree_rank(basename(folder));
     DIR *listing = opendir(folder);
     if (!listing)
         return rs_fail("cannot read the spool %s: %s", folder, strerror(errno));
     rs_status status = RS_OK;
     for (const struct dirent *entry; status == RS_OK && (entry = readdir(listing));) {
         const char *name = entry->d_name, *ending = strrchr(name, '.');
-        int rank = family >= 0 ? family : rs_spool_entry_rank(name);
+        int rank = tree >= 0 ? tree : rs_spool_entry_rank(name);
         if (rank >= 0 && *name != '.' && ending && strcmp(ending, RS_SPOOL_ENDING) == 0) {
-            status = add(survey, (struct rs_found){.path = rs_text_format("%s/%s", folder, name),
-                                                   .rank = rank,
-                                                   .in_family = family >= 0});
-        } else if (family < 0 && rs_spool_family_rank(name) >= 0) {
+            status =
+                add(spools, (struct rs_listed_spool){.path = rs_text_format("%s/%s", folder, name),
+                                                     .rank = rank,
+                                                     .in_tree = tree >= 0});
+        } else if (tree < 0 && rs_spool_tree_rank(name) >= 0) {
             char *inner = rs_text_format("%s/%s", folder, name);
-            if (!inner || (list(inner, survey) != RS_OK && access(inner, F_OK) == 0))
+            if (!inner || (list(inner, spools) != RS_OK && access(inner, F_OK) == 0))
                 status = RS_FAILED;
             free(inner);
         }
@@ -51,22 +52,21 @@ static rs_status list(const char *folder, rs_survey *survey) {
 }
 
 static int in_order(const void *left, const void *right) {
-    const struct rs_found *a = left, *b = right;
-    if (a->in_family != b->in_family || a->rank != b->rank)
-        return a->in_family != b->in_family ? a->in_family - b->in_family
-                                            : RS_ORDER(a->rank, b->rank);
+    const struct rs_listed_spool *a = left, *b = right;
+    if (a->in_tree != b->in_tree || a->rank != b->rank)
+        return a->in_tree != b->in_tree ? a->in_tree - b->in_tree : RS_COMPARE(a->rank, b->rank);
     if (a->is_root != b->is_root)
         return b->is_root - a->is_root;
-    return a->birth != b->birth ? RS_ORDER(a->birth, b->birth) : strcmp(a->path, b->path);
+    return a->birth != b->birth ? RS_COMPARE(a->birth, b->birth) : strcmp(a->path, b->path);
 }
 
-void rs_survey_sort(rs_survey *survey) {
-    rs_vector_sort(survey, in_order);
+void rs_spool_list_sort(rs_spool_list *spools) {
+    rs_vector_sort(spools, in_order);
 }
 
-rs_status rs_survey_list(const char *folder, rs_survey *survey) {
-    rs_status status = list(folder, survey);
-    rs_survey_sort(survey);
+rs_status rs_spool_list_read(const char *folder, rs_spool_list *spools) {
+    rs_status status = list(folder, spools);
+    rs_spool_list_sort(spools);
     return status;
 }
 
@@ -74,11 +74,11 @@ rs_status rs_survey_list(const char *folder, rs_survey *survey) {
  * with each order and mark, also long after the run. */
 static int64_t last_written_ns(const char *spool, const char *name) {
     char *run = rs_text_format("%s/%s", spool, name);
-    rs_survey survey = {0};
+    rs_spool_list spools = {0};
     struct stat facts;
-    bool has_spool = run && rs_survey_list(run, &survey) == RS_OK && survey.count &&
-                     lstat(survey.items[0].path, &facts) == 0;
-    rs_survey_free(&survey);
+    bool has_spool = run && rs_spool_list_read(run, &spools) == RS_OK && spools.count &&
+                     lstat(spools.items[0].path, &facts) == 0;
+    rs_spool_list_free(&spools);
     free(run);
     return has_spool ? rs_timespec_ns(facts.st_mtim) : INT64_MIN;
 }
@@ -119,20 +119,20 @@ static char *newest_run(const char *spool, bool quietly) {
     return count ? rs_text_format("%s/%s", spool, name) : NULL;
 }
 
-rs_status rs_survey_find_run(const char *output, const char *from, bool quietly, rs_bytes *folder,
-                             rs_survey *survey) {
+rs_status rs_spool_list_find_run(const char *output, const char *from, bool quietly,
+                                 rs_bytes *folder, rs_spool_list *spools) {
     char *given = from ? rs_text_format("%s", from) : rs_text_format("%s" RS_SPOOL_ENDING, output);
     char *path = given && rs_path_exists(given) ? realpath(given, NULL) : NULL;
     rs_status status =
-        path ? rs_survey_list(path, survey)
+        path ? rs_spool_list_read(path, spools)
              : rs_fail("cannot read the spool %s: %s", given ? given : output, strerror(errno));
-    if (status == RS_OK && !survey->count) {
+    if (status == RS_OK && !spools->count) {
         char *run = newest_run(path, quietly);
         free(path);
         path = run;
-        status = path ? rs_survey_list(path, survey) : RS_FAILED;
+        status = path ? rs_spool_list_read(path, spools) : RS_FAILED;
     }
-    if (status == RS_OK && !survey->count)
+    if (status == RS_OK && !spools->count)
         status = rs_fail("%s holds no spool", path);
     if (status == RS_OK)
         status = rs_bytes_append(folder, path, strlen(path) + 1);
@@ -142,30 +142,31 @@ rs_status rs_survey_find_run(const char *output, const char *from, bool quietly,
 }
 
 /* A rank's spool ends before the job writes its file, which does not take this long. */
-static bool has_job_ended(const struct rs_found *found, const struct rs_heartbeat *beat,
+static bool has_job_ended(const struct rs_listed_spool *found, const struct rs_heartbeat *beat,
                           bool is_recent) {
-    char *folder = found->in_family ? rs_path_folder(found->path) : NULL;
+    char *folder = found->in_tree ? rs_path_folder(found->path) : NULL;
     bool has_ended =
         found->has_ended &&
         (rs_liveness_root_has_exited(beat) ||
-         (found->in_family ? folder && rs_spool_has_mark(folder, RS_MARK_ORPHANED) && !is_recent
-                           : beat->life != RS_LIFE_ENDED || !is_recent));
+         (found->in_tree ? folder && rs_spool_has_mark(folder, RS_MARK_ORPHANED) && !is_recent
+                         : beat->life != RS_LIFE_ENDED || !is_recent));
     free(folder);
     return has_ended;
 }
 
-static void examine(struct rs_found *found, bool at_exit, bool again) {
+static void examine(struct rs_listed_spool *found, bool at_exit, bool again) {
     struct rs_spool_header header;
     struct rs_heartbeat beat;
     struct stat facts;
     int file = open(found->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     found->live = found->has_ended = found->job_has_ended = found->undecided = false;
-    found->state = file < 0 && errno == ENOENT ? RS_FOUND_ELSEWHERE : RS_FOUND_UNREADABLE;
+    found->state =
+        file < 0 && errno == ENOENT ? RS_LISTED_SPOOL_ELSEWHERE : RS_LISTED_SPOOL_UNREADABLE;
     if (file < 0 || fstat(file, &facts) != 0)
         rs_failure_set("%s", strerror(errno));
     else if (rs_heartbeat_read(file, &header, &beat) == RS_OK)
-        found->state = RS_FOUND_READABLE;
-    if (found->state == RS_FOUND_READABLE) {
+        found->state = RS_LISTED_SPOOL_READABLE;
+    if (found->state == RS_LISTED_SPOOL_READABLE) {
         enum rs_liveness liveness = at_exit && beat.life == RS_LIFE_FAILED
                                         ? RS_HAS_ENDED
                                         : rs_liveness_of(found->path, file, &beat);
@@ -176,7 +177,7 @@ static void examine(struct rs_found *found, bool at_exit, bool again) {
             liveness == RS_RUNS || (!found->has_ended && again && beat.serial != found->serial);
         found->undecided = liveness == RS_MAY_RUN && !again && is_recent;
         found->world_size = beat.world_size;
-        found->is_root = beat.pid && beat.pid == beat.family_root;
+        found->is_root = beat.pid && beat.pid == beat.tree_root;
         found->birth = beat.birth;
         found->serial = beat.serial;
     } else {
@@ -186,54 +187,55 @@ static void examine(struct rs_found *found, bool at_exit, bool again) {
         close(file);
 }
 
-bool rs_survey_is_over(const rs_survey *survey, const char *job_folder) {
+bool rs_spool_list_is_over(const rs_spool_list *spools, const char *job_folder) {
     bool was_left = rs_spool_has_mark(job_folder, RS_MARK_LEFT);
-    RS_VECTOR_EACH (found, survey)
-        if (found->state != RS_FOUND_READABLE || found->live ||
+    RS_VECTOR_EACH (found, spools)
+        if (found->state != RS_LISTED_SPOOL_READABLE || found->live ||
             !(found->job_has_ended || (was_left && found->has_ended)))
             return false;
     return true;
 }
 
-const struct rs_found *rs_survey_first(const rs_survey *survey, int state) {
-    RS_VECTOR_EACH (found, survey)
+const struct rs_listed_spool *rs_spool_list_first(const rs_spool_list *spools, int state) {
+    RS_VECTOR_EACH (found, spools)
         if ((int)found->state == state)
             return found;
     return NULL;
 }
 
-const struct rs_found *rs_survey_first_live(const rs_survey *survey, bool families_too) {
-    RS_VECTOR_EACH (found, survey)
-        if (found->live && (families_too || !found->in_family))
+const struct rs_listed_spool *rs_spool_list_first_live(const rs_spool_list *spools,
+                                                       bool trees_too) {
+    RS_VECTOR_EACH (found, spools)
+        if (found->live && (trees_too || !found->in_tree))
             return found;
     return NULL;
 }
 
-void rs_survey_examine(rs_survey *survey, bool at_exit) {
+void rs_spool_list_examine(rs_spool_list *spools, bool at_exit) {
     /* The wait also lets a child that lives on spool what it has done so far. */
-    bool has_ranks = survey->count && !survey->items[0].in_family, waits = false;
-    RS_VECTOR_EACH (found, survey) {
+    bool has_ranks = spools->count && !spools->items[0].in_tree, waits = false;
+    RS_VECTOR_EACH (found, spools) {
         examine(found, at_exit, false);
         waits |= found->undecided || (found->live && (has_ranks || !at_exit));
     }
     for (int round = 0; waits && round < MOST_ROUNDS; round++) {
         rs_sleep_ns(ROUND_NS);
-        RS_VECTOR_EACH (found, survey)
+        RS_VECTOR_EACH (found, spools)
             if (found->live || found->undecided)
                 examine(found, at_exit, true);
-        waits = (has_ranks || !at_exit) && rs_survey_first_live(survey, !has_ranks);
+        waits = (has_ranks || !at_exit) && rs_spool_list_first_live(spools, !has_ranks);
     }
-    rs_survey_sort(survey);
+    rs_spool_list_sort(spools);
 }
 
-void rs_survey_glance(rs_survey *survey) {
-    RS_VECTOR_EACH (found, survey)
+void rs_spool_list_glance(rs_spool_list *spools) {
+    RS_VECTOR_EACH (found, spools)
         examine(found, false, false);
-    rs_survey_sort(survey);
+    rs_spool_list_sort(spools);
 }
 
-void rs_survey_free(rs_survey *survey) {
-    RS_VECTOR_EACH (found, survey)
+void rs_spool_list_free(rs_spool_list *spools) {
+    RS_VECTOR_EACH (found, spools)
         free(found->path);
-    rs_vector_free(survey);
+    rs_vector_free(spools);
 }

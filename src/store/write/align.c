@@ -32,28 +32,28 @@ static rs_status summarise(struct rs_process *process, struct rs_clock_summary *
                            summary->ns_per_tick, &process->gpu_time);
 }
 
-static rs_status fit_lines(struct rs_share *share, struct clocks *clocks) {
-    struct rs_clock_summary *own = rs_allocate(share->count, sizeof *own);
-    clocks->fits = rs_allocate((size_t)share->job_processes, sizeof *clocks->fits);
+static rs_status fit_lines(struct rs_partition *partition, struct clocks *clocks) {
+    struct rs_clock_summary *own = rs_allocate(partition->count, sizeof *own);
+    clocks->fits = rs_allocate((size_t)partition->job_processes, sizeof *clocks->fits);
     rs_status status = own && clocks->fits ? RS_OK : RS_FAILED;
-    for (size_t i = 0; i < share->count && status == RS_OK; i++)
-        status = summarise(&share->processes[i], &own[i]);
-    status = rs_team_agree(&share->team, status);
+    for (size_t i = 0; i < partition->count && status == RS_OK; i++)
+        status = summarise(&partition->processes[i], &own[i]);
+    status = rs_team_agree(&partition->team, status);
     if (status == RS_OK)
-        status =
-            rs_team_gather(&share->team, own, share->count * sizeof *own, &clocks->summary_bytes);
+        status = rs_team_gather(&partition->team, own, partition->count * sizeof *own,
+                                &clocks->summary_bytes);
     free(own);
-    if (status != RS_OK || rs_team_broadcast(&share->team, &clocks->summary_bytes) != RS_OK)
+    if (status != RS_OK || rs_team_broadcast(&partition->team, &clocks->summary_bytes) != RS_OK)
         return RS_FAILED;
 
     clocks->summaries = (const struct rs_clock_summary *)clocks->summary_bytes.items;
-    status = rs_clock_fit_all(clocks->summaries, (size_t)share->job_processes, clocks->fits,
+    status = rs_clock_fit_all(clocks->summaries, (size_t)partition->job_processes, clocks->fits,
                               &clocks->reference);
     if (status == RS_OK && clocks->reference < 0)
         status = rs_fail(RS_NOTHING_RECORDED);
-    for (size_t i = 0; i < share->count && status == RS_OK; i++)
-        share->processes[i].line = clocks->fits[(size_t)share->first_process + i].line;
-    return rs_team_agree(&share->team, status);
+    for (size_t i = 0; i < partition->count && status == RS_OK; i++)
+        partition->processes[i].line = clocks->fits[(size_t)partition->first_process + i].line;
+    return rs_team_agree(&partition->team, status);
 }
 
 /* A probe is two messages, so it is two orderings. */
@@ -96,21 +96,22 @@ static rs_status solve(const struct clocks *clocks, size_t count, rs_orderings *
     return status;
 }
 
-static rs_status tighten(const struct rs_share *share, struct clocks *clocks) {
+static rs_status tighten(const struct rs_partition *partition, struct clocks *clocks) {
     bool one_domain = true;
-    for (int64_t rank = 0; rank < share->job_processes; rank++)
+    for (int64_t rank = 0; rank < partition->job_processes; rank++)
         one_domain &=
             clocks->fits[rank].domain < 0 || clocks->fits[rank].domain == clocks->reference;
     if (one_domain)
         return RS_OK;
     rs_orderings orderings = {0};
-    rs_status status = rs_share_orderings(share, clocks->fits, &orderings);
-    if (status == RS_OK && share->team.rank == 0)
-        status = solve(clocks, (size_t)share->job_processes, &orderings, &clocks->correction_bytes);
+    rs_status status = rs_partition_orderings(partition, clocks->fits, &orderings);
+    if (status == RS_OK && partition->team.rank == 0)
+        status =
+            solve(clocks, (size_t)partition->job_processes, &orderings, &clocks->correction_bytes);
     rs_vector_free(&orderings);
-    if (rs_team_agree(&share->team, status) != RS_OK)
+    if (rs_team_agree(&partition->team, status) != RS_OK)
         return RS_FAILED;
-    return rs_team_broadcast(&share->team, &clocks->correction_bytes);
+    return rs_team_broadcast(&partition->team, &clocks->correction_bytes);
 }
 
 /* A domain's corrections. */
@@ -149,8 +150,8 @@ static int64_t ticks_within(const struct rs_clock_summary *summary, const struct
 
 /* Cuts the process's time at its probes, or without MPI at its first and last ordering, and the run
  * between them into equal segments. */
-static rs_status bound_error(const struct rs_share *share, const struct clocks *clocks, size_t rank,
-                             struct rs_process *process) {
+static rs_status bound_error(const struct rs_partition *partition, const struct clocks *clocks,
+                             size_t rank, struct rs_process *process) {
     const struct rs_clock_summary *summary = &clocks->summaries[rank];
     const struct rs_clock_fit *fit = &clocks->fits[rank];
     struct stretch stretch = find_stretch(clocks, fit->domain);
@@ -178,8 +179,8 @@ static rs_status bound_error(const struct rs_share *share, const struct clocks *
         if (i >= 1 && i <= INNER_SEGMENTS)
             process->clock_error_ns = error_ns < 0 ? -1 : RS_MAX(process->clock_error_ns, error_ns);
 
-        int64_t start = rs_share_time(share, process, cuts[i]);
-        int64_t duration = rs_share_time(share, process, cuts[i + 1]) - start;
+        int64_t start = rs_partition_time(partition, process, cuts[i]);
+        int64_t duration = rs_partition_time(partition, process, cuts[i + 1]) - start;
         size_t count = process->clock_rows.count;
         if (count && process->clock_rows.items[count - 1].error == error_ns)
             process->clock_rows.items[count - 1].duration += duration;
@@ -191,45 +192,46 @@ static rs_status bound_error(const struct rs_share *share, const struct clocks *
     return RS_OK;
 }
 
-static rs_status apply(struct rs_share *share, const struct clocks *clocks) {
+static rs_status apply(struct rs_partition *partition, const struct clocks *clocks) {
     const struct rs_correction *all = (const struct rs_correction *)clocks->correction_bytes.items;
     rs_status status = RS_OK;
     for (size_t i = 0; i < clocks->correction_bytes.count / sizeof *all && status == RS_OK; i++)
-        status = rs_vector_push(&share->knots, all[i].knot);
+        status = rs_vector_push(&partition->knots, all[i].knot);
 
     int64_t origin_ns = INT64_MAX;
-    for (size_t i = 0; i < share->count && status == RS_OK; i++) {
-        struct rs_process *process = &share->processes[i];
+    for (size_t i = 0; i < partition->count && status == RS_OK; i++) {
+        struct rs_process *process = &partition->processes[i];
         struct stretch stretch =
-            find_stretch(clocks, clocks->fits[(size_t)share->first_process + i].domain);
+            find_stretch(clocks, clocks->fits[(size_t)partition->first_process + i].domain);
         if (stretch.first)
-            process->correction = (struct rs_curve){share->knots.items + (stretch.first - all),
+            process->correction = (struct rs_curve){partition->knots.items + (stretch.first - all),
                                                     (size_t)(stretch.end - stretch.first), 1};
         if (process->scan.coverage != RS_COVERAGE_NONE)
-            origin_ns = RS_MIN(origin_ns, rs_share_time(share, process, process->scan.first_ticks));
+            origin_ns =
+                RS_MIN(origin_ns, rs_partition_time(partition, process, process->scan.first_ticks));
     }
-    rs_team_reduce(&share->team, &origin_ns, 1, MPI_MIN);
-    share->origin_ns = origin_ns;
+    rs_team_reduce(&partition->team, &origin_ns, 1, MPI_MIN);
+    partition->origin_ns = origin_ns;
     /* The common clock read zero at the reference's first wall-clock reading. */
-    share->start_unix_ns =
+    partition->start_unix_ns =
         status == RS_OK ? clocks->summaries[clocks->reference].wall.to + origin_ns : 0;
 
-    for (size_t i = 0; i < share->count && status == RS_OK; i++) {
-        share->processes[i].clock_error_ns = -1;
-        if (share->processes[i].scan.coverage != RS_COVERAGE_NONE)
-            status =
-                bound_error(share, clocks, (size_t)share->first_process + i, &share->processes[i]);
+    for (size_t i = 0; i < partition->count && status == RS_OK; i++) {
+        partition->processes[i].clock_error_ns = -1;
+        if (partition->processes[i].scan.coverage != RS_COVERAGE_NONE)
+            status = bound_error(partition, clocks, (size_t)partition->first_process + i,
+                                 &partition->processes[i]);
     }
-    return rs_team_agree(&share->team, status);
+    return rs_team_agree(&partition->team, status);
 }
 
-rs_status rs_share_align(struct rs_share *share) {
+rs_status rs_partition_align(struct rs_partition *partition) {
     struct clocks clocks = {0};
-    rs_status status = fit_lines(share, &clocks);
+    rs_status status = fit_lines(partition, &clocks);
     if (status == RS_OK)
-        status = tighten(share, &clocks);
+        status = tighten(partition, &clocks);
     if (status == RS_OK)
-        status = apply(share, &clocks);
+        status = apply(partition, &clocks);
     free(clocks.fits);
     rs_vector_free(&clocks.summary_bytes);
     rs_vector_free(&clocks.correction_bytes);

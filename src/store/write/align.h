@@ -4,4 +4,4 @@
 #include "store/write/partition.h"
 
 /* Needs the job-wide numbers. Fills in each process's clock fields, and the share's origin. */
-rs_status rs_share_align(struct rs_share *share);
+rs_status rs_partition_align(struct rs_partition *partition);

@@ -6,19 +6,19 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-void rs_cursor_open(const struct rs_share *share, enum rs_table_id table,
+void rs_cursor_open(const struct rs_partition *partition, enum rs_table_id table,
                     struct rs_cursor *cursor) {
-    *cursor = (struct rs_cursor){.share = share, .table = table, .file = -1};
+    *cursor = (struct rs_cursor){.partition = partition, .table = table, .file = -1};
     for (size_t i = 0; i < rs_tables[table].column_count; i++)
         cursor->durations |= (uint32_t)(rs_tables[table].columns[i].role == RS_ROLE_DURATION) << i;
 }
 
 RS_INLINE int64_t common_time(const struct rs_cursor *cursor, const struct rs_extent *extent,
                               int64_t recorded) {
-    const struct rs_process *process = &cursor->share->processes[cursor->process];
+    const struct rs_process *process = &cursor->partition->processes[cursor->process];
     if (rs_tables[cursor->table].time_source == RS_TIME_GPU)
         recorded = rs_gpu_time_map(&process->gpu_time, recorded, extent->delivered_ticks);
-    return rs_share_time(cursor->share, process, recorded);
+    return rs_partition_time(cursor->partition, process, recorded);
 }
 
 #define EACH_ROW(row, run, width) \
@@ -49,7 +49,7 @@ static void translate_times(const struct rs_cursor *cursor, const struct rs_exte
 
 static void translate_numbers(const struct rs_cursor *cursor, const struct rs_run *run) {
     const struct rs_table *table = &rs_tables[cursor->table];
-    const struct rs_scan *scan = &cursor->share->processes[cursor->process].scan;
+    const struct rs_scan *scan = &cursor->partition->processes[cursor->process].scan;
     const size_t width = table->column_count;
     for (size_t i = 0; i < width; i++) {
         enum rs_role role = table->columns[i].role;
@@ -60,20 +60,20 @@ static void translate_numbers(const struct rs_cursor *cursor, const struct rs_ru
                                                          : RS_DEFINITION_KINDS;
         if (role == RS_ROLE_COMM && cursor->table == rs_table_nccl)
             EACH_ROW (row, run, width)
-                rs_seats_translate(cursor->share, scan, row);
+                rs_nccl_members_translate(cursor->partition, scan, row);
         else if (kind != RS_DEFINITION_KINDS)
             EACH_ROW (row, run, width)
-                row[i] = rs_share_number_of(cursor->share, scan, kind, row[i]);
+                row[i] = rs_partition_number_of(cursor->partition, scan, kind, row[i]);
     }
 }
 
 static int by_start(const void *left, const void *right) {
-    return RS_ORDER(*(const int64_t *)left, *(const int64_t *)right);
+    return RS_COMPARE(*(const int64_t *)left, *(const int64_t *)right);
 }
 
 /* NULL on failure. */
 static const rs_bytes *read_records(struct rs_cursor *cursor, const struct rs_extent *extent) {
-    const struct rs_scan *scan = &cursor->share->processes[cursor->process].scan;
+    const struct rs_scan *scan = &cursor->partition->processes[cursor->process].scan;
     if (extent->offset == RS_EXTENT_ADDED)
         return &scan->added;
     if (rs_block_read(cursor->file, extent->offset, INT64_MAX, &cursor->block) != RS_OK)
@@ -120,8 +120,8 @@ static rs_status load_run(struct rs_cursor *cursor, const struct rs_extent *exte
 
 static int by_first_start(const void *left, const void *right) {
     const struct rs_extent *a = left, *b = right;
-    return a->first_start != b->first_start ? RS_ORDER(a->first_start, b->first_start)
-                                            : RS_ORDER(a->offset, b->offset);
+    return a->first_start != b->first_start ? RS_COMPARE(a->first_start, b->first_start)
+                                            : RS_COMPARE(a->offset, b->offset);
 }
 
 static void close_file(struct rs_cursor *cursor) {
@@ -132,7 +132,7 @@ static void close_file(struct rs_cursor *cursor) {
 
 static rs_status begin_process(struct rs_cursor *cursor) {
     cursor->process = cursor->next_process++;
-    const struct rs_process *process = &cursor->share->processes[cursor->process];
+    const struct rs_process *process = &cursor->partition->processes[cursor->process];
     cursor->extents.count = cursor->next_extent = 0;
     close_file(cursor);
     if (!process->scan.rows[cursor->table])
@@ -201,7 +201,7 @@ rs_status rs_cursor_next(struct rs_cursor *cursor, const int64_t **row) {
                          &cursor->runs.items[cursor->runs.count]) != RS_OK)
                 return RS_FAILED;
             cursor->runs.count++;
-        } else if (cursor->next_process == cursor->share->count) {
+        } else if (cursor->next_process == cursor->partition->count) {
             *row = NULL;
             return RS_OK;
         } else if (begin_process(cursor) != RS_OK) {

@@ -1,5 +1,5 @@
-/* Streams one table's rows of a share, as the file holds them: by process, sorted by start, with
- * job-wide numbers and times. One thread.
+/* Streams one table's rows of a partition, as the file holds them: by process, sorted by start,
+ * with job-wide numbers and times. One thread.
  *
  * Spool blocks are loaded in the order of their earliest rows and merged, so memory holds only the
  * blocks that overlap in time. */
@@ -13,7 +13,7 @@ struct rs_run {
 };
 
 struct rs_cursor {
-    const struct rs_share *share;
+    const struct rs_partition *partition;
     enum rs_table_id table;
     uint32_t durations; /* a bit for each column that is one */
     size_t process;     /* in the share; that of the last row given */
@@ -26,7 +26,8 @@ struct rs_cursor {
     int64_t limit_ns;
 };
 
-void rs_cursor_open(const struct rs_share *share, enum rs_table_id table, struct rs_cursor *cursor);
+void rs_cursor_open(const struct rs_partition *partition, enum rs_table_id table,
+                    struct rs_cursor *cursor);
 
 /* `*row` has a value per column and is valid until the next call; it is NULL at the end. */
 rs_status rs_cursor_next(struct rs_cursor *cursor, const int64_t **row);

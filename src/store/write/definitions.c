@@ -6,7 +6,7 @@ enum { PIECE_BYTES = 256 << 10, VERIFIED_AT_ONCE = 4096 };
 
 /* Goes through the members of one kind that this writer supplies. */
 struct supply {
-    const struct rs_share *share;
+    const struct rs_partition *partition;
     enum rs_definition kind;
     enum rs_table_id table; /* for rows */
     rs_status (*append)(const struct supply *supply, rs_bytes *piece);
@@ -14,41 +14,42 @@ struct supply {
 };
 
 static const void *member_of(const struct supply *supply, size_t *size) {
-    return rs_set_member(&supply->share->catalog.sets[supply->kind], supply->member, size);
+    return rs_set_member(&supply->partition->catalog.sets[supply->kind], supply->member, size);
 }
 
 static rs_status produce(void *state, rs_bytes *piece) {
     struct supply *supply = state;
-    size_t count = rs_set_count(&supply->share->catalog.sets[supply->kind]);
+    size_t count = rs_set_count(&supply->partition->catalog.sets[supply->kind]);
     for (; supply->member < count && piece->count < PIECE_BYTES; supply->member++)
-        if (supply->share->numberings[supply->kind].is_first[supply->member] &&
+        if (supply->partition->numberings[supply->kind].is_first[supply->member] &&
             supply->append(supply, piece) != RS_OK)
             return RS_FAILED;
     return RS_OK;
 }
 
-static const char *text_of(const struct rs_share *share, size_t member) {
-    return rs_set_member(&share->catalog.sets[RS_DEFINE_STRING], member, NULL);
+static const char *text_of(const struct rs_partition *partition, size_t member) {
+    return rs_set_member(&partition->catalog.sets[RS_DEFINE_STRING], member, NULL);
 }
 
-static rs_status append_text(const struct rs_share *share, size_t member, rs_bytes *piece) {
-    return rs_bytes_append(piece, text_of(share, member), strlen(text_of(share, member)) + 1);
+static rs_status append_text(const struct rs_partition *partition, size_t member, rs_bytes *piece) {
+    return rs_bytes_append(piece, text_of(partition, member),
+                           strlen(text_of(partition, member)) + 1);
 }
 
 static rs_status append_string(const struct supply *supply, rs_bytes *piece) {
-    return append_text(supply->share, supply->member, piece);
+    return append_text(supply->partition, supply->member, piece);
 }
 
 static rs_status append_attribute(const struct supply *supply, rs_bytes *piece) {
     const struct rs_attribute_record *attribute = member_of(supply, NULL);
-    return append_text(supply->share, (size_t)attribute->name, piece) == RS_OK
-               ? append_text(supply->share, (size_t)attribute->value, piece)
+    return append_text(supply->partition, (size_t)attribute->name, piece) == RS_OK
+               ? append_text(supply->partition, (size_t)attribute->value, piece)
                : RS_FAILED;
 }
 
 static rs_status append_row(const struct supply *supply, int64_t *row, rs_bytes *piece) {
     for (size_t i = 0; i < rs_definition_strings(supply->kind); i++)
-        row[i] = supply->share->numberings[RS_DEFINE_STRING].numbers[row[i]];
+        row[i] = supply->partition->numberings[RS_DEFINE_STRING].numbers[row[i]];
     return rs_bytes_append(piece, row, rs_tables[supply->table].column_count * sizeof *row);
 }
 
@@ -66,12 +67,13 @@ static rs_status append_communicator(const struct supply *supply, rs_bytes *piec
                                     [rs_communicators_size] = comm->size,
                                     [rs_communicators_remote_size] = comm->remote_size,
                                     [rs_communicators_first_member] =
-                                        supply->share->first_members[supply->member]};
+                                        supply->partition->first_members[supply->member]};
     return append_row(supply, row, piece);
 }
 
 static rs_status append_members(const struct supply *supply, rs_bytes *piece) {
-    struct rs_communicator_definition *comm = rs_share_communicator(supply->share, supply->member);
+    struct rs_communicator_definition *comm =
+        rs_partition_communicator(supply->partition, supply->member);
     rs_status status = RS_OK;
     for (int64_t i = 0; i < (int64_t)comm->size + comm->remote_size && status == RS_OK; i++)
         status =
@@ -80,16 +82,16 @@ static rs_status append_members(const struct supply *supply, rs_bytes *piece) {
 }
 
 struct arriving_rows {
-    struct rs_funnel *funnel;
+    struct rs_gatherer *gatherer;
     size_t row_bytes, taken_bytes;
 };
 
 static rs_status next_rows(void *state, const int64_t **rows, int64_t *count) {
     struct arriving_rows *arriving = state;
-    const rs_bytes *piece = &arriving->funnel->piece;
+    const rs_bytes *piece = &arriving->gatherer->piece;
     if (arriving->taken_bytes == piece->count) {
         arriving->taken_bytes = 0;
-        if (rs_funnel_next(arriving->funnel) != RS_OK)
+        if (rs_gatherer_next(arriving->gatherer) != RS_OK)
             return RS_FAILED;
     }
     *count =
@@ -99,14 +101,14 @@ static rs_status next_rows(void *state, const int64_t **rows, int64_t *count) {
     return RS_OK;
 }
 
-static rs_status write_rows(hid_t file, struct rs_funnel *funnel,
+static rs_status write_rows(hid_t file, struct rs_gatherer *gatherer,
                             struct rs_portion_of_table *portion) {
-    const struct supply *supply = funnel->state;
+    const struct supply *supply = gatherer->state;
     int64_t total = supply->table == rs_table_members
-                        ? supply->share->job_members
-                        : supply->share->numberings[supply->kind].total;
+                        ? supply->partition->job_members
+                        : supply->partition->numberings[supply->kind].total;
     *portion = (struct rs_portion_of_table){.table = supply->table, .count = total, .total = total};
-    struct arriving_rows arriving = {funnel,
+    struct arriving_rows arriving = {gatherer,
                                      rs_tables[supply->table].column_count * sizeof(int64_t), 0};
     struct rs_team alone = rs_team_of(MPI_COMM_NULL);
     return rs_columns_write(&alone, file, (struct rs_row_source){next_rows, &arriving}, portion);
@@ -115,23 +117,23 @@ static rs_status write_rows(hid_t file, struct rs_funnel *funnel,
 typedef RS_VECTOR(const char *) text_list;
 
 /* `texts` is empty at the end. */
-static rs_status next_texts(struct rs_funnel *funnel, text_list *texts) {
-    rs_status status = rs_funnel_next(funnel);
-    const char *piece = (const char *)funnel->piece.items;
+static rs_status next_texts(struct rs_gatherer *gatherer, text_list *texts) {
+    rs_status status = rs_gatherer_next(gatherer);
+    const char *piece = (const char *)gatherer->piece.items;
     texts->count = 0;
-    for (size_t at = 0; status == RS_OK && at < funnel->piece.count; at += strlen(piece + at) + 1)
+    for (size_t at = 0; status == RS_OK && at < gatherer->piece.count; at += strlen(piece + at) + 1)
         status = rs_vector_push(texts, piece + at);
     return status;
 }
 
-static rs_status write_strings(hid_t file, struct rs_funnel *funnel, hsize_t total) {
+static rs_status write_strings(hid_t file, struct rs_gatherer *gatherer, hsize_t total) {
     hid_t type = rs_hdf5_text_type(), space = H5Screate_simple(1, &total, NULL);
     hid_t creation = rs_hdf5_creation(1, NULL);
     hid_t dataset = H5Dcreate2(file, "strings", type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
     rs_status status = rs_hdf5_check(dataset);
     text_list texts = {0};
     for (int64_t first = 0;
-         status == RS_OK && (status = next_texts(funnel, &texts)) == RS_OK && texts.count;
+         status == RS_OK && (status = next_texts(gatherer, &texts)) == RS_OK && texts.count;
          first += (int64_t)texts.count)
         status = rs_hdf5_write(dataset, type, first, (int64_t)texts.count, texts.items);
     rs_vector_free(&texts);
@@ -142,53 +144,54 @@ static rs_status write_strings(hid_t file, struct rs_funnel *funnel, hsize_t tot
     return status;
 }
 
-static rs_status write_attributes(hid_t file, struct rs_funnel *funnel) {
+static rs_status write_attributes(hid_t file, struct rs_gatherer *gatherer) {
     text_list texts = {0};
     rs_status status = RS_OK;
-    while (status == RS_OK && (status = next_texts(funnel, &texts)) == RS_OK && texts.count)
+    while (status == RS_OK && (status = next_texts(gatherer, &texts)) == RS_OK && texts.count)
         for (size_t i = 0; i + 1 < texts.count && status == RS_OK; i += 2)
             status = rs_hdf5_set_text(file, texts.items[i], texts.items[i + 1]);
     rs_vector_free(&texts);
     return status;
 }
 
-rs_status rs_definitions_write(const struct rs_share *share, hid_t file, rs_status status,
+rs_status rs_definitions_write(const struct rs_partition *partition, hid_t file, rs_status status,
                                struct rs_portion_of_table portions[RS_TABLE_COUNT]) {
     struct supply supplies[] = {
-        {share, RS_DEFINE_GPU, rs_table_gpus, .append = append_record},
-        {share, RS_DEFINE_COMMUNICATOR, rs_table_communicators, .append = append_communicator},
-        {share, RS_DEFINE_COMMUNICATOR, rs_table_members, .append = append_members},
-        {share, RS_DEFINE_SITE, rs_table_sites, .append = append_record},
-        {share, RS_DEFINE_STRING, .append = append_string},
-        {share, RS_DEFINE_ATTRIBUTE, .append = append_attribute}};
+        {partition, RS_DEFINE_GPU, rs_table_gpus, .append = append_record},
+        {partition, RS_DEFINE_COMMUNICATOR, rs_table_communicators, .append = append_communicator},
+        {partition, RS_DEFINE_COMMUNICATOR, rs_table_members, .append = append_members},
+        {partition, RS_DEFINE_SITE, rs_table_sites, .append = append_record},
+        {partition, RS_DEFINE_STRING, .append = append_string},
+        {partition, RS_DEFINE_ATTRIBUTE, .append = append_attribute}};
     for (struct supply *supply = supplies; supply < supplies + RS_COUNT_OF(supplies); supply++) {
-        if (rs_team_agree(&share->team, status) != RS_OK)
+        if (rs_team_agree(&partition->team, status) != RS_OK)
             return RS_FAILED;
-        struct rs_funnel funnel = {&share->team, produce, .state = supply};
-        if (share->team.rank == 0)
-            status =
-                supply->kind == RS_DEFINE_STRING
-                    ? write_strings(file, &funnel, (hsize_t)share->numberings[supply->kind].total)
-                : supply->kind == RS_DEFINE_ATTRIBUTE
-                    ? write_attributes(file, &funnel)
-                    : write_rows(file, &funnel, &portions[supply->table]);
-        rs_funnel_close(&funnel);
+        struct rs_gatherer gatherer = {&partition->team, produce, .state = supply};
+        if (partition->team.rank == 0)
+            status = supply->kind == RS_DEFINE_STRING
+                         ? write_strings(file, &gatherer,
+                                         (hsize_t)partition->numberings[supply->kind].total)
+                     : supply->kind == RS_DEFINE_ATTRIBUTE
+                         ? write_attributes(file, &gatherer)
+                         : write_rows(file, &gatherer, &portions[supply->table]);
+        rs_gatherer_close(&gatherer);
     }
-    return rs_team_agree(&share->team, status);
+    return rs_team_agree(&partition->team, status);
 }
 
-int64_t rs_definitions_size(const struct rs_share *share) {
+int64_t rs_definitions_size(const struct rs_partition *partition) {
     int64_t bytes = 0;
     for (size_t kind = 0; kind < RS_DEFINITION_KINDS; kind++)
-        bytes += (int64_t)share->catalog.sets[kind].packed.count;
+        bytes += (int64_t)partition->catalog.sets[kind].packed.count;
     return bytes;
 }
 
 /* Takes each string's hash off the sum. */
-static rs_status read_strings_back(const struct rs_share *share, hid_t file, uint64_t *sum) {
+static rs_status read_strings_back(const struct rs_partition *partition, hid_t file,
+                                   uint64_t *sum) {
     hid_t type = rs_hdf5_text_type(), dataset = H5Dopen2(file, "strings", H5P_DEFAULT);
     rs_status status = rs_hdf5_check(dataset);
-    int64_t total = share->numberings[RS_DEFINE_STRING].total;
+    int64_t total = partition->numberings[RS_DEFINE_STRING].total;
     for (int64_t first = 0; first < total && status == RS_OK; first += VERIFIED_AT_ONCE) {
         char *texts[VERIFIED_AT_ONCE] = {0};
         int64_t count = RS_MIN(total - first, VERIFIED_AT_ONCE);
@@ -203,15 +206,17 @@ static rs_status read_strings_back(const struct rs_share *share, hid_t file, uin
     return status;
 }
 
-rs_status rs_definitions_verify(const struct rs_share *share, hid_t file, rs_status status) {
-    const struct rs_numbering *strings = &share->numberings[RS_DEFINE_STRING];
+rs_status rs_definitions_verify(const struct rs_partition *partition, hid_t file,
+                                rs_status status) {
+    const struct rs_numbering *strings = &partition->numberings[RS_DEFINE_STRING];
     uint64_t sum = 0;
-    for (size_t i = 0; i < rs_set_count(&share->catalog.sets[RS_DEFINE_STRING]); i++)
-        sum += strings->is_first[i] ? rs_hash_text((uint64_t)strings->numbers[i], text_of(share, i))
-                                    : 0;
-    rs_team_reduce(&share->team, (int64_t *)&sum, 1, MPI_SUM);
-    if (status == RS_OK && share->team.rank == 0 &&
-        (read_strings_back(share, file, &sum) != RS_OK || sum))
+    for (size_t i = 0; i < rs_set_count(&partition->catalog.sets[RS_DEFINE_STRING]); i++)
+        sum += strings->is_first[i]
+                   ? rs_hash_text((uint64_t)strings->numbers[i], text_of(partition, i))
+                   : 0;
+    rs_team_reduce(&partition->team, (int64_t *)&sum, 1, MPI_SUM);
+    if (status == RS_OK && partition->team.rank == 0 &&
+        (read_strings_back(partition, file, &sum) != RS_OK || sum))
         status = rs_fail("/strings" RS_NOT_AS_WRITTEN);
-    return rs_team_agree(&share->team, status);
+    return rs_team_agree(&partition->team, status);
 }

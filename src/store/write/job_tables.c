@@ -2,26 +2,27 @@
 
 #include "store/write/definitions.h"
 
-struct rs_process_summary rs_share_summarise(const struct rs_share *share, size_t index) {
-    const struct rs_process *process = &share->processes[index];
+struct rs_process_summary rs_partition_summarise(const struct rs_partition *partition,
+                                                 size_t index) {
+    const struct rs_process *process = &partition->processes[index];
     const struct rs_scan *scan = &process->scan;
     struct rs_process_summary summary;
     int64_t *row = summary.row;
     rs_record_unpack(&rs_tables[rs_table_processes], NULL, 0, 0, row);
-    row[rs_processes_rank] = rs_share_rank(share, index);
+    row[rs_processes_rank] = rs_partition_rank(partition, index);
     row[rs_processes_parent] = process->parent;
     if (scan->coverage != RS_COVERAGE_NONE) {
         row[rs_processes_host] =
-            rs_share_number_of(share, scan, RS_DEFINE_STRING, scan->identity.host);
+            rs_partition_number_of(partition, scan, RS_DEFINE_STRING, scan->identity.host);
         row[rs_processes_command] =
-            rs_share_number_of(share, scan, RS_DEFINE_STRING, scan->identity.command);
+            rs_partition_number_of(partition, scan, RS_DEFINE_STRING, scan->identity.command);
         row[rs_processes_last_cpu_use] = scan->last_cpu_use;
         row[rs_processes_pid] = scan->identity.pid;
         row[rs_processes_local_rank] = scan->identity.local_rank;
         row[rs_processes_application] = scan->identity.application;
         row[rs_processes_coverage] = scan->coverage;
-        row[rs_processes_first_time] = rs_share_time(share, process, scan->first_ticks);
-        row[rs_processes_last_time] = rs_share_time(share, process, scan->last_ticks);
+        row[rs_processes_first_time] = rs_partition_time(partition, process, scan->first_ticks);
+        row[rs_processes_last_time] = rs_partition_time(partition, process, scan->last_ticks);
         row[rs_processes_clock_error] = process->clock_error_ns;
         row[rs_processes_dropped] = scan->dropped;
         row[rs_processes_invalid] = scan->invalid;
@@ -99,61 +100,61 @@ static rs_status finish_table(hid_t file, enum rs_table_id id, size_t process_co
     return status;
 }
 
-static rs_status write_attributes(hid_t file, const struct rs_share *share,
+static rs_status write_attributes(hid_t file, const struct rs_partition *partition,
                                   const struct rs_process_summary *summaries,
-                                  const struct rs_write_order *order) {
-    bool complete = !order->is_snapshot;
-    for (int64_t rank = 0; rank < share->job_processes; rank++)
+                                  const struct rs_write_request *request) {
+    bool complete = !request->is_snapshot;
+    for (int64_t rank = 0; rank < partition->job_processes; rank++)
         complete &= summaries[rank].row[rs_processes_coverage] == RS_COVERAGE_WHOLE;
     bool ok = rs_hdf5_set_number(file, "format_version", RS_FORMAT_VERSION) == RS_OK &&
               rs_hdf5_set_number(file, "complete", complete) == RS_OK &&
-              rs_hdf5_set_number(file, "start_unix_ns", share->start_unix_ns) == RS_OK &&
-              rs_hdf5_set_text(file, "writer", order->writer) == RS_OK &&
-              (!order->is_snapshot || rs_hdf5_set_number(file, "snapshot", 1) == RS_OK) &&
-              rs_hdf5_set_text(file, "job_id", order->job) == RS_OK &&
+              rs_hdf5_set_number(file, "start_unix_ns", partition->start_unix_ns) == RS_OK &&
+              rs_hdf5_set_text(file, "writer", request->writer) == RS_OK &&
+              (!request->is_snapshot || rs_hdf5_set_number(file, "snapshot", 1) == RS_OK) &&
+              rs_hdf5_set_text(file, "job_id", request->job) == RS_OK &&
               rs_hdf5_set_text(file, "hdf5_version", H5_VERSION) == RS_OK;
     return ok ? RS_OK : RS_FAILED;
 }
 
-static rs_status finish_file(hid_t file, const struct rs_share *share,
+static rs_status finish_file(hid_t file, const struct rs_partition *partition,
                              const struct rs_process_summary *summaries,
-                             const struct rs_write_order *order) {
+                             const struct rs_write_request *request) {
     rs_status status =
         describe(file, "strings", "", "the text of every name column; entry 0 is empty");
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
-        status = finish_table(file, table, (size_t)share->job_processes, summaries);
-    return status == RS_OK ? write_attributes(file, share, summaries, order) : RS_FAILED;
+        status = finish_table(file, table, (size_t)partition->job_processes, summaries);
+    return status == RS_OK ? write_attributes(file, partition, summaries, request) : RS_FAILED;
 }
 
-static rs_status gather_summaries(const struct rs_share *share, rs_bytes *all) {
-    struct rs_process_summary *own = rs_allocate(share->count, sizeof *own);
-    for (size_t i = 0; own && i < share->count; i++)
-        own[i] = rs_share_summarise(share, i);
-    rs_status status = rs_team_agree(&share->team, own ? RS_OK : RS_FAILED);
+static rs_status gather_summaries(const struct rs_partition *partition, rs_bytes *all) {
+    struct rs_process_summary *own = rs_allocate(partition->count, sizeof *own);
+    for (size_t i = 0; own && i < partition->count; i++)
+        own[i] = rs_partition_summarise(partition, i);
+    rs_status status = rs_team_agree(&partition->team, own ? RS_OK : RS_FAILED);
     if (status == RS_OK)
-        status = rs_team_gather(&share->team, own, share->count * sizeof *own, all);
+        status = rs_team_gather(&partition->team, own, partition->count * sizeof *own, all);
     free(own);
     return status;
 }
 
-rs_status rs_job_tables_write(const char *path, const struct rs_share *share,
-                              const struct rs_write_order *order,
+rs_status rs_job_tables_write(const char *path, const struct rs_partition *partition,
+                              const struct rs_write_request *request,
                               struct rs_portion_of_table portions[RS_TABLE_COUNT]) {
-    int64_t added_bytes = rs_definitions_size(share);
-    rs_team_reduce(&share->team, &added_bytes, 1, MPI_SUM);
+    int64_t added_bytes = rs_definitions_size(partition);
+    rs_team_reduce(&partition->team, &added_bytes, 1, MPI_SUM);
     rs_bytes all = {0};
-    rs_status status = gather_summaries(share, &all);
+    rs_status status = gather_summaries(partition, &all);
     const struct rs_process_summary *summaries = (const struct rs_process_summary *)all.items;
-    bool writes = share->team.rank == 0;
+    bool writes = partition->team.rank == 0;
     hid_t file = -1;
     if (status == RS_OK && writes)
         status = rs_hdf5_open_to_add(path, added_bytes, &file);
     if (status == RS_OK && writes)
-        status =
-            write_processes(file, share->job_processes, summaries, &portions[rs_table_processes]);
-    status = rs_definitions_write(share, file, status, portions);
+        status = write_processes(file, partition->job_processes, summaries,
+                                 &portions[rs_table_processes]);
+    status = rs_definitions_write(partition, file, status, portions);
     if (status == RS_OK && writes)
-        status = finish_file(file, share, summaries, order);
+        status = finish_file(file, partition, summaries, request);
     rs_vector_free(&all);
-    return rs_team_agree(&share->team, rs_hdf5_close(file, status));
+    return rs_team_agree(&partition->team, rs_hdf5_close(file, status));
 }

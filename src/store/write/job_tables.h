@@ -12,9 +12,10 @@ struct rs_process_summary {
     int64_t rows[RS_TABLE_COUNT];
 };
 
-struct rs_process_summary rs_share_summarise(const struct rs_share *share, size_t process);
+struct rs_process_summary rs_partition_summarise(const struct rs_partition *partition,
+                                                 size_t process);
 
 /* Collective. Sets the portions of those tables on writer 0. */
-rs_status rs_job_tables_write(const char *path, const struct rs_share *share,
-                              const struct rs_write_order *order,
+rs_status rs_job_tables_write(const char *path, const struct rs_partition *partition,
+                              const struct rs_write_request *request,
                               struct rs_portion_of_table portions[RS_TABLE_COUNT]);

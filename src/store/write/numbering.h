@@ -5,4 +5,4 @@
 
 /* Fills in the share's numberings. Numbers follow the order of the processes, however many writers
  * there are. */
-rs_status rs_share_number(struct rs_share *share);
+rs_status rs_partition_number(struct rs_partition *partition);

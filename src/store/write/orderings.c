@@ -25,14 +25,14 @@ static bool make_sample(const struct rs_cursor *cursor, const int64_t *row,
                                                     : 0;
     struct rs_message_columns at = rs_message_columns_of(cursor->table);
     int64_t event = row[at.event], peer = row[at.peer];
-    int64_t process = cursor->share->first_process + (int64_t)cursor->process;
-    int64_t rank = rs_share_rank(cursor->share, cursor->process);
+    int64_t process = cursor->partition->first_process + (int64_t)cursor->process;
+    int64_t rank = rs_partition_rank(cursor->partition, cursor->process);
     int64_t key[] = {row[at.comm], row[at.sequence], row[at.tag], -1, -1};
     if (row[at.comm] < 0 || row[at.sequence] < 0 ||
         (is_nccl && (!row[rs_nccl_bytes] || (flags & RS_CALL_SPREAD))))
         return false;
     if (event == RS_EVENT_SENT || event == RS_EVENT_RECEIVED) {
-        if (peer < 0 || peer >= cursor->share->job_processes ||
+        if (peer < 0 || peer >= cursor->partition->job_processes ||
             fits[peer].domain == fits[process].domain)
             return false;
         key[3] = event == RS_EVENT_SENT ? rank : peer;
@@ -57,10 +57,10 @@ static uint64_t kernel_key(const struct rs_cursor *cursor, int64_t correlation, 
 }
 
 /* NCCL's operations take place in their kernels. `kernels` leads from one to its first sample. */
-static rs_status time_by_kernels(const struct rs_share *share, const struct rs_map *kernels,
+static rs_status time_by_kernels(const struct rs_partition *partition, const struct rs_map *kernels,
                                  sample_list *samples) {
     struct rs_cursor cursor;
-    rs_cursor_open(share, rs_table_kernels, &cursor);
+    rs_cursor_open(partition, rs_table_kernels, &cursor);
     const int64_t *row;
     rs_status status = RS_OK;
     while (kernels->count && (status = rs_cursor_next(&cursor, &row)) == RS_OK && row) {
@@ -84,12 +84,12 @@ static rs_status time_by_kernels(const struct rs_share *share, const struct rs_m
     return status;
 }
 
-static rs_status sample_table(const struct rs_share *share, enum rs_table_id table,
+static rs_status sample_table(const struct rs_partition *partition, enum rs_table_id table,
                               const struct rs_clock_fit *fits, uint64_t stride,
                               sample_list *samples) {
     struct rs_map kernels = {0};
     struct rs_cursor cursor;
-    rs_cursor_open(share, table, &cursor);
+    rs_cursor_open(partition, table, &cursor);
     const int64_t *row;
     rs_status status;
     while ((status = rs_cursor_next(&cursor, &row)) == RS_OK && row) {
@@ -106,14 +106,14 @@ static rs_status sample_table(const struct rs_share *share, enum rs_table_id tab
     }
     rs_cursor_close(&cursor);
     if (status == RS_OK && table == rs_table_nccl)
-        status = time_by_kernels(share, &kernels, samples);
+        status = time_by_kernels(partition, &kernels, samples);
     rs_map_free(&kernels);
     return status;
 }
 
 static int by_key_then_event(const void *left, const void *right) {
     const struct sample *a = left, *b = right;
-    return a->key != b->key ? RS_ORDER(a->key, b->key) : RS_ORDER(a->event, b->event);
+    return a->key != b->key ? RS_COMPARE(a->key, b->key) : RS_COMPARE(a->event, b->event);
 }
 
 static rs_status add(rs_orderings *orderings, const struct sample *cause,
@@ -159,30 +159,30 @@ static rs_status add_groups(struct sample *samples, size_t count, rs_orderings *
     return RS_OK;
 }
 
-rs_status rs_share_orderings(const struct rs_share *share, const struct rs_clock_fit *fits,
-                             rs_orderings *orderings) {
+rs_status rs_partition_orderings(const struct rs_partition *partition,
+                                 const struct rs_clock_fit *fits, rs_orderings *orderings) {
     int64_t rows = 0;
-    for (size_t i = 0; i < share->count; i++)
-        rows += share->processes[i].scan.rows[rs_table_mpi] +
-                share->processes[i].scan.rows[rs_table_nccl];
-    rs_team_reduce(&share->team, &rows, 1, MPI_SUM);
+    for (size_t i = 0; i < partition->count; i++)
+        rows += partition->processes[i].scan.rows[rs_table_mpi] +
+                partition->processes[i].scan.rows[rs_table_nccl];
+    rs_team_reduce(&partition->team, &rows, 1, MPI_SUM);
     uint64_t stride = (uint64_t)rows / SAMPLE_BUDGET + 1;
 
     sample_list samples = {0};
     rs_bytes all = {0};
-    rs_status status = sample_table(share, rs_table_mpi, fits, stride, &samples);
+    rs_status status = sample_table(partition, rs_table_mpi, fits, stride, &samples);
     if (status == RS_OK)
-        status = sample_table(share, rs_table_requests, fits, stride, &samples);
+        status = sample_table(partition, rs_table_requests, fits, stride, &samples);
     if (status == RS_OK)
-        status = sample_table(share, rs_table_nccl, fits, stride, &samples);
-    status = rs_team_agree(&share->team, status);
+        status = sample_table(partition, rs_table_nccl, fits, stride, &samples);
+    status = rs_team_agree(&partition->team, status);
     if (status == RS_OK)
-        status = rs_team_gather(&share->team, samples.items, samples.count * sizeof(struct sample),
-                                &all);
+        status = rs_team_gather(&partition->team, samples.items,
+                                samples.count * sizeof(struct sample), &all);
     rs_vector_free(&samples);
     if (status == RS_OK)
         status =
             add_groups((struct sample *)all.items, all.count / sizeof(struct sample), orderings);
     rs_vector_free(&all);
-    return rs_team_agree(&share->team, status);
+    return rs_team_agree(&partition->team, status);
 }

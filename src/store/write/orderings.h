@@ -6,5 +6,5 @@
 
 /* Appends to `orderings` on writer 0. The share's times must be those of the straight lines. A
  * long run is sampled, so that writer 0 never holds more than a fixed number of events. */
-rs_status rs_share_orderings(const struct rs_share *share, const struct rs_clock_fit *fits,
-                             rs_orderings *orderings);
+rs_status rs_partition_orderings(const struct rs_partition *partition,
+                                 const struct rs_clock_fit *fits, rs_orderings *orderings);

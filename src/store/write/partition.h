@@ -1,5 +1,5 @@
-/* One writer's share of a job: a run of consecutive processes, and all that is known about them.
- * The steps of the writer fill it in, in the order of the fields. One thread. */
+/* One writer's partition of a job: a run of consecutive processes, and all that is known about
+ * them. The steps of the writer fill it in, in the order of the fields. One thread. */
 #pragma once
 
 #include "clock/gpu_time.h"
@@ -26,7 +26,7 @@ struct rs_numbering {
     int64_t total;
 };
 
-struct rs_share {
+struct rs_partition {
     struct rs_team team;
     int64_t first_process, job_processes;
     struct rs_process *processes;
@@ -44,9 +44,9 @@ struct rs_share {
 };
 
 /* Its members follow it. */
-static inline struct rs_communicator_definition *rs_share_communicator(const struct rs_share *share,
-                                                                       size_t member) {
-    return (void *)rs_set_member(&share->catalog.sets[RS_DEFINE_COMMUNICATOR], member, NULL);
+static inline struct rs_communicator_definition *
+rs_partition_communicator(const struct rs_partition *partition, size_t member) {
+    return (void *)rs_set_member(&partition->catalog.sets[RS_DEFINE_COMMUNICATOR], member, NULL);
 }
 
 static inline int32_t *rs_communicator_members(struct rs_communicator_definition *comm) {
@@ -54,25 +54,26 @@ static inline int32_t *rs_communicator_members(struct rs_communicator_definition
 }
 
 /* A child's is its parent's. */
-static inline int32_t rs_share_rank(const struct rs_share *share, size_t index) {
-    int32_t parent = share->processes[index].parent;
-    return parent >= 0 ? parent : (int32_t)(share->first_process + (int64_t)index);
+static inline int32_t rs_partition_rank(const struct rs_partition *partition, size_t index) {
+    int32_t parent = partition->processes[index].parent;
+    return parent >= 0 ? parent : (int32_t)(partition->first_process + (int64_t)index);
 }
 
 /* The file's number for one of a process's own; the empty string or -1 for one never defined. */
-static inline int32_t rs_share_number_of(const struct rs_share *share, const struct rs_scan *scan,
-                                         enum rs_definition kind, int64_t local) {
+static inline int32_t rs_partition_number_of(const struct rs_partition *partition,
+                                             const struct rs_scan *scan, enum rs_definition kind,
+                                             int64_t local) {
     int32_t member = rs_scan_number(scan, kind, local);
-    return member < 0 ? -1 : share->numberings[kind].numbers[member];
+    return member < 0 ? -1 : partition->numberings[kind].numbers[member];
 }
 
 /* Nanoseconds since the run's start. */
-static inline int64_t rs_share_time(const struct rs_share *share, const struct rs_process *process,
-                                    int64_t ticks) {
+static inline int64_t rs_partition_time(const struct rs_partition *partition,
+                                        const struct rs_process *process, int64_t ticks) {
     int64_t time_ns = rs_line_map(&process->line, ticks);
     if (process->correction.count)
         time_ns = rs_curve_map(&process->correction, time_ns);
-    return time_ns - share->origin_ns;
+    return time_ns - partition->origin_ns;
 }
 
-void rs_share_free(struct rs_share *share);
+void rs_partition_free(struct rs_partition *partition);

@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #define TEMPORARY_ENDING ".partial"
-#define TURN_PATIENCE_NS (RS_SECOND / 2)
+#define TURN_TIMEOUT_NS (RS_SECOND / 2)
 
 /* A file is usually smaller than its spools, but not where many sites take turns at random. */
 enum { MOST_GROWTH = 2 };
@@ -74,21 +74,21 @@ static rs_status create(void *argument) {
 }
 
 /* No lock keeps writers apart: some file systems have none, and on NFS it would block MPI-IO's. */
-char *rs_temporary_create(const struct rs_write_order *order, int64_t spool_bytes) {
+char *rs_temporary_create(const struct rs_write_request *request, int64_t spool_bytes) {
     struct creation creation = {.bytes = MOST_GROWTH * spool_bytes + RS_MIB,
-                                .follows_job = strcmp(order->writer, "recover") == 0};
+                                .follows_job = strcmp(request->writer, "recover") == 0};
     char *target =
-        rs_path_check_output(order->output) == RS_OK ? rs_path_target(order->output) : NULL;
+        rs_path_check_output(request->output) == RS_OK ? rs_path_target(request->output) : NULL;
     if (!target)
         return NULL;
 
     uint64_t own = rs_hash_combine((uint64_t)getpid(), (uint64_t)rs_clock_ns(CLOCK_REALTIME));
     snprintf(creation.stem, sizeof creation.stem, "%s.%08x.", target,
-             (uint32_t)rs_hash_text(0, order->job));
+             (uint32_t)rs_hash_text(0, request->job));
     snprintf(creation.path, sizeof creation.path, "%s%08x" TEMPORARY_ENDING, creation.stem,
              (uint32_t)own);
     free(target);
-    return rs_bounded_call(create, &creation, sizeof creation, RS_DISK_PATIENCE_NS) == RS_OK
+    return rs_timed_call(create, &creation, sizeof creation, RS_DISK_TIMEOUT_NS) == RS_OK
                ? rs_text_format("%s", creation.path)
                : NULL;
 }
@@ -171,19 +171,19 @@ static rs_status make_durable(const char *path) {
     return status;
 }
 
-rs_status rs_temporary_publish(const struct rs_write_order *order, const char *path,
+rs_status rs_temporary_publish(const struct rs_write_request *request, const char *path,
                                int64_t start_unix_ns, char **written) {
-    const char *output = order->replaces ? order->replaces : order->output;
+    const char *output = request->replaces ? request->replaces : request->output;
     char *target = make_durable(path) == RS_OK ? rs_path_target(output) : NULL;
     if (!target)
         return RS_FAILED;
     char *folder = rs_path_folder(path);
-    int lock = rs_folder_lock(folder, TURN_PATIENCE_NS); /* two jobs may end together */
+    int lock = rs_folder_lock(folder, TURN_TIMEOUT_NS); /* two jobs may end together */
     int result = rename_to_new(path, target);
     bool is_taken = result != 0 && errno == EEXIST;
     rs_path_refresh(target);
-    if (is_taken && !order->replaces && must_stay(target, path, start_unix_ns))
-        *written = take_other_name(path, target, order->job);
+    if (is_taken && !request->replaces && must_stay(target, path, start_unix_ns))
+        *written = take_other_name(path, target, request->job);
     else if (result == 0 || rename(path, target) == 0)
         *written = rs_text_format("%s", output);
     else

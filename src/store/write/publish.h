@@ -5,9 +5,9 @@
 
 /* Creates it if there is room, with a name that no other writer has, and removes what killed
  * writers of the job have left. Returns its allocated path, or NULL. */
-char *rs_temporary_create(const struct rs_write_order *order, int64_t spool_bytes);
+char *rs_temporary_create(const struct rs_write_request *request, int64_t spool_bytes);
 
-rs_status rs_temporary_publish(const struct rs_write_order *order, const char *path,
+rs_status rs_temporary_publish(const struct rs_write_request *request, const char *path,
                                int64_t start_unix_ns, char **written);
 
 /* Whether that is the output, or one of the names that the job's file gets in its place. */

@@ -17,16 +17,17 @@ static void add_up(const struct rs_team *team, column_sums sums) {
 
 /* The readers have no strings, so the writers that hold them tell which are communication kernels.
  */
-static rs_status find_communication(const struct rs_share *share, struct rs_set *numbers) {
-    const struct rs_set *strings = &share->catalog.sets[RS_DEFINE_STRING];
+static rs_status find_communication(const struct rs_partition *partition, struct rs_set *numbers) {
+    const struct rs_set *strings = &partition->catalog.sets[RS_DEFINE_STRING];
     rs_status status = RS_OK;
     for (size_t i = 0; i < rs_set_count(strings) && status == RS_OK; i++)
         if (rs_is_communication_kernel(rs_set_member(strings, i, NULL)) &&
-            rs_set_add(numbers, &share->numberings[RS_DEFINE_STRING].numbers[i], sizeof(int32_t)) <
-                0)
+            rs_set_add(numbers, &partition->numberings[RS_DEFINE_STRING].numbers[i],
+                       sizeof(int32_t)) < 0)
             status = RS_FAILED;
-    return rs_team_agree(&share->team, status) == RS_OK ? rs_team_unite(&share->team, numbers)
-                                                        : RS_FAILED;
+    return rs_team_agree(&partition->team, status) == RS_OK
+               ? rs_team_unite(&partition->team, numbers)
+               : RS_FAILED;
 }
 
 static rs_status build_overview(const struct rs_team *readers, const struct rs_trace *trace,
@@ -117,28 +118,28 @@ static struct rs_team choose_readers(const struct rs_team *team,
     return readers;
 }
 
-rs_status rs_read_back(const char *path, const struct rs_share *share,
+rs_status rs_read_back(const char *path, const struct rs_partition *partition,
                        const struct rs_portion_of_table portions[RS_TABLE_COUNT],
                        struct rs_overview *overview) {
     column_sums written;
     for (size_t table = 0; table < RS_TABLE_COUNT; table++)
         memcpy(written[table], portions[table].checksums, sizeof written[table]);
-    add_up(&share->team, written);
+    add_up(&partition->team, written);
     struct rs_set communication = {0};
-    rs_status status = find_communication(share, &communication);
-    struct rs_team readers = choose_readers(&share->team, portions);
+    rs_status status = find_communication(partition, &communication);
+    struct rs_team readers = choose_readers(&partition->team, portions);
     struct rs_trace trace = {.file = -1};
     bool opens = status == RS_OK && readers.size;
     if (opens)
         status = rs_team_agree(&readers, rs_trace_open_bare(path, &trace));
     if (opens && status == RS_OK)
         status = read_columns(&readers, &trace, written, &communication, overview);
-    status = rs_definitions_verify(share, trace.file, status);
+    status = rs_definitions_verify(partition, trace.file, status);
     if (opens)
         rs_trace_close(&trace);
     if (readers.comm != MPI_COMM_NULL)
         MPI_Comm_free(&readers.comm);
     rs_set_free(&communication);
     /* Then nobody has the file open. */
-    return rs_team_agree(&share->team, status);
+    return rs_team_agree(&partition->team, status);
 }

@@ -8,6 +8,6 @@
 #include "store/write/partition.h"
 
 /* `portions` are this writer's. Free the overview after a failure too. */
-rs_status rs_read_back(const char *path, const struct rs_share *share,
+rs_status rs_read_back(const char *path, const struct rs_partition *partition,
                        const struct rs_portion_of_table portions[RS_TABLE_COUNT],
                        struct rs_overview *overview);

@@ -21,8 +21,8 @@
 enum { LEAST_NS_PER_BYTE = 16 };
 
 struct writing {
-    const struct rs_write_order *order;
-    struct rs_share share;
+    const struct rs_write_request *request;
+    struct rs_partition partition;
     rs_bytes temporary; /* its path */
     char **written;
     struct rs_portion_of_table portions[RS_TABLE_COUNT];
@@ -33,45 +33,46 @@ static const char *path_of(const struct writing *writing) {
 }
 
 static rs_status scan_spools(struct writing *writing) {
-    const struct rs_write_order *order = writing->order;
-    struct rs_share *share = &writing->share;
-    share->first_process = share->job_processes = (int64_t)order->spool_count;
-    rs_team_sum_before(&share->team, &share->first_process, 1);
-    rs_team_reduce(&share->team, &share->job_processes, 1, MPI_SUM);
-    share->processes = rs_allocate(order->spool_count, sizeof *share->processes);
-    share->count = share->processes ? order->spool_count : 0;
-    rs_status status = share->processes ? RS_OK : RS_FAILED;
-    for (size_t i = 0; i < share->count && status == RS_OK; i++) {
-        const struct rs_spool_source *spool = &order->spools[i];
+    const struct rs_write_request *request = writing->request;
+    struct rs_partition *partition = &writing->partition;
+    partition->first_process = partition->job_processes = (int64_t)request->spool_count;
+    rs_team_sum_before(&partition->team, &partition->first_process, 1);
+    rs_team_reduce(&partition->team, &partition->job_processes, 1, MPI_SUM);
+    partition->processes = rs_allocate(request->spool_count, sizeof *partition->processes);
+    partition->count = partition->processes ? request->spool_count : 0;
+    rs_status status = partition->processes ? RS_OK : RS_FAILED;
+    for (size_t i = 0; i < partition->count && status == RS_OK; i++) {
+        const struct rs_spool_source *spool = &request->spools[i];
         const char *note =
-            spool->live && !order->is_snapshot
+            spool->live && !request->is_snapshot
                 ? "a child process was still running; when it ends, it gets a file of its own"
                 : NULL;
-        share->processes[i].parent = spool->parent;
-        status = rs_team_check_time(&share->team);
+        partition->processes[i].parent = spool->parent;
+        status = rs_team_check_time(&partition->team);
         if (spool->path && status == RS_OK)
-            status = rs_scan_spool(spool->path, note, &share->catalog, &share->processes[i].scan);
+            status = rs_scan_spool(spool->path, note, &partition->catalog,
+                                   &partition->processes[i].scan);
     }
-    return rs_team_agree(&share->team, status);
+    return rs_team_agree(&partition->team, status);
 }
 
 static rs_status number_definitions(struct writing *writing) {
-    return rs_share_number(&writing->share);
+    return rs_partition_number(&writing->partition);
 }
 
 static rs_status align_clocks(struct writing *writing) {
-    return rs_share_align(&writing->share);
+    return rs_partition_align(&writing->partition);
 }
 
 /* On a full disk MPI-IO reports success or hangs, so room is made sure of first. Nothing is begun
  * that the fastest writer could not end in time. */
 static rs_status reserve_file(struct writing *writing) {
-    const struct rs_write_order *order = writing->order;
-    const struct rs_team *team = &writing->share.team;
+    const struct rs_write_request *request = writing->request;
+    const struct rs_team *team = &writing->partition.team;
     int64_t bytes = 0;
     struct stat facts;
-    for (size_t i = 0; i < order->spool_count; i++)
-        if (order->spools[i].path && stat(order->spools[i].path, &facts) == 0)
+    for (size_t i = 0; i < request->spool_count; i++)
+        if (request->spools[i].path && stat(request->spools[i].path, &facts) == 0)
             bytes += RS_MIN(facts.st_size, RS_MAX(facts.st_blocks * 512, facts.st_size / 8));
     int64_t end_ns = rs_clock_ns(CLOCK_MONOTONIC) + bytes * LEAST_NS_PER_BYTE;
     if (rs_team_agree(team, team->deadline_ns && end_ns > team->deadline_ns
@@ -79,7 +80,7 @@ static rs_status reserve_file(struct writing *writing) {
                                 : RS_OK) != RS_OK)
         return RS_FAILED;
     rs_team_reduce(team, &bytes, 1, MPI_SUM);
-    char *path = team->rank == 0 ? rs_temporary_create(order, bytes) : NULL;
+    char *path = team->rank == 0 ? rs_temporary_create(request, bytes) : NULL;
     writing->temporary =
         (rs_bytes){(unsigned char *)path, path ? strlen(path) + 1 : 0, path ? strlen(path) + 1 : 0};
     if (rs_team_agree(team, path || team->rank ? RS_OK : RS_FAILED) != RS_OK ||
@@ -111,40 +112,40 @@ static rs_status next_clock_row(void *state, const int64_t **row, int64_t *count
     return RS_OK;
 }
 
-static rs_status write_process_table(const struct rs_share *share, hid_t file,
+static rs_status write_process_table(const struct rs_partition *partition, hid_t file,
                                      struct rs_portion_of_table *portion) {
     if (portion->table == rs_table_clock) {
-        struct clock_rows rows = {.process = share->processes};
-        return rs_columns_write(&share->team, file, (struct rs_row_source){next_clock_row, &rows},
-                                portion);
+        struct clock_rows rows = {.process = partition->processes};
+        return rs_columns_write(&partition->team, file,
+                                (struct rs_row_source){next_clock_row, &rows}, portion);
     }
     struct rs_cursor cursor;
-    rs_cursor_open(share, portion->table, &cursor);
+    rs_cursor_open(partition, portion->table, &cursor);
     rs_status status = rs_columns_write(
-        &share->team, file, (struct rs_row_source){next_spooled_rows, &cursor}, portion);
+        &partition->team, file, (struct rs_row_source){next_spooled_rows, &cursor}, portion);
     rs_cursor_close(&cursor);
     return status;
 }
 
 static void place_portions(struct writing *writing) {
-    const struct rs_share *share = &writing->share;
+    const struct rs_partition *partition = &writing->partition;
     int64_t counts[RS_TABLE_COUNT] = {0}, firsts[RS_TABLE_COUNT], totals[RS_TABLE_COUNT];
-    for (size_t i = 0; i < share->count; i++) {
-        struct rs_process_summary summary = rs_share_summarise(share, i);
+    for (size_t i = 0; i < partition->count; i++) {
+        struct rs_process_summary summary = rs_partition_summarise(partition, i);
         for (size_t table = 0; table < RS_TABLE_COUNT; table++)
             counts[table] += summary.rows[table];
     }
     memcpy(firsts, counts, sizeof counts);
     memcpy(totals, counts, sizeof counts);
-    rs_team_sum_before(&share->team, firsts, RS_TABLE_COUNT);
-    rs_team_reduce(&share->team, totals, RS_TABLE_COUNT, MPI_SUM);
+    rs_team_sum_before(&partition->team, firsts, RS_TABLE_COUNT);
+    rs_team_reduce(&partition->team, totals, RS_TABLE_COUNT, MPI_SUM);
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT; table++)
         writing->portions[table] = (struct rs_portion_of_table){
             .table = table, .first = firsts[table], .count = counts[table], .total = totals[table]};
 }
 
 static rs_status write_events(struct writing *writing) {
-    const struct rs_team *team = &writing->share.team;
+    const struct rs_team *team = &writing->partition.team;
     place_portions(writing);
     hid_t access = rs_hdf5_access();
     H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);
@@ -166,20 +167,20 @@ static rs_status write_events(struct writing *writing) {
         return RS_FAILED; /* closing is collective, and not every writer has it open */
     for (size_t table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
         if (rs_tables[table].layout == RS_LAYOUT_PROCESS)
-            status = write_process_table(&writing->share, file, &writing->portions[table]);
+            status = write_process_table(&writing->partition, file, &writing->portions[table]);
     return rs_team_agree(team, rs_hdf5_close(file, status));
 }
 
 static rs_status write_job_tables(struct writing *writing) {
-    return rs_job_tables_write(path_of(writing), &writing->share, writing->order,
+    return rs_job_tables_write(path_of(writing), &writing->partition, writing->request,
                                writing->portions);
 }
 
 static rs_status verify_and_add_overview(struct writing *writing) {
-    const struct rs_team *team = &writing->share.team;
+    const struct rs_team *team = &writing->partition.team;
     struct rs_overview overview = {0};
     rs_status status =
-        rs_read_back(path_of(writing), &writing->share, writing->portions, &overview);
+        rs_read_back(path_of(writing), &writing->partition, writing->portions, &overview);
     if (status == RS_OK && team->rank == 0)
         status = rs_vtk_write(path_of(writing), false, &overview);
     rs_overview_free(&overview);
@@ -189,25 +190,27 @@ static rs_status verify_and_add_overview(struct writing *writing) {
 /* Once the file has its name, it is too late to fail for lack of time. */
 static rs_status publish(struct writing *writing) {
     rs_status status = RS_OK;
-    if (writing->share.team.rank == 0)
-        status = rs_temporary_publish(writing->order, path_of(writing),
-                                      writing->share.start_unix_ns, writing->written);
-    return rs_team_agree(&writing->order->team, status);
+    if (writing->partition.team.rank == 0)
+        status = rs_temporary_publish(writing->request, path_of(writing),
+                                      writing->partition.start_unix_ns, writing->written);
+    return rs_team_agree(&writing->request->team, status);
 }
 
-rs_status rs_write_file(const struct rs_write_order *order, char **written) {
+rs_status rs_write_file(const struct rs_write_request *request, char **written) {
     /* Each step ends with all writers agreed on whether it failed. */
     static rs_status (*const steps[])(struct writing *) = {
         reserve_file, scan_spools,      number_definitions,      align_clocks,
         write_events, write_job_tables, verify_and_add_overview, publish};
-    struct writing writing = {.order = order, .share.team = order->team, .written = written};
-    writing.share.team.deadline_ns = order->deadline_ns;
+    struct writing writing = {
+        .request = request, .partition.team = request->team, .written = written};
+    writing.partition.team.deadline_ns = request->deadline_ns;
     rs_status status = RS_OK;
     for (size_t i = 0; i < RS_COUNT_OF(steps) && status == RS_OK; i++)
         status = steps[i](&writing);
-    if (status != RS_OK && order->team.rank == 0 && path_of(&writing) && !rs_bounded_is_stalled())
+    if (status != RS_OK && request->team.rank == 0 && path_of(&writing) &&
+        !rs_timed_call_is_overdue())
         unlink(path_of(&writing));
     rs_vector_free(&writing.temporary);
-    rs_share_free(&writing.share);
-    return status == RS_OK ? RS_OK : rs_fail("cannot write %s: %s", order->output, rs_failure());
+    rs_partition_free(&writing.partition);
+    return status == RS_OK ? RS_OK : rs_fail("cannot write %s: %s", request->output, rs_failure());
 }

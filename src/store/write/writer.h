@@ -12,7 +12,7 @@ struct rs_spool_source {
     bool live;        /* a child that is still running */
 };
 
-struct rs_write_order {
+struct rs_write_request {
     struct rs_team team;
     const char *output;
     const char *writer; /* the root attribute: "collective" or "recover" */
@@ -31,4 +31,4 @@ struct rs_write_order {
 /* Collective. The file appears only once it has read back whole; the spools are left to the caller.
  * Writer 0 gets its allocated path in `written`. That is not the output if what lies there must
  * stay. Several writers fail before they have begun where MPI-IO is not safe. */
-rs_status rs_write_file(const struct rs_write_order *order, char **written);
+rs_status rs_write_file(const struct rs_write_request *request, char **written);

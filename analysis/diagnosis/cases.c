@@ -1,36 +1,32 @@
 #include "analysis/diagnosis/cases.h"
 
 #include "analysis/support/exchange.h"
+#include "analysis/support/thresholds.h"
 
 #include <math.h>
 
-/* The trouble stays on a rank that has this share of the case's excess. */
-#define DOMINANT 0.6
-/* A rank is left out below this share of that rank's excess, or else of the usual step's. */
-#define LEAST_BESIDE_WORST 0.25
-
-static int by_falling_excess(const void *left, const void *right) {
-    const struct rs_suspect *a = *(const struct rs_suspect *const *)left,
-                            *b = *(const struct rs_suspect *const *)right;
+static int by_falling_excess(const struct rs_suspect *const *left,
+                             const struct rs_suspect *const *right) {
+    const struct rs_suspect *a = *left, *b = *right;
     return a->excess_ns != b->excess_ns ? RS_COMPARE(b->excess_ns, a->excess_ns)
                                         : RS_COMPARE(a->rank, b->rank);
 }
 
 /* Ranks are late side by side, so in each group of steps only the largest excess counts. */
-static int64_t find_peaks(const struct rs_report *report, const struct rs_case *one,
+static int64_t find_peaks(const struct rs_diagnosis_input *input, const struct rs_case *one,
                           int64_t *peaks_ns) {
-    const struct rs_loads *loads = &report->loads;
+    const struct rs_loads *loads = input->loads;
     for (size_t group = 0; group < loads->groups; group++)
         peaks_ns[group] = 0;
     RS_VECTOR_EACH (suspect, &one->suspects) {
-        const struct rs_rank *rank = &report->graph.ranks[(*suspect)->rank];
-        for (size_t group = 0; rank->owner == report->team->rank && group < loads->groups;
+        const struct rs_rank *rank = &input->graph->ranks[(*suspect)->rank];
+        for (size_t group = 0; rank->owner == input->graph->team->rank && group < loads->groups;
              group++) {
             double excess_ns = rs_excess_ns(loads, rank->own, group, (*suspect)->categories);
             peaks_ns[group] = RS_MAX(peaks_ns[group], rs_whole(excess_ns));
         }
     }
-    rs_team_reduce(report->team, peaks_ns, (int)loads->groups, MPI_MAX);
+    rs_team_reduce(input->graph->team, peaks_ns, (int)loads->groups, MPI_MAX);
     int64_t sum_ns = 0;
     for (size_t group = 0; group < loads->groups; group++)
         sum_ns = rs_add_saturating(sum_ns, peaks_ns[group]);
@@ -60,11 +56,11 @@ static size_t find_usual_group(const int64_t *peaks_ns, double usual_ns, size_t 
     return best;
 }
 
-static void find_course(const struct rs_report *report, const int64_t *peaks_ns,
+static void find_course(const struct rs_diagnosis_input *input, const int64_t *peaks_ns,
                         struct rs_case *one) {
-    const struct rs_steps *steps = &report->steps;
+    const struct rs_steps *steps = input->steps;
     double usual_ns = usual_peak_ns(steps, peaks_ns, one->bound_ns);
-    double least_ns = LEAST_BESIDE_WORST * usual_ns;
+    double least_ns = RS_LEAST_BESIDE_WORST * usual_ns;
     size_t first = 0, last = 0, active = 0;
     for (size_t group = 0; group < steps->group_count; group++) {
         if ((double)peaks_ns[group] >= least_ns) {
@@ -82,44 +78,45 @@ static void find_course(const struct rs_report *report, const int64_t *peaks_ns,
     size_t category = (size_t)one->suspects.items[0]->category, chances = 0;
     for (size_t group = first; group <= last; group++)
         chances += finding->cause != RS_MORE_WORK ||
-                   report->loads.mean[rs_cell(&report->loads, 0, group) + category] > 0;
+                   input->loads->mean[rs_cell(input->loads, 0, group) + category] > 0;
     if (2 * active < chances || (active < 3 && steps->group_count > 2 * active))
         finding->pattern = RS_SPIKES;
-    else if ((double)one->suspects.items[0]->excess_ns < DOMINANT * (double)one->bound_ns ||
-             (one->suspects.count == report->graph.compared_count && finding->cause != RS_NETWORK))
+    else if ((double)one->suspects.items[0]->excess_ns <
+                 RS_DOMINANT_SHARE * (double)one->bound_ns ||
+             (one->suspects.count == input->graph->compared_count && finding->cause != RS_NETWORK))
         finding->pattern = RS_MOVING;
 }
 
-static void describe(const struct rs_report *report, struct rs_case *one, int64_t *peaks_ns) {
+static void describe(const struct rs_diagnosis_input *input, struct rs_case *one,
+                     int64_t *peaks_ns) {
     rs_vector_sort(&one->suspects, by_falling_excess);
     double worst_ns = (double)one->suspects.items[0]->excess_ns;
     if (one->finding.cause == RS_SHARED_GPU) {
-        one->bound_ns = report->graph.reported_ns;
+        one->bound_ns = input->graph->reported_ns;
         return;
     }
-    one->bound_ns = find_peaks(report, one, peaks_ns);
+    one->bound_ns = find_peaks(input, one, peaks_ns);
     double measure_ns =
-        worst_ns >= DOMINANT * (double)one->bound_ns
+        worst_ns >= RS_DOMINANT_SHARE * (double)one->bound_ns
             ? worst_ns
-            : RS_MIN(usual_peak_ns(&report->steps, peaks_ns, one->bound_ns), worst_ns);
-    while ((double)(*RS_LAST(&one->suspects))->excess_ns < LEAST_BESIDE_WORST * measure_ns)
+            : RS_MIN(usual_peak_ns(input->steps, peaks_ns, one->bound_ns), worst_ns);
+    while ((double)(*RS_LAST(&one->suspects))->excess_ns < RS_LEAST_BESIDE_WORST * measure_ns)
         one->suspects.count--;
-    one->bound_ns = find_peaks(report, one, peaks_ns);
-    find_course(report, peaks_ns, one);
+    one->bound_ns = find_peaks(input, one, peaks_ns);
+    find_course(input, peaks_ns, one);
 }
 
-static int by_falling_bound(const void *left, const void *right) {
-    const struct rs_case *a = left, *b = right;
+static int by_falling_bound(const struct rs_case *a, const struct rs_case *b) {
     return a->bound_ns != b->bound_ns ? RS_COMPARE(b->bound_ns, a->bound_ns)
                                       : RS_COMPARE(a->suspects.items[0], b->suspects.items[0]);
 }
 
-rs_cases rs_find_cases(const struct rs_report *report, const struct rs_suspects *suspects) {
-    const struct rs_steps *steps = &report->steps;
+rs_cases rs_find_cases(const struct rs_diagnosis_input *input, const struct rs_suspects *suspects) {
+    const struct rs_steps *steps = input->steps;
     rs_cases cases = {0};
     struct rs_map numbers = {0};
     for (const struct rs_suspect *suspect = suspects->all;
-         suspect < suspects->all + report->graph.rank_count * RS_EXCESS_KINDS; suspect++) {
+         suspect < suspects->all + input->graph->rank_count * RS_EXCESS_KINDS; suspect++) {
         if (suspect->excess_ns <= 0)
             continue;
         struct rs_case fresh = {.finding = rs_finding_of(steps, (enum rs_cause)suspect->cause)};
@@ -131,7 +128,7 @@ rs_cases rs_find_cases(const struct rs_report *report, const struct rs_suspects 
     rs_map_free(&numbers);
     int64_t *peaks_ns = RS_NEW(int64_t, steps->group_count);
     RS_VECTOR_EACH (one, &cases)
-        describe(report, one, peaks_ns);
+        describe(input, one, peaks_ns);
     free(peaks_ns);
     rs_vector_sort(&cases, by_falling_bound);
     return cases;
@@ -139,13 +136,13 @@ rs_cases rs_find_cases(const struct rs_report *report, const struct rs_suspects 
 
 /* A slow link shows on every rank that receives through it. Each of those votes for itself and for
  * its senders, and the link is at the rank that they have in common. */
-static int64_t *vote_on_links(const struct rs_report *report, const struct rs_case *one) {
-    const struct rs_graph *graph = &report->graph;
+static int64_t *vote_on_links(const struct rs_diagnosis_input *input, const struct rs_case *one) {
+    const struct rs_graph *graph = input->graph;
     int64_t *votes = RS_NEW(int64_t, graph->rank_count),
             *voter = RS_NEW(int64_t, graph->rank_count);
     RS_VECTOR_EACH (suspect, &one->suspects) {
         int64_t rank = (*suspect)->rank;
-        if (graph->ranks[rank].owner != report->team->rank)
+        if (graph->ranks[rank].owner != input->graph->team->rank)
             continue;
         votes[rank]++;
         voter[rank] = rank + 1;
@@ -160,15 +157,15 @@ static int64_t *vote_on_links(const struct rs_report *report, const struct rs_ca
         }
     }
     free(voter);
-    RS_TEAM_SUM(report->team, votes, graph->rank_count);
+    rs_team_sum(input->graph->team, votes, graph->rank_count);
     return votes;
 }
 
 /* Where a rank hears from one other alone, the link may be slow at either end. */
-static void name_other_end(const struct rs_report *report, const int64_t *votes,
+static void name_other_end(const struct rs_diagnosis_input *input, const int64_t *votes,
                            struct rs_finding *finding) {
     int32_t named = finding->ranks.items[0], other = -1, others = 0;
-    for (int32_t rank = 0; (size_t)rank < report->graph.rank_count; rank++) {
+    for (int32_t rank = 0; (size_t)rank < input->graph->rank_count; rank++) {
         if (rank != named && votes[rank] == votes[named]) {
             other = rank;
             others++;
@@ -178,26 +175,26 @@ static void name_other_end(const struct rs_report *report, const int64_t *votes,
         RS_PUSH(&finding->ranks, other);
 }
 
-static void find_node(const struct rs_report *report, struct rs_finding *finding) {
-    const int64_t *hosts = RS_JOB(report->trace, processes, host);
+static void find_node(const struct rs_diagnosis_input *input, struct rs_finding *finding) {
+    const int64_t *hosts = RS_JOB(input->graph->trace, processes, host);
     int64_t host = hosts[finding->ranks.items[0]];
     size_t named_there = 0, there = 0;
     RS_VECTOR_EACH (rank, &finding->ranks)
         named_there += hosts[*rank] == host;
-    for (size_t rank = 0; rank < report->graph.rank_count; rank++)
-        there += report->graph.ranks[rank].compared && hosts[rank] == host;
-    if (report->node_count > 1 && there > 1 && named_there == there &&
+    for (size_t rank = 0; rank < input->graph->rank_count; rank++)
+        there += input->graph->ranks[rank].compared && hosts[rank] == host;
+    if (input->graph->host_count > 1 && there > 1 && named_there == there &&
         there == finding->ranks.count)
         finding->node = (int32_t)host;
 }
 
-static int by_number(const void *left, const void *right) {
-    return RS_COMPARE(*(const int32_t *)left, *(const int32_t *)right);
+static int by_number(const int32_t *left, const int32_t *right) {
+    return RS_COMPARE(*left, *right);
 }
 
-void rs_name_ranks(const struct rs_report *report, struct rs_case *one) {
+void rs_name_ranks(const struct rs_diagnosis_input *input, struct rs_case *one) {
     struct rs_finding *finding = &one->finding;
-    int64_t *votes = finding->cause == RS_NETWORK ? vote_on_links(report, one) : NULL, most = 0;
+    int64_t *votes = finding->cause == RS_NETWORK ? vote_on_links(input, one) : NULL, most = 0;
     RS_VECTOR_EACH (suspect, &one->suspects)
         most = votes ? RS_MAX(most, votes[(*suspect)->rank]) : 0;
     RS_VECTOR_EACH (suspect, &one->suspects) {
@@ -209,11 +206,11 @@ void rs_name_ranks(const struct rs_report *report, struct rs_case *one) {
                            (finding->one_gpu || *suspect == one->worst);
     }
     if (votes && finding->ranks.count == 1)
-        name_other_end(report, votes, finding);
+        name_other_end(input, votes, finding);
     free(votes);
     finding->worst_rank = (int32_t)one->worst->rank;
     finding->gpu = (int32_t)one->worst->gpu;
-    find_node(report, finding);
+    find_node(input, finding);
     if (finding->node >= 0 || finding->one_gpu)
         rs_vector_sort(&finding->ranks, by_number);
 }

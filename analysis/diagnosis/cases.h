@@ -24,7 +24,7 @@ static inline struct rs_finding rs_finding_of(const struct rs_steps *steps, enum
 }
 
 /* Collective. The largest bound comes first. */
-rs_cases rs_find_cases(const struct rs_report *report, const struct rs_suspects *suspects);
+rs_cases rs_find_cases(const struct rs_diagnosis_input *input, const struct rs_suspects *suspects);
 
 /* Collective. Fills in the worst suspect, and the finding's ranks, GPU and node. */
-void rs_name_ranks(const struct rs_report *report, struct rs_case *one);
+void rs_name_ranks(const struct rs_diagnosis_input *input, struct rs_case *one);

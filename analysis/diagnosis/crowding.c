@@ -7,18 +7,19 @@ struct host {
     int64_t gpus, visible, ranks;
 };
 
-void rs_find_crowding(const struct rs_report *report, struct rs_suspects *suspects) {
-    const int64_t *sharers = report->graph.sharers, *host_of = RS_JOB(report->trace, gpus, host);
-    size_t count = report->gpu_count, used = 0;
+void rs_find_crowding(const struct rs_diagnosis_input *input, struct rs_suspects *suspects) {
+    const int64_t *sharers = input->graph->sharers,
+                  *host_of = RS_JOB(input->graph->trace, gpus, host);
+    size_t count = input->graph->trace->gpu_count, used = 0;
     suspects->crowding = RS_NEW(double, count);
     suspects->idle_gpus = RS_NEW(int64_t, count);
-    struct host *hosts = RS_NEW(struct host, report->trace->string_count);
+    struct host *hosts = RS_NEW(struct host, input->graph->trace->string_count);
     double *numbers = RS_NEW(double, count);
     for (size_t gpu = 0; gpu < count; gpu++) {
         struct host *host = &hosts[host_of[gpu]];
         host->gpus++;
         host->ranks += sharers[gpu];
-        host->visible = RS_MAX(host->visible, RS_JOB(report->trace, gpus, visible)[gpu]);
+        host->visible = RS_MAX(host->visible, RS_JOB(input->graph->trace, gpus, visible)[gpu]);
         if (sharers[gpu])
             numbers[used++] = (double)sharers[gpu];
     }

@@ -3,22 +3,12 @@
 #include "analysis/diagnosis/suspects.h"
 
 #include "analysis/support/exchange.h"
+#include "analysis/support/thresholds.h"
 
 #include <math.h>
 
-/* Shares of the typical rank's load. Healthy GPUs of one model differ by a few percent, and ranks
- * that share one disturb each other's caches. */
-#define LEAST_KERNEL_EXCESS 0.04
-#define LEAST_OTHER_EXCESS 0.10
-
-#define WEIGHTY_KERNEL 0.03 /* of the typical rank's kernel time */
-#define EQUAL_BLOCKS 1.01
-#define LOW_CLOCK 0.97 /* of the usual one */
-/* A rank makes up for an excess if less than this share of it shows in its whole work. */
-#define MADE_UP_FOR 0.7
-
 struct search {
-    const struct rs_report *report;
+    const struct rs_diagnosis_input *input;
     struct rs_loads *loads;
     size_t own;
     double *excess; /* by category and group, of the current rank */
@@ -55,7 +45,7 @@ static void limit_to(const struct search *search, struct range range, size_t tot
                           typical_of(search, group, total);
         if (measured > sum / 2 && measured > 2 * search->loads->noise[total])
             continue;
-        for (size_t category = range.first; limit < MADE_UP_FOR * sum && category < range.end;
+        for (size_t category = range.first; limit < RS_MADE_UP_FOR * sum && category < range.end;
              category++)
             excess_of(search, category)[group] *= limit / sum;
     }
@@ -102,20 +92,20 @@ static bool is_slower_gpu(const struct search *search, const bool *active, bool 
     int alike = 0, unlike = 0;
     for (size_t category = loads->first_kernel; category < loads->categories; category++) {
         struct comparison one = compare(search, active, category, 1);
-        if (RS_MAX(one.own, one.typical) <= WEIGHTY_KERNEL * all.typical)
+        if (RS_MAX(one.own, one.typical) <= RS_WEIGHTY_KERNEL * all.typical)
             continue;
         double excess = one.own - one.typical,
                noise = 2 * loads->noise[category] * sqrt(one.groups);
-        bool is_alike = excess + noise >= 0.6 * slowdown * one.typical &&
-                        excess - noise <= 1.4 * slowdown * one.typical;
+        bool is_alike = excess + noise >= RS_LEAST_LIKE_SLOWDOWN * slowdown * one.typical &&
+                        excess - noise <= RS_MOST_LIKE_SLOWDOWN * slowdown * one.typical;
         *(is_alike ? &alike : &unlike) += 1;
-        suspect->others_equal |= excess < 0.25 * slowdown * one.typical;
+        suspect->others_equal |= excess < RS_NO_SLOWDOWN * slowdown * one.typical;
     }
-    suspect->more_blocks = blocks.own > EQUAL_BLOCKS * blocks.typical;
-    const struct rs_report *report = search->report;
-    bool has_low_clock = suspect->gpu >= 0 && report->health[suspect->gpu].samples &&
-                         rs_mean_clock_mhz(&report->health[suspect->gpu]) <
-                             LOW_CLOCK * report->usual_clocks_mhz[suspect->gpu];
+    suspect->more_blocks = blocks.own > RS_EQUAL_COUNTS * blocks.typical;
+    const struct rs_diagnosis_input *input = search->input;
+    bool has_low_clock = suspect->gpu >= 0 && input->health->gpus[suspect->gpu].samples &&
+                         rs_mean_clock_mhz(&input->health->gpus[suspect->gpu]) <
+                             RS_LOW_CLOCK * input->health->usual_clocks_mhz[suspect->gpu];
     return timed && !suspect->more_blocks && !unlike && all.typical > 0 && slowdown > 0 &&
            alike + has_low_clock >= 2;
 }
@@ -133,7 +123,7 @@ static void total_excess(const struct search *search, struct range range,
             if (excess <= 0)
                 continue;
             /* By the ratio, so that the rank keeps its noise; but no more than is asked for. */
-            double expected = RS_MAX(typical + excess, MADE_UP_FOR * search->loads->cells[cell]);
+            double expected = RS_MAX(typical + excess, RS_MADE_UP_FOR * search->loads->cells[cell]);
             search->loads->factors[cell] = (float)(1 - excess / expected);
             total += excess;
         }
@@ -148,7 +138,7 @@ static void total_excess(const struct search *search, struct range range,
 static void examine(const struct search *search, enum rs_excess_kind kind, bool timed,
                     struct rs_suspect *suspect) {
     const struct rs_loads *loads = search->loads;
-    bool is_shared = rs_is_shared(&search->report->graph, (int32_t)suspect->gpu);
+    bool is_shared = rs_is_shared(search->input->graph, (int32_t)suspect->gpu);
     const struct {
         enum rs_cause cause;
         struct range range;
@@ -158,19 +148,19 @@ static void examine(const struct search *search, enum rs_excess_kind kind, bool 
         [RS_IN_KERNELS] = {RS_MORE_WORK,
                            {loads->first_kernel, loads->categories},
                            RS_LOAD_KERNELS,
-                           is_shared ? LEAST_OTHER_EXCESS : LEAST_KERNEL_EXCESS},
+                           is_shared ? RS_LEAST_OTHER_EXCESS : RS_LEAST_KERNEL_EXCESS},
         [RS_IN_HOST_CODE] = {RS_HOST_WORK,
                              {RS_FIRST_HOST_LOAD, loads->first_kernel},
                              RS_LOAD_HOST,
-                             LEAST_OTHER_EXCESS},
+                             RS_LEAST_OTHER_EXCESS},
         [RS_IN_TRANSFERS] = {RS_TRANSFERS,
                              {RS_LOAD_TRANSFERS, RS_LOAD_TRANSFERS + 1},
                              RS_LOAD_TRANSFERS,
-                             LEAST_OTHER_EXCESS},
+                             RS_LEAST_OTHER_EXCESS},
         [RS_IN_NETWORK] = {RS_NETWORK,
                            {RS_LOAD_NETWORK, RS_LOAD_NETWORK + 1},
                            RS_LOAD_NETWORK,
-                           LEAST_OTHER_EXCESS}};
+                           RS_LEAST_OTHER_EXCESS}};
     struct range range = kinds[kind].range;
     size_t shown = kinds[kind].total;
     if (!find_excess(search, range, kinds[kind].least))
@@ -194,7 +184,7 @@ static void examine(const struct search *search, enum rs_excess_kind kind, bool 
 }
 
 static void examine_rank(const struct search *search, const struct rs_suspects *suspects) {
-    const struct rs_graph *graph = &search->report->graph;
+    const struct rs_graph *graph = search->input->graph;
     const struct rs_own_rank *own = &graph->own.items[search->own];
     const struct rs_activity *heaviest = NULL;
     int64_t kernels_ns = 0;
@@ -219,17 +209,17 @@ static void examine_rank(const struct search *search, const struct rs_suspects *
     }
 }
 
-struct rs_suspects rs_find_suspects(struct rs_report *report) {
-    const struct rs_graph *graph = &report->graph;
+struct rs_suspects rs_find_suspects(const struct rs_diagnosis_input *input) {
+    const struct rs_graph *graph = input->graph;
     struct rs_suspects suspects = {
         .all = RS_NEW(struct rs_suspect, graph->rank_count * RS_EXCESS_KINDS)};
-    rs_find_crowding(report, &suspects);
-    struct search search = {report, &report->loads, 0,
-                            RS_NEW(double, report->loads.groups * report->loads.categories)};
+    rs_find_crowding(input, &suspects);
+    struct search search = {input, input->loads, 0,
+                            RS_NEW(double, input->loads->groups * input->loads->categories)};
     for (; search.own < graph->own.count && graph->compared_count > 1; search.own++)
         if (graph->ranks[graph->own.items[search.own].rank].compared)
             examine_rank(&search, &suspects);
     free(search.excess);
-    RS_TEAM_SUM(report->team, suspects.all, graph->rank_count * RS_EXCESS_KINDS);
+    RS_TEAM_SUM(input->graph->team, suspects.all, graph->rank_count * RS_EXCESS_KINDS);
     return suspects;
 }

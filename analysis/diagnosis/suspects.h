@@ -2,9 +2,9 @@
  * once a replay has shown that they cost the job time. One thread. */
 #pragma once
 
-#include "analysis/report/report.h"
+#include "analysis/diagnosis/findings.h"
 
-/* The ways; a rank can be a suspect in each. */
+/* A rank can be a suspect for each. */
 enum rs_excess_kind {
     RS_IN_KERNELS,
     RS_IN_SHARING,
@@ -14,28 +14,23 @@ enum rs_excess_kind {
     RS_EXCESS_KINDS
 };
 
-/* Made of int64_t, so that the processes can sum their tables. */
 struct rs_suspect {
-    int64_t excess_ns; /* 0 if the rank is none */
-    int64_t cause, rank, gpu;
-    int64_t categories; /* a bit for each that the remedy shortens */
-    int64_t category;   /* the one with most excess */
-
-    /* Evidence, from the groups of steps in which it has an excess. */
-    int64_t own_ns, typical_ns;
-    int64_t more_blocks;  /* its kernels have more of them in all */
-    int64_t others_equal; /* some other kernel of weight takes its usual time */
+    RS_SUMMED(excess_ns,                    /* 0 if the rank is none */
+              cause, rank, gpu, categories, /* a bit for each that the remedy shortens */
+              category,                     /* the one with most excess */
+              own_ns, typical_ns, more_blocks, others_equal /* see rs_evidence */
+    );
 };
 
 struct rs_suspects {
-    struct rs_suspect *all; /* by rank and way, in every process */
+    struct rs_suspect *all; /* by rank and kind, in every process */
     double *crowding;       /* by GPU, as in a replay's change; 1 if it is not overcrowded */
     int64_t *idle_gpus;     /* by GPU: those on its host that its ranks could see, and none used */
 };
 
 /* Collective. Sets the loads' factors to what would remove each excess. The caller frees the three
  * lists. */
-struct rs_suspects rs_find_suspects(struct rs_report *report);
+struct rs_suspects rs_find_suspects(const struct rs_diagnosis_input *input);
 
 /* crowding.c. Fills in the last two lists. */
-void rs_find_crowding(const struct rs_report *report, struct rs_suspects *suspects);
+void rs_find_crowding(const struct rs_diagnosis_input *input, struct rs_suspects *suspects);

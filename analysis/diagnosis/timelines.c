@@ -1,5 +1,5 @@
-/* Chooses each finding's ranks and moment, and turns their nodes there into bars. */
-#include "analysis/report/report.h"
+#include "analysis/diagnosis/timelines.h"
+
 #include "analysis/support/exchange.h"
 
 #include <string.h>
@@ -27,14 +27,15 @@ static void offer(int64_t *best, const int64_t *key, size_t places) {
 }
 
 /* Collective. Returns the time of its nodes in the group. */
-static struct rs_span choose_late_rank(const struct rs_report *report, struct rs_finding *finding,
-                                       const bool *named) {
+static struct rs_span choose_late_rank(const struct rs_diagnosis_input *input,
+                                       const struct rs_finding *finding,
+                                       struct rs_timeline *timeline, const bool *named) {
     enum { NAMED, EXCESS, FIRST, LESS_RANK, PLACES };
-    const struct rs_graph *graph = &report->graph;
+    const struct rs_graph *graph = input->graph;
     int64_t best[PLACES] = {-1};
     RS_VECTOR_EACH (own, &graph->own) {
         double excess_ns =
-            rs_excess_ns(&report->loads, graph->ranks[own->rank].own, finding->usual_group, -1);
+            rs_excess_ns(input->loads, graph->ranks[own->rank].own, finding->usual_group, -1);
         bool is_first = finding->ranks.count && own->rank == finding->worst_rank;
         if (graph->ranks[own->rank].compared)
             offer(best, (int64_t[]){named[own->rank], rs_whole(excess_ns), is_first, -own->rank},
@@ -42,7 +43,7 @@ static struct rs_span choose_late_rank(const struct rs_report *report, struct rs
     }
     choose(graph->team, best, PLACES);
     const struct rs_rank *late = &graph->ranks[-best[LESS_RANK]];
-    finding->timeline.ranks[RS_LATE] = (int32_t)-best[LESS_RANK];
+    timeline->ranks[RS_LATE] = (int32_t)-best[LESS_RANK];
 
     int64_t latest_ns[2] = {-graph->run.end, graph->run.start}; /* the start is negated */
     if (late->owner == graph->team->rank && late->has_data) {
@@ -99,22 +100,21 @@ static struct rs_span choose_waiting_rank(const struct rs_graph *graph,
 }
 
 /* The wait ends at three quarters, after the step that led to it. */
-static void choose_moment(const struct rs_report *report, struct rs_finding *finding,
-                          const bool *named) {
-    const struct rs_steps *steps = &report->steps;
-    struct rs_timeline *timeline = &finding->timeline;
-    struct rs_span group = choose_late_rank(report, finding, named);
+static void choose_moment(const struct rs_diagnosis_input *input, const struct rs_finding *finding,
+                          struct rs_timeline *timeline, const bool *named) {
+    const struct rs_steps *steps = input->steps;
+    struct rs_span group = choose_late_rank(input, finding, timeline, named);
     int64_t left = steps->first + steps->count - rs_first_step_of(steps, finding->usual_group);
     int64_t step_ns =
         steps->groups[finding->usual_group].duration_ns / RS_MAX(RS_MIN(steps->per_group, left), 1);
     struct rs_span wait = choose_waiting_rank(
-        &report->graph, timeline, named, (struct rs_span){group.start, group.end + step_ns / 2});
+        input->graph, timeline, named, (struct rs_span){group.start, group.end + step_ns / 2});
     if (timeline->waits && steps->source == RS_NO_STEPS)
         step_ns = RS_MIN(step_ns, 4 * rs_span_length(wait));
     step_ns = RS_MAX(step_ns, rs_span_length(wait) / 4 * 5);
     int64_t end_ns = timeline->waits ? wait.end : group.start + step_ns;
     timeline->time = rs_span_clip(
-        (struct rs_span){end_ns - step_ns / 5 * 6, end_ns + step_ns / 5 * 2}, report->graph.run);
+        (struct rs_span){end_ns - step_ns / 5 * 6, end_ns + step_ns / 5 * 2}, input->graph->run);
 }
 
 static enum rs_bar_kind bar_kind_of(const struct rs_node *node) {
@@ -132,8 +132,9 @@ static enum rs_bar_kind bar_kind_of(const struct rs_node *node) {
 }
 
 struct drawing {
-    const struct rs_report *report;
-    struct rs_finding *finding;
+    const struct rs_diagnosis_input *input;
+    const struct rs_finding *finding;
+    struct rs_timeline *timeline;
     uint8_t side;
     RS_VECTOR(struct rs_bar) pieces;
 };
@@ -141,8 +142,8 @@ struct drawing {
 /* Whether it is the sort of thing that the finding is about, on either rank. */
 static bool is_cause(const struct drawing *drawing, const struct rs_node *node,
                      enum rs_bar_kind bar_kind) {
-    const struct rs_activity *activity = rs_activity_of(&drawing->report->graph, node);
-    const struct rs_category_name *names = drawing->report->loads.names;
+    const struct rs_activity *activity = rs_activity_of(drawing->input->graph, node);
+    const struct rs_category_name *names = drawing->input->loads->names;
     switch (drawing->finding->cause) {
     case RS_MORE_WORK:
         return bar_kind == RS_BAR_KIND_KERNEL &&
@@ -166,8 +167,8 @@ static bool is_cause(const struct drawing *drawing, const struct rs_node *node,
 static void add_piece(struct drawing *drawing, const struct rs_node *node,
                       enum rs_bar_kind bar_kind, struct rs_span time, bool is_critical,
                       int32_t awaited) {
-    const struct rs_activity *activity = rs_activity_of(&drawing->report->graph, node);
-    time = rs_span_clip(time, drawing->finding->timeline.time);
+    const struct rs_activity *activity = rs_activity_of(drawing->input->graph, node);
+    time = rs_span_clip(time, drawing->timeline->time);
     uint8_t lane = rs_is_gpu(node->kind)        ? RS_LANE_GPU
                    : node->flags & RS_NODE_MAIN ? RS_LANE_MAIN
                                                 : RS_LANE_OTHER_THREADS;
@@ -181,7 +182,7 @@ static void add_piece(struct drawing *drawing, const struct rs_node *node,
 
 /* Each of its two points has a time in which it was held back, and then one of its own. */
 static void add_node(struct drawing *drawing, const struct rs_node *node) {
-    const struct rs_graph *graph = &drawing->report->graph;
+    const struct rs_graph *graph = drawing->input->graph;
     uint32_t start = rs_point(rs_node_number(graph, node), RS_START);
     bool start_on_path = node->flags & RS_NODE_START_ON_PATH;
     int32_t late;
@@ -206,8 +207,7 @@ static void add_node(struct drawing *drawing, const struct rs_node *node) {
               node->flags & RS_NODE_END_ON_PATH, -1);
 }
 
-static int by_side_and_time(const void *left, const void *right) {
-    const struct rs_bar *a = left, *b = right;
+static int by_side_and_time(const struct rs_bar *a, const struct rs_bar *b) {
     return a->side != b->side               ? RS_COMPARE(a->side, b->side)
            : a->time.start != b->time.start ? RS_COMPARE(a->time.start, b->time.start)
            : a->time.end != b->time.end     ? RS_COMPARE(a->time.end, b->time.end)
@@ -216,7 +216,7 @@ static int by_side_and_time(const void *left, const void *right) {
 
 /* What a lane already covers is cut off a piece, so the bars are few whatever comes. */
 static void merge_pieces(struct drawing *drawing) {
-    struct rs_timeline *timeline = &drawing->finding->timeline;
+    struct rs_timeline *timeline = drawing->timeline;
     int64_t grain_ns = rs_span_length(timeline->time) / GRAINS, free_ns[RS_LANES];
     size_t last[RS_LANES] = {0}; /* bars, from 1 */
     for (size_t lane = 0; lane < RS_LANES; lane++)
@@ -249,29 +249,31 @@ static void merge_pieces(struct drawing *drawing) {
     }
 }
 
-static void draw_side(const struct rs_report *report, struct rs_finding *finding, uint8_t side) {
-    const struct rs_graph *graph = &report->graph;
-    int32_t rank = finding->timeline.ranks[side];
+static void draw_side(const struct rs_diagnosis_input *input, const struct rs_finding *finding,
+                      struct rs_timeline *timeline, uint8_t side) {
+    const struct rs_graph *graph = input->graph;
+    int32_t rank = timeline->ranks[side];
     if (rank < 0 || graph->ranks[rank].owner != graph->team->rank || !graph->ranks[rank].has_data)
         return;
-    struct drawing drawing = {report, finding, side, {0}};
+    struct drawing drawing = {input, finding, timeline, side, {0}};
     RS_EACH_NODE (node, graph, &graph->own.items[graph->ranks[rank].own])
-        if (node->kind < RS_NODE_JUNCTION && node->at[RS_END] > finding->timeline.time.start)
+        if (node->kind < RS_NODE_JUNCTION && node->at[RS_END] > timeline->time.start)
             add_node(&drawing, node);
     merge_pieces(&drawing);
     rs_vector_free(&drawing.pieces);
 }
 
-void rs_report_timelines(struct rs_report *report) {
-    RS_VECTOR_EACH (finding, &report->findings) {
-        bool *named = RS_NEW(bool, report->graph.rank_count);
-        RS_VECTOR_EACH (rank, &finding->ranks)
-            named[*rank] = true;
-        choose_moment(report, finding, named);
-        free(named);
-        draw_side(report, finding, RS_LATE);
-        draw_side(report, finding, RS_WAITING);
-        RS_TEAM_JOIN(report->team, &finding->timeline.bars);
-        rs_vector_sort(&finding->timeline.bars, by_side_and_time);
-    }
+struct rs_timeline rs_timeline_of(const struct rs_diagnosis_input *input,
+                                  const struct rs_finding *finding) {
+    struct rs_timeline timeline = {0};
+    bool *named = RS_NEW(bool, input->graph->rank_count);
+    RS_VECTOR_EACH (rank, &finding->ranks)
+        named[*rank] = true;
+    choose_moment(input, finding, &timeline, named);
+    free(named);
+    draw_side(input, finding, &timeline, RS_LATE);
+    draw_side(input, finding, &timeline, RS_WAITING);
+    RS_TEAM_JOIN(input->graph->team, &timeline.bars);
+    rs_vector_sort(&timeline.bars, by_side_and_time);
+    return timeline;
 }

@@ -2,9 +2,7 @@
  * in lanes. */
 #pragma once
 
-#include "base/spans.h"
-
-#include <stdbool.h>
+#include "analysis/diagnosis/findings.h"
 
 enum rs_bar_kind {
     RS_BAR_KIND_HOST_CODE,
@@ -48,3 +46,7 @@ struct rs_timeline {
     bool waits;                    /* else the second is merely another rank */
     RS_VECTOR(struct rs_bar) bars; /* by side and start; in the first process */
 };
+
+/* Collective. The graph must have its critical path. The caller frees the bars. */
+struct rs_timeline rs_timeline_of(const struct rs_diagnosis_input *input,
+                                  const struct rs_finding *finding);

@@ -3,7 +3,7 @@
 #include "analysis/export/export.h"
 #include "analysis/export/texts.h"
 #include "analysis/export/tracks.h"
-#include "analysis/render/phrases.h"
+#include "analysis/trace/descriptions.h"
 #include "analysis/trace/scanner.h"
 #include "base/hash.h"
 #include "base/text.h"

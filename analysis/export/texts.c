@@ -1,6 +1,7 @@
 #include "analysis/export/texts.h"
 
-#include "analysis/render/phrases.h"
+#include "analysis/support/allocation.h"
+#include "analysis/trace/descriptions.h"
 #include "analysis/trace/symbols.h"
 
 #include <string.h>

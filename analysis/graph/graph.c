@@ -1,5 +1,7 @@
 #include "analysis/graph/graph.h"
 
+#include "analysis/support/exchange.h"
+
 static bool outranks(const struct rs_graph *graph, const struct rs_edge *edge,
                      const struct rs_binding *best) {
     if (edge->kind != best->kind)
@@ -48,4 +50,28 @@ void rs_graph_free(struct rs_graph *graph) {
     rs_map_free(&graph->label_numbers);
     free(graph->ranks);
     free(graph->sharers);
+}
+
+void rs_graph_free_nodes(struct rs_graph *graph) {
+    rs_vector_free(&graph->nodes);
+    rs_vector_free(&graph->edges);
+    rs_vector_free(&graph->relays);
+}
+
+rs_activities rs_gather_activities(const struct rs_graph *graph) {
+    rs_activities joined = {0};
+    RS_VECTOR_EACH (activity, &graph->activities)
+        RS_PUSH(&joined, *activity);
+    RS_TEAM_JOIN(graph->team, &joined);
+    size_t *starts = RS_NEW(size_t, graph->rank_count + 1);
+    RS_VECTOR_EACH (activity, &joined)
+        starts[activity->rank + 1]++;
+    for (size_t rank = 0; rank < graph->rank_count; rank++)
+        starts[rank + 1] += starts[rank];
+    rs_activities all = {RS_NEW(struct rs_activity, joined.count), joined.count, joined.count};
+    RS_VECTOR_EACH (activity, &joined)
+        all.items[starts[activity->rank]++] = *activity;
+    free(starts);
+    rs_vector_free(&joined);
+    return all;
 }

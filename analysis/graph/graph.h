@@ -9,6 +9,7 @@
 
 #include "analysis/support/allocation.h"
 #include "analysis/support/amounts.h"
+#include "analysis/trace/selection.h"
 #include "analysis/trace/windows.h"
 #include "team/team.h"
 
@@ -172,27 +173,6 @@ struct rs_own_rank {
     int64_t turns_ns; /* and the others' waiting while its communication kernels took turns */
 };
 
-/* Which part of the trace to analyse. */
-struct rs_selection {
-    struct rs_span time;
-    const bool *ranks;         /* by rank, or NULL for all */
-    const char *nvtx;          /* a range's name, or NULL */
-    const bool *comm_kernels;  /* by string number: further kernels that communicate; or NULL */
-    size_t window;             /* from 1; or 0 for the longest */
-    bool with_pictures;        /* the report gets an overview, and its findings timelines */
-    const char *leaner_option; /* what to advise for lack of memory; NULL for --time */
-};
-
-static inline bool rs_selects_time(const struct rs_selection *selection) {
-    return selection->time.start > RS_ALL_TIME.start || selection->time.end < RS_ALL_TIME.end;
-}
-
-static inline bool rs_selects_process(const struct rs_trace *trace,
-                                      const struct rs_selection *selection, size_t process) {
-    int64_t rank = RS_JOB(trace, processes, rank)[process];
-    return !selection->ranks || selection->ranks[rank];
-}
-
 struct rs_graph {
     const struct rs_trace *trace;
     const struct rs_team *team;
@@ -203,8 +183,11 @@ struct rs_graph {
     struct rs_windows windows;
     struct rs_span available; /* the time that a window was chosen from */
     bool clock_known, all_whole;
-    int64_t margin_ns; /* two ranks' times differ by no more than this */
-    int64_t events;    /* the nodes of all ranks */
+    bool has_rank_selection;
+    size_t host_count;
+    int64_t clock_error_ns; /* the greatest of any rank; -1 if unknown */
+    int64_t margin_ns;      /* two ranks' times differ by no more than this */
+    int64_t events;         /* the nodes of all ranks */
 
     struct rs_rank *ranks;
     size_t rank_count, compared_count;
@@ -220,12 +203,13 @@ struct rs_graph {
     int leniency; /* see replay.c */
 };
 
-/* Collective. The run ends by `until_ns`. A child's work counts as its rank's. Free the graph
- * after a failure too. */
-rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *team,
-                         const struct rs_selection *selection, int64_t until_ns,
-                         struct rs_graph *graph);
 void rs_graph_free(struct rs_graph *graph);
+
+/* The nodes are most of the memory, and no renderer needs them. */
+void rs_graph_free_nodes(struct rs_graph *graph);
+
+/* Collective. The first process gets all activities, by rank, however the ranks were divided. */
+rs_activities rs_gather_activities(const struct rs_graph *graph);
 
 static inline uint32_t rs_point(uint32_t node, int side) {
     return 2 * node + (uint32_t)side;

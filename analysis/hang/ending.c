@@ -2,14 +2,10 @@
 
 #include "analysis/hang/awaited.h"
 #include "analysis/support/allocation.h"
+#include "analysis/support/thresholds.h"
 #include "analysis/trace/coverage.h"
 
 #include <string.h>
-
-/* A loop of polls whose last one is older than this has ended. */
-#define POLL_PAUSE_NS (RS_SECOND / 2)
-/* Ranks that are killed together usually end within two heartbeats. */
-#define SILENCE_NS (600 * RS_MS)
 
 const char *rs_place_key(enum rs_place place) {
     static const char *const keys[] = {[RS_NO_DATA] = "no_data",
@@ -38,7 +34,7 @@ static size_t find_last_call(const struct rs_rows *calls, int64_t last_ns, bool 
         *going_on |= open;
     }
     *going_on |= has_flag(calls, found, RS_CALL_EMPTY_POLL) &&
-                 end_of(calls, found) > last_ns - POLL_PAUSE_NS;
+                 end_of(calls, found) > last_ns - RS_POLL_PAUSE_NS;
     return found;
 }
 
@@ -121,7 +117,7 @@ static rs_status place_ranks(const struct rs_trace *trace, struct rs_ending *end
                                     -1,
                                     -1,
                                     .last_ns = last_time(trace, rank)};
-        end->silent = end->place == RS_OUTSIDE_MPI && end->last_ns < ending->end_ns - SILENCE_NS;
+        end->silent = end->place == RS_OUTSIDE_MPI && end->last_ns < ending->end_ns - RS_SILENCE_NS;
         status = rs_trace_read(trace, rs_table_mpi, rank, RS_ALL_BITS, &calls);
         if (status == RS_OK && calls.count)
             status = rs_waits_add(waits, (int32_t)rank, &calls,
@@ -176,7 +172,4 @@ rs_status rs_ending_read(const struct rs_trace *trace, struct rs_ending *ending)
 void rs_ending_free(struct rs_ending *ending) {
     free(ending->ranks);
     rs_vector_free(&ending->never_arrived);
-    RS_VECTOR_EACH (line, &ending->lines)
-        free(*line);
-    rs_vector_free(&ending->lines);
 }

@@ -1,17 +1,12 @@
 /* Says of a kernel what bounds it, and whether it executes more or stalls more where it is slow.
  * Counters and PC samples both come down to a launch's time, its instructions and its stalls. */
 #include "analysis/kernels/kernel_metrics.h"
+#include "analysis/support/thresholds.h"
 #include "base/text.h"
 
 #include <string.h>
 
-#define LEAST_SLOWNESS 0.05
-/* Of the extra time, the share that more instructions explain. */
-#define MOSTLY 0.7
-#define HARDLY 0.3
-
-/* With fewer issuing warps sampled, their number is off by more than a few percent. */
-enum { LEAST_ISSUED_SAMPLES = 1000, LEAST_SAMPLES = 100, MOST_REASONS = 32, REASON_BYTES = 48 };
+enum { MOST_REASONS = 32, REASON_BYTES = 48 };
 
 enum bound { MEMORY, COMPUTE, SYNCHRONISATION, OTHER, BOUNDS };
 
@@ -118,7 +113,7 @@ static void add_samples(const struct rs_trace *trace,
     double mean = (double)total->samples / (double)launches->value.number;
     profile_of(profiles, total->rank)->time += mean;
     add_stall(profiles, total->rank, reason, mean);
-    if (strcmp(reason, issued) == 0 && total->samples >= LEAST_ISSUED_SAMPLES)
+    if (strcmp(reason, issued) == 0 && total->samples >= RS_LEAST_ISSUED_SAMPLES)
         profile_of(profiles, total->rank)->work = mean;
 }
 
@@ -132,14 +127,13 @@ static const char *find_bound(const struct rs_trace *trace, const struct rs_stal
         samples[reason_named(trace->strings[total->reason]).bound] += total->samples;
         all += total->samples;
     }
-    for (size_t bound = 0; bound < BOUNDS && all >= LEAST_SAMPLES; bound++)
+    for (size_t bound = 0; bound < BOUNDS && all >= RS_LEAST_PC_SAMPLES; bound++)
         if (samples[bound] > all / 2)
             return words[bound];
     return NULL;
 }
 
-static int by_time(const void *left, const void *right) {
-    const struct profile *a = left, *b = right;
+static int by_time(const struct profile *a, const struct profile *b) {
     return a->time != b->time ? RS_COMPARE(a->time, b->time) : RS_COMPARE(b->rank, a->rank);
 }
 
@@ -150,8 +144,8 @@ static void compare(const struct profiles *profiles, const struct profile *slow,
     kernel->time_ratio = slow->time / typical->time;
     kernel->work_ratio = slow->work / typical->work;
     double slowness = kernel->time_ratio - 1, explained = (kernel->work_ratio - 1) / slowness;
-    if (!(slowness >= LEAST_SLOWNESS) || explained >= MOSTLY) {
-        kernel->verdict = slowness >= LEAST_SLOWNESS ? RS_EXECUTES_MORE : RS_ALIKE;
+    if (!(slowness >= RS_LEAST_SLOWNESS) || explained >= RS_MOSTLY_EXPLAINED) {
+        kernel->verdict = slowness >= RS_LEAST_SLOWNESS ? RS_EXECUTES_MORE : RS_ALIKE;
         return;
     }
     /* Beyond the stalls that its extra instructions bring with them. */
@@ -164,11 +158,12 @@ static void compare(const struct profiles *profiles, const struct profile *slow,
         excess += own;
         usual += typical->stalls[i];
     }
-    bool stalls = !profiles->reason_count || excess > HARDLY * (1 - explained) * slowness * usual;
+    bool stalls = !profiles->reason_count ||
+                  excess > RS_HARDLY_EXPLAINED * (1 - explained) * slowness * usual;
     kernel->reason = stalls && reason ? rs_non_null(strdup(reason)) : NULL;
-    kernel->verdict = explained > HARDLY ? (stalls ? RS_DOES_BOTH : RS_EXECUTES_MORE)
-                      : stalls           ? RS_RANK_WAITS_MORE
-                                         : RS_DOES_NEITHER;
+    kernel->verdict = explained > RS_HARDLY_EXPLAINED ? (stalls ? RS_DOES_BOTH : RS_EXECUTES_MORE)
+                      : stalls                        ? RS_RANK_WAITS_MORE
+                                                      : RS_DOES_NEITHER;
 }
 
 static char *word_verdict(const struct rs_measured_kernel *kernel) {

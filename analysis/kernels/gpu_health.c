@@ -1,5 +1,5 @@
-/* Sums up NVML's samples of each GPU. */
-#include "analysis/report/report.h"
+#include "analysis/kernels/gpu_health.h"
+
 #include "analysis/support/exchange.h"
 #include "analysis/trace/scanner.h"
 #include "base/statistics.h"
@@ -29,44 +29,47 @@ static void add_sample(struct rs_gpu_health *health, const struct rs_scanner *sa
 }
 
 /* Of an even count it is the higher median, so that one slow GPU of two stands out. */
-static void find_usual_clocks(struct rs_report *report) {
-    const int64_t *models = RS_JOB(report->trace, gpus, model);
-    const struct rs_gpu_health *health = report->health;
-    double *usual = report->usual_clocks_mhz = RS_NEW(double, report->gpu_count);
-    double *clocks = RS_NEW(double, report->gpu_count);
-    for (size_t first = 0; first < report->gpu_count; first++) {
+static double *find_usual_clocks(const struct rs_trace *trace, const struct rs_gpu_health *health) {
+    const int64_t *models = RS_JOB(trace, gpus, model);
+    double *usual = RS_NEW(double, trace->gpu_count);
+    double *clocks = RS_NEW(double, trace->gpu_count);
+    for (size_t first = 0; first < trace->gpu_count; first++) {
         if (usual[first] > 0 || !health[first].samples)
             continue;
         size_t count = 0;
-        for (size_t gpu = first; gpu < report->gpu_count; gpu++)
+        for (size_t gpu = first; gpu < trace->gpu_count; gpu++)
             if (models[gpu] == models[first] && health[gpu].samples)
                 clocks[count++] = rs_mean_clock_mhz(&health[gpu]);
         double median = rs_select(clocks, count, count / 2);
-        for (size_t gpu = 0; gpu < report->gpu_count; gpu++)
+        for (size_t gpu = 0; gpu < trace->gpu_count; gpu++)
             usual[gpu] = models[gpu] == models[first] ? median : usual[gpu];
     }
     free(clocks);
+    return usual;
 }
 
-rs_status rs_report_health(struct rs_report *report) {
-    const struct rs_team *team = report->team;
-    size_t processes = report->trace->process_count;
-    int64_t start_ns = report->steps.groups[0].start_ns;
+rs_status rs_health_read(const struct rs_trace *trace, const struct rs_team *team,
+                         struct rs_span time, struct rs_health *health) {
+    size_t processes = trace->process_count;
     rs_status status = RS_OK;
-    report->health = RS_NEW(struct rs_gpu_health, report->gpu_count);
-    struct rs_scanner samples =
-        rs_scanner_of(report->trace, rs_table_gpu_samples, RS_ALL_BITS, &status);
+    health->gpus = RS_NEW(struct rs_gpu_health, trace->gpu_count);
+    struct rs_scanner samples = rs_scanner_of(trace, rs_table_gpu_samples, RS_ALL_BITS, &status);
     for (size_t process = rs_team_first(team, team->rank, processes);
          process < rs_team_first(team, team->rank + 1, processes); process++) {
         RS_SCAN (&samples, process) {
             int64_t gpu = rs_scanner_get(&samples, rs_gpu_samples_gpu);
             int64_t time_ns = rs_scanner_get(&samples, RS_COLUMN_START);
-            if (gpu >= 0 && time_ns >= start_ns && time_ns <= report->graph.run.end)
-                add_sample(&report->health[gpu], &samples);
+            if (gpu >= 0 && time_ns >= time.start && time_ns <= time.end)
+                add_sample(&health->gpus[gpu], &samples);
         }
     }
     rs_scanner_free(&samples);
-    RS_TEAM_SUM(team, report->health, report->gpu_count);
-    find_usual_clocks(report);
+    RS_TEAM_SUM(team, health->gpus, trace->gpu_count);
+    health->usual_clocks_mhz = find_usual_clocks(trace, health->gpus);
     return rs_team_agree(team, status);
+}
+
+void rs_health_free(struct rs_health *health) {
+    free(health->gpus);
+    free(health->usual_clocks_mhz);
 }

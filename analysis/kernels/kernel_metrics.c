@@ -106,7 +106,7 @@ static void read_activity(struct reading *reading, size_t process) {
             continue;
         if (!reading->kernel_metrics->gpus)
             reading->kernel_metrics->gpus =
-                RS_NEW(struct rs_gpu_activity, (size_t)reading->trace->row_count[rs_table_gpus]);
+                RS_NEW(struct rs_gpu_activity, reading->trace->gpu_count);
         struct rs_gpu_activity *gpu = &reading->kernel_metrics->gpus[number];
         double read = (double)rs_scanner_get(rows, rs_pm_samples_read_bytes);
         double written = (double)rs_scanner_get(rows, rs_pm_samples_written_bytes);
@@ -119,8 +119,7 @@ static void read_activity(struct reading *reading, size_t process) {
     }
 }
 
-static int by_kernel_then_heat(const void *left, const void *right) {
-    const struct rs_hot_spot *a = left, *b = right;
+static int by_kernel_then_heat(const struct rs_hot_spot *a, const struct rs_hot_spot *b) {
     return a->kernel != b->kernel     ? RS_COMPARE(a->kernel, b->kernel)
            : a->samples != b->samples ? RS_COMPARE(b->samples, a->samples)
            : a->address != b->address ? RS_COMPARE(a->address, b->address)
@@ -156,23 +155,23 @@ static void fold_hot_spots(struct reading *reading) {
     rs_map_free(&reasons);
 }
 
-static int by_kernel_metric_and_rank(const void *left, const void *right) {
-    const struct rs_metric_total *a = left, *b = right;
+static int by_kernel_metric_and_rank(const struct rs_metric_total *a,
+                                     const struct rs_metric_total *b) {
     return a->kernel != b->kernel   ? RS_COMPARE(a->kernel, b->kernel)
            : a->metric != b->metric ? RS_COMPARE(a->metric, b->metric)
                                     : RS_COMPARE(a->rank, b->rank);
 }
 
-static int by_kernel_rank_and_count(const void *left, const void *right) {
-    const struct rs_stall_total *a = left, *b = right;
+static int by_kernel_rank_and_count(const struct rs_stall_total *a,
+                                    const struct rs_stall_total *b) {
     return a->kernel != b->kernel     ? RS_COMPARE(a->kernel, b->kernel)
            : a->rank != b->rank       ? RS_COMPARE(a->rank, b->rank)
            : a->samples != b->samples ? RS_COMPARE(b->samples, a->samples)
                                       : RS_COMPARE(a->reason, b->reason);
 }
 
-static int by_falling_weight(const void *left, const void *right) {
-    const struct rs_measured_kernel *a = left, *b = right;
+static int by_falling_weight(const struct rs_measured_kernel *a,
+                             const struct rs_measured_kernel *b) {
     return a->weight != b->weight ? RS_COMPARE(b->weight, a->weight)
                                   : RS_COMPARE(a->symbol, b->symbol);
 }

@@ -76,7 +76,7 @@ rs_status rs_kernel_metrics_read(const struct rs_trace *trace, const struct rs_s
                                  struct rs_kernel_metrics *kernel_metrics);
 void rs_kernel_metrics_free(struct rs_kernel_metrics *kernel_metrics);
 
-/* verdicts.c */
+/* bottlenecks.c */
 void rs_find_bottleneck(const struct rs_trace *trace,
                         const struct rs_kernel_metrics *kernel_metrics,
                         struct rs_measured_kernel *kernel);

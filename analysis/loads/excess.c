@@ -2,6 +2,7 @@
  * stragglers are among the data. */
 #include "analysis/loads/loads.h"
 #include "analysis/support/exchange.h"
+#include "analysis/support/thresholds.h"
 #include "base/hash.h"
 #include "base/statistics.h"
 
@@ -13,10 +14,6 @@ enum {
     MOST_STRETCHES = 8,
     LEAST_STRETCH = 16
 };
-
-/* In standard deviations: of one step, and of a median of steps. */
-#define OUTLIER 4.0
-#define CLEAR_LEVEL 6.0
 
 /* By own rank: its place in the sample, or -1. There is one from each run of compared ranks, but at
  * no fixed stride, which could fall in with the job's layout. */
@@ -41,7 +38,7 @@ static void find_means(const struct rs_graph *graph, struct rs_loads *loads, siz
     for (size_t own = 0; own < graph->own.count; own++)
         for (size_t i = 0; i < size; i++)
             sums[i] += rs_whole(loads->cells[own * size + i]);
-    RS_TEAM_SUM(graph->team, sums, size);
+    rs_team_sum(graph->team, sums, size);
     for (size_t i = 0; i < size && graph->compared_count; i++)
         loads->mean[i] = (double)sums[i] / (double)graph->compared_count;
     free(sums);
@@ -59,7 +56,7 @@ static void find_medians(const struct rs_graph *graph, const float *values, size
         for (size_t own = 0; own < graph->own.count; own++)
             for (size_t i = 0; places[own] >= 0 && i < width; i++)
                 table[i * samples + (size_t)places[own]] = rs_whole(values[own * size + first + i]);
-        RS_TEAM_SUM(graph->team, table, width * samples);
+        rs_team_sum(graph->team, table, width * samples);
         for (size_t i = 0; i < width; i++) {
             for (size_t place = 0; place < samples; place++)
                 column[place] = (double)table[i * samples + place];
@@ -135,13 +132,14 @@ void rs_find_excess(const struct rs_loads *loads, size_t own, size_t category, d
             usual += loads->typical[rs_cell(loads, 0, group) + category] / (double)count;
         }
         double level = rs_select(excess + first, count, (count - 1) / 2);
-        bool is_clear = level > least * usual && level > CLEAR_LEVEL * noise / sqrt((double)count);
+        bool is_clear = level > least * usual &&
+                        level > RS_CLEAR_LEVEL_DEVIATIONS * noise / sqrt((double)count);
         for (size_t group = first; group < first + count; group++) {
             double own_excess = difference(loads, own, group, category);
-            bool stands_out = fabs(own_excess - level) > OUTLIER * noise;
+            bool stands_out = fabs(own_excess - level) > RS_OUTLIER_DEVIATIONS * noise;
             excess[group] = stands_out ? own_excess : level;
             bool is_spike =
-                stands_out && own_excess > OUTLIER * noise &&
+                stands_out && own_excess > RS_OUTLIER_DEVIATIONS * noise &&
                 own_excess > least * loads->typical[rs_cell(loads, 0, group) + category];
             if (least > 0 && (excess[group] < 0 || !(is_clear || is_spike)))
                 excess[group] = 0;

@@ -3,27 +3,23 @@
 
 #include "analysis/support/exchange.h"
 #include "analysis/support/progress.h"
+#include "analysis/support/thresholds.h"
 
 enum {
     MOST_HOST_PLACES = 5,
     MOST_KERNELS = RS_MOST_CATEGORIES - RS_FIRST_HOST_LOAD - MOST_HOST_PLACES - 2
 };
 
-/* Below this share of the heaviest one, a kernel or a piece of host code goes with the rest. */
-#define LEAST_WEIGHT 0.005
-
 /* A label's greatest time on any rank. */
 struct weight {
-    uint64_t key;
-    int64_t pinned, time_ns, name, site, is_kernel;
+    RS_SUMMED(key, pinned, time_ns, name, site, is_kernel);
 };
 typedef RS_VECTOR(struct weight) weight_list;
 
-static int by_falling_weight(const void *left, const void *right) {
-    const struct weight *a = left, *b = right;
+static int by_falling_weight(const struct weight *a, const struct weight *b) {
     return a->pinned != b->pinned     ? RS_COMPARE(b->pinned, a->pinned)
            : a->time_ns != b->time_ns ? RS_COMPARE(b->time_ns, a->time_ns)
-                                      : RS_COMPARE(a->key, b->key);
+                                      : RS_COMPARE((uint64_t)a->key, (uint64_t)b->key);
 }
 
 static weight_list weigh_labels(const struct rs_graph *graph, const bool *pinned) {
@@ -39,7 +35,7 @@ static weight_list weigh_labels(const struct rs_graph *graph, const bool *pinned
         bool is_kernel = activity->kind == RS_NODE_KERNEL;
         if (time_ns > weights.items[activity->label].time_ns)
             weights.items[activity->label] =
-                (struct weight){graph->labels.items[activity->label],
+                (struct weight){(int64_t)graph->labels.items[activity->label],
                                 is_kernel && pinned && pinned[activity->name],
                                 time_ns,
                                 activity->name,
@@ -58,10 +54,10 @@ static size_t choose(const weight_list *weights, bool kernels, struct weight *ch
     RS_VECTOR_EACH (weight, weights)
         heaviest_ns = RS_MAX(heaviest_ns, weight->time_ns);
     RS_VECTOR_EACH (weight, weights) {
-        bool is_new =
-            weight->is_kernel == kernels &&
-            count - first < (kernels ? MOST_KERNELS : MOST_HOST_PLACES) &&
-            (weight->pinned || (double)weight->time_ns > LEAST_WEIGHT * (double)heaviest_ns);
+        bool is_new = weight->is_kernel == kernels &&
+                      count - first < (kernels ? MOST_KERNELS : MOST_HOST_PLACES) &&
+                      (weight->pinned ||
+                       (double)weight->time_ns > RS_LEAST_CATEGORY_WEIGHT * (double)heaviest_ns);
         for (size_t i = first; i < count; i++)
             is_new &= chosen[i].key != weight->key;
         if (is_new)
@@ -91,7 +87,7 @@ static void choose_categories(struct rs_graph *graph, const bool *pinned, struct
         activity->category[RS_PART_OWN] = (uint8_t)(loads->categories - 1);
         uint64_t key = graph->labels.items[graph->activities.items[activity->counts_for].label];
         for (size_t i = RS_FIRST_HOST_LOAD; i < loads->categories; i++)
-            if (chosen[i].key == key)
+            if ((uint64_t)chosen[i].key == key)
                 activity->category[chosen[i].is_kernel ? RS_PART_OWN : RS_PART_HOST] = (uint8_t)i;
     }
 }
@@ -180,7 +176,7 @@ static void fill_cells(const struct rs_graph *graph, struct rs_loads *loads) {
         }
     }
     free(sums);
-    RS_TEAM_SUM(graph->team, &loads->network_ns, 1);
+    rs_team_sum(graph->team, &loads->network_ns, 1);
     loads->network_ns /= (int64_t)RS_MAX(graph->compared_count, 1);
 }
 

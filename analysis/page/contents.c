@@ -1,7 +1,8 @@
 #include "analysis/page/contents.h"
 
-#include "analysis/queries/diff.h"
-#include "analysis/render/phrases.h"
+#include "analysis/render/activity_text.h"
+#include "analysis/render/diff_text.h"
+#include "analysis/render/text.h"
 #include "analysis/support/printing.h"
 #include "analysis/trace/symbols.h"
 #include "base/hash.h"
@@ -111,7 +112,7 @@ static json_t *kernel_of(const struct rs_report *report, const struct rs_kernel 
     double *times_ns = RS_NEW(double, report->graph.rank_count);
     for (size_t rank = 0; rank < report->graph.rank_count; rank++)
         times_ns[rank] = -1;
-    RS_VECTOR_EACH (rank, &report->lanes)
+    RS_VECTOR_EACH (rank, &report->kernels.placements)
         times_ns[*rank] = 0;
     RS_VECTOR_EACH (share, &kernel->shares)
         times_ns[share->activity->rank] = fmax(times_ns[share->activity->rank], share->own_ns);
@@ -132,10 +133,10 @@ static json_t *kernels_of(const struct rs_report *report) {
     size_t most = RS_MAX(RS_MIN(KERNEL_CELLS / RS_MAX(report->graph.rank_count, 1), MOST_KERNELS),
                          LEAST_KERNELS);
     json_t *array = json_array();
-    RS_VECTOR_EACH (kernel, &report->kernels) {
-        bool is_shown = (size_t)(kernel - report->kernels.items) < most;
-        RS_VECTOR_EACH (finding, &report->findings)
-            is_shown |= finding->kernel == kernel;
+    RS_VECTOR_EACH (kernel, &report->kernels.all) {
+        bool is_shown = (size_t)(kernel - report->kernels.all.items) < most;
+        RS_VECTOR_EACH (finding, &report->diagnosis.findings)
+            is_shown |= rs_finding_kernel(report, finding) == kernel;
         if (is_shown)
             array = rs_json_append(array, kernel_of(report, kernel));
     }
@@ -170,7 +171,7 @@ static json_t *timeline_of(const struct rs_report *report, const struct rs_findi
         [RS_BAR_KIND_COMMUNICATION] = "mpi", [RS_BAR_KIND_KERNEL] = "kernel",
         [RS_BAR_KIND_COPY] = "copy",         [RS_BAR_KIND_QUEUE] = "queue",
         [RS_BAR_KIND_LATENCY] = "latency",   [RS_BAR_KIND_UNRECORDED] = "unrecorded"};
-    const struct rs_timeline *timeline = &finding->timeline;
+    const struct rs_timeline *timeline = &report->timelines[rs_finding_number(report, finding)];
     struct labels labels = {json_array(), {0}};
     json_t *bars = json_array();
     RS_VECTOR_EACH (bar, &timeline->bars)
@@ -191,14 +192,16 @@ static json_t *timeline_of(const struct rs_report *report, const struct rs_findi
 
 static json_t *findings_of(const struct rs_report *report) {
     json_t *array = json_array();
-    RS_VECTOR_EACH (finding, &report->findings) {
+    RS_VECTOR_EACH (finding, &report->diagnosis.findings) {
         json_t *object = rs_json_finding(report, finding);
         json_object_set_new(object, "scene", timeline_of(report, finding));
-        if (finding->kernel) {
-            json_object_set_new(object, "name", name_of(finding->kernel->name));
+        if (rs_finding_kernel(report, finding)) {
+            json_object_set_new(object, "name", name_of(rs_finding_kernel(report, finding)->name));
             json_object_set_new(
                 object, "label",
-                json_string(rs_phrase_kernel(finding->kernel->short_name, LABEL_WIDTH).text));
+                json_string(
+                    rs_phrase_kernel(rs_finding_kernel(report, finding)->short_name, LABEL_WIDTH)
+                        .text));
         }
         array = rs_json_append(array, object);
     }
@@ -213,10 +216,10 @@ json_t *rs_page_run(const struct rs_report *report) {
     for (int32_t rank = 0; (size_t)rank < report->graph.rank_count; rank++) {
         if (report->graph.ranks[rank].selected) {
             ranks = rs_json_append(ranks, json_integer(rank));
-            hosts = rs_json_append(hosts, json_string(rs_phrase_host(report, rank).text));
+            hosts = rs_json_append(hosts, json_string(rs_phrase_host(report->trace, rank).text));
         }
     }
-    RS_VECTOR_EACH (line, &report->ending.lines)
+    RS_VECTOR_EACH (line, &report->words.ending)
         ending = rs_json_append(ending, json_string(*line));
     return json_pack("{so so so so so so so so so so so sI so}",
                      "file", rs_json_text(report->trace->path),
@@ -230,13 +233,15 @@ json_t *rs_page_run(const struct rs_report *report) {
                      "map", map_of(report),
                      "steps", steps_of(&report->steps),
                      "kernels", kernels_of(report),
-                     "kernel_count", (json_int_t)report->kernels.count,
+                     "kernel_count", (json_int_t)report->kernels.all.count,
                      "text", text_of(rs_report_print_text, report));
 }
 /* clang-format on */
 
-json_t *rs_page_diff(const struct rs_report *before, const struct rs_report *after) {
-    json_t *diff = rs_non_null(rs_diff_json(before, after)),
+json_t *rs_page_diff(const struct rs_diff *comparison) {
+    const double *before = comparison->runs[RS_BEFORE]->efficiencies.values,
+                 *after = comparison->runs[RS_AFTER]->efficiencies.values;
+    json_t *diff = rs_non_null(rs_diff_json(comparison)),
            *kernels = json_object_get(diff, "kernels");
     json_t *tables[] = {kernels, json_object_get(diff, "mpi"), json_object_get(diff, "waiting")};
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
@@ -258,10 +263,10 @@ json_t *rs_page_diff(const struct rs_report *before, const struct rs_report *aft
     }
     json_t *efficiencies = json_array();
     for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++)
-        if (!isnan(before->efficiency[i]) && !isnan(after->efficiency[i]))
-            efficiencies = rs_json_append(efficiencies,
-                                          json_pack("[sff]", rs_efficiency_names[i].label,
-                                                    before->efficiency[i], after->efficiency[i]));
+        if (!isnan(before[i]) && !isnan(after[i]))
+            efficiencies =
+                rs_json_append(efficiencies, json_pack("[sff]", rs_efficiency_names[i].label,
+                                                       before[i], after[i]));
     json_object_set_new(diff, "efficiencies", efficiencies);
     return diff;
 }

@@ -48,8 +48,9 @@ void rs_page_print_report(const struct rs_report *report, FILE *out) {
     print_page(json_pack("{ss s[o]}", "version", RS_VERSION, "runs", rs_page_run(report)), out);
 }
 
-void rs_page_print_diff(const struct rs_report *before, const struct rs_report *after, FILE *out) {
-    print_page(json_pack("{ss s[oo] so}", "version", RS_VERSION, "runs", rs_page_run(before),
-                         rs_page_run(after), "diff", rs_page_diff(before, after)),
+void rs_page_print_diff(const struct rs_diff *diff, FILE *out) {
+    print_page(json_pack("{ss s[oo] so}", "version", RS_VERSION, "runs",
+                         rs_page_run(diff->runs[RS_BEFORE]), rs_page_run(diff->runs[RS_AFTER]),
+                         "diff", rs_page_diff(diff)),
                out);
 }

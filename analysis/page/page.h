@@ -2,7 +2,7 @@
  * The reports must have pictures. One thread. */
 #pragma once
 
-#include "analysis/report/report.h"
+#include "analysis/queries/diff.h"
 
 void rs_page_print_report(const struct rs_report *report, FILE *out);
-void rs_page_print_diff(const struct rs_report *before, const struct rs_report *after, FILE *out);
+void rs_page_print_diff(const struct rs_diff *diff, FILE *out);

@@ -2,7 +2,38 @@
  * numbers need not agree. One thread. */
 #pragma once
 
-#include "analysis/render/json_values.h"
+#include "analysis/report/report.h"
 
-void rs_diff_print_text(const struct rs_report *before, const struct rs_report *after, FILE *out);
-json_t *rs_diff_json(const struct rs_report *before, const struct rs_report *after);
+enum { RS_BEFORE, RS_AFTER, RS_RUNS };
+
+struct rs_diff_row {
+    const char *name, *label;
+    double time_ns[RS_RUNS];
+};
+
+struct rs_diff_table {
+    const char *key, *title;
+    RS_VECTOR(struct rs_diff_row) rows; /* the largest change first */
+    struct rs_map numbers;
+};
+
+/* One finding in either run, or both. */
+struct rs_diff_pair {
+    const struct rs_finding *finding[RS_RUNS];
+};
+
+enum { RS_DIFF_WAITING, RS_DIFF_KERNELS, RS_DIFF_MPI_CALLS, RS_DIFF_TABLES };
+
+struct rs_diff {
+    const struct rs_report *runs[RS_RUNS];
+    struct rs_diff_table tables[RS_DIFF_TABLES];
+    RS_VECTOR(struct rs_diff_pair) pairs;
+};
+
+static inline double rs_diff_change(const struct rs_diff_row *row) {
+    return row->time_ns[RS_AFTER] - row->time_ns[RS_BEFORE];
+}
+
+/* It points into the reports. */
+struct rs_diff rs_diff_of(const struct rs_report *before, const struct rs_report *after);
+void rs_diff_free(struct rs_diff *diff);

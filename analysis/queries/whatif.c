@@ -1,13 +1,8 @@
 #include "analysis/queries/whatif.h"
 
-#include "analysis/render/json_values.h"
-#include "analysis/render/phrases.h"
 #include "analysis/replay/replay.h"
 #include "analysis/support/exchange.h"
-#include "analysis/support/progress.h"
 #include "analysis/trace/symbols.h"
-
-#define MOST_OF_RUN 0.75
 
 /* By string number. The caller frees it. */
 static bool *find_kernels(const struct rs_trace *trace, const char *name) {
@@ -22,7 +17,7 @@ static rs_status check_kernels(const struct rs_graph *graph, const bool *found, 
     RS_VECTOR_EACH (activity, &graph->activities)
         if (activity->kind == RS_NODE_KERNEL && found[activity->name])
             launches[graph->ranks[activity->rank].selected] += activity->count;
-    RS_TEAM_SUM(graph->team, launches, 2);
+    rs_team_sum(graph->team, launches, 2);
     if (launches[true])
         return RS_OK;
     return rs_fail("%s has no compute kernel named '%s'%s; rankscope report lists the kernels",
@@ -49,7 +44,7 @@ static void balance(const struct rs_graph *graph, const struct rs_loads *loads, 
             takers[i] += takes;
         }
     }
-    RS_TEAM_SUM(graph->team, takers, RS_MOST_CATEGORIES);
+    rs_team_sum(graph->team, takers, RS_MOST_CATEGORIES);
     double *excess = RS_NEW(double, loads->groups);
     for (size_t own = 0; own < graph->own.count; own++) {
         for (size_t i = 0; i < loads->categories; i++) {
@@ -76,10 +71,12 @@ static void balance(const struct rs_graph *graph, const struct rs_loads *loads, 
     free(excess);
 }
 
-static rs_status predict(struct rs_report *report, const struct rs_question *question,
-                         const bool *balanced, int64_t *saved_ns) {
-    struct rs_graph *graph = &report->graph;
-    const struct rs_loads *loads = &report->loads;
+bool *rs_balanced_kernels(const struct rs_trace *trace, const struct rs_question *question) {
+    return question->balanced_kernel ? find_kernels(trace, question->balanced_kernel) : NULL;
+}
+
+rs_status rs_predict(struct rs_graph *graph, struct rs_loads *loads,
+                     const struct rs_question *question, const bool *balanced, int64_t *saved_ns) {
     rs_status status = balanced ? check_kernels(graph, balanced, question->balanced_kernel) : RS_OK;
     uint32_t categories = 0, *remedies = RS_NEW(uint32_t, graph->own.count);
     for (size_t i = RS_FIRST_HOST_LOAD; question->balance && i < loads->categories; i++)
@@ -105,7 +102,7 @@ static rs_status predict(struct rs_report *report, const struct rs_question *que
         rs_replay(graph, &change, 1, saved_ns);
     /* Host code that a longer kernel hides looks like less of it, and is then best left alone. */
     uint32_t kernels = categories >> loads->first_kernel << loads->first_kernel;
-    if (status == RS_OK && report->gpu_count && kernels != categories) {
+    if (status == RS_OK && graph->trace->gpu_count && kernels != categories) {
         balance(graph, loads, kernels, true);
         for (size_t own = 0; own < graph->own.count; own++)
             remedies[own] = kernels;
@@ -115,69 +112,5 @@ static rs_status predict(struct rs_report *report, const struct rs_question *que
     }
     free(scales);
     free(remedies);
-    return status;
-}
-
-static void print_question(const struct rs_question *question, FILE *out) {
-    const char *link = "With ";
-    if (question->balance) {
-        fprintf(out, "%s%s balanced", link,
-                question->balanced_kernel ? rs_phrase_name(question->balanced_kernel, 60).text
-                                          : "host code and kernels");
-        link = ", and ";
-    }
-    RS_VECTOR_EACH (scaling, &question->scalings) {
-        fprintf(out, "%s%s at %g times its time", link, rs_phrase_name(scaling->kernel, 60).text,
-                scaling->factor);
-        link = ", and ";
-    }
-    if (question->ideal_network)
-        fprintf(out, "%san ideal network", link);
-    else if (!question->balance && !question->scalings.count)
-        fputs("With no change", out);
-}
-
-static void print_text(const struct rs_report *report, const struct rs_question *question,
-                       int64_t saved_ns, FILE *out) {
-    double measured_ns = (double)report->graph.reported_ns, change_ns = (double)llabs(saved_ns);
-    rs_report_print_heading(report, out);
-    fputc('\n', out);
-    print_question(question, out);
-    fprintf(out, ":\n  measured  %9s\n  predicted %9s", rs_phrase_time(measured_ns).text,
-            rs_phrase_time(measured_ns - (double)saved_ns).text);
-    if (saved_ns)
-        fprintf(out, "  %s %s (%.1f%%)", saved_ns > 0 ? "saves" : "costs",
-                rs_phrase_time(change_ns).text, 100 * change_ns / measured_ns);
-    fputc('\n', out);
-}
-
-rs_status rs_whatif(const struct rs_trace *trace, const struct rs_team *team,
-                    const struct rs_selection *selection, const struct rs_question *question,
-                    bool json, FILE *out) {
-    struct rs_report report;
-    int64_t saved_ns = 0;
-    bool *balanced =
-        question->balanced_kernel ? find_kernels(trace, question->balanced_kernel) : NULL;
-    rs_status status = rs_report_begin(trace, team, selection, balanced, &report);
-    if (status == RS_OK)
-        status = predict(&report, question, balanced, &saved_ns);
-    rs_progress_end();
-    if (status == RS_OK && team->rank == 0 && (status = rs_report_warnings(&report)) == RS_OK) {
-        json_int_t measured_ns = report.graph.reported_ns;
-        if (question->balance && (double)report.steps.steady_ns < MOST_OF_RUN * (double)measured_ns)
-            rs_report_warn(&report,
-                           "only the steps are balanced, which are %s of this time. --time chooses "
-                           "another phase.",
-                           RS_TIME_TEXT(report.steps.steady_ns));
-        if (json)
-            rs_json_print(json_pack("{so sI sI so}", "file", rs_json_text(report.trace->path),
-                                    "measured_ns", measured_ns, "predicted_ns",
-                                    measured_ns - saved_ns, "warnings", rs_json_warnings(&report)),
-                          out);
-        else
-            print_text(&report, question, saved_ns, out);
-    }
-    free(balanced);
-    rs_report_free(&report);
     return status;
 }

@@ -1,7 +1,8 @@
 /* The sentences that say how we know of a finding: the excess, its course, who waits for it, and
  * what weakens it. */
-#include "analysis/render/finding_text.h"
-#include "analysis/render/phrases.h"
+#include "analysis/render/activity_text.h"
+#include "analysis/render/words.h"
+#include "analysis/support/thresholds.h"
 #include "base/statistics.h"
 
 #include <inttypes.h>
@@ -10,11 +11,11 @@ struct shape {
     double launches, blocks;
 };
 
-static struct shape shape_of(const struct rs_kernel *kernel, const struct rs_suspect *suspect) {
+static struct shape shape_of(const struct rs_kernel *kernel, int32_t rank) {
     struct shape own = {0};
     RS_VECTOR_EACH (share, &kernel->shares) {
-        own.launches += share->activity->rank == suspect->rank ? (double)share->activity->count : 0;
-        own.blocks += share->activity->rank == suspect->rank ? share->activity->blocks : 0;
+        own.launches += share->activity->rank == rank ? (double)share->activity->count : 0;
+        own.blocks += share->activity->rank == rank ? share->activity->blocks : 0;
     }
     return own;
 }
@@ -32,36 +33,37 @@ static struct shape typical_shape(const struct rs_kernel *kernel) {
     return typical;
 }
 
-static void print_shape(const struct rs_story *story, FILE *out) {
-    const struct rs_kernel *kernel = story->finding->kernel;
+static void print_shape(const struct rs_report *report, const struct rs_finding *finding,
+                        FILE *out) {
+    const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
     struct shape own = {1, 1}, typical = {1, 1};
     if (kernel) {
-        own = shape_of(kernel, story->worst);
+        own = shape_of(kernel, finding->worst_rank);
         typical = typical_shape(kernel);
     }
     double own_grid = own.blocks / own.launches, typical_grid = typical.blocks / typical.launches;
-    bool more_launches = own.launches > 1.01 * typical.launches,
-         larger = own_grid > 1.01 * typical_grid;
+    bool more_launches = own.launches > RS_EQUAL_COUNTS * typical.launches,
+         larger = own_grid > RS_EQUAL_COUNTS * typical_grid;
     if (more_launches)
         fprintf(out, "\nIt is launched %.0f times against %.0f.", own.launches, typical.launches);
     if (larger)
         fprintf(out, "\nIts grids average %.0f blocks against %.0f.", own_grid, typical_grid);
     if (more_launches || larger)
         return;
-    fputs(story->worst->more_blocks
+    fputs(finding->evidence.more_blocks
               ? "\nThe rank's kernels together have more blocks in those steps."
-          : story->worst->others_equal
+          : finding->evidence.others_equal
               ? "\nLaunches and grids are no larger, and other kernels take their usual time."
               : "\nLaunches and grids are no larger, so a slower GPU would look the same.",
           out);
 }
 
 static void print_health(const struct rs_report *report, int64_t gpu, FILE *out) {
-    const struct rs_gpu_health *health = gpu >= 0 ? &report->health[gpu] : NULL;
+    const struct rs_gpu_health *health = gpu >= 0 ? &report->health.gpus[gpu] : NULL;
     if (!health || !health->samples)
         return;
     fprintf(out, "\nNVML shows it at %.0f MHz against the typical %.0f", rs_mean_clock_mhz(health),
-            report->usual_clocks_mhz[gpu]);
+            report->health.usual_clocks_mhz[gpu]);
     if (health->temperatures)
         fprintf(out, ", at %" PRId64 " C", health->temperature_c / health->temperatures);
     size_t most = 0;
@@ -74,15 +76,16 @@ static void print_health(const struct rs_report *report, int64_t gpu, FILE *out)
 }
 
 /* Of the finding's kernel, or else of the heaviest. */
-static void print_kernel_metrics(const struct rs_story *story, FILE *out) {
-    const struct rs_kernel_metrics *kernel_metrics = &story->report->kernel_metrics;
-    const struct rs_kernel *kernel = story->finding->kernel;
-    const struct rs_measured_kernel *inside =
+static void print_kernel_metrics(const struct rs_report *report, const struct rs_finding *finding,
+                                 FILE *out) {
+    const struct rs_kernel_metrics *kernel_metrics = &report->kernel_metrics;
+    const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
+    const struct rs_measured_kernel *measured =
         kernel ? rs_measured_kernel_of(kernel_metrics, kernel->symbol)
                : kernel_metrics->kernels.items;
-    if (inside && inside->verdict > RS_ALIKE && inside->slow_rank == story->worst->rank)
-        fprintf(out, "\nFrom the %s of %s: %s", inside->metrics.count ? "counters" : "PC samples",
-                rs_phrase_kernel(inside->short_name, 40).text, inside->sentence);
+    if (measured && measured->verdict > RS_ALIKE && measured->slow_rank == finding->worst_rank)
+        fprintf(out, "\nFrom the %s of %s: %s", measured->metrics.count ? "counters" : "PC samples",
+                rs_phrase_kernel(measured->short_name, 40).text, measured->sentence);
 }
 
 /* What most of the rank's transfers are. */
@@ -99,50 +102,50 @@ static void print_transfer(const struct rs_report *report, int64_t rank, FILE *o
     fputc('.', out);
 }
 
-static void print_excess(const struct rs_story *story, FILE *out) {
+static void print_excess(const struct rs_report *report, const struct rs_finding *finding,
+                         FILE *out) {
     static const char *const subjects[] = {
         [RS_MORE_WORK] = "This kernel takes",
         [RS_SLOWER_GPU] = "Kernels take",
         [RS_HOST_WORK] = "Host code, with no GPU work beside it, takes",
         [RS_TRANSFERS] = "Copies, paging and allocation take",
         [RS_NETWORK] = "Once all partners have come, MPI calls take"};
-    const struct rs_report *report = story->report;
-    const struct rs_suspect *worst = story->worst;
-    bool is_rest = worst->cause == RS_MORE_WORK && !story->finding->kernel;
-    bool has_no_gpu = worst->cause == RS_HOST_WORK && !report->gpu_count;
-    fprintf(out, "%s %s on rank %" PRId64,
+    bool is_rest = finding->cause == RS_MORE_WORK && !rs_finding_kernel(report, finding);
+    bool has_no_gpu = finding->cause == RS_HOST_WORK && !report->trace->gpu_count;
+    fprintf(out, "%s %s on rank %d",
             is_rest      ? "They take"
             : has_no_gpu ? "Host code takes"
-                         : subjects[worst->cause],
-            RS_TIME_TEXT(worst->own_ns), worst->rank);
-    if (worst->cause == RS_NETWORK)
+                         : subjects[finding->cause],
+            RS_TIME_TEXT(finding->evidence.own_ns), finding->worst_rank);
+    if (finding->cause == RS_NETWORK)
         fputs(" beyond what they take on other ranks.", out);
-    else if (worst->typical_ns <= 0)
+    else if (finding->evidence.typical_ns <= 0)
         fputs(", and nothing on a typical rank.", out);
     else
-        fprintf(out, ", %.2fx the typical %s.", (double)worst->own_ns / (double)worst->typical_ns,
-                RS_TIME_TEXT(worst->typical_ns));
-    struct rs_category_name place = report->loads.names[worst->category];
-    if (worst->cause == RS_MORE_WORK)
-        print_shape(story, out);
-    if (worst->cause == RS_SLOWER_GPU) {
+        fprintf(out, ", %.2fx the typical %s.",
+                (double)finding->evidence.own_ns / (double)finding->evidence.typical_ns,
+                RS_TIME_TEXT(finding->evidence.typical_ns));
+    if (finding->cause == RS_MORE_WORK)
+        print_shape(report, finding, out);
+    if (finding->cause == RS_SLOWER_GPU) {
         fputs("\nAll its main kernels are slower by about that factor, with equal grids.", out);
-        print_health(report, worst->gpu, out);
+        print_health(report, finding->gpu, out);
     }
-    if (worst->cause <= RS_SLOWER_GPU)
-        print_kernel_metrics(story, out);
-    if (worst->cause == RS_HOST_WORK && place.name >= 0)
+    if (finding->cause <= RS_SLOWER_GPU)
+        print_kernel_metrics(report, finding, out);
+    if (finding->cause == RS_HOST_WORK && finding->evidence.function >= 0)
         fprintf(out, "\nMost of the excess comes before %s.",
-                rs_phrase_call(report, place.name, place.site).text);
-    if (worst->cause == RS_TRANSFERS)
-        print_transfer(report, worst->rank, out);
+                rs_phrase_call(report, finding->evidence.function, finding->evidence.site).text);
+    if (finding->cause == RS_TRANSFERS)
+        print_transfer(report, finding->worst_rank, out);
 }
 
-static void print_crowding(const struct rs_story *story, FILE *out) {
-    int64_t gpu = story->worst->gpu, idle = story->suspects->idle_gpus[gpu];
+static void print_crowding(const struct rs_report *report, const struct rs_finding *finding,
+                           FILE *out) {
+    int64_t gpu = finding->gpu, idle = finding->evidence.idle_gpus;
     fprintf(out, "%s take turns on %s, while ",
-            rs_phrase_count(story->report->graph.sharers[gpu], "rank").text,
-            rs_phrase_gpu(story->report->trace, (int32_t)gpu).text);
+            rs_phrase_count(report->graph.sharers[gpu], "rank").text,
+            rs_phrase_gpu(report->trace, (int32_t)gpu).text);
     if (idle)
         fprintf(out, "%s that they can see %s no work.", rs_phrase_count(idle, "GPU").text,
                 idle == 1 ? "has" : "have");
@@ -191,9 +194,8 @@ static const struct rs_call_site *find_busiest_site(const struct rs_report *repo
     return best;
 }
 
-static void print_waiting(const struct rs_story *story, FILE *out) {
-    const struct rs_report *report = story->report;
-    const struct rs_finding *finding = story->finding;
+static void print_waiting(const struct rs_report *report, const struct rs_finding *finding,
+                          FILE *out) {
     if (finding->cause != RS_SHARED_GPU && rs_is_shared(&report->graph, finding->gpu)) {
         fprintf(out, "\n%s behind it for the same GPU.",
                 report->graph.sharers[finding->gpu] == 2 ? "Another rank queues"
@@ -203,15 +205,17 @@ static void print_waiting(const struct rs_story *story, FILE *out) {
     double blame_ns = 0;
     int64_t waiting = 0;
     RS_VECTOR_EACH (rank, &finding->ranks)
-        blame_ns += (double)report->ranks[*rank].blame_ns;
+        blame_ns += (double)report->times.ranks[*rank].blame_ns;
     for (size_t rank = 0; rank < report->graph.rank_count; rank++)
-        waiting += report->ranks[rank].waiting_ns - report->ranks[story->worst->rank].waiting_ns >=
+        waiting += report->times.ranks[rank].waiting_ns -
+                       report->times.ranks[finding->worst_rank].waiting_ns >=
                    finding->lost_ns / 2;
     const struct rs_call_site *site = find_busiest_site(report, true);
     /* Waiting is known by rank and by place, and not by its cause. So where much has other causes,
      * only as much can be claimed as those could not account for. */
-    double others_ns =
-        RS_MAX(report->waiting_ns - report->unexplained_ns - report->turns_ns - blame_ns, 0);
+    double others_ns = RS_MAX(report->waiting.total_ns - report->waiting.unexplained_ns -
+                                  report->waiting.turns_ns - blame_ns,
+                              0);
     bool is_all = others_ns < blame_ns / 4 ||
                   (size_t)waiting + finding->ranks.count >= report->graph.compared_count;
     if (finding->pattern == RS_MOVING)
@@ -222,21 +226,21 @@ static void print_waiting(const struct rs_story *story, FILE *out) {
                 finding->ranks.count > 1 ? "them" : "it");
     else
         return;
-    double most_ns = (report->waiting_ns + others_ns) / 2;
+    double most_ns = (report->waiting.total_ns + others_ns) / 2;
     if (site && site->waiting_ns >= most_ns)
         fprintf(out, ", mostly in %s", rs_phrase_call(report, site->function, site->site).text);
-    else if ((double)report->communication.stalled_ns >= most_ns)
+    else if ((double)report->waiting.communication.stalled_ns >= most_ns)
         fputs(", mostly in communication kernels", out);
     fputc('.', out);
-    if (finding->pattern != RS_MOVING && blame_ns >= report->waiting_ns / 100)
+    if (finding->pattern != RS_MOVING && blame_ns >= report->waiting.total_ns / 100)
         fprintf(out, "\n%.0f%% of all waiting goes back to %s.",
-                100 * blame_ns / report->waiting_ns,
+                100 * blame_ns / report->waiting.total_ns,
                 finding->ranks.count > 1 ? "these ranks" : "this rank");
 }
 
-static void print_doubts(const struct rs_story *story, FILE *out) {
-    const struct rs_graph *graph = &story->report->graph;
-    const struct rs_finding *finding = story->finding;
+static void print_doubts(const struct rs_report *report, const struct rs_finding *finding,
+                         FILE *out) {
+    const struct rs_graph *graph = &report->graph;
     if (finding->alone_ns < finding->lost_ns / 10 * 9)
         fprintf(out, "\nOther findings hide some of it: fixing only this one saves %s.",
                 RS_TIME_TEXT(RS_MAX(finding->alone_ns, 0)));
@@ -249,14 +253,14 @@ static void print_doubts(const struct rs_story *story, FILE *out) {
                                   : "only a part of the run is in the file");
 }
 
-void rs_print_evidence(const struct rs_story *story, FILE *out) {
-    const struct rs_report *report = story->report;
-    if (!story->worst) {
+void rs_print_evidence(const struct rs_report *report, const struct rs_finding *finding,
+                       FILE *out) {
+    if (!finding->ranks.count) {
         const struct rs_call_site *site = find_busiest_site(report, false);
         fprintf(out, "On an ideal network the run would take %s instead of %s.",
-                RS_TIME_TEXT(report->graph.reported_ns - report->network_ns),
+                RS_TIME_TEXT(report->graph.reported_ns - report->diagnosis.network_ns),
                 RS_TIME_TEXT(report->graph.reported_ns));
-        const struct rs_communication *kernels = &report->communication;
+        const struct rs_communication *kernels = &report->waiting.communication;
         if ((double)(kernels->total_ns - kernels->waiting_ns) >
             (site ? site->time_ns - site->waiting_ns : 0))
             fputs("\nMost of that is in communication kernels.", out);
@@ -265,9 +269,9 @@ void rs_print_evidence(const struct rs_story *story, FILE *out) {
                     rs_phrase_call(report, site->function, site->site).text);
         fputs("\nNo rank stands out. Ranks that share a core would look the same.", out);
     } else {
-        (story->finding->cause == RS_SHARED_GPU ? print_crowding : print_excess)(story, out);
-        print_course(report, story->finding, out);
-        print_waiting(story, out);
+        (finding->cause == RS_SHARED_GPU ? print_crowding : print_excess)(report, finding, out);
+        print_course(report, finding, out);
+        print_waiting(report, finding, out);
     }
-    print_doubts(story, out);
+    print_doubts(report, finding, out);
 }

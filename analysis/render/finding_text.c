@@ -1,17 +1,18 @@
-#include "analysis/render/finding_text.h"
-
-#include "analysis/render/phrases.h"
+/* A finding's title and advice. */
+#include "analysis/render/activity_text.h"
+#include "analysis/render/words.h"
 #include "analysis/support/printing.h"
+#include "analysis/support/thresholds.h"
 
 #include <ctype.h>
 
-enum { NAME_WIDTH = 48, FEW_RANKS = 4 };
+enum { NAME_WIDTH = 48 };
 
 /* Returns whether it is a plural. */
 static bool print_subject(const struct rs_report *report, const struct rs_finding *finding,
                           FILE *out) {
     struct rs_phrase ranks = rs_phrase_ranks(finding->ranks.items, finding->ranks.count);
-    struct rs_phrase host = rs_phrase_host(report, finding->ranks.items[0]);
+    struct rs_phrase host = rs_phrase_host(report->trace, finding->ranks.items[0]);
     if (finding->ranks.count == 1)
         fprintf(out, "%s (%s%s%s)", ranks.text, host.text, finding->gpu >= 0 ? ", " : "",
                 finding->gpu >= 0 ? rs_phrase_gpu(report->trace, finding->gpu).text : "");
@@ -31,7 +32,8 @@ static bool print_subject(const struct rs_report *report, const struct rs_findin
     return false;
 }
 
-static void print_title(const struct rs_story *story, FILE *out) {
+static void print_title(const struct rs_report *report, const struct rs_finding *finding,
+                        FILE *out) {
     static const char *const verbs[][2] = {
         [RS_MORE_WORK] = {"has more work in ", "have more work in "},
         [RS_SLOWER_GPU] = {"is slower on the same work", "are slower on the same work"},
@@ -39,43 +41,43 @@ static void print_title(const struct rs_story *story, FILE *out) {
         [RS_HOST_WORK] = {"is late because of host code", "are late because of host code"},
         [RS_TRANSFERS] = {"is late because of transfers", "are late because of transfers"},
         [RS_NETWORK] = {"has slow messages", "have slow messages"}};
-    const struct rs_finding *finding = story->finding;
-    if (!story->worst) {
+    if (!finding->ranks.count) {
         fputs("messages and collectives take long on all ranks", out);
         return;
     }
-    bool is_plural = print_subject(story->report, finding, out);
+    bool is_plural = print_subject(report, finding, out);
     fprintf(out, " %s", verbs[finding->cause][is_plural]);
+    const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
     if (finding->cause == RS_MORE_WORK)
-        fputs(finding->kernel ? rs_phrase_kernel(finding->kernel->short_name, NAME_WIDTH).text
-                              : "many small kernels",
+        fputs(kernel ? rs_phrase_kernel(kernel->short_name, NAME_WIDTH).text : "many small kernels",
               out);
 }
 
-static const char *advice_on_work(const struct rs_story *story) {
-    if (rs_is_shared(&story->report->graph, story->finding->gpu))
+static const char *advice_on_work(const struct rs_report *report,
+                                  const struct rs_finding *finding) {
+    if (rs_is_shared(&report->graph, finding->gpu))
         return "Cut the extra work, or even it out once each rank has its own GPU.";
-    if (story->finding->pattern == RS_MOVING)
+    if (finding->pattern == RS_MOVING)
         return "Even out the work in every step; a fixed partition will not help.";
-    if (!story->worst->more_blocks && !story->worst->others_equal)
+    if (!finding->evidence.more_blocks && !finding->evidence.others_equal)
         return "Run again with this rank on another GPU. If the delay follows the rank, even out "
                "this kernel's input.";
     return "Cut the extra work, or spread it evenly over the ranks.";
 }
 
-static void print_advice(const struct rs_story *story, FILE *out) {
-    const struct rs_finding *finding = story->finding;
-    if (!story->worst) {
+static void print_advice(const struct rs_report *report, const struct rs_finding *finding,
+                         FILE *out) {
+    if (!finding->ranks.count) {
         fputs("Send less or in fewer messages, or overlap them with work. Check that they take the "
               "fast network, and that each rank has a core.",
               out);
         return;
     }
-    struct rs_phrase host = rs_phrase_host(story->report, finding->ranks.items[0]);
+    struct rs_phrase host = rs_phrase_host(report->trace, finding->ranks.items[0]);
     bool moves = finding->pattern == RS_MOVING;
     switch (finding->cause) {
     case RS_MORE_WORK:
-        fputs(advice_on_work(story), out);
+        fputs(advice_on_work(report, finding), out);
         break;
     case RS_SLOWER_GPU:
         if (moves)
@@ -120,8 +122,8 @@ static void print_advice(const struct rs_story *story, FILE *out) {
                 host.text);
         break;
     }
-    const struct rs_graph *graph = &story->report->graph;
-    if (graph->compared_count <= FEW_RANKS &&
+    const struct rs_graph *graph = &report->graph;
+    if (graph->compared_count <= RS_FEW_RANKS &&
         (finding->cause == RS_HOST_WORK ||
          (finding->cause == RS_MORE_WORK && !rs_is_shared(graph, finding->gpu))))
         fputs(" Moving the work to so few other ranks saves less than removing it; see whatif "
@@ -129,16 +131,17 @@ static void print_advice(const struct rs_story *story, FILE *out) {
               out);
 }
 
-static char *text_of(void (*print)(const struct rs_story *, FILE *), const struct rs_story *story) {
+static char *text_of(void (*print)(const struct rs_report *, const struct rs_finding *, FILE *),
+                     const struct rs_report *report, const struct rs_finding *finding) {
     struct rs_printing printing;
-    print(story, rs_printing_begin(&printing));
+    print(report, finding, rs_printing_begin(&printing));
     return rs_printing_end(&printing);
 }
 
-void rs_word_finding(const struct rs_story *story) {
-    struct rs_finding *finding = story->finding;
-    finding->title = text_of(print_title, story);
-    finding->title[0] = (char)toupper(finding->title[0]);
-    finding->evidence = text_of(rs_print_evidence, story);
-    finding->advice = text_of(print_advice, story);
+struct rs_finding_words rs_word_finding(const struct rs_report *report,
+                                        const struct rs_finding *finding) {
+    char *title = text_of(print_title, report, finding);
+    title[0] = (char)toupper(title[0]);
+    return (struct rs_finding_words){title, text_of(rs_print_evidence, report, finding),
+                                     text_of(print_advice, report, finding)};
 }

@@ -1,7 +1,9 @@
 /* Puts a killed job's ending into words: a summary, the ranks that never arrived, then the others
  * in groups. */
-#include "analysis/render/phrases.h"
+#include "analysis/render/activity_text.h"
+#include "analysis/render/words.h"
 #include "analysis/support/printing.h"
+#include "analysis/support/thresholds.h"
 #include "analysis/trace/symbols.h"
 #include "base/numbers.h"
 
@@ -9,12 +11,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MOST_DESCRIBED = 4, MOST_GROUPS = 8, NAME_WIDTH = 48, BUSY_PERCENT = 50, IDLE_PERCENT = 5 };
+enum { MOST_DESCRIBED = 4, MOST_GROUPS = 8, NAME_WIDTH = 48 };
 
-static char *add_line(struct rs_ending *ending, struct rs_printing *line) {
+static char *add_line(struct rs_report *report, struct rs_printing *line) {
     char *text = rs_printing_end(line);
     text[0] = (char)toupper(text[0]);
-    RS_PUSH(&ending->lines, text);
+    RS_PUSH(&report->words.ending, text);
     return text;
 }
 
@@ -110,7 +112,7 @@ static rs_status describe_absentee(struct rs_report *report, int32_t rank) {
     FILE *out = rs_printing_begin(&line);
     fprintf(out, "Rank %d", rank);
     if (end->place != RS_NO_DATA)
-        fprintf(out, " (%s)", rs_phrase_host(report, rank).text);
+        fprintf(out, " (%s)", rs_phrase_host(report->trace, rank).text);
     print_place(report, end, false, out);
     struct rs_rows rows = {0};
     bool ok = print_ranges(trace, (size_t)rank, &rows, out) == RS_OK &&
@@ -119,11 +121,11 @@ static rs_status describe_absentee(struct rs_report *report, int32_t rank) {
     int64_t use = RS_JOB(trace, processes, last_cpu_use)[rank];
     if (use >= 0 && end->place == RS_OUTSIDE_MPI)
         fprintf(out, " It was %s (%d%% of a core).",
-                use <= IDLE_PERCENT   ? "asleep or blocked"
-                : use >= BUSY_PERCENT ? "busy on the CPU"
-                                      : "using the CPU",
+                use <= RS_IDLE_CPU_PERCENT   ? "asleep or blocked"
+                : use >= RS_BUSY_CPU_PERCENT ? "busy on the CPU"
+                                             : "using the CPU",
                 (int)use);
-    end->doing = add_line(&report->ending, &line);
+    report->words.doing[rank] = add_line(report, &line);
     return ok ? RS_OK : RS_FAILED;
 }
 
@@ -207,7 +209,7 @@ static void describe_groups(struct rs_report *report) {
     struct rs_rank_end *ends = report->ending.ranks;
     size_t count = 0;
     for (int32_t rank = 0; (size_t)rank < report->trace->rank_count; rank++)
-        if (!ends[rank].doing)
+        if (!report->words.doing[rank])
             ranks[count++] = rank;
     qsort_r(ranks, count, sizeof *ranks, by_place, ends);
     for (size_t first = 0, end = 0, groups = 0; first < count; first = end) {
@@ -225,18 +227,19 @@ static void describe_groups(struct rs_report *report) {
             fputs(rs_phrase_ranks(ranks + first, end - first).text, out);
             print_place(report, newest, end - first > 1, out);
         }
-        add_line(&report->ending, &line);
+        add_line(report, &line);
     }
     free(ranks);
 }
 
-rs_status rs_report_ending(struct rs_report *report) {
+rs_status rs_word_ending(struct rs_report *report) {
     struct rs_ending *ending = &report->ending;
     if (!ending->ranks)
         return RS_OK;
+    report->words.doing = RS_NEW(const char *, report->trace->rank_count);
     struct rs_printing summary;
     print_summary(report, rs_printing_begin(&summary));
-    add_line(ending, &summary);
+    add_line(report, &summary);
     for (size_t i = 0; i < RS_MIN(ending->never_arrived.count, MOST_DESCRIBED); i++)
         if (describe_absentee(report, ending->never_arrived.items[i]) != RS_OK)
             return RS_FAILED;

@@ -3,7 +3,7 @@
 
 static json_t *findings(const struct rs_report *report) {
     json_t *array = json_array();
-    RS_VECTOR_EACH (finding, &report->findings)
+    RS_VECTOR_EACH (finding, &report->diagnosis.findings)
         array = rs_json_append(array, rs_json_finding(report, finding));
     return array;
 }
@@ -51,7 +51,7 @@ static json_t *ranks(const struct rs_report *report) {
     for (size_t i = 0; i < report->graph.rank_count; i++) {
         if (!report->graph.ranks[i].selected)
             continue;
-        const struct rs_rank_time *time = &report->ranks[i];
+        const struct rs_rank_time *time = &report->times.ranks[i];
         int64_t clock_error_ns = RS_JOB(trace, processes, clock_error)[i];
         json_t *rank = json_pack("{sI ss sb so sI sI sI sI sI sI sI so}",
                                  "rank", (json_int_t)i,
@@ -65,8 +65,8 @@ static json_t *ranks(const struct rs_report *report) {
                                  "waiting_ns", (json_int_t)time->waiting_ns,
                                  "blame_ns", (json_int_t)time->blame_ns,
                                  "critical_ns", (json_int_t)time->critical_ns,
-                                 "communication", communication(&time->communication));
-        array = rs_json_append(array, with_gpu_time(rank, &time->gpu));
+                                 "communication", communication(&report->times.communication[i]));
+        array = rs_json_append(array, with_gpu_time(rank, &report->times.rank_gpus[i]));
     }
     return array;
 }
@@ -74,16 +74,16 @@ static json_t *ranks(const struct rs_report *report) {
 static json_t *gpus(const struct rs_report *report) {
     const struct rs_trace *trace = report->trace;
     json_t *array = json_array();
-    for (size_t i = 0; i < report->gpu_count; i++) {
-        const rs_rank_list *users = &report->gpu_ranks[i];
+    for (size_t i = 0; i < report->trace->gpu_count; i++) {
+        const rs_rank_list *users = &report->kernels.gpu_ranks[i];
         json_t *gpu = json_pack("{ss ss ss so so so}",
                                 "uuid", trace->strings[RS_JOB(trace, gpus, uuid)[i]],
                                 "model", trace->strings[RS_JOB(trace, gpus, model)[i]],
                                 "host", trace->strings[RS_JOB(trace, gpus, host)[i]],
                                 "ranks", rs_json_ranks(users->items, users->count),
-                                "nvml", health_of(&report->health[i]),
+                                "nvml", health_of(&report->health.gpus[i]),
                                 "activity", rs_json_activity(report, i));
-        array = rs_json_append(array, with_gpu_time(gpu, &report->gpus[i]));
+        array = rs_json_append(array, with_gpu_time(gpu, &report->times.gpus[i]));
     }
     return array;
 }
@@ -106,7 +106,7 @@ static json_t *kernel_shares(const struct rs_kernel *kernel) {
 
 static json_t *kernels(const struct rs_report *report) {
     json_t *array = json_array();
-    RS_VECTOR_EACH (kernel, &report->kernels)
+    RS_VECTOR_EACH (kernel, &report->kernels.all)
         array = rs_json_append(array, json_pack("{ss ss sb sI sI sI sI sI si so}",
                                                 "name", kernel->name,
                                                 "symbol", report->trace->strings[kernel->symbol],
@@ -140,11 +140,11 @@ static json_t *ending(const struct rs_report *report) {
                                                 "for_ns", (json_int_t)(rank->last_ns - rank->since_ns),
                                                 "stuck", rank->stuck,
                                                 "silent", rank->silent,
-                                                "doing", rank->doing));
+                                                "doing", report->words.doing[i]));
     }
     json_t *absent = rs_json_ranks(end->never_arrived.items, end->never_arrived.count);
     return json_pack("{ss sb sb sb so so}",
-                     "summary", end->lines.items[0],
+                     "summary", report->words.ending.items[0],
                      "hung", end->hung,
                      "deadlock", end->deadlock,
                      "certain", end->certain,
@@ -167,23 +167,23 @@ static json_t *mpi_calls(const struct rs_report *report) {
 
 void rs_report_print_json(const struct rs_report *report, FILE *out) {
     json_t *path = json_pack("{sI so}",
-                             "length_ns", (json_int_t)report->critical_ns,
-                             "activities", rs_json_costs(report, &report->critical_path));
+                             "length_ns", (json_int_t)report->critical_path.length_ns,
+                             "activities", rs_json_costs(report, &report->critical_path.costs));
     json_t *root = json_pack("{so sb sI sI so so so sI so so so so so so so so so so so so so}",
                              "file", rs_json_text(report->trace->path),
                              "complete", report->trace->complete,
                              "run_ns", (json_int_t)report->graph.reported_ns,
-                             "nodes", (json_int_t)report->node_count,
-                             "clock_error_ns", rs_json_number(report->clock_error_ns),
+                             "nodes", (json_int_t)report->graph.host_count,
+                             "clock_error_ns", rs_json_number(report->graph.clock_error_ns),
                              "warnings", rs_json_warnings(report),
                              "ending", ending(report),
-                             "lost_ns", (json_int_t)report->lost_ns,
+                             "lost_ns", (json_int_t)report->diagnosis.lost_ns,
                              "findings", findings(report),
                              "efficiency", rs_json_efficiency(report),
                              "steps", rs_json_steps(report),
                              "waiting", rs_json_waiting(report),
-                             "communication", communication(&report->communication),
-                             "blame", rs_json_costs(report, &report->blame),
+                             "communication", communication(&report->waiting.communication),
+                             "blame", rs_json_costs(report, &report->waiting.blame),
                              "critical_path", path,
                              "ranks", ranks(report),
                              "gpus", gpus(report),

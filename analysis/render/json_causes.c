@@ -32,7 +32,7 @@ static json_t *name_of(const struct rs_report *report, const struct rs_activity 
 }
 
 json_t *rs_json_costs(const struct rs_report *report, const rs_costs *costs) {
-    bool is_blame = costs == &report->blame;
+    bool is_blame = costs == &report->waiting.blame;
     json_t *array = json_array();
     for (size_t i = 0; i < (is_blame ? RS_MIN(costs->count, MOST_BLAME_ROWS) : costs->count); i++) {
         const struct rs_cost *cost = &costs->items[i];
@@ -50,14 +50,14 @@ json_t *rs_json_costs(const struct rs_report *report, const rs_costs *costs) {
 
 json_t *rs_json_waiting(const struct rs_report *report) {
     json_t *object =
-        json_pack("{sI sI sI sI sI}", "total_ns", (json_int_t)rs_whole(report->waiting_ns),
-                  "gpu_turns_ns", (json_int_t)rs_whole(report->turns_ns), "unexplained_ns",
-                  (json_int_t)rs_whole(report->unexplained_ns), "unmatched_ns",
-                  (json_int_t)rs_whole(report->unmatched_ns), "outside_steps_ns",
-                  (json_int_t)rs_whole(report->unsteady_ns));
+        json_pack("{sI sI sI sI sI}", "total_ns", (json_int_t)rs_whole(report->waiting.total_ns),
+                  "gpu_turns_ns", (json_int_t)rs_whole(report->waiting.turns_ns), "unexplained_ns",
+                  (json_int_t)rs_whole(report->waiting.unexplained_ns), "unmatched_ns",
+                  (json_int_t)rs_whole(report->waiting.unmatched_ns), "outside_steps_ns",
+                  (json_int_t)rs_whole(report->waiting.unsteady_ns));
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         json_object_set_new(object, rs_wait_names[i].key,
-                            json_integer(rs_whole(report->waits_ns[i])));
+                            json_integer(rs_whole(report->waiting.states_ns[i])));
     return object;
 }
 

@@ -1,37 +1,12 @@
 #include "analysis/render/json_values.h"
 
-#include "base/text.h"
+#include "analysis/render/words.h"
 
 #include <math.h>
 
-json_t *rs_json_append(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
-json_t *rs_json_number(int64_t value) {
-    return value >= 0 ? json_integer(value) : json_null();
-}
-
-json_t *rs_json_ranks(const int32_t *ranks, size_t count) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        array = rs_json_append(array, json_integer(ranks[i]));
-    return array;
-}
-
-json_t *rs_json_text(const char *bytes) {
-    char *valid = rs_non_null(rs_text_utf8(bytes));
-    json_t *text = json_string(valid);
-    free(valid);
-    return text;
-}
-
 json_t *rs_json_warnings(const struct rs_report *report) {
     json_t *array = json_array();
-    RS_VECTOR_EACH (warning, &report->warnings)
+    RS_VECTOR_EACH (warning, &report->words.warnings)
         array = rs_json_append(array, json_string(*warning));
     return array;
 }
@@ -39,16 +14,10 @@ json_t *rs_json_warnings(const struct rs_report *report) {
 json_t *rs_json_efficiency(const struct rs_report *report) {
     json_t *object = json_object();
     for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++)
-        if (!isnan(report->efficiency[i]))
+        if (!isnan(report->efficiencies.values[i]))
             json_object_set_new(object, rs_efficiency_names[i].key,
-                                json_real(report->efficiency[i]));
+                                json_real(report->efficiencies.values[i]));
     return object;
-}
-
-void rs_json_print(json_t *root, FILE *out) {
-    json_dumpf(rs_non_null(root), out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-    fputc('\n', out);
-    json_decref(root);
 }
 
 /* A key and its value on each line. */
@@ -69,11 +38,12 @@ json_t *rs_json_site(const struct rs_report *report, int32_t site) {
 
 json_t *rs_json_finding(const struct rs_report *report, const struct rs_finding *finding) {
     const struct rs_trace *trace = report->trace;
+    const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
     int64_t uuid = finding->gpu >= 0 ? RS_JOB(trace, gpus, uuid)[finding->gpu] : -1;
     return json_pack("{ss so ss? ss? ss? sI sI ss sI sI sI sb ss ss ss}",
                      "cause", rs_cause_key(finding->cause),
                      "ranks", rs_json_ranks(finding->ranks.items, finding->ranks.count),
-                     "name", finding->kernel ? finding->kernel->name : NULL,
+                     "name", kernel ? kernel->name : NULL,
                      "gpu", uuid >= 0 ? trace->strings[uuid] : NULL,
                      "node", finding->node >= 0 ? trace->strings[finding->node] : NULL,
                      "lost_ns", (json_int_t)finding->lost_ns,
@@ -83,8 +53,8 @@ json_t *rs_json_finding(const struct rs_report *report, const struct rs_finding 
                      "last_step", (json_int_t)finding->last_step,
                      "steps", (json_int_t)finding->steps,
                      "certain", finding->certain,
-                     "title", finding->title,
-                     "evidence", finding->evidence,
-                     "advice", finding->advice);
+                     "title", rs_words_of(report, finding)->title,
+                     "evidence", rs_words_of(report, finding)->evidence,
+                     "advice", rs_words_of(report, finding)->advice);
 }
 /* clang-format on */

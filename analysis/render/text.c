@@ -1,7 +1,10 @@
-/* The report for a terminal: the answer first, in words, then tables of bounded length. */
-#include "base/text.h"
-#include "analysis/render/phrases.h"
+#include "analysis/render/text.h"
+
+#include "analysis/render/activity_text.h"
+#include "analysis/render/words.h"
+#include "analysis/support/thresholds.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,11 +17,6 @@ enum {
     MOST_KERNELS = 10,
     MOST_SITES = 8
 };
-
-/* Below this a balance is worth a remark, even without a finding. */
-#define GOOD_BALANCE 0.9
-/* And so is this much waiting, as a share of the run. */
-#define NOTABLE_WAITING 0.1
 
 static void print_selection(const struct rs_report *report, FILE *out) {
     const struct rs_selection *selection = report->selection;
@@ -54,38 +52,39 @@ static void print_selection(const struct rs_report *report, FILE *out) {
 void rs_report_print_title(const struct rs_report *report, FILE *out) {
     fprintf(out, "%s: %s, %s, ", rs_phrase_name(basename(report->trace->path), 200).text,
             rs_phrase_count((int64_t)report->graph.rank_count, "rank").text,
-            rs_phrase_count((int64_t)report->node_count, "node").text);
+            rs_phrase_count((int64_t)report->graph.host_count, "node").text);
     size_t children = report->trace->process_count - report->trace->rank_count;
     if (children)
         fprintf(out, "%zu child process%s, ", children, children == 1 ? "" : "es");
     fprintf(
         out, "%s, %s, ",
-        report->gpu_count ? rs_phrase_count((int64_t)report->gpu_count, "GPU").text : "no GPU work",
+        report->trace->gpu_count ? rs_phrase_count((int64_t)report->trace->gpu_count, "GPU").text
+                                 : "no GPU work",
         RS_TIME_TEXT(rs_span_length(report->graph.windows.chosen ? rs_trace_extent(report->trace)
                                                                  : report->graph.run)));
-    if (report->clock_error_ns > 0)
-        fprintf(out, "clocks within %s", RS_TIME_TEXT(report->clock_error_ns));
+    if (report->graph.clock_error_ns > 0)
+        fprintf(out, "clocks within %s", RS_TIME_TEXT(report->graph.clock_error_ns));
     else
-        fputs(report->clock_error_ns == 0 ? "one clock" : "clock error unknown", out);
-    fputs(report->nothing_missing ? ", nothing dropped\n" : ", DATA MISSING\n", out);
+        fputs(report->graph.clock_error_ns == 0 ? "one clock" : "clock error unknown", out);
+    fputs(report->words.nothing_missing ? ", nothing dropped\n" : ", DATA MISSING\n", out);
     print_selection(report, out);
 }
 
 void rs_report_print_heading(const struct rs_report *report, FILE *out) {
     rs_report_print_title(report, out);
-    RS_VECTOR_EACH (warning, &report->warnings)
+    RS_VECTOR_EACH (warning, &report->words.warnings)
         rs_text_print_wrapped("Warning: ", *warning, out);
 }
 
-static void print_ending(const struct rs_ending *ending, FILE *out) {
-    RS_VECTOR_EACH (line, &ending->lines)
-        rs_text_print_wrapped(line == ending->lines.items ? "" : " - ", *line, out);
-    if (ending->lines.count)
+static void print_ending(const rs_lines *lines, FILE *out) {
+    RS_VECTOR_EACH (line, lines)
+        rs_text_print_wrapped(line == lines->items ? "" : " - ", *line, out);
+    if (lines->count)
         fputc('\n', out);
 }
 
 static void print_no_finding(const struct rs_report *report, FILE *out) {
-    const double *efficiency = report->efficiency;
+    const double *efficiency = report->efficiencies.values;
     size_t comparable = report->graph.compared_count;
     if (report->graph.windows.state != RS_COMPARABLE) {
         fputs("The ranks' times cannot be compared; see the warning.\n", out);
@@ -107,43 +106,47 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
             report->selection->ranks                ? " of those"
             : comparable < report->graph.rank_count ? " with whole data"
                                                     : "");
-    double waiting_ns = (report->waiting_ns - report->unsteady_ns) / (double)comparable;
-    if (report->blame.count && waiting_ns > NOTABLE_WAITING * (double)report->graph.reported_ns) {
-        const struct rs_cost *first = report->blame.items;
+    double waiting_ns =
+        (report->waiting.total_ns - report->waiting.unsteady_ns) / (double)comparable;
+    if (report->waiting.blame.count &&
+        waiting_ns > RS_NOTABLE_WAITING * (double)report->graph.reported_ns) {
+        const struct rs_cost *first = report->waiting.blame.items;
         fprintf(
             out,
             "Ranks wait %s each all the same. Of all waiting, %.0f%% goes back to rank %d:\n  %s\n",
-            RS_TIME_TEXT(waiting_ns), 100 * first->cost_ns / report->waiting_ns,
+            RS_TIME_TEXT(waiting_ns), 100 * first->cost_ns / report->waiting.total_ns,
             first->activity->rank,
             rs_phrase_name(rs_phrase_activity(report, first->activity, first->part).text, WIDTH - 2)
                 .text);
         return;
     }
-    bool gpus = report->gpu_count > 0;
+    bool gpus = report->trace->gpu_count > 0;
     double total = efficiency[gpus ? RS_GPU_LOAD_BALANCE_BY_RANK : RS_LOAD_BALANCE];
     double stepwise = efficiency[gpus ? RS_STEPWISE_GPU_LOAD_BALANCE : RS_STEPWISE_LOAD_BALANCE];
-    if (total < GOOD_BALANCE || efficiency[RS_GPU_LOAD_BALANCE] < GOOD_BALANCE)
+    if (total < RS_GOOD_BALANCE || efficiency[RS_GPU_LOAD_BALANCE] < RS_GOOD_BALANCE)
         fputs("The load is uneven all the same; the tables below show where.\n", out);
-    else if (stepwise < GOOD_BALANCE)
+    else if (stepwise < RS_GOOD_BALANCE)
         fputs("The totals are even, but single steps are not: the slowest rank changes.\n", out);
 }
 
 void rs_report_print_summary(const struct rs_report *report, FILE *out) {
     const struct rs_finding *first = NULL;
-    RS_VECTOR_EACH (finding, &report->findings)
+    RS_VECTOR_EACH (finding, &report->diagnosis.findings)
         first = !first && finding->ranks.count ? finding : first;
     bool is_part = report->graph.windows.chosen || report->graph.windows.program_count ||
                    report->selection->nvtx || rs_selects_time(report->selection);
     if (first)
         fprintf(out, "%s costs %s (%.1f%% of %s).\n",
-                first->gpu >= 0 ? "GPU imbalance" : "Imbalance", RS_TIME_TEXT(report->lost_ns),
-                100 * (double)report->lost_ns / (double)report->graph.reported_ns,
+                first->gpu >= 0 ? "GPU imbalance" : "Imbalance",
+                RS_TIME_TEXT(report->diagnosis.lost_ns),
+                100 * (double)report->diagnosis.lost_ns / (double)report->graph.reported_ns,
                 is_part ? "that time" : "the run");
     else
         print_no_finding(report, out);
-    double unsteady_ns = report->unsteady_ns / (double)RS_MAX(report->graph.compared_count, 1);
+    double unsteady_ns =
+        report->waiting.unsteady_ns / (double)RS_MAX(report->graph.compared_count, 1);
     if (report->steps.steady_ns > 0 &&
-        unsteady_ns > NOTABLE_WAITING * (double)report->graph.reported_ns)
+        unsteady_ns > RS_NOTABLE_WAITING * (double)report->graph.reported_ns)
         fprintf(out,
                 "In start-up and wind-down, which findings leave out, ranks wait %s each; see "
                 "--time.\n",
@@ -151,17 +154,17 @@ void rs_report_print_summary(const struct rs_report *report, FILE *out) {
 }
 
 static void print_findings(const struct rs_report *report, FILE *out) {
-    size_t whole = report->findings.count > MOST_WHOLE_FINDINGS ? 1 : MOST_WHOLE_FINDINGS;
-    for (size_t i = 0; i < report->findings.count; i++) {
-        const struct rs_finding *finding = &report->findings.items[i];
-        fprintf(out, "%s%zu. %-*s %9s\n", i <= whole ? "\n" : "", i + 1, WIDTH - 13, finding->title,
-                RS_TIME_TEXT(finding->lost_ns));
+    size_t whole = report->diagnosis.findings.count > MOST_WHOLE_FINDINGS ? 1 : MOST_WHOLE_FINDINGS;
+    for (size_t i = 0; i < report->diagnosis.findings.count; i++) {
+        const struct rs_finding *finding = &report->diagnosis.findings.items[i];
+        fprintf(out, "%s%zu. %-*s %9s\n", i <= whole ? "\n" : "", i + 1, WIDTH - 13,
+                rs_words_of(report, finding)->title, RS_TIME_TEXT(finding->lost_ns));
         if (i < whole) {
-            rs_text_print_wrapped("   ", finding->evidence, out);
-            rs_text_print_wrapped("   ", finding->advice, out);
+            rs_text_print_wrapped("   ", rs_words_of(report, finding)->evidence, out);
+            rs_text_print_wrapped("   ", rs_words_of(report, finding)->advice, out);
         }
     }
-    if (report->findings.count > whole)
+    if (report->diagnosis.findings.count > whole)
         fputs("   --json has the evidence and advice for all.\n", out);
 }
 
@@ -170,32 +173,33 @@ static void print_efficiency(const struct rs_report *report, FILE *out) {
         return;
     fputs("\nEfficiency (1 is ideal)\n", out);
     for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++)
-        if (!isnan(report->efficiency[i]))
-            fprintf(out, "  %-30s %.2f\n", rs_efficiency_names[i].label, report->efficiency[i]);
+        if (!isnan(report->efficiencies.values[i]))
+            fprintf(out, "  %-30s %.2f\n", rs_efficiency_names[i].label,
+                    report->efficiencies.values[i]);
 }
 
 static void print_rank(const struct rs_report *report, size_t rank, FILE *out) {
-    const struct rs_rank_time *time = &report->ranks[rank];
+    const struct rs_rank_time *time = &report->times.ranks[rank];
     fprintf(out, "  %6zu  %-16s", rank,
-            rs_phrase_name(rs_phrase_host(report, (int32_t)rank).text, 16).text);
+            rs_phrase_name(rs_phrase_host(report->trace, (int32_t)rank).text, 16).text);
     if (!report->graph.ranks[rank].has_data) {
         fputs(" no data\n", out);
         return;
     }
-    if (report->gpu_count)
-        fprintf(out, " %10s %10s %10s %10s", RS_TIME_TEXT(time->gpu.kernels_ns),
-                RS_TIME_TEXT(time->gpu.copies_ns), RS_TIME_TEXT(time->gpu.communication_ns),
-                RS_TIME_TEXT(time->gpu.idle_ns));
+    if (report->trace->gpu_count)
+        fprintf(out, " %10s %10s %10s %10s", RS_TIME_TEXT(report->times.rank_gpus[rank].kernels_ns),
+                RS_TIME_TEXT(report->times.rank_gpus[rank].copies_ns),
+                RS_TIME_TEXT(report->times.rank_gpus[rank].communication_ns),
+                RS_TIME_TEXT(report->times.rank_gpus[rank].idle_ns));
     fprintf(out, " %10s %12s\n", RS_TIME_TEXT(time->mpi_ns), RS_TIME_TEXT(time->outside_mpi_ns));
 }
 
 static int by_falling_load(const void *left, const void *right, void *data) {
-    const struct rs_report *report = data;
-    const struct rs_rank_time *a = &report->ranks[*(const size_t *)left];
-    const struct rs_rank_time *b = &report->ranks[*(const size_t *)right];
-    return a->gpu.kernels_ns != b->gpu.kernels_ns
-               ? RS_COMPARE(b->gpu.kernels_ns, a->gpu.kernels_ns)
-               : RS_COMPARE(b->outside_mpi_ns, a->outside_mpi_ns);
+    const struct rs_times *times = data;
+    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    int order = RS_COMPARE(times->rank_gpus[b].kernels_ns, times->rank_gpus[a].kernels_ns);
+    return order ? order
+                 : RS_COMPARE(times->ranks[b].outside_mpi_ns, times->ranks[a].outside_mpi_ns);
 }
 
 static void print_ranks(const struct rs_report *report, FILE *out) {
@@ -208,11 +212,11 @@ static void print_ranks(const struct rs_report *report, FILE *out) {
     fprintf(out, "\nTime by rank%s\n  %6s  %-16s",
             all ? "" : " (the busiest, the median and the least busy; --json has all)", "rank",
             "host");
-    if (report->gpu_count)
+    if (report->trace->gpu_count)
         fprintf(out, " %10s %10s %10s %10s", "kernels", "copies", "GPU comm.", "GPU idle");
     fprintf(out, " %10s %12s\n", "MPI", "outside MPI");
     if (!all)
-        qsort_r(order, count, sizeof *order, by_falling_load, (void *)report);
+        qsort_r(order, count, sizeof *order, by_falling_load, (void *)&report->times);
     for (size_t i = 0; i < count; i++) {
         if (all || i < EACH_END || i == count / 2 || i >= count - EACH_END)
             print_rank(report, order[i], out);
@@ -223,20 +227,20 @@ static void print_ranks(const struct rs_report *report, FILE *out) {
 }
 
 static void print_kernels(const struct rs_report *report, FILE *out) {
-    if (!report->kernels.count)
+    if (!report->kernels.all.count)
         return;
     fprintf(out, "\nKernels (time per rank and GPU)\n  %9s %9s %9s %9s  %7s  %s\n", "launches",
             "least", "median", "most", "on rank", "name");
-    for (size_t i = 0; i < RS_MIN(report->kernels.count, MOST_KERNELS); i++) {
-        const struct rs_kernel *kernel = &report->kernels.items[i];
+    for (size_t i = 0; i < RS_MIN(report->kernels.all.count, MOST_KERNELS); i++) {
+        const struct rs_kernel *kernel = &report->kernels.all.items[i];
         fprintf(out, "  %9" PRId64 " %9s %9s %9s%s %7d  %s%s\n", kernel->launches,
                 RS_TIME_TEXT(kernel->least_ns), RS_TIME_TEXT(kernel->median_ns),
                 RS_TIME_TEXT(kernel->most_ns), rs_kernel_mark(kernel), kernel->slowest_rank,
                 rs_phrase_kernel(kernel->short_name, WIDTH - 52).text,
                 kernel->communication ? " (communication)" : "");
     }
-    if (report->kernels.count > MOST_KERNELS)
-        fprintf(out, "  --json has %zu more.\n", report->kernels.count - MOST_KERNELS);
+    if (report->kernels.all.count > MOST_KERNELS)
+        fprintf(out, "  --json has %zu more.\n", report->kernels.all.count - MOST_KERNELS);
 }
 
 static void print_call_sites(const struct rs_report *report, FILE *out) {
@@ -257,7 +261,7 @@ static void print_call_sites(const struct rs_report *report, FILE *out) {
 void rs_report_print_text(const struct rs_report *report, FILE *out) {
     rs_report_print_heading(report, out);
     fputc('\n', out);
-    print_ending(&report->ending, out);
+    print_ending(&report->words.ending, out);
     rs_report_print_summary(report, out);
     print_findings(report, out);
     if (report->graph.windows.state == RS_NEVER_OPEN)

@@ -1,5 +1,6 @@
 /* The steps, the waiting, its causes and the critical path, as tables of bounded length. */
-#include "analysis/render/phrases.h"
+#include "analysis/render/activity_text.h"
+#include "analysis/render/text.h"
 #include "analysis/trace/ranges.h"
 #include "base/statistics.h"
 #include "base/text.h"
@@ -62,47 +63,52 @@ static void print_communication(const struct rs_communication *time, FILE *out) 
 }
 
 static void print_waiting(const struct rs_report *report, FILE *out) {
-    if (report->waiting_ns <= 0 && report->unmatched_ns <= 0)
+    if (report->waiting.total_ns <= 0 && report->waiting.unmatched_ns <= 0)
         return;
     fputs("\nWaiting (summed over ranks)\n", out);
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
-        if (report->waits_ns[i] > 0)
-            fprintf(out, "  %9s  %s\n", RS_TIME_TEXT(report->waits_ns[i]), rs_wait_names[i].label);
-    if (report->unmatched_ns > 0)
+        if (report->waiting.states_ns[i] > 0)
+            fprintf(out, "  %9s  %s\n", RS_TIME_TEXT(report->waiting.states_ns[i]),
+                    rs_wait_names[i].label);
+    if (report->waiting.unmatched_ns > 0)
         fprintf(out, "  %9s  %sin calls whose partner is not in the trace\n",
-                RS_TIME_TEXT(report->unmatched_ns), report->waiting_ns > 0 ? "more " : "");
-    if (report->waiting_ns <= 0)
+                RS_TIME_TEXT(report->waiting.unmatched_ns),
+                report->waiting.total_ns > 0 ? "more " : "");
+    if (report->waiting.total_ns <= 0)
         return;
 
     fprintf(out, "\nFirst causes of the waiting\n  %9s %6s %7s  %s\n", "waiting", "share", "rank",
             "cause");
-    double rest_ns = report->waiting_ns - report->unexplained_ns - report->turns_ns;
-    for (size_t i = 0; i < RS_MIN(report->blame.count, MOST_ROWS); i++) {
-        const struct rs_cost *cost = &report->blame.items[i];
+    double rest_ns =
+        report->waiting.total_ns - report->waiting.unexplained_ns - report->waiting.turns_ns;
+    for (size_t i = 0; i < RS_MIN(report->waiting.blame.count, MOST_ROWS); i++) {
+        const struct rs_cost *cost = &report->waiting.blame.items[i];
         fprintf(
             out, "  %9s %5.1f%% %7d  %s\n", RS_TIME_TEXT(cost->cost_ns),
-            100 * cost->cost_ns / report->waiting_ns, cost->activity->rank,
+            100 * cost->cost_ns / report->waiting.total_ns, cost->activity->rank,
             rs_phrase_name(rs_phrase_activity(report, cost->activity, cost->part).text, NAME_WIDTH)
                 .text);
         rest_ns -= cost->cost_ns;
     }
-    if (report->blame.count > MOST_ROWS)
+    if (report->waiting.blame.count > MOST_ROWS)
         fprintf(out, "  %9s %5.1f%% %7s  %zu more\n", RS_TIME_TEXT(rest_ns),
-                100 * rest_ns / report->waiting_ns, "", report->blame.count - MOST_ROWS);
-    if (report->turns_ns > 0)
+                100 * rest_ns / report->waiting.total_ns, "",
+                report->waiting.blame.count - MOST_ROWS);
+    if (report->waiting.turns_ns > 0)
         fprintf(out, "  %9s %5.1f%% %7s  communication kernels taking turns on a shared GPU\n",
-                RS_TIME_TEXT(report->turns_ns), 100 * report->turns_ns / report->waiting_ns, "");
-    fprintf(out, "  %9s %5.1f%% %7s  unexplained\n", RS_TIME_TEXT(report->unexplained_ns),
-            100 * report->unexplained_ns / report->waiting_ns, "");
+                RS_TIME_TEXT(report->waiting.turns_ns),
+                100 * report->waiting.turns_ns / report->waiting.total_ns, "");
+    fprintf(out, "  %9s %5.1f%% %7s  unexplained\n", RS_TIME_TEXT(report->waiting.unexplained_ns),
+            100 * report->waiting.unexplained_ns / report->waiting.total_ns, "");
 }
 
 static void print_critical_path(const struct rs_report *report, FILE *out) {
-    if (!report->critical_path.count)
+    if (!report->critical_path.costs.count)
         return;
     fprintf(out, "\nCritical path\n  %9s %9s %9s  %s\n", "on path", "imbalance", "most on",
             "activity");
-    for (size_t i = 0; i < RS_MIN(report->critical_path.count, MOST_ROWS); i++) {
-        const struct rs_cost *cost = &report->critical_path.items[i];
+    for (size_t i = 0; i < RS_MIN(report->critical_path.costs.count, MOST_ROWS); i++) {
+        const struct rs_cost *cost = &report->critical_path.costs.items[i];
         fprintf(out, "  %9s %9s %9d  %s\n", RS_TIME_TEXT(cost->cost_ns),
                 RS_TIME_TEXT(rs_path_imbalance_ns(cost)), cost->activity->rank,
                 rs_phrase_name(rs_phrase_activity(report, cost->activity, cost->part).text,
@@ -113,7 +119,7 @@ static void print_critical_path(const struct rs_report *report, FILE *out) {
 
 void rs_report_print_causes(const struct rs_report *report, FILE *out) {
     print_steps(report, out);
-    print_communication(&report->communication, out);
+    print_communication(&report->waiting.communication, out);
     print_waiting(report, out);
     print_critical_path(report, out);
 }

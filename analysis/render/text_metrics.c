@@ -1,5 +1,6 @@
 /* The text report's tables of windows, counters and samples. */
-#include "analysis/render/phrases.h"
+#include "analysis/render/activity_text.h"
+#include "analysis/render/text.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -101,7 +102,7 @@ static void print_activity(const struct rs_report *report, FILE *out) {
     fprintf(out, "\nGPU activity (sampled)\n  %-14s %9s %12s %12s %12s\n", "GPU", "SMs busy",
             "read/s", "written/s", "peak/s");
     size_t printed = 0;
-    for (size_t i = 0; i < report->gpu_count; i++) {
+    for (size_t i = 0; i < report->trace->gpu_count; i++) {
         const struct rs_gpu_activity *gpu = &report->kernel_metrics.gpus[i];
         if (gpu->samples && printed++ < MOST_GPUS)
             fprintf(out, "  %-14s %8.1f%% %12s %12s %12s\n",

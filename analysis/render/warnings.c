@@ -1,5 +1,7 @@
 /* Says what is missing from the trace, and what else weakens the report. */
-#include "analysis/render/phrases.h"
+#include "analysis/render/activity_text.h"
+#include "analysis/render/words.h"
+#include "analysis/support/thresholds.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "format/spool.h"
@@ -16,7 +18,7 @@ void rs_report_warn(struct rs_report *report, const char *format, ...) {
     rs_require(vasprintf(&text, format, arguments) > 0 ? RS_OK : RS_FAILED);
     va_end(arguments);
     text[0] = (char)toupper(text[0]);
-    RS_PUSH(&report->warnings, text);
+    RS_PUSH(&report->words.warnings, text);
 }
 
 static bool lacks_data(const struct rs_report *report, size_t rank) {
@@ -48,7 +50,8 @@ static bool is_left_out(const struct rs_report *report, size_t rank) {
 }
 
 static bool waits_on_other_threads(const struct rs_report *report, size_t rank) {
-    return report->ranks && report->ranks[rank].others_mpi_ns > report->graph.reported_ns / 10;
+    return report->times.ranks && report->times.ranks[rank].others_mpi_ns >
+                                      report->graph.reported_ns / RS_RUN_PER_OTHER_THREADS;
 }
 
 static bool has_unbounded_clock(const struct rs_report *report, size_t rank) {
@@ -126,13 +129,13 @@ static rs_status warn_of_gaps(struct rs_report *report) {
 static void warn_of_sharing(struct rs_report *report) {
     int64_t most_ranks = 0, preempted = 0;
     bool untimed = false;
-    for (size_t gpu = 0; gpu < report->gpu_count; gpu++)
+    for (size_t gpu = 0; gpu < report->trace->gpu_count; gpu++)
         most_ranks = RS_MAX(most_ranks, report->graph.sharers[gpu]);
-    RS_VECTOR_EACH (kernel, &report->kernels) {
+    RS_VECTOR_EACH (kernel, &report->kernels.all) {
         preempted += kernel->preempted;
         untimed |= kernel->untimed;
     }
-    const char *up_to = report->gpu_count > 1 ? "up to " : "";
+    const char *up_to = report->trace->gpu_count > 1 ? "up to " : "";
     if (most_ranks > 1 && !preempted)
         rs_report_warn(report, "%s%" PRId64 " ranks share a GPU.", up_to, most_ranks);
     else if (most_ranks > 1)
@@ -185,10 +188,9 @@ static void warn_of_windows(struct rs_report *report) {
 }
 
 static void warn_of_unfollowed(struct rs_report *report) {
-    enum { NOTABLE_PERCENT = 5 };
     int64_t each_ns = report->unfollowed_ns / (int64_t)RS_MAX(report->graph.compared_count, 1);
     if (report->graph.compared_count > 1 &&
-        each_ns > report->graph.reported_ns / 100 * NOTABLE_PERCENT)
+        each_ns > report->graph.reported_ns / 100 * RS_NOTABLE_UNFOLLOWED_PERCENT)
         rs_report_warn(
             report,
             "ranks spend %s each in one-sided synchronisation or collective MPI-IO. Waiting there "
@@ -204,7 +206,7 @@ static bool lacks_nccl_calls(const struct rs_report *report) {
     return has_kernels && !report->trace->row_count[rs_table_nccl];
 }
 
-rs_status rs_report_warnings(struct rs_report *report) {
+rs_status rs_word_warnings(struct rs_report *report) {
     warn_of_ranks(report, lacks_data, "no data");
     warn_of_ranks(report, is_cut_short, "the recording was cut short");
     warn_of_ranks(report, has_child_cut_short,
@@ -212,7 +214,7 @@ rs_status rs_report_warnings(struct rs_report *report) {
                   "cleanly after close() and join()");
     if (warn_of_gaps(report) != RS_OK)
         return RS_FAILED;
-    report->nothing_missing = report->warnings.count == 0;
+    report->words.nothing_missing = report->words.warnings.count == 0;
     warn_of_spool(report);
     warn_of_windows(report);
     warn_of_clipping(report);
@@ -220,7 +222,7 @@ rs_status rs_report_warnings(struct rs_report *report) {
         rs_report_warn(
             report,
             "this part of the run has too few steps, or barriers, to compare the ranks' work.");
-    if (report->has_further_cases)
+    if (report->diagnosis.has_further_cases)
         rs_report_warn(report,
                        "further ranks may be late for other reasons. Only the largest findings are "
                        "measured, so the whole loss may be greater.");

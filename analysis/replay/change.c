@@ -1,11 +1,6 @@
 #include "analysis/replay/change.h"
 
-/* What a launch takes to reach a GPU that is free. */
-#define LAUNCH_LATENCY_NS (10 * RS_US)
-
-/* Host code that a remedy cuts to less than this is all excess, also where GPU work hid it: that
- * part too would hold up the faster run. */
-#define ALL_EXCESS 0.1
+#include "analysis/support/thresholds.h"
 
 static double factor_of(const struct rs_graph *graph, const struct rs_change *change,
                         const struct rs_node *node, int category) {
@@ -37,7 +32,7 @@ static int64_t change_delay(const struct rs_graph *graph, const struct rs_change
                             const struct rs_node *node, const struct rs_node *running,
                             int64_t delay_ns) {
     if (rs_is_gpu(node->kind) && rs_change_ends_turns(graph, change, node))
-        return RS_MIN(delay_ns, LAUNCH_LATENCY_NS);
+        return RS_MIN(delay_ns, RS_LAUNCH_LATENCY_NS);
     if (running && !(running->flags & RS_NODE_OUTSIDE))
         return rs_whole((double)delay_ns * kernel_factor(graph, change, running));
     if (rs_is_gpu(node->kind))
@@ -46,7 +41,7 @@ static int64_t change_delay(const struct rs_graph *graph, const struct rs_change
         return delay_ns;
     double factor = factor_of(graph, change, node, rs_host_category(graph, node));
     double code_ns =
-        factor < ALL_EXCESS && (node->flags & RS_NODE_MAIN) ? (double)delay_ns : node->amount;
+        factor < RS_ALL_EXCESS && (node->flags & RS_NODE_MAIN) ? (double)delay_ns : node->amount;
     return delay_ns - rs_whole(code_ns * (1 - factor));
 }
 

@@ -316,7 +316,7 @@ static bool run(const struct rs_graph *graph, const struct rs_change *changes, s
     rs_vector_free(&replay.rows);
     free(replay.relayed);
     free(replay.states);
-    RS_TEAM_SUM(graph->team, &replay.asleep, 1);
+    rs_team_sum(graph->team, &replay.asleep, 1);
     return !replay.asleep;
 }
 

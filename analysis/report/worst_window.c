@@ -1,5 +1,6 @@
 /* Reports on several windows in turn, so that a straggler is seen whichever of them it shows in. */
 #include "analysis/report/report.h"
+#include "analysis/support/thresholds.h"
 
 /* Each takes a pass over the file. */
 enum { MOST_COMPARED_WINDOWS = 12 };
@@ -13,7 +14,8 @@ static number_list choose_windows(const struct rs_report *report) {
     int64_t longest_ns = rs_span_length(report->graph.run);
     for (size_t i = 0; i < windows->parts.count; i++) {
         struct rs_span part = rs_span_clip(windows->parts.items[i], report->graph.available);
-        if (i + 1 == windows->chosen || rs_windows_length(windows, part) > longest_ns / 4)
+        if (i + 1 == windows->chosen ||
+            rs_windows_length(windows, part) > longest_ns / RS_LONGEST_PER_SHORTEST_WINDOW)
             RS_PUSH(&all, i + 1);
     }
     for (size_t i = 0; all.count > MOST_COMPARED_WINDOWS && i < MOST_COMPARED_WINDOWS; i++)
@@ -24,8 +26,8 @@ static number_list choose_windows(const struct rs_report *report) {
 
 static struct rs_window_summary summarise(const struct rs_report *report) {
     struct rs_window_summary summary = {report->graph.windows.chosen, report->graph.run,
-                                        report->lost_ns, .rank = -1};
-    RS_VECTOR_EACH (finding, &report->findings) {
+                                        report->diagnosis.lost_ns, .rank = -1};
+    RS_VECTOR_EACH (finding, &report->diagnosis.findings) {
         if (summary.rank < 0 && finding->ranks.count) {
             summary.rank = finding->worst_rank;
             summary.cause = finding->cause;

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "analysis/structure/steps.h"
-
-enum { RS_LEAST_STEPS = 3, RS_ENOUGH_STEPS = 8 };
-#define RS_LEAST_COVERAGE 0.4
+#include "analysis/support/thresholds.h"
 
 /* Each own rank's boundaries between steps, `count` + 1 of them. Collective. */
 typedef RS_VECTOR(int64_t) rs_boundaries;

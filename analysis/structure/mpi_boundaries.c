@@ -8,9 +8,9 @@ enum { MOST_CANDIDATES = 32 };
 
 /* One rank's calls of one function from one site. */
 struct repeat {
-    int64_t count, time_us, synchronises, receives;
-    int64_t first_us, last_us; /* on a clock that runs only outside MPI, and while it computes */
-    int64_t name, site;
+    RS_SUMMED(count, time_us, synchronises, receives, name, site, first_us,
+              last_us /* on a clock that runs only outside MPI, and while it computes */
+    );
 };
 
 /* By activity; returns what that clock reads at the end. */
@@ -63,8 +63,7 @@ static const struct repeat *find_like(const struct rs_graph *graph, const struct
     return best;
 }
 
-static int by_falling_time(const void *left, const void *right) {
-    const struct repeat *a = left, *b = right;
+static int by_falling_time(const struct repeat *a, const struct repeat *b) {
     return a->time_us != b->time_us ? RS_COMPARE(b->time_us, a->time_us) : memcmp(a, b, sizeof *a);
 }
 
@@ -94,7 +93,7 @@ static struct repeat choose_call(const struct rs_graph *graph, const struct repe
                                  int64_t clock_us) {
     struct repeat candidates[MOST_CANDIDATES] = {{0}}, best = {0};
     struct {
-        int64_t ranks, time_us, covered_us;
+        RS_SUMMED(ranks, time_us, covered_us);
     } votes[MOST_CANDIDATES] = {{0}};
     list_candidates(graph, repeats, candidates);
     RS_VECTOR_EACH (own, &graph->own) {
@@ -111,7 +110,7 @@ static struct repeat choose_call(const struct rs_graph *graph, const struct repe
     for (size_t i = 0; i < MOST_CANDIDATES; i++) {
         int class = 2 * (candidates[i].count >= RS_ENOUGH_STEPS) + (int)candidates[i].synchronises;
         if (votes[i].ranks == (int64_t)graph->compared_count &&
-            (double)votes[i].covered_us >= RS_LEAST_COVERAGE * (double)clock_us &&
+            (double)votes[i].covered_us >= RS_LEAST_STEP_COVERAGE * (double)clock_us &&
             (class > best_class || (class == best_class && votes[i].time_us > best_us))) {
             best = candidates[i];
             best_class = class;
@@ -146,7 +145,7 @@ void rs_find_mpi_boundaries(const struct rs_graph *graph, struct rs_steps *steps
     int64_t clock_us = 0, fewest = INT64_MAX;
     RS_VECTOR_EACH (own, &graph->own)
         clock_us += graph->ranks[own->rank].compared ? find_repeats(graph, own, repeats) : 0;
-    RS_TEAM_SUM(graph->team, &clock_us, 1);
+    rs_team_sum(graph->team, &clock_us, 1);
     struct repeat chosen = choose_call(graph, repeats, clock_us);
     RS_VECTOR_EACH (own, &graph->own) {
         const struct repeat *like = find_like(graph, own, repeats, &chosen);

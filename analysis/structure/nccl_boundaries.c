@@ -1,14 +1,9 @@
 /* A training step has many of NCCL's operations, such as one for each bucket of gradients, but some
  * size occurs only once in it. A step ends with the launch of that one. */
 #include "analysis/structure/boundaries.h"
+#include "analysis/support/thresholds.h"
 #include "analysis/trace/scanner.h"
 #include "base/hash.h"
-
-/* A share of a rank's bytes or work. Below it are such things as the odd reduction for a log. */
-#define LEAST_WEIGHT 0.01
-
-/* With more steps than this between two MPI calls, those too are only for a log. */
-enum { MOST_PER_MPI_STEP = 3 };
 
 /* One rank's operations that differ only in their number. Those of one launch count as one. */
 struct kind {
@@ -65,7 +60,7 @@ static bool keeps_pace_with_work(const struct rs_graph *graph, const struct rs_o
         all_ns += time_ns;
         alike_ns += llabs(kernel->count - count) <= 1 ? time_ns : 0;
     }
-    return alike_ns > LEAST_WEIGHT * all_ns;
+    return alike_ns > RS_LEAST_NCCL_WEIGHT * all_ns;
 }
 
 /* Keeps the kinds of weight that go on through much of the rank's computing, unlike the broadcasts
@@ -85,7 +80,7 @@ static void keep_candidates(const struct rs_graph *graph, const struct rs_own_ra
         for (size_t i = 0; kind->count >= RS_LEAST_STEPS && i < launches.count; i += stride)
             covered += launches.items[i] > kind->time.start && launches.items[i] <= kind->time.end;
         if (kind->count >= RS_LEAST_STEPS &&
-            (double)(covered * stride) >= RS_LEAST_COVERAGE * (double)launches.count) {
+            (double)(covered * stride) >= RS_LEAST_STEP_COVERAGE * (double)launches.count) {
             most_bytes = RS_MAX(most_bytes, kind->bytes);
             kinds->items[kept++] = *kind;
         }
@@ -93,7 +88,7 @@ static void keep_candidates(const struct rs_graph *graph, const struct rs_own_ra
     kinds->count = kept;
     kept = 0;
     RS_VECTOR_EACH (kind, kinds)
-        if (kind->bytes >= LEAST_WEIGHT * most_bytes ||
+        if (kind->bytes >= RS_LEAST_NCCL_WEIGHT * most_bytes ||
             keeps_pace_with_work(graph, own, kind->count))
             kinds->items[kept++] = *kind;
     kinds->count = kept;
@@ -168,7 +163,8 @@ rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, struct rs_steps 
             least[NAME] = RS_MIN(least[NAME], rank << 32 | kind->function);
     }
     rs_team_reduce(graph->team, least, 2, MPI_MIN);
-    if (steps->source == RS_STEPS_FROM_MPI && least[COUNT] <= MOST_PER_MPI_STEP * steps->count)
+    if (steps->source == RS_STEPS_FROM_MPI &&
+        least[COUNT] <= RS_MOST_NCCL_STEPS_PER_MPI_STEP * steps->count)
         least[COUNT] = 0;
     for (size_t i = 0; i < graph->own.count; i++) {
         if (least[COUNT])

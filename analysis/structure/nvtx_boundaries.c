@@ -50,8 +50,8 @@ static void choose_range(const struct rs_graph *graph, struct rs_ranges *ranges,
         }
     }
     rs_team_reduce(graph->team, tallies.fewest, (int)(2 * stems), MPI_MAX);
-    RS_TEAM_SUM(graph->team, tallies.ranks, 2 * stems);
-    RS_TEAM_SUM(graph->team, &computing_us, 1);
+    rs_team_sum(graph->team, tallies.ranks, 2 * stems);
+    rs_team_sum(graph->team, &computing_us, 1);
     double best = 0;
     for (size_t stem = 0; stem < stems; stem++) {
         const char *name = graph->trace->strings[stem];
@@ -60,7 +60,7 @@ static void choose_range(const struct rs_graph *graph, struct rs_ranges *ranges,
         /* NCCL's own first ranges are long, since they make its connections. */
         if (tallies.ranks[stem] != (int64_t)graph->compared_count ||
             strncmp(name, "nccl", 4) == 0 || !rs_counts_agree(graph, count, tallies.most[stem]) ||
-            score < RS_LEAST_COVERAGE * (double)computing_us)
+            score < RS_LEAST_STEP_COVERAGE * (double)computing_us)
             continue;
         score *= (strcasestr(name, "step") || strcasestr(name, "iter") ? 8 : 1) *
                  (count >= RS_ENOUGH_STEPS ? 3 : 1);

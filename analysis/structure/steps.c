@@ -4,12 +4,8 @@
 #include "analysis/structure/boundaries.h"
 #include "analysis/support/exchange.h"
 #include "analysis/support/progress.h"
+#include "analysis/support/thresholds.h"
 #include "base/statistics.h"
-
-/* A first or last step with this many steps' worth of work on some rank is not one of them. */
-#define MOST_STEP_LENGTHS 3.0
-/* What follows the last mark is a step only with this much of a step's work. */
-#define LEAST_LAST_STEP 0.25
 
 /* So that the loads take little memory beside the graph. */
 enum { LEAST_GROUPS = 256, MOST_GROUPS = 16384, EVENTS_PER_GROUP = 4 };
@@ -50,7 +46,7 @@ static bool is_warm_up(const struct rs_graph *graph, const struct rs_own_rank *o
         time_ns -= rs_span_length(rs_span_clip(blocked, first));
     }
     double mean_ns = (double)(*RS_LAST(boundaries) - first.end) / (double)(boundaries->count - 2);
-    return first.start <= own->window.start || (double)time_ns > MOST_STEP_LENGTHS * mean_ns;
+    return first.start <= own->window.start || (double)time_ns > RS_MOST_STEP_LENGTHS * mean_ns;
 }
 
 /* Leaves `count` as it is, and returns the number of steady steps. */
@@ -71,14 +67,14 @@ static int64_t find_steady_steps(const struct rs_graph *graph, struct rs_steps *
         votes[LONG_FIRST] += steps->source == RS_STEPS_FROM_NCCL
                                  ? is_warm_up(graph, &graph->own.items[i], &boundaries[i])
                                  : time_outside_mpi(graph, &graph->own.items[i], boundary) >
-                                       MOST_STEP_LENGTHS * usual_ns;
-        votes[LONG_LAST] += last_ns > MOST_STEP_LENGTHS * usual_ns;
+                                       RS_MOST_STEP_LENGTHS * usual_ns;
+        votes[LONG_LAST] += last_ns > RS_MOST_STEP_LENGTHS * usual_ns;
         int64_t computing_ns =
             rs_computing_span(graph, &graph->own.items[i]).end - boundary[count - 1];
-        votes[REAL_LAST] += RS_MIN(last_ns, (double)computing_ns) > LEAST_LAST_STEP * usual_ns;
+        votes[REAL_LAST] += RS_MIN(last_ns, (double)computing_ns) > RS_LEAST_LAST_STEP * usual_ns;
     }
     free(lengths);
-    RS_TEAM_SUM(graph->team, votes, VOTES);
+    rs_team_sum(graph->team, votes, VOTES);
     bool from_mpi = steps->source == RS_STEPS_FROM_MPI;
     steps->first =
         votes[LONG_FIRST] || (steps->source != RS_STEPS_FROM_NVTX && graph->cut[RS_START]);

@@ -8,9 +8,9 @@ enum rs_step_source { RS_NO_STEPS, RS_STEPS_FROM_NVTX, RS_STEPS_FROM_MPI, RS_STE
 
 /* Consecutive steps; a single one, unless the run has very many. */
 struct rs_step_group {
-    int64_t start_ns, duration_ns; /* means over the compared ranks */
-    int64_t imbalance_ns;          /* the most work of any rank, less the mean */
-    int64_t slowest_rank;
+    RS_SUMMED(start_ns, duration_ns, /* means over the compared ranks */
+              imbalance_ns,          /* the most work of any rank, less the mean */
+              slowest_rank);
 };
 
 /* Without steps, there is one group, from the first kernel to the end. */

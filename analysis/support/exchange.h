@@ -39,11 +39,6 @@ void rs_exchange_drain(struct rs_exchange *exchange);
 
 void rs_exchange_free(struct rs_exchange *exchange);
 
-/* Collective: each item, which is made of int64_t, becomes its sum over the members. */
-#define RS_TEAM_SUM(team, items, count) \
-    rs_team_reduce(team, (int64_t *)(items), (int)((count) * sizeof *(items) / sizeof(int64_t)), \
-                   MPI_SUM)
-
 /* Collective: member 0's vector gets the others' items, in the members' order. */
 #define RS_TEAM_JOIN(team, vector) \
     (rs_exchange_join(team, &(vector)->items, &(vector)->count, sizeof *(vector)->items), \

@@ -1,6 +1,7 @@
 #include "analysis/trace/coverage.h"
 
 #include "analysis/support/allocation.h"
+#include "analysis/support/thresholds.h"
 #include "base/numbers.h"
 
 /* A rank, with its children. */
@@ -71,12 +72,11 @@ rs_status rs_find_coverage(const struct rs_trace *trace, int64_t until_ns, struc
             covered->end = RS_MIN(covered->end, limits[rank].good_until_ns);
 
     wanted = rs_span_clip(wanted, *covered);
-    /* A few invalid records, as from kernels in flight at the end, change no comparison. */
     for (size_t rank = 0; rank < trace->rank_count; rank++)
         whole[rank] = RS_JOB(trace, processes, coverage)[rank] != RS_COVERAGE_NONE &&
                       limits[rank].dropped_until_ns <= wanted.start &&
                       limits[rank].good_until_ns >= wanted.end &&
-                      limits[rank].invalid <= limits[rank].kernels / 100;
+                      limits[rank].invalid <= limits[rank].kernels / RS_KERNELS_PER_INVALID;
     free(limits);
     return RS_OK;
 }

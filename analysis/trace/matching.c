@@ -45,8 +45,7 @@ static rs_status add_ends(const struct rs_rows *rows, enum rs_table_id table, in
     return RS_OK;
 }
 
-static int by_key_then_time(const void *left, const void *right) {
-    const struct end *a = left, *b = right;
+static int by_key_then_time(const struct end *a, const struct end *b) {
     int order = memcmp(&a->key, &b->key, sizeof a->key);
     return order                  ? order
            : a->event != b->event ? RS_COMPARE(a->event, b->event)

@@ -1,11 +1,9 @@
 #include "analysis/trace/windows.h"
 
 #include "analysis/support/allocation.h"
+#include "analysis/support/thresholds.h"
 
 #include <string.h>
-
-/* Ranks take a while to fall back into step, so shorter calm between distortions is none. */
-#define LEAST_CALM_NS (50 * RS_MS)
 
 bool rs_windows_of(struct rs_scanner *rows, size_t process, rs_spans *spans) {
     bool by_program = true;
@@ -90,7 +88,7 @@ static void add_computing(const struct rs_trace *trace, size_t process, struct r
     rs_rows_free(&row);
 }
 
-/* Each span reaches LEAST_CALM_NS beyond its end. */
+/* Each span reaches RS_LEAST_UNDISTORTED_NS beyond its end. */
 static rs_spans find_distortion(const struct rs_trace *trace, struct rs_span *computing,
                                 rs_status *status) {
     const enum rs_table_id tables[] = {rs_table_counters, rs_table_pc_samples};
@@ -103,7 +101,8 @@ static rs_spans find_distortion(const struct rs_trace *trace, struct rs_span *co
                 struct rs_span span = rs_scanner_span(&rows);
                 if (spans.count == before || span.start > RS_LAST(&spans)->end)
                     RS_PUSH(&spans, span);
-                RS_LAST(&spans)->end = RS_MAX(RS_LAST(&spans)->end, span.end + LEAST_CALM_NS);
+                RS_LAST(&spans)->end =
+                    RS_MAX(RS_LAST(&spans)->end, span.end + RS_LEAST_UNDISTORTED_NS);
             }
             if (spans.count > before)
                 add_computing(trace, process, computing, status);
@@ -124,9 +123,9 @@ static void keep_calm_time(const rs_spans *distorted, struct rs_span computing,
                                   ? distorted->items[i]
                                   : (struct rs_span){RS_ALL_TIME.end, RS_ALL_TIME.end};
         struct rs_span between = {since_ns, next.start};
-        if (rs_span_length(rs_span_clip(between, computing)) >= LEAST_CALM_NS)
+        if (rs_span_length(rs_span_clip(between, computing)) >= RS_LEAST_UNDISTORTED_NS)
             RS_PUSH(&calm, between);
-        windows->distorted_ns += RS_MAX(rs_span_length(next) - LEAST_CALM_NS, 0);
+        windows->distorted_ns += RS_MAX(rs_span_length(next) - RS_LEAST_UNDISTORTED_NS, 0);
         since_ns = next.end;
     }
     rs_require(rs_spans_intersect(&calm, &windows->parts));

@@ -367,7 +367,7 @@ static bool break_cycles(struct flow *flow) {
             stuck++;
         }
     }
-    RS_TEAM_SUM(flow->graph->team, &stuck, 1);
+    rs_team_sum(flow->graph->team, &stuck, 1);
     return stuck;
 }
 

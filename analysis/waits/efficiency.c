@@ -1,5 +1,4 @@
-/* The efficiencies of the POP Centre of Excellence and of TALP. */
-#include "analysis/report/report.h"
+#include "analysis/waits/efficiency.h"
 
 #include <math.h>
 
@@ -36,54 +35,57 @@ static double balance(struct tally tally) {
 }
 
 /* Totals hide a straggler that moves from rank to rank; every step still waits for one. */
-static double balance_by_step(const struct rs_report *report, size_t category, double ranks) {
-    const struct rs_loads *loads = &report->loads;
-    if (report->steps.source == RS_NO_STEPS || report->graph.compared_count < 2 || ranks <= 0)
+static double balance_by_step(const struct rs_graph *graph, const struct rs_steps *steps,
+                              const struct rs_loads *loads, size_t category, double ranks) {
+    if (steps->source == RS_NO_STEPS || graph->compared_count < 2 || ranks <= 0)
         return NAN;
     int64_t *most_ns = RS_NEW(int64_t, loads->groups);
-    for (size_t own = 0; own < report->graph.own.count; own++)
+    for (size_t own = 0; own < graph->own.count; own++)
         for (size_t group = 0; group < loads->groups; group++)
             most_ns[group] = RS_MAX(most_ns[group],
                                     rs_whole(loads->cells[rs_cell(loads, own, group) + category]));
-    rs_team_reduce(report->team, most_ns, (int)loads->groups, MPI_MAX);
+    rs_team_reduce(graph->team, most_ns, (int)loads->groups, MPI_MAX);
     struct tally tally = {.count = ranks};
     for (size_t group = 0; group < loads->groups; group++) {
         tally.sum +=
-            loads->mean[rs_cell(loads, 0, group) + category] * (double)report->graph.compared_count;
+            loads->mean[rs_cell(loads, 0, group) + category] * (double)graph->compared_count;
         tally.most += (double)most_ns[group];
     }
     free(most_ns);
     return balance(tally);
 }
 
-void rs_report_efficiency(struct rs_report *report) {
-    const struct rs_graph *graph = &report->graph;
+struct rs_efficiencies rs_find_efficiencies(const struct rs_graph *graph,
+                                            const struct rs_steps *steps,
+                                            const struct rs_loads *loads,
+                                            const struct rs_times *times, int64_t network_ns) {
+    struct rs_efficiencies result;
     struct tally outside_mpi = {0}, rank_kernels = {0}, kernels = {0}, kernels_and_copies = {0};
     double compared_with_gpu = 0;
     for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++)
-        report->efficiency[i] = NAN;
+        result.values[i] = NAN;
     if (graph->windows.state != RS_COMPARABLE)
-        return;
+        return result;
     for (size_t i = 0; i < graph->rank_count; i++) {
-        if (report->ranks[i].has_mpi)
-            add(&outside_mpi, report->ranks[i].outside_mpi_ns);
-        if (report->ranks[i].has_gpu)
-            add(&rank_kernels, report->ranks[i].gpu.kernels_ns);
-        compared_with_gpu += report->ranks[i].has_gpu && graph->ranks[i].compared;
+        if (times->ranks[i].has_mpi)
+            add(&outside_mpi, times->ranks[i].outside_mpi_ns);
+        if (times->ranks[i].has_gpu)
+            add(&rank_kernels, times->rank_gpus[i].kernels_ns);
+        compared_with_gpu += times->ranks[i].has_gpu && graph->ranks[i].compared;
     }
-    for (const struct rs_gpu_time_split *gpu = report->gpus; gpu < report->gpus + report->gpu_count;
-         gpu++) {
-        if (report->selection->ranks && gpu->idle_ns == graph->reported_ns)
+    for (const struct rs_gpu_time_split *gpu = times->gpus;
+         gpu < times->gpus + graph->trace->gpu_count; gpu++) {
+        if (graph->has_rank_selection && gpu->idle_ns == graph->reported_ns)
             continue;
         add(&kernels, gpu->kernels_ns);
         add(&kernels_and_copies, gpu->kernels_ns + gpu->copies_ns);
     }
-    double run_ns = (double)graph->reported_ns, *efficiency = report->efficiency;
+    double run_ns = (double)graph->reported_ns, *efficiency = result.values;
     bool has_mpi = outside_mpi.count > 0;
-    double ideal_ns = run_ns - (double)report->network_ns;
+    double ideal_ns = run_ns - (double)network_ns;
     efficiency[RS_LOAD_BALANCE] = balance(outside_mpi);
-    efficiency[RS_STEPWISE_LOAD_BALANCE] =
-        balance_by_step(report, RS_LOAD_OUTSIDE_MPI, has_mpi ? (double)graph->compared_count : 0);
+    efficiency[RS_STEPWISE_LOAD_BALANCE] = balance_by_step(
+        graph, steps, loads, RS_LOAD_OUTSIDE_MPI, has_mpi ? (double)graph->compared_count : 0);
     efficiency[RS_COMMUNICATION_EFFICIENCY] = has_mpi ? ratio(outside_mpi.most, run_ns) : NAN;
     efficiency[RS_SERIALISATION_EFFICIENCY] = has_mpi ? ratio(outside_mpi.most, ideal_ns) : NAN;
     efficiency[RS_TRANSFER_EFFICIENCY] =
@@ -91,7 +93,8 @@ void rs_report_efficiency(struct rs_report *report) {
     efficiency[RS_GPU_LOAD_BALANCE] = balance(kernels);
     efficiency[RS_GPU_LOAD_BALANCE_BY_RANK] = balance(rank_kernels);
     efficiency[RS_STEPWISE_GPU_LOAD_BALANCE] =
-        balance_by_step(report, RS_LOAD_KERNELS, compared_with_gpu);
+        balance_by_step(graph, steps, loads, RS_LOAD_KERNELS, compared_with_gpu);
     efficiency[RS_GPU_COMMUNICATION_EFFICIENCY] = ratio(kernels.most, kernels_and_copies.most);
     efficiency[RS_ORCHESTRATION] = kernels.count > 0 ? ratio(kernels_and_copies.most, run_ns) : NAN;
+    return result;
 }

@@ -26,8 +26,7 @@ uint32_t rs_ready_point(const struct rs_graph *graph, uint32_t node) {
     return follows_work ? latest : start;
 }
 
-static int by_end(const void *left, const void *right) {
-    const struct rs_rank_wait *a = left, *b = right;
+static int by_end(const struct rs_rank_wait *a, const struct rs_rank_wait *b) {
     return a->ready_ns != b->ready_ns ? RS_COMPARE(a->ready_ns, b->ready_ns)
                                       : RS_COMPARE(a->node, b->node);
 }

@@ -1,7 +1,9 @@
-/* Splits each rank's and each GPU's time into what it was spent on. */
-#include "analysis/report/report.h"
+#include "analysis/waits/times.h"
+
 #include "analysis/support/exchange.h"
 #include "analysis/waits/rank_waits.h"
+
+#include <fnmatch.h>
 
 enum { KINDS = RS_NODE_JUNCTION - RS_NODE_KERNEL };
 
@@ -28,9 +30,8 @@ static struct rs_gpu_time_split split_time(const struct rs_graph *graph, struct 
 }
 
 /* Also adds its work to that of its GPUs. */
-static void time_gpu_work(struct rs_report *report, const struct rs_own_rank *own,
-                          struct layers *gpus) {
-    const struct rs_graph *graph = &report->graph;
+static struct rs_gpu_time_split time_gpu_work(const struct rs_graph *graph,
+                                              const struct rs_own_rank *own, struct layers *gpus) {
     struct layers rank = {0};
     RS_EACH_NODE (node, graph, own) {
         if (!rs_is_gpu(node->kind) || (node->flags & RS_NODE_OUTSIDE))
@@ -40,7 +41,7 @@ static void time_gpu_work(struct rs_report *report, const struct rs_own_rank *ow
         if (gpu >= 0)
             RS_PUSH(&gpus[gpu].spans[node->kind - RS_NODE_KERNEL], rs_node_span(node));
     }
-    report->ranks[own->rank].gpu = split_time(graph, &rank);
+    return split_time(graph, &rank);
 }
 
 static struct rs_communication time_communication(const struct rs_graph *graph,
@@ -80,7 +81,6 @@ static void time_rank(const struct rs_graph *graph, const struct rs_own_rank *ow
                       struct rs_rank_time *time) {
     time->has_mpi = own->has_mpi;
     time->has_gpu = own->has_gpu;
-    time->communication = time_communication(graph, own);
     int64_t reported_ns = rs_spans_within(&own->reported, RS_ALL_TIME);
     time->mpi_ns = RS_MIN(own->mpi_ns, reported_ns);
     time->outside_mpi_ns = reported_ns - time->mpi_ns;
@@ -94,31 +94,54 @@ static void time_rank(const struct rs_graph *graph, const struct rs_own_rank *ow
             time->unmatched_ns += node->at[RS_END] - rs_wait_of(graph, node).end;
 }
 
-void rs_report_times(struct rs_report *report) {
-    const struct rs_graph *graph = &report->graph;
-    report->ranks = RS_NEW(struct rs_rank_time, graph->rank_count);
-    report->gpus = RS_NEW(struct rs_gpu_time_split, report->gpu_count);
-    struct layers *gpus = RS_NEW(struct layers, report->gpu_count);
+struct rs_times rs_split_times(const struct rs_graph *graph) {
+    struct rs_times times = {RS_NEW(struct rs_rank_time, graph->rank_count),
+                             RS_NEW(struct rs_gpu_time_split, graph->rank_count),
+                             RS_NEW(struct rs_communication, graph->rank_count),
+                             RS_NEW(struct rs_gpu_time_split, graph->trace->gpu_count)};
+    struct layers *gpus = RS_NEW(struct layers, graph->trace->gpu_count);
     RS_VECTOR_EACH (own, &graph->own) {
-        report->ranks[own->rank].turns_ns = own->turns_ns; /* like blame, also if not selected */
+        times.ranks[own->rank].turns_ns = own->turns_ns; /* like blame, also if not selected */
         if (graph->ranks[own->rank].selected) {
-            time_rank(graph, own, &report->ranks[own->rank]);
-            time_gpu_work(report, own, gpus);
+            time_rank(graph, own, &times.ranks[own->rank]);
+            times.rank_gpus[own->rank] = time_gpu_work(graph, own, gpus);
+            times.communication[own->rank] = time_communication(graph, own);
         }
     }
     RS_VECTOR_EACH (activity, &graph->activities) {
         for (size_t part = 0; part < RS_PARTS; part++) {
-            report->ranks[activity->rank].blame_ns += activity->blame_ns[part];
-            report->ranks[activity->rank].critical_ns += activity->critical_ns[part];
+            times.ranks[activity->rank].blame_ns += activity->blame_ns[part];
+            times.ranks[activity->rank].critical_ns += activity->critical_ns[part];
         }
     }
-    for (size_t gpu = 0; gpu < report->gpu_count; gpu++)
-        report->gpus[gpu] = split_time(graph, &gpus[gpu]);
+    for (size_t gpu = 0; gpu < graph->trace->gpu_count; gpu++)
+        times.gpus[gpu] = split_time(graph, &gpus[gpu]);
     free(gpus);
-    RS_TEAM_SUM(report->team, report->ranks, graph->rank_count);
-    RS_TEAM_SUM(report->team, report->gpus, report->gpu_count);
-    for (struct rs_gpu_time_split *gpu = report->gpus; gpu < report->gpus + report->gpu_count;
+    RS_TEAM_SUM(graph->team, times.ranks, graph->rank_count);
+    RS_TEAM_SUM(graph->team, times.rank_gpus, graph->rank_count);
+    RS_TEAM_SUM(graph->team, times.communication, graph->rank_count);
+    RS_TEAM_SUM(graph->team, times.gpus, graph->trace->gpu_count);
+    for (struct rs_gpu_time_split *gpu = times.gpus; gpu < times.gpus + graph->trace->gpu_count;
          gpu++)
         gpu->idle_ns = RS_MAX(
             graph->reported_ns - gpu->kernels_ns - gpu->copies_ns - gpu->communication_ns, 0);
+    return times;
+}
+
+void rs_times_free(struct rs_times *times) {
+    free(times->ranks);
+    free(times->rank_gpus);
+    free(times->communication);
+    free(times->gpus);
+}
+
+int64_t rs_unfollowed_ns(const struct rs_graph *graph) {
+    int64_t sum_ns = 0;
+    RS_VECTOR_EACH (call, &graph->activities)
+        if (call->kind == RS_NODE_OTHER_MPI && graph->ranks[call->rank].compared &&
+            fnmatch("MPI_@(Win_*|File_*_all*)", graph->trace->strings[call->name], FNM_EXTMATCH) ==
+                0)
+            sum_ns += call->time_ns;
+    rs_team_sum(graph->team, &sum_ns, 1);
+    return sum_ns;
 }

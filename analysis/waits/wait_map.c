@@ -26,7 +26,8 @@ void rs_wait_map_add(struct rs_overview *overview, enum rs_wait_layer layer, int
 
 void rs_wait_map_end(const struct rs_graph *graph, struct rs_overview *overview) {
     const int64_t unknown = RS_ALL_TIME.start; /* what another window adds leaves it below 0 */
-    RS_TEAM_SUM(graph->team, overview->waits_ns, overview->ranks * overview->bins);
+    rs_team_sum(graph->team, *overview->waits_ns,
+                overview->ranks * overview->bins * RS_WAIT_LAYERS);
     for (size_t bin = 0; bin < overview->bins; bin++) {
         if (!rs_span_length(rs_span_clip(graph->run, rs_overview_bin(overview, bin))))
             continue;

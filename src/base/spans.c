@@ -2,9 +2,8 @@
 
 #include <stdbool.h>
 
-static int by_start(const void *left, const void *right) {
-    return RS_COMPARE(((const struct rs_span *)left)->start,
-                      ((const struct rs_span *)right)->start);
+static int by_start(const struct rs_span *left, const struct rs_span *right) {
+    return RS_COMPARE(left->start, right->start);
 }
 
 /* With room for it, and in the order of starts. */

@@ -30,10 +30,17 @@ rs_status rs_vector_grow(void *items, size_t *capacity, size_t wanted, size_t it
          ? ((vector)->items[(vector)->count] = (__VA_ARGS__), (vector)->count++, RS_OK) \
          : RS_FAILED)
 
+/* `compare` takes two pointers to const items, and does not compile for any other type. */
 #define rs_vector_sort(vector, compare) \
-    ((vector)->count > 1 \
-         ? qsort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), compare) \
-         : (void)0)
+    ({ \
+        typedef __typeof__(*(vector)->items) item_; \
+        _Static_assert( \
+            __builtin_types_compatible_p(__typeof__(compare), int(const item_ *, const item_ *)), \
+            "the comparison is for another type"); \
+        if ((vector)->count > 1) \
+            qsort((vector)->items, (vector)->count, sizeof(item_), \
+                  (int (*)(const void *, const void *))(compare)); \
+    })
 
 #define rs_vector_free(vector) \
     (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)

@@ -1,5 +1,6 @@
 #include "cli/analysis_options.h"
 
+#include "analysis/render/words.h"
 #include "analysis/support/progress.h"
 #include "analysis/trace/symbols.h"
 #include "base/quantities.h"
@@ -107,9 +108,12 @@ void rs_input_close(struct rs_input *input) {
     free(input->path);
 }
 
-rs_status rs_input_report(const struct rs_analysis_options *analysis, const struct rs_input *input,
-                          struct rs_report *report) {
-    if (rs_report_begin(&input->trace, &analysis->team, &input->selection, NULL, report) != RS_OK)
+rs_status rs_input_report(const struct rs_analysis_options *analysis, struct rs_input *input,
+                          bool of_worst_window, struct rs_report *report) {
+    const struct rs_team *team = &analysis->team;
+    if (rs_report_begin(&input->trace, team, &input->selection, NULL, report) != RS_OK ||
+        rs_report_complete(report) != RS_OK ||
+        (of_worst_window && rs_report_worst_window(&input->selection, report) != RS_OK))
         return RS_FAILED;
-    return rs_report_complete(report);
+    return rs_team_agree(team, team->rank == 0 ? rs_word_report(report) : RS_OK);
 }

@@ -69,5 +69,5 @@ rs_status rs_input_open(const struct rs_analysis_options *analysis, const char *
 void rs_input_close(struct rs_input *input);
 
 /* Collective; the whole report. Free it after a failure too. */
-rs_status rs_input_report(const struct rs_analysis_options *analysis, const struct rs_input *input,
-                          struct rs_report *report);
+rs_status rs_input_report(const struct rs_analysis_options *analysis, struct rs_input *input,
+                          bool of_worst_window, struct rs_report *report);

@@ -1,7 +1,6 @@
 /* `rankscope diff` */
-#include "analysis/queries/diff.h"
-
 #include "analysis/page/page.h"
+#include "analysis/render/diff_text.h"
 #include "analysis/support/progress.h"
 #include "cli/analysis_options.h"
 
@@ -28,17 +27,21 @@ static int run(int argc, char **argv) {
         status =
             rs_input_open(&analysis, rs_trace_argument(argv[optind + opened]), &inputs[opened]);
     for (int i = 0; i < 2 && status == RS_OK; i++)
-        status = rs_input_report(&analysis, &inputs[i], &reports[i]);
+        status = rs_input_report(&analysis, &inputs[i], false, &reports[i]);
     rs_progress_end();
+    struct rs_diff diff = status == RS_OK && analysis.team.rank == 0
+                              ? rs_diff_of(&reports[0], &reports[1])
+                              : (struct rs_diff){0};
     if (status == RS_OK && analysis.output.file) {
-        rs_page_print_diff(&reports[0], &reports[1], analysis.output.file);
+        rs_page_print_diff(&diff, analysis.output.file);
         status = rs_output_close(&analysis.output, status); /* before a closed pipe can end us */
     }
     bool prints = status == RS_OK && analysis.team.rank == 0 && analysis.output.file != stdout;
     if (prints && analysis.json)
-        rs_json_print(rs_diff_json(&reports[0], &reports[1]), stdout);
+        rs_json_print(rs_diff_json(&diff), stdout);
     else if (prints)
-        rs_diff_print_text(&reports[0], &reports[1], stdout);
+        rs_diff_print_text(&diff, stdout);
+    rs_diff_free(&diff);
     for (int i = 0; i < opened; i++) {
         rs_report_free(&reports[i]);
         rs_input_close(&inputs[i]);

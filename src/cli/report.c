@@ -1,5 +1,7 @@
 /* `rankscope report` */
 #include "analysis/page/page.h"
+#include "analysis/render/json_values.h"
+#include "analysis/render/text.h"
 #include "analysis/support/progress.h"
 #include "cli/analysis_options.h"
 
@@ -23,9 +25,7 @@ static int run(int argc, char **argv) {
         return rs_analysis_end(&analysis, RS_FAILED);
     rs_status status = rs_input_open(&analysis, path, &input);
     if (status == RS_OK)
-        status = rs_input_report(&analysis, &input, &report);
-    if (status == RS_OK)
-        status = rs_report_worst_window(&input.selection, &report);
+        status = rs_input_report(&analysis, &input, true, &report);
     rs_progress_end();
     if (status == RS_OK && analysis.output.file) {
         rs_page_print_report(&report, analysis.output.file);

@@ -1,6 +1,7 @@
 /* `rankscope whatif` */
-#include "analysis/queries/whatif.h"
 
+#include "analysis/render/whatif_text.h"
+#include "analysis/support/progress.h"
 #include "cli/analysis_options.h"
 
 #include <ctype.h>
@@ -41,6 +42,23 @@ static struct rs_scaling read_scaling(char *text) {
     return (struct rs_scaling){trimmed(text), factor};
 }
 
+static rs_status answer(const struct rs_analysis_options *analysis, const struct rs_input *input,
+                        const struct rs_question *question) {
+    struct rs_report report;
+    int64_t saved_ns = 0;
+    bool *balanced = rs_balanced_kernels(&input->trace, question);
+    rs_status status =
+        rs_report_begin(&input->trace, &analysis->team, &input->selection, balanced, &report);
+    if (status == RS_OK)
+        status = rs_predict(&report.graph, &report.loads, question, balanced, &saved_ns);
+    rs_progress_end();
+    if (status == RS_OK && analysis->team.rank == 0)
+        status = rs_whatif_print(&report, question, saved_ns, analysis->json, stdout);
+    free(balanced);
+    rs_report_free(&report);
+    return status;
+}
+
 static int run(int argc, char **argv) {
     static const struct option options[] = {{"balance", optional_argument, NULL, 'b'},
                                             {"scale", required_argument, NULL, 's'},
@@ -77,8 +95,7 @@ static int run(int argc, char **argv) {
     (void)rs_analysis_start(&analysis); /* it writes no file */
     rs_status status = rs_input_open(&analysis, path, &input);
     if (status == RS_OK)
-        status = rs_whatif(&input.trace, &analysis.team, &input.selection, &question, analysis.json,
-                           stdout);
+        status = answer(&analysis, &input, &question);
     rs_input_close(&input);
     rs_vector_free(&question.scalings);
     return rs_analysis_end(&analysis, status);

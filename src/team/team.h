@@ -34,6 +34,25 @@ static inline rs_status rs_team_agree(const struct rs_team *team, rs_status stat
 /* In place. */
 void rs_team_reduce(const struct rs_team *team, int64_t *values, int count, MPI_Op operation);
 
+static inline void rs_team_sum(const struct rs_team *team, int64_t *values, size_t count) {
+    rs_team_reduce(team, values, (int)count, MPI_SUM);
+}
+
+/* Declares the fields of a struct that RS_TEAM_SUM() takes. All of them are int64_t. */
+#define RS_SUMMED(...) \
+    int64_t __VA_ARGS__; \
+    struct { \
+        int64_t __VA_ARGS__; \
+    } summed_fields[0]
+
+/* Sums such structs field by field. It does not compile for any other, or one with other fields. */
+#define RS_TEAM_SUM(team, items, count) \
+    ({ \
+        _Static_assert(sizeof *(items) == sizeof *(items)->summed_fields, \
+                       "all fields must be inside RS_SUMMED"); \
+        rs_team_sum(team, (void *)(items), (count) * (sizeof *(items) / sizeof(int64_t))); \
+    })
+
 /* In place: each value becomes its sum over the members before this one. */
 void rs_team_sum_before(const struct rs_team *team, int64_t *values, int count);
 

@@ -69,9 +69,9 @@ def test_the_spool_gives_its_room_back_as_the_program_fills_the_disk():
             world.Barrier()
         time.sleep(0.4)
         with open("results", "wb", buffering=0) as file:
-            for _ in range(63):
+            for written in range(63):
                 assert file.write(bytes(1 << 20)) == 1 << 20
-                time.sleep(0.05)
+                time.sleep(0.6 * (written > 54))  # for two looks at the disk
     """
     assert "running short" in our_lines(on_small_disk("64m", 1, *python(source)))[0]
     assert os.path.getsize("results") == 63 * MIB

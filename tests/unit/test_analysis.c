@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "analysis/graph/build/preemption.h"
-#include "analysis/render/phrases.h"
+#include "analysis/support/phrases.h"
 #include "analysis/trace/symbols.h"
 #include "base/numbers.h"
 #include "base/statistics.h"

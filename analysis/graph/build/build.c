@@ -1,4 +1,5 @@
-/* Builds the graph: decides which time it covers, and reads this process's ranks one by one. */
+#include "analysis/graph/build/build.h"
+
 #include "analysis/graph/build/memory_need.h"
 #include "analysis/graph/nodes/builder.h"
 #include "analysis/support/progress.h"
@@ -174,7 +175,7 @@ static rs_status find_run(struct rs_graph *graph, const struct rs_selection *sel
             graph->events += node->kind < RS_NODE_JUNCTION;
     }
     rs_team_reduce(graph->team, most, FACTS, MPI_MAX);
-    RS_TEAM_SUM(graph->team, &graph->events, 1);
+    rs_team_sum(graph->team, &graph->events, 1);
     graph->run = (struct rs_span){-most[EARLIEST], most[LATEST]};
     graph->clipped = most[CLIPPED];
     graph->cut[RS_START] = most[CUT_START];
@@ -197,13 +198,29 @@ static rs_status find_run(struct rs_graph *graph, const struct rs_selection *sel
     return RS_OK;
 }
 
+static void describe_hosts(struct rs_graph *graph) {
+    const struct rs_trace *trace = graph->trace;
+    struct rs_map hosts = {0};
+    for (size_t i = 0; i < trace->rank_count; i++) {
+        if (!graph->ranks[i].has_data)
+            continue;
+        rs_map_at(&hosts, rs_map_key32(RS_JOB(trace, processes, host)[i]));
+        graph->clock_error_ns =
+            RS_MAX(graph->clock_error_ns, RS_JOB(trace, processes, clock_error)[i]);
+    }
+    graph->clock_error_ns = graph->clock_known ? graph->clock_error_ns : -1;
+    graph->host_count = hosts.count;
+    rs_map_free(&hosts);
+}
+
 rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *team,
                          const struct rs_selection *selection, int64_t until_ns,
                          struct rs_graph *graph) {
     *graph = (struct rs_graph){.trace = trace,
                                .team = team,
                                .ranks = RS_NEW(struct rs_rank, trace->rank_count),
-                               .rank_count = trace->rank_count};
+                               .rank_count = trace->rank_count,
+                               .has_rank_selection = selection->ranks != NULL};
     RS_PUSH(&graph->nodes, (struct rs_node){.kind = RS_NODE_GHOST});
     RS_PUSH(&graph->edges, (struct rs_edge){0});
     struct reading reading = {
@@ -219,6 +236,7 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     if (*status == RS_OK)
         *status = rs_check_memory_need(graph, reading.builder.covered, selection->leaner_option);
     if (*status == RS_OK) {
+        describe_hosts(graph);
         for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
             graph->ranks[rank].own = (uint32_t)graph->own.count;
             if (graph->ranks[rank].has_data && graph->ranks[rank].owner == team->rank)

@@ -1,13 +1,11 @@
 /* MPI leaves it open whether a send, or a collective other than a barrier, waits for its partners.
  * Such edges begin as guesses, and stay only where the measured times bear them out. */
 #include "analysis/graph/nodes/builder.h"
-
-/* A partner that comes sooner than this after the call began may be a coincidence. */
-#define LEAST_GUESSED_WAIT_NS (5 * RS_US)
+#include "analysis/support/thresholds.h"
 
 /* The clocks' error gets no benefit of the doubt: two sends would seem to wait for each other. */
 bool rs_may_have_awaited(const struct rs_graph *graph, struct rs_span call, int64_t time_ns) {
-    return time_ns > call.start + graph->margin_ns + LEAST_GUESSED_WAIT_NS && time_ns < call.end;
+    return time_ns > call.start + graph->margin_ns + RS_LEAST_GUESSED_WAIT_NS && time_ns < call.end;
 }
 
 static void settle_junctions(const struct rs_graph *graph, struct rs_node *node) {

@@ -2,11 +2,9 @@
  * first shows the whole transfer, and one that came last only the part that cannot run ahead. So
  * the two are kept apart: else the ranks behind a straggler would seem to have a slow network. */
 #include "analysis/graph/nodes/builder.h"
+#include "analysis/support/thresholds.h"
 
 enum { EXPOSED, HIDDEN, SITUATIONS, LEAST_CALLS = 3 };
-
-/* A rank's calls are slow if they take this many times the usual. */
-#define SLOW 1.5
 
 struct tally {
     double calls[SITUATIONS], time_ns[SITUATIONS];
@@ -14,8 +12,7 @@ struct tally {
 
 /* One rank's mean, or the job's usual one. */
 struct sample {
-    uint64_t key;
-    int64_t situation, time_ns;
+    RS_SUMMED(key, situation, time_ns);
 };
 typedef RS_VECTOR(struct sample) sample_list;
 
@@ -34,8 +31,7 @@ static struct tally *tally_calls(const struct rs_graph *graph) {
     return tallies;
 }
 
-static int by_key_then_time(const void *left, const void *right) {
-    const struct sample *a = left, *b = right;
+static int by_key_then_time(const struct sample *a, const struct sample *b) {
     return a->key != b->key               ? RS_COMPARE(a->key, b->key)
            : a->situation != b->situation ? RS_COMPARE(a->situation, b->situation)
                                           : RS_COMPARE(a->time_ns, b->time_ns);
@@ -53,7 +49,7 @@ static void keep_usual(const struct rs_team *team, sample_list *samples) {
             end++;
         all[kept++] = all[first + (end - first - 1) / 4];
     }
-    RS_TEAM_SUM(team, &kept, 1);
+    rs_team_sum(team, &kept, 1);
     samples->count = team->rank == 0 ? (size_t)kept : 0;
     while (samples->count < (size_t)kept)
         RS_PUSH(samples, (struct sample){0});
@@ -83,7 +79,7 @@ void rs_find_latencies(struct rs_graph *graph) {
         const struct tally *tally = &tallies[call - graph->activities.items];
         call->exposed_ns = usual_ns[(size_t)call->label * SITUATIONS + EXPOSED];
         call->hidden_ns = usual_ns[(size_t)call->label * SITUATIONS + HIDDEN];
-        double slow_ns = SLOW * (double)call->exposed_ns;
+        double slow_ns = RS_SLOW_CALL_FACTOR * (double)call->exposed_ns;
         call->is_slow = slow_ns > 0 && (tally->time_ns[EXPOSED] > slow_ns * tally->calls[EXPOSED] ||
                                         tally->time_ns[HIDDEN] > slow_ns * tally->calls[HIDDEN]);
     }

@@ -1,6 +1,6 @@
 #include "analysis/graph/build/memory_need.h"
 
-#include "analysis/render/phrases.h"
+#include "analysis/support/phrases.h"
 #include "system/memory.h"
 
 #include <stdio.h>

@@ -40,7 +40,7 @@ static rs_status find_uses(const struct rs_graph *graph, use_list *uses) {
 
 /* Each group of ranks that GPUs tie together is named by its first rank. */
 static size_t *find_groups(const struct rs_graph *graph, const use_list *uses) {
-    size_t count = graph->rank_count + (size_t)graph->trace->row_count[rs_table_gpus];
+    size_t count = graph->rank_count + graph->trace->gpu_count;
     size_t *parents = RS_NEW(size_t, count);
     for (size_t i = 0; i < count; i++)
         parents[i] = i;
@@ -87,7 +87,7 @@ rs_status rs_assign_owners(struct rs_graph *graph) {
         divide(graph, groups, owners);
         free(groups);
     }
-    RS_TEAM_SUM(team, owners, graph->rank_count);
+    rs_team_sum(team, owners, graph->rank_count);
     for (size_t rank = 0; rank < graph->rank_count; rank++)
         graph->ranks[rank].owner = (int)owners[rank];
     free(owners);

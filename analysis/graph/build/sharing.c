@@ -69,11 +69,11 @@ static void count_sharers(struct rs_graph *graph, size_t gpu_count) {
         }
     }
     free(last_user);
-    RS_TEAM_SUM(graph->team, graph->sharers, gpu_count);
+    rs_team_sum(graph->team, graph->sharers, gpu_count);
 }
 
 void rs_find_sharing(struct rs_graph *graph) {
-    size_t gpu_count = (size_t)graph->trace->row_count[rs_table_gpus];
+    size_t gpu_count = graph->trace->gpu_count;
     graph->sharers = RS_NEW(int64_t, gpu_count);
     count_sharers(graph, gpu_count);
     rs_node_list *work = RS_NEW(rs_node_list, gpu_count);

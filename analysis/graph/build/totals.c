@@ -1,11 +1,9 @@
 /* Totals each activity's nodes, and estimates what the kernels that were disturbed by preemption or
  * paging would have cost alone. */
 #include "analysis/graph/nodes/builder.h"
+#include "analysis/support/thresholds.h"
 
 #include <string.h>
-
-/* With fewer undisturbed launches than these, a kernel's own time is not known. */
-enum { LEAST_CLEAN_LAUNCHES = 3, LEAST_CLEAN_PERCENT = 10 };
 
 static void total_work(struct rs_activity *activity, const struct rs_node *node) {
     int64_t time_ns = rs_span_length(rs_node_span(node));
@@ -46,13 +44,13 @@ static void total_node(const struct rs_graph *graph, struct rs_node *node) {
 
 /* What all ranks together know of one kernel. */
 struct sums {
-    int64_t untimed, lone_ns, lone_blocks; /* lone: of ranks that nothing ever disturbed */
+    RS_SUMMED(untimed, lone_ns, lone_blocks); /* lone: of ranks that nothing ever disturbed */
 };
 
 static bool has_own_time(const struct rs_activity *kernel) {
     int64_t clean = kernel->count - kernel->disturbed;
-    return !kernel->disturbed ||
-           (clean >= LEAST_CLEAN_LAUNCHES && 100 * clean >= LEAST_CLEAN_PERCENT * kernel->count);
+    return !kernel->disturbed || (clean >= RS_LEAST_CLEAN_LAUNCHES &&
+                                  100 * clean >= RS_LEAST_CLEAN_PERCENT * kernel->count);
 }
 
 static bool is_lone(const struct rs_graph *graph, const struct rs_activity *kernel) {

@@ -3,6 +3,7 @@
 
 #include "analysis/graph/graph.h"
 #include "analysis/support/exchange.h"
+#include "analysis/support/thresholds.h"
 #include "analysis/trace/scanner.h"
 
 /* What a string means where it names a function, a kernel or a kind of synchronisation. */
@@ -78,7 +79,7 @@ struct rs_builder {
     struct rs_span covered;
     uint8_t *name_kinds;
     struct rs_poll_site {
-        int64_t loops, working_loops;
+        RS_SUMMED(loops, working_loops);
     } * poll_sites; /* by row of /sites, from -1 */
     struct rs_scanner host_tables[RS_HOST_TABLES], gpu_tables[RS_GPU_TABLES], nccl_table;
     struct rs_messages *messages;
@@ -155,10 +156,6 @@ static inline void rs_count_row(struct rs_builder *builder) {
     if (RS_UNLIKELY(++builder->rows_since_mail == ROWS_A_ROUND))
         rs_exchange_mail(builder, true);
 }
-
-/* After this long without an MPI call, a thread has been away, and its requests may have stalled.
- */
-#define RS_LEAST_ABSENCE_NS (100 * RS_US)
 
 /* polls.c. The survey is collective, and comes before any rank is read. */
 void rs_classify_polls(struct rs_builder *builder);

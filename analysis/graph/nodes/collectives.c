@@ -159,8 +159,7 @@ void rs_collectives_exchange(struct rs_collectives *collectives) {
     rs_exchange_flush(&collectives->member_exchange);
 }
 
-static int by_key_then_entry(const void *left, const void *right) {
-    const struct member *a = left, *b = right;
+static int by_key_then_entry(const struct member *a, const struct member *b) {
     return a->key != b->key             ? RS_COMPARE(a->key, b->key)
            : a->entry_ns != b->entry_ns ? RS_COMPARE(a->entry_ns, b->entry_ns)
                                         : RS_COMPARE(a->rank, b->rank);

@@ -1,18 +1,14 @@
 /* Finds the GPU work that a call or a stream waited for: from the recorded synchronisations and
  * events where there are any, and else from what ended just before. */
 #include "analysis/graph/nodes/builder.h"
-
-/* A shorter delay is the driver's own, and needs no explanation. */
-#define LEAST_DELAY_NS (20 * RS_US)
-
-/* A launch blocks once about a thousand are pending; how many exactly is not documented. */
-enum { LEAST_FULL_QUEUE = 256 };
+#include "analysis/support/thresholds.h"
 
 /* Unless the times say that the node did not wait for it, as after a query that failed. */
 static void add_wait(struct rs_graph *graph, uint32_t node, uint32_t source,
                      enum rs_edge_kind kind) {
     int64_t time_ns = graph->nodes.items[node].at[kind == RS_EDGE_BLOCKED];
-    if (source > 1 && source / 2 != node && rs_time_of(graph, source) <= time_ns + LEAST_DELAY_NS)
+    if (source > 1 && source / 2 != node &&
+        rs_time_of(graph, source) <= time_ns + RS_LEAST_GPU_DELAY_NS)
         rs_add_edge(graph, node, source, kind);
 }
 
@@ -24,7 +20,8 @@ void rs_link_copy(struct rs_builder *builder, uint32_t call, uint32_t copy) {
     bool is_async = builder->name_kinds[rs_activity_of(graph, host)->name] == RS_MEANS_ASYNC_COPY;
     bool has_ended = work->at[RS_END] <= host->at[RS_END] + RS_GPU_TOLERANCE_NS;
     uint32_t source = has_ended ? rs_point(copy, RS_END) : work->previous;
-    if (!is_async || (source && rs_time_of(graph, source) > host->at[RS_START] + LEAST_DELAY_NS))
+    if (!is_async ||
+        (source && rs_time_of(graph, source) > host->at[RS_START] + RS_LEAST_GPU_DELAY_NS))
         add_wait(graph, call, source, RS_EDGE_BLOCKED);
 }
 
@@ -90,7 +87,7 @@ static void explain_delay(struct rs_graph *graph, const rs_node_list *by_end, ui
     uint32_t source = rs_point(by_end->items[ended - 1], RS_END);
     bool is_end = point % 2 == RS_END;
     if (rs_time_of(graph, source) > since_ns &&
-        (is_end || time_ns - rs_time_of(graph, source) < LEAST_DELAY_NS))
+        (is_end || time_ns - rs_time_of(graph, source) < RS_LEAST_GPU_DELAY_NS))
         add_wait(graph, point / 2, source, is_end ? RS_EDGE_BLOCKED : RS_EDGE_ORDER);
 }
 
@@ -104,13 +101,13 @@ static void explain_calls(struct rs_builder *builder, const rs_node_list *by_end
         while (ended < by_end->count &&
                graph->nodes.items[by_end->items[ended]].at[RS_END] <= call->at[RS_END])
             ended++;
-        if (!rs_is_mpi(call->kind) && launch->launched && launched >= ended + LEAST_FULL_QUEUE)
+        if (!rs_is_mpi(call->kind) && launch->launched && launched >= ended + RS_LEAST_FULL_QUEUE)
             explain_delay(graph, by_end, rs_point(launch->node, RS_END), 0);
         else if (call->kind == RS_NODE_ALLOCATION
                      ? launched <= ended
                      : builder->name_kinds[rs_activity_of(graph, call)->name] ==
                            RS_MEANS_SYNCHRONISATION)
-            explain_delay(graph, by_end, rs_point(launch->node, RS_END), LEAST_DELAY_NS);
+            explain_delay(graph, by_end, rs_point(launch->node, RS_END), RS_LEAST_GPU_DELAY_NS);
         launched += rs_is_mpi(call->kind) ? 0 : launch->launched;
     }
 }
@@ -129,7 +126,7 @@ void rs_link_gpu_waits(struct rs_builder *builder, struct rs_streams *streams) {
     rs_sort_nodes(graph, &by_end, RS_END);
     /* The default stream's implicit order, and the edges of a graph, have no records. */
     RS_VECTOR_EACH (node, &by_end)
-        explain_delay(graph, &by_end, rs_point(*node, RS_START), LEAST_DELAY_NS);
+        explain_delay(graph, &by_end, rs_point(*node, RS_START), RS_LEAST_GPU_DELAY_NS);
     explain_calls(builder, &by_end);
     rs_vector_free(&by_end);
 }

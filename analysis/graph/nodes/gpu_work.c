@@ -1,11 +1,9 @@
 /* Turns one process's kernels, copies and fills into nodes, stream by stream, each tied to the call
  * that launched it. */
 #include "analysis/graph/nodes/builder.h"
+#include "analysis/support/thresholds.h"
 
 enum { KERNELS, COPIES, MEMSETS };
-
-/* Between the pages of one series of faults, the driver is at work too. */
-#define MIGRATION_REACH_NS (250 * RS_US)
 
 struct sweep {
     struct rs_builder *builder;
@@ -33,8 +31,7 @@ struct rs_stream *rs_find_stream(struct rs_streams *streams, uint32_t context, u
                       &streams->all, (struct rs_stream){.context = context});
 }
 
-static int by_correlation(const void *left, const void *right) {
-    const struct rs_launch *a = left, *b = right;
+static int by_correlation(const struct rs_launch *a, const struct rs_launch *b) {
     return a->correlation != b->correlation ? RS_COMPARE(a->correlation, b->correlation)
                                             : RS_COMPARE(a->node, b->node);
 }
@@ -136,7 +133,8 @@ static void read_work(struct sweep *sweep, const struct rs_scanner *rows) {
     uint32_t node = rs_add_node(graph, fresh);
     /* What MPI launches is part of its call, and a migration part of what it interrupts. */
     if (migrates)
-        RS_PUSH(&builder->migrations, (struct rs_span){span.start, span.end + MIGRATION_REACH_NS});
+        RS_PUSH(&builder->migrations,
+                (struct rs_span){span.start, span.end + RS_MIGRATION_REACH_NS});
     else if (!in_mpi)
         enqueue(sweep, rows, node, launch);
     if (communicates && !in_mpi)

@@ -1,17 +1,9 @@
 /* Turns one process's MPI and CUDA calls into nodes, thread by thread, and follows each request
  * from the call that began it to the call that completed it. */
 #include "analysis/graph/nodes/builder.h"
+#include "analysis/support/thresholds.h"
 
 enum { MPI, REQUESTS, CUDA_CALLS, SYNCHRONIZATIONS };
-
-/* Queries of an event or a stream are a wait if there are this many, over this long, no further
- * apart than this. PyTorch's watchdog asks three times in a row, and waits for nothing. */
-enum { LEAST_QUERIES = 3 };
-#define LEAST_QUERYING_NS (100 * RS_US)
-#define LONGEST_QUERY_PAUSE_NS (2 * RS_MS)
-
-/* A site of work may serve a loop that spins, too. There, polls take over one part in this many. */
-enum { WORK_PER_POLLING = 10 };
 
 struct thread {
     struct rs_thread_summary summary;
@@ -282,9 +274,9 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
     if (thread->only_tests && meaning != RS_MEANS_TEST)
         rs_activity_of(sweep->graph, &sweep->graph->nodes.items[thread->call])->counts_for =
             activity;
-    thread->only_tests = meaning == RS_MEANS_TEST &&
-                         polling_of(sweep, rows) == RS_POLLS_BESIDE_WORK &&
-                         thread->polls_ns < (span.start - thread->call_span.end) / WORK_PER_POLLING;
+    thread->only_tests =
+        meaning == RS_MEANS_TEST && polling_of(sweep, rows) == RS_POLLS_BESIDE_WORK &&
+        thread->polls_ns < (span.start - thread->call_span.end) / RS_WORK_PER_POLLING;
     thread->call = add_call(sweep, kind, activity, with_polls(sweep, rows, span, is_poll));
     if (!thread->only_tests)
         complete_tested(sweep, thread, thread->call);
@@ -332,8 +324,8 @@ static void read_cuda_call(struct sweep *sweep, const struct rs_scanner *rows) {
 }
 
 static void end_queries(struct sweep *sweep) {
-    if (sweep->queries.count >= LEAST_QUERIES &&
-        rs_span_length(sweep->queries.span) >= LEAST_QUERYING_NS) {
+    if (sweep->queries.count >= RS_LEAST_QUERIES &&
+        rs_span_length(sweep->queries.span) >= RS_LEAST_QUERYING_NS) {
         select_thread(sweep, sweep->cuda_thread);
         uint32_t activity =
             rs_find_activity(sweep->builder, RS_NODE_CUDA_CALL, sweep->queries.name, -1);
@@ -368,7 +360,7 @@ static void read_synchronization(struct sweep *sweep, const struct rs_scanner *r
     }
     /* A query has no row among the calls, so it is taken for the thread that called CUDA last. */
     const struct rs_marker *queried = &sweep->queries.marker;
-    if (span.start > sweep->queries.span.end + LONGEST_QUERY_PAUSE_NS ||
+    if (span.start > sweep->queries.span.end + RS_LONGEST_QUERY_PAUSE_NS ||
         queried->stream != marker.stream || queried->event != marker.event)
         end_queries(sweep);
     if (sweep->queries.count++ == 0)

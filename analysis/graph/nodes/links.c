@@ -50,12 +50,11 @@ bool rs_exchange_mail(struct rs_builder *builder, bool is_reading) {
     rs_exchange_flush(&builder->notices);
     rs_exchange_flush(&builder->subscriptions);
     int64_t readers = is_reading;
-    RS_TEAM_SUM(builder->graph->team, &readers, 1);
+    rs_team_sum(builder->graph->team, &readers, 1);
     return readers;
 }
 
-static int by_point(const void *left, const void *right) {
-    const struct rs_relay *a = left, *b = right;
+static int by_point(const struct rs_relay *a, const struct rs_relay *b) {
     return RS_COMPARE(a->point, b->point);
 }
 

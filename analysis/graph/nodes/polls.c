@@ -2,10 +2,7 @@
  * work. One loop may look the same either way: polls with pauses, until one succeeds. But a loop
  * that works does not end with its request, and so on some ranks it ends sooner, or goes on. */
 #include "analysis/graph/nodes/builder.h"
-
-/* A site is one of work if this share of its loops show it. A loop that waits may now and then give
- * up, or serve another request. */
-enum { WORKING_LOOPS_IN = 8 };
+#include "analysis/support/thresholds.h"
 
 /* One rank's polls since its last other call. */
 struct loop {
@@ -109,7 +106,7 @@ void rs_classify_polls(struct rs_builder *builder) {
 
 enum rs_polling rs_polling_at(const struct rs_builder *builder, int64_t site) {
     const struct rs_poll_site *known = site_at(builder->poll_sites, site);
-    return !known->loops                                            ? RS_POLLS_NEVER_FAIL
-           : WORKING_LOOPS_IN * known->working_loops < known->loops ? RS_POLLS_WAIT
-                                                                    : RS_POLLS_BESIDE_WORK;
+    return !known->loops                                                     ? RS_POLLS_NEVER_FAIL
+           : RS_LOOPS_PER_WORKING_LOOP * known->working_loops < known->loops ? RS_POLLS_WAIT
+                                                                             : RS_POLLS_BESIDE_WORK;
 }

@@ -1,16 +1,8 @@
 /* Makes one rank of its threads and child processes: picks the thread that stands for it, ends
  * that thread, and finds where one thread went on from another. */
 #include "analysis/graph/nodes/builder.h"
+#include "analysis/support/thresholds.h"
 #include "store/read/overview.h"
-
-/* A thread that sleeps until another wakes it pauses for at least this long. */
-#define LEAST_SLEEP_NS (50 * RS_US)
-
-/* A kernel or a piece of host code is paging if migrations cover this share of it. */
-enum { PAGING_PERCENT = 10 };
-
-/* Of its life, for a thread that communicates on another's behalf. */
-enum { LEAST_MPI_PERCENT = 10 };
 
 static struct rs_thread_summary find_main(const struct rs_builder *builder) {
     struct rs_thread_summary main = {0};
@@ -27,7 +19,6 @@ static struct rs_thread_summary find_main(const struct rs_builder *builder) {
  * backward pass. Nodes are numbered in the order of their starts. */
 static bool take_turns(const struct rs_node *nodes, const struct rs_thread_summary *a,
                        const struct rs_thread_summary *b) {
-    enum { LEAST_TURNS = 8, LEAST_CALLS_A_TURN = 4 };
     int64_t turns = 0;
     uint32_t next[2] = {a->first, b->first}, last = 0;
     for (bool side = b->first < a->first; next[side]; turns++, side = !side) {
@@ -37,7 +28,8 @@ static bool take_turns(const struct rs_node *nodes, const struct rs_thread_summa
             next[side] = nodes[last = next[side]].next;
         while (next[side] && (!next[!side] || next[side] < next[!side]));
     }
-    return turns >= LEAST_TURNS && 2 * RS_MIN(a->calls, b->calls) >= LEAST_CALLS_A_TURN * turns;
+    return turns >= RS_LEAST_THREAD_TURNS &&
+           2 * RS_MIN(a->calls, b->calls) >= RS_LEAST_CALLS_A_TURN * turns;
 }
 
 /* Such threads are one line of work. As one thread, a replay can shorten the host code of both. */
@@ -126,10 +118,10 @@ static void list_waking_calls(const struct rs_graph *graph, const struct rs_thre
                               rs_node_list *calls) {
     const struct rs_node *nodes = graph->nodes.items;
     int64_t life_ns = nodes[thread->last].at[RS_END] - nodes[thread->first].at[RS_START];
-    bool is_light = thread->mpi_ns < life_ns / 100 * LEAST_MPI_PERCENT;
+    bool is_light = thread->mpi_ns < life_ns / 100 * RS_LEAST_MPI_PERCENT;
     for (uint32_t call = thread->first; call; call = nodes[call].next)
         if (!rs_is_mpi(nodes[call].kind) || (nodes[call].flags & RS_NODE_MAIN) ||
-            (!is_light && rs_span_length(rs_node_span(&nodes[call])) >= LEAST_SLEEP_NS))
+            (!is_light && rs_span_length(rs_node_span(&nodes[call])) >= RS_LEAST_SLEEP_NS))
             RS_PUSH(calls, call);
 }
 
@@ -148,7 +140,7 @@ static void link_threads(const struct rs_builder *builder, struct rs_thread_summ
         uint32_t source = rs_point(calls.items[i - 1], RS_END);
         int64_t time_ns = rs_time_of(graph, source);
         if (time_ns <= call->at[RS_START] &&
-            (!call->previous || time_ns > rs_time_of(graph, call->previous) + LEAST_SLEEP_NS))
+            (!call->previous || time_ns > rs_time_of(graph, call->previous) + RS_LEAST_SLEEP_NS))
             rs_add_edge(graph, calls.items[i], source, RS_EDGE_ORDER);
     }
     rs_vector_free(&calls);
@@ -162,7 +154,7 @@ static void mark_paging(struct rs_graph *graph, const struct rs_own_rank *own,
             span = (struct rs_span){rs_time_of(graph, node->previous), span.start};
         else if (node->kind != RS_NODE_KERNEL)
             continue;
-        if (rs_spans_within(migrations, span) > rs_span_length(span) / 100 * PAGING_PERCENT)
+        if (rs_spans_within(migrations, span) > rs_span_length(span) / 100 * RS_PAGING_PERCENT)
             node->flags |= RS_NODE_PAGING;
     }
 }

@@ -1,7 +1,8 @@
 #include "cli/ctl/answers.h"
 
-#include "analysis/render/json_values.h"
-#include "analysis/render/phrases.h"
+#include "analysis/support/allocation.h"
+#include "analysis/support/json.h"
+#include "analysis/support/phrases.h"
 #include "base/statistics.h"
 #include "base/text.h"
 

@@ -1,5 +1,5 @@
 /* Checks the file system that a job's file would go to. */
-#include "analysis/render/phrases.h"
+#include "analysis/support/phrases.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "cli/doctor/checks.h"

@@ -176,9 +176,8 @@ static void add_batch(struct sampler *sampler, const CUpti_PCSamplingData *data)
             add_samples(sampler, &data->pPcData[i], &data->pPcData[i].stallReason[j]);
 }
 
-static int by_falling_samples(const void *left, const void *right) {
-    return RS_COMPARE(((const struct total *)right)->samples,
-                      ((const struct total *)left)->samples);
+static int by_falling_samples(const struct total *left, const struct total *right) {
+    return RS_COMPARE(right->samples, left->samples);
 }
 
 static void end_period(struct rs_counter_session *session) {

@@ -86,8 +86,7 @@ void rs_graphs_begin_instance(void) {
     instance_in_making.is_begun = true;
 }
 
-static int by_call_time(const void *left, const void *right) {
-    const struct rs_nccl_operation *a = left, *b = right;
+static int by_call_time(const struct rs_nccl_operation *a, const struct rs_nccl_operation *b) {
     return RS_COMPARE(a->row.start, b->row.start);
 }
 

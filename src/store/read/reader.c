@@ -286,6 +286,7 @@ static rs_status read_tables(struct rs_trace *trace, bool is_bare) {
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
         status = open_columns(trace, table);
     trace->process_count = (size_t)trace->row_count[rs_table_processes];
+    trace->gpu_count = (size_t)trace->row_count[rs_table_gpus];
     if (status == RS_OK && !trace->process_count)
         status = rs_fail("/processes is empty");
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)

@@ -26,7 +26,8 @@ struct rs_trace {
     const char *path;
     bool complete, is_snapshot;
 
-    size_t process_count, rank_count, string_count; /* the first processes are the ranks */
+    size_t process_count, rank_count; /* the first processes are the ranks */
+    size_t string_count, gpu_count;
     char **strings;
     int64_t row_count[RS_TABLE_COUNT];
     int64_t *offsets[RS_TABLE_COUNT];                        /* of the tables by process */

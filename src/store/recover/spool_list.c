@@ -51,8 +51,7 @@ static rs_status list(const char *folder, rs_spool_list *spools) {
     return status;
 }
 
-static int in_order(const void *left, const void *right) {
-    const struct rs_listed_spool *a = left, *b = right;
+static int in_order(const struct rs_listed_spool *a, const struct rs_listed_spool *b) {
     if (a->in_tree != b->in_tree || a->rank != b->rank)
         return a->in_tree != b->in_tree ? a->in_tree - b->in_tree : RS_COMPARE(a->rank, b->rank);
     if (a->is_root != b->is_root)

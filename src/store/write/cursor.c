@@ -118,8 +118,7 @@ static rs_status load_run(struct rs_cursor *cursor, const struct rs_extent *exte
     return RS_OK;
 }
 
-static int by_first_start(const void *left, const void *right) {
-    const struct rs_extent *a = left, *b = right;
+static int by_first_start(const struct rs_extent *a, const struct rs_extent *b) {
     return a->first_start != b->first_start ? RS_COMPARE(a->first_start, b->first_start)
                                             : RS_COMPARE(a->offset, b->offset);
 }

@@ -1,0 +1,22 @@
+/* Makes the sentences that the text, the JSON and the page share. For the first process. */
+#pragma once
+
+#include "analysis/report/report.h"
+
+/* Fills in all of `report->words`. It reads the trace, and so can fail. */
+rs_status rs_word_report(struct rs_report *report);
+
+/* Its parts. The warnings need only a report that is begun. */
+rs_status rs_word_warnings(struct rs_report *report);
+rs_status rs_word_ending(struct rs_report *report);
+struct rs_finding_words rs_word_finding(const struct rs_report *report,
+                                        const struct rs_finding *finding);
+void rs_print_evidence(const struct rs_report *report, const struct rs_finding *finding, FILE *out);
+
+/* Adds one, and gives it a capital. */
+void rs_report_warn(struct rs_report *report, const char *format, ...) RS_PRINTF(2);
+
+static inline const struct rs_finding_words *rs_words_of(const struct rs_report *report,
+                                                         const struct rs_finding *finding) {
+    return &report->words.findings[rs_finding_number(report, finding)];
+}

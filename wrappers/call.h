@@ -48,7 +48,7 @@ void *rs_next_unrecorded(void *next, const char *profiling_name);
 /* False if the call is not to be recorded. */
 RS_INLINE bool rs_call_open_in(void *const *frame, struct rs_call *call, enum rs_function function,
                                bool fortran, const void *return_address) {
-    if (RS_UNLIKELY(!atomic_load_explicit(&rs_callers_recording, memory_order_relaxed)))
+    if (RS_UNLIKELY(!rs_callers_record()))
         return false;
     struct rs_caller *caller = RS_LIKELY(rs_caller) ? rs_caller : rs_caller_create();
     if (RS_UNLIKELY(
@@ -104,7 +104,7 @@ RS_INLINE void rs_call_leave_in(void *const *frame, struct rs_call *call, int re
 /* Stores the shortest prefix of the row that holds all that differs from the defaults. */
 RS_INLINE void rs_call_close(struct rs_call *call) {
     const struct rs_mpi_record *row = &call->row;
-    if ((row->flags & RS_CALL_EMPTY_POLL) && rs_buffer_keeps(row->start)) {
+    if ((row->flags & RS_CALL_EMPTY_POLL) && rs_state_keeps(row->start)) {
         struct rs_mpi_record poll = *row;
         rs_caller_fold_poll(call->caller, &poll);
         return;

@@ -16,7 +16,7 @@ enum { REQUEST_ID_BLOCK = 4096 };
 /* A longer one ends the loop. */
 #define LONGEST_PAUSE_NS (100 * RS_MS)
 
-atomic_bool rs_callers_recording;
+atomic_bool rs_callers_in_mpi;
 bool rs_callers_concurrent;
 RS_THREAD_LOCAL struct rs_caller *rs_caller;
 
@@ -89,18 +89,18 @@ static void answer(struct rs_answer *to) {
     pthread_mutex_unlock(&callers.lock);
 }
 
-static void stop_recording(void) {
-    rs_callers_recording = false;
+static bool after_fork(void) {
+    rs_callers_in_mpi = false;
+    return false;
 }
 
 void rs_callers_out_of_memory(void) {
-    stop_recording();
-    rs_journal_fail("out of memory");
+    rs_state_fail("out of memory");
     rs_control_wake();
 }
 
 static void on_thread_exit(void *memory) {
-    if (!rs_callers_recording)
+    if (!rs_callers_record())
         return;
     struct rs_caller *caller = memory;
     rs_unwinding_finish(caller);
@@ -139,19 +139,19 @@ void rs_caller_take_request_ids(struct rs_caller *caller) {
 }
 
 void rs_callers_start(bool concurrent) {
-    static const struct rs_witness witness = {give_open_rows, stop_recording, answer};
+    static const struct rs_collector collector = {
+        .give_open_rows = give_open_rows, .answer = answer, .after_fork = after_fork};
     rs_callers_concurrent = concurrent;
     callers.loop_pause_ticks = rs_ticks_roughly(LOOP_PAUSE_NS);
     callers.longest_pause_ticks = rs_ticks_roughly(LONGEST_PAUSE_NS);
-    rs_callers_recording = pthread_key_create(&callers.exit_key, on_thread_exit) == 0 &&
-                           pthread_atfork(NULL, NULL, stop_recording) == 0 && !rs_journal_failure();
-    rs_heartbeat_watch(RS_WITNESS_MPI, &witness);
+    rs_callers_in_mpi = pthread_key_create(&callers.exit_key, on_thread_exit) == 0;
+    rs_collector_register(RS_COLLECTOR_MPI, &collector);
 }
 
 void rs_callers_stop(void) {
     pthread_mutex_lock(&callers.lock);
     for (struct rs_caller *caller = callers.all; caller; caller = caller->next)
         rs_caller_flush_polls(caller);
-    rs_callers_recording = false;
+    rs_callers_in_mpi = false;
     pthread_mutex_unlock(&callers.lock);
 }

@@ -88,8 +88,12 @@ struct rs_caller {
     struct rs_caller *next;
 };
 
-/* Set between MPI_Init and MPI_Finalize. */
-extern atomic_bool rs_callers_recording;
+/* Set between MPI_Init and MPI_Finalize, in the process that has called them. */
+extern atomic_bool rs_callers_in_mpi;
+
+RS_INLINE bool rs_callers_record(void) {
+    return atomic_load_explicit(&rs_callers_in_mpi, memory_order_relaxed) && rs_state_is_running();
+}
 
 /* Whether several threads may be inside MPI at once. If not, rs_shared_take() does nothing. */
 extern bool rs_callers_concurrent;

@@ -29,7 +29,7 @@ void *rs_next_unrecorded(void *next, const char *profiling_name) {
 
 void rs_call_close_always(struct rs_call *call) {
     call->row.thread = call->caller->thread;
-    if (!rs_buffer_keeps(call->row.start))
+    if (!rs_state_keeps(call->row.start))
         rs_journal_put_row(rs_table_mpi, &call->row, sizeof call->row);
     else
         rs_call_close(call);
@@ -81,7 +81,7 @@ RS_EXPORT int MPI_Finalized(int *flag) {
 RS_EXPORT int MPI_Comm_create_errhandler(MPI_Comm_errhandler_function *handler,
                                          MPI_Errhandler *made) {
     NEXT(MPI_Comm_create_errhandler);
-    return next(rs_callers_recording ? rs_unwinding_wrap_handler(handler) : handler, made);
+    return next(rs_callers_record() ? rs_unwinding_wrap_handler(handler) : handler, made);
 }
 
 static void record_moment(enum rs_function function, int tag, const void *return_address) {
@@ -100,10 +100,10 @@ static void record_moment(enum rs_function function, int tag, const void *return
 
 /* By the MPI standard, level 0 turns profiling off and level 1 turns it on. */
 static void control_profiling(int level, const void *return_address) {
-    if (level == 1 && rs_callers_recording)
+    if (level == 1 && rs_callers_record())
         rs_windows_trigger(RS_TRIGGER_MPI, true);
     record_moment(RS_MPI_Pcontrol, level, return_address);
-    if (level == 0 && rs_callers_recording)
+    if (level == 0 && rs_callers_record())
         rs_windows_trigger(RS_TRIGGER_MPI, false);
 }
 

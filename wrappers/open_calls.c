@@ -59,7 +59,7 @@ void rs_open_calls_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
     struct rs_mpi_record row = rs_open_calls_call(caller);
     if (row.start) {
         give_unfinished(caller, row, sink);
-    } else if (rs_callers_recording && !rs_buffer_keeps(caller->current.left)) {
+    } else if (rs_callers_record() && !rs_state_keeps(caller->current.left)) {
         /* Outside the windows, only this tells where a killed rank was last seen. */
         row.start = caller->current.left;
         if (row.event == RS_EVENT_POSTED)

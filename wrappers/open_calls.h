@@ -2,7 +2,7 @@
  * lock of their list. */
 #pragma once
 
-#include "runtime/heartbeat.h"
+#include "runtime/collectors.h"
 #include "wrappers/caller.h"
 
 /* A thread's latest call, which it may also ask for itself. The start is 0 if that has returned, or

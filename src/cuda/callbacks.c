@@ -7,12 +7,12 @@
 #include "cuda/control/tracing.h"
 #include "cuda/counters/counters.h"
 #include "cuda/counters/source_lines.h"
+#include "cuda/cupti/client.h"
 #include "cuda/nccl/plugin.h"
 #include "preload/interface.h"
 #include "system/process.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -43,15 +43,13 @@ static const struct {
 
 static struct {
     const struct rs_options *options;
-    pthread_mutex_t switching; /* never awaited in a callback, nor held while waiting for one */
-    CUpti_SubscriberHandle _Atomic subscriber;
-    atomic_bool follows_nccl, follows_resources, has_stopped;
+    atomic_bool follows_resources;
     atomic_bool gives_work[RS_MOST_CALL_IDS];
     atomic_bool is_intercepting;
     atomic_bool knows_captures; /* none is under way that began before we intercepted launches */
     _Atomic int64_t intercepted_ticks;
     _Atomic int64_t launches_to_skip;
-} callbacks = {.switching = PTHREAD_MUTEX_INITIALIZER};
+} callbacks;
 
 /* The call that this thread is in. CUPTI's own calls inside it are passed over. */
 static _Thread_local struct {
@@ -60,27 +58,19 @@ static _Thread_local struct {
     int unannounced; /* calls whose exit came without an entry */
 } current;
 
-/* With the lock held. */
-static rs_status switch_callback(bool on, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    return callbacks.has_stopped
-               ? RS_OK
-               : rs_cupti_check(rs_cuda.cuptiEnableCallback(on, callbacks.subscriber, domain, id),
-                                "call us back");
-}
-
 /* Modules only while they are sampled, since CUPTI then calls back at every launch. */
 static bool follow_resources(bool on) {
     const CUpti_CallbackIdResource events[] = {
         CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
         CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_PROFILED};
-    if (callbacks.follows_resources != on && pthread_mutex_trylock(&callbacks.switching) == 0) {
+    if (callbacks.follows_resources != on && rs_client_try_lock()) {
         const struct rs_instrument *wanted = rs_counter_sessions_wanted();
         rs_status status = RS_OK;
         for (size_t i = 0; i < RS_COUNT_OF(events) && status == RS_OK; i++)
-            status = switch_callback(i < 2 || (on && wanted == rs_pc_sampling),
-                                     CUPTI_CB_DOMAIN_RESOURCE, events[i]);
+            status = rs_client_switch(i < 2 || (on && wanted == rs_pc_sampling),
+                                      CUPTI_CB_DOMAIN_RESOURCE, events[i]);
         callbacks.follows_resources = on && status == RS_OK;
-        pthread_mutex_unlock(&callbacks.switching);
+        rs_client_unlock();
         if (status != RS_OK && wanted)
             rs_counter_sessions_warn(wanted);
     }
@@ -181,8 +171,7 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
                                  const void *data) {
     (void)unused;
     int saved_errno = errno;
-    if (callbacks.follows_nccl)
-        rs_nccl_note_callback(domain, id, data);
+    rs_nccl_note_callback(domain, id, data);
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
         on_driver_call(id, data);
     else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
@@ -190,44 +179,24 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
     errno = saved_errno;
 }
 
-static rs_status enable(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    pthread_mutex_lock(&callbacks.switching);
-    rs_status status = switch_callback(true, domain, id);
-    pthread_mutex_unlock(&callbacks.switching);
-    return status;
-}
-
 void rs_callbacks_prepare(void) {
-    CUpti_SubscriberHandle subscriber;
-    if (rs_cuda.cuptiSubscribe(&subscriber, on_callback, NULL) == CUPTI_SUCCESS)
-        rs_cuda.cuptiUnsubscribe(subscriber);
-}
-
-static rs_status subscribe(void) {
-    pthread_mutex_lock(&callbacks.switching);
-    CUpti_SubscriberHandle subscriber = callbacks.subscriber;
-    CUptiResult result = subscriber || callbacks.has_stopped
-                             ? CUPTI_SUCCESS
-                             : rs_cuda.cuptiSubscribe(&subscriber, on_callback, NULL);
-    callbacks.subscriber = result == CUPTI_SUCCESS ? subscriber : NULL;
-    pthread_mutex_unlock(&callbacks.switching);
-    return rs_cupti_check(result, "call us back");
+    rs_client_prepare(on_callback);
 }
 
 /* For good, as in calls.h. And never half: an entry without its exit would block the gate. */
 static rs_status intercept(void) {
     if (callbacks.is_intercepting)
         return RS_OK;
-    rs_status status = subscribe();
+    rs_status status = rs_client_subscribe();
     for (size_t i = 0; i < 2 * RS_COUNT_OF(calls) && status == RS_OK; i++)
-        status = enable(CUPTI_CB_DOMAIN_DRIVER_API,
-                        i % 2 ? calls[i / 2].per_thread_id : calls[i / 2].id);
+        status = rs_client_enable(CUPTI_CB_DOMAIN_DRIVER_API,
+                                  i % 2 ? calls[i / 2].per_thread_id : calls[i / 2].id);
     /* Counters shut the gate for every launch, which a blocking copy would delay. */
     for (CUpti_CallbackId id = 1;
          id < RS_MOST_CALL_IDS && !callbacks.options->metrics && status == RS_OK; id++) {
         callbacks.gives_work[id] = rs_calls_gives_work(id);
         if (callbacks.gives_work[id])
-            status = enable(CUPTI_CB_DOMAIN_DRIVER_API, id);
+            status = rs_client_enable(CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
     callbacks.is_intercepting = status == RS_OK;
     return status;
@@ -243,15 +212,16 @@ void rs_callbacks_start(const struct rs_options *options) {
     bool triggers = options->trigger == RS_TRIGGER_CUDA;
     bool is_needed = options->metrics || options->sample_metrics || options->pc_sampling ||
                      options->skip_launches || triggers;
-    bool has_windows =
-        !rankscope_runtime.is_open() || options->duration_ns || options->trigger >= RS_TRIGGER_MPI;
+    bool has_windows = rankscope_runtime.state() != RS_RECORDING || options->duration_ns ||
+                       options->trigger >= RS_TRIGGER_MPI;
     bool intercepts = (is_needed || has_windows) && intercept() == RS_OK;
     callbacks.knows_captures = intercepts;
     rs_gate_sees_all = intercepts && !options->metrics;
     if (!is_needed ||
         (intercepts &&
-         (!triggers || (enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
-                        enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK))))
+         (!triggers ||
+          (rs_client_enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStart)) == RS_OK &&
+           rs_client_enable(CUPTI_CB_DOMAIN_DRIVER_API, DRIVER(cuProfilerStop)) == RS_OK))))
         return;
     char text[RS_MESSAGE_BYTES];
     snprintf(
@@ -262,25 +232,6 @@ void rs_callbacks_start(const struct rs_options *options) {
     callbacks.launches_to_skip = 0;
     rankscope_runtime.end_warm_up();
     rankscope_runtime.trigger(RS_TRIGGER_CUDA, true);
-}
-
-static void follow_nccl(void) {
-    callbacks.follows_nccl = true;
-    rs_status status = subscribe();
-    for (const struct rs_callback_name *name = rs_nccl_callbacks; name->id && status == RS_OK;
-         name++)
-        status = enable(name->domain, name->id);
-    if (status == RS_OK)
-        return;
-    char text[RS_MESSAGE_BYTES];
-    snprintf(text, sizeof text, "NCCL's calls are not tied to their kernels: %.800s", rs_failure());
-    rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(), text);
-}
-
-void rs_callbacks_follow_nccl(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (callbacks.options)
-        pthread_once(&once, follow_nccl);
 }
 
 void rs_callbacks_service(bool close_sessions) {
@@ -296,7 +247,7 @@ void rs_callbacks_service(bool close_sessions) {
         }
         rs_activity_buffers_await_lent(FIRST_LOOK_NS);
     }
-    if (!callbacks.subscriber || (rs_gate_captures && !close_sessions))
+    if (!rs_client_has_subscribed() || (rs_gate_captures && !close_sessions))
         return;
     if (!rs_counter_sessions_service(close_sessions) && !rs_counter_sessions_wanted())
         follow_resources(false);
@@ -321,7 +272,6 @@ void rs_callbacks_catch_up(void) {
     rs_gate_sees_all = has_caught_up;
 }
 
-/* So that the application's own client can subscribe. */
 void rs_callbacks_stop(void) {
     if (rs_gate_leaks) {
         callbacks.is_intercepting = false;
@@ -329,10 +279,6 @@ void rs_callbacks_stop(void) {
         callbacks.is_intercepting = false;
         rs_gate_open();
     }
-    pthread_mutex_lock(&callbacks.switching);
-    callbacks.has_stopped = true;
-    if (callbacks.subscriber &&
-        !callbacks.is_intercepting) /* else a launch is inside, and needs its exit */
-        rs_cuda.cuptiUnsubscribe(callbacks.subscriber);
-    pthread_mutex_unlock(&callbacks.switching);
+    if (!callbacks.is_intercepting) /* else a launch is inside, and needs its exit */
+        rs_client_unsubscribe();
 }

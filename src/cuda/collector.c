@@ -9,12 +9,12 @@
 #include "cuda/control/launch_gate.h"
 #include "cuda/control/tracing.h"
 #include "cuda/counters/sessions.h"
+#include "cuda/cupti/client.h"
 #include "cuda/cupti/devices.h"
 #include "cuda/cupti/instantiation.h"
 #include "cuda/cupti/nvml.h"
 #include "preload/interface.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -23,7 +23,6 @@
 
 /* After the start, the control thread's. */
 static struct {
-    bool stopped;
     int64_t stopped_ticks; /* buffers that were lent later are not read */
     int64_t previous_flush, last_flush;
     int64_t held_since;     /* at the last flush */
@@ -32,6 +31,10 @@ static struct {
 } state;
 
 static atomic_bool edge_failed;
+
+static bool has_left(void) {
+    return rs_client_phase == RS_CLIENT_GONE;
+}
 
 static void note(rs_status status) {
     if (status != RS_OK && !*state.failure)
@@ -60,7 +63,9 @@ static void cross_edge(bool opens) {
     let_margin_pass();
 }
 
-static void switch_for_window(bool opens) {
+static void follow_window(bool opens) {
+    if (rs_client_phase != RS_CLIENT_ATTACHED)
+        return;
     if (opens)
         rs_tracing_follow_window(true);
     cross_edge(opens);
@@ -70,7 +75,7 @@ static void switch_for_window(bool opens) {
 
 static int64_t read_clock(void) {
     uint64_t now = 0;
-    if (!state.stopped) /* any call would attach a CUPTI that the application has finalised */
+    if (!has_left())
         note(rs_cupti_check(rs_cuda.cuptiGetTimestamp(&now), "tell the time"));
     return (int64_t)now;
 }
@@ -99,13 +104,14 @@ static void report_end(int64_t since_ticks, const char *reason) {
 }
 
 static void cease_switching(void) {
-    rankscope_runtime.follow_windows(NULL, false);
-    rs_tracing_freeze();
+    rs_client_phase = RS_CLIENT_LEAVING;
+    rankscope_runtime.announce_window(); /* which waits for an edge that is under way */
+    rs_tracing_await_switch();
     rs_counter_sessions_end();
 }
 
 static void mark_stopped(void) {
-    state.stopped = true;
+    rs_client_phase = RS_CLIENT_GONE;
     state.stopped_ticks = rankscope_runtime.ticks();
     state.held_since = 0;
 }
@@ -120,7 +126,7 @@ static bool flush_and_listen(bool forced, int64_t last_call) {
 /* A client that has opened CUPTI with dlopen takes our callbacks without a sign. So where a forced
  * flush brings nothing, we make a traced call, which must then reach one of them. */
 static void flush(bool forced) {
-    if (state.stopped)
+    if (has_left())
         return;
     int64_t last_call = rs_activity_buffers_last_call();
     if (!flush_and_listen(forced, last_call) && forced && rs_calls_probe() &&
@@ -166,12 +172,11 @@ static void leave_cupti(enum rs_stop why) {
 }
 
 static void stop(enum rs_stop why) {
-    if (why != RS_STOP_FOR_EXIT && !state.stopped)
+    if (why != RS_STOP_FOR_EXIT && !has_left())
         rs_callbacks_catch_up();
-
     int64_t since_ticks = rankscope_runtime.ticks(), sound_until = state.previous_flush;
     flush(true);
-    if (state.stopped)
+    if (has_left())
         return;
     leave_cupti(why);
     /* Other threads may have been given buffers meanwhile, which must not reach the next client. */
@@ -186,11 +191,11 @@ static void stop(enum rs_stop why) {
         report_end(since_ticks, RS_CUPTI_TAKEN);
 }
 
-static bool poll_buffers(void) {
+static bool drain(void) {
     note_callbacks();
-    if (*state.failure && !state.stopped)
+    if (*state.failure && !has_left())
         stop(RS_STOP_EARLY);
-    if (!state.stopped && rs_counter_sessions_are_overdue())
+    if (!has_left() && rs_counter_sessions_are_overdue())
         rs_callbacks_service(false);
     struct rs_activity_buffer *buffer = rs_activity_buffers_take();
     if (!buffer) {
@@ -198,9 +203,9 @@ static bool poll_buffers(void) {
         return false;
     }
     int64_t invalid = 0;
-    bool is_late = state.stopped && buffer->lent_ticks > state.stopped_ticks;
+    bool is_late = has_left() && buffer->lent_ticks > state.stopped_ticks;
     if (!is_late && rs_decode_buffer(buffer, &invalid) != RS_OK) {
-        if (state.stopped && !*state.failure)
+        if (has_left() && !*state.failure)
             report_end(buffer->lent_ticks, rs_failure());
         state.previous_flush = RS_MIN(state.previous_flush, buffer->lent_ticks);
         note(RS_FAILED);
@@ -252,8 +257,9 @@ static rs_status prepare(const struct rs_options *options) {
 }
 
 static void enable(const struct rs_options *options) {
+    rs_client_phase = RS_CLIENT_ATTACHED;
     rs_callbacks_start(options);
-    bool is_open = rankscope_runtime.is_open();
+    bool is_open = rankscope_runtime.state() == RS_RECORDING;
     note(rs_tracing_start(options, is_open));
     if (*state.failure) {
         rs_gate_sees_all = true; /* no thread launches yet */
@@ -262,18 +268,18 @@ static void enable(const struct rs_options *options) {
     }
     if (!is_open)
         cross_edge(false);
-    rankscope_runtime.follow_windows(switch_for_window, is_open);
 }
 
-static void on_fork_in_child(void) {
+static bool after_fork(void) {
     rs_counter_sessions_after_fork();
     rs_nvml_forget();
+    return false;
 }
 
 void rs_gpu_collector_start(const struct rs_options *options) {
-    static const struct rs_source source = {flush, poll_buffers, stop, restart, read_clock};
-    static const struct rs_witness witness = {.give_open_rows = give_open_rows,
-                                              .answer = rs_counter_sessions_answer};
+    static const struct rs_collector collector = {
+        flush,      drain,         stop,      restart, give_open_rows, rs_counter_sessions_answer,
+        read_clock, follow_window, after_fork};
     state.previous_flush = state.last_flush = rankscope_runtime.ticks();
     note(prepare(options));
     if (!*state.failure)
@@ -285,7 +291,7 @@ void rs_gpu_collector_start(const struct rs_options *options) {
         return;
     }
     journal_version();
-    pthread_atfork(NULL, NULL, on_fork_in_child);
-    rankscope_runtime.watch(RS_WITNESS_GPU, &witness);
-    rankscope_runtime.attach(&source, rs_device_owns_address);
+    rankscope_runtime.register_collector(RS_COLLECTOR_GPU, &collector);
+    rankscope_runtime.announce_window();
+    rankscope_runtime.attach(rs_device_owns_address);
 }

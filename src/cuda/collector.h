@@ -1,4 +1,4 @@
-/* CUPTI as the source that the control thread empties. After any failure it disables CUPTI and goes
+/* The collector of GPU work and CUDA calls. After any failure it disables CUPTI and goes
  * quiet, without waiting for the GPU. */
 #pragma once
 

@@ -95,7 +95,7 @@ static rs_status define_attribute(struct rs_spool_scanner *scanner,
     size_t name = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.name);
     size_t value = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.value);
     const char *key = rs_set_member(strings, name, NULL);
-    if (strcmp(key, RS_SUBCOMMAND_ATTRIBUTE) == 0 || strcmp(key, RS_JOB_NAME_ATTRIBUTE) == 0)
+    if (strcmp(key, RS_COMMAND_ATTRIBUTE) == 0 || strcmp(key, RS_JOB_NAME_ATTRIBUTE) == 0)
         rs_hide_command_secrets((char *)rs_set_member(strings, value, NULL));
     return define(scanner, RS_DEFINE_ATTRIBUTE, record, sizeof attribute);
 }

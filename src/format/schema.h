@@ -62,7 +62,7 @@ enum rs_call_flag {
 #define RS_OTHER_BATCH_ATTRIBUTE "batch_id"
 
 /* Others that the recorder sets and the writer reads. */
-#define RS_SUBCOMMAND_ATTRIBUTE "command"
+#define RS_COMMAND_ATTRIBUTE "command"
 #define RS_JOB_NAME_ATTRIBUTE "slurm_job_name"
 #define RS_SLURM_RESTARTS_ATTRIBUTE "slurm_restart_count"
 #define RS_TORCHRUN_RESTARTS_ATTRIBUTE "torchrun_restart_count"

@@ -12,10 +12,6 @@ enum { WAKE_AT_CHUNKS = 8 };
 
 RS_THREAD_LOCAL struct rs_chunk *rs_buffer_chunk;
 
-_Atomic int64_t rs_buffer_keep_before = INT64_MAX;
-
-static atomic_bool closed;
-
 /* The lock is never held across a system call that can block. */
 static struct pool {
     pthread_mutex_t lock;
@@ -37,7 +33,7 @@ static bool retire_own_chunk(void) {
 
 static void on_thread_exit(void *unused) {
     (void)unused;
-    if (atomic_load(&closed))
+    if (!rs_state_is_running())
         return;
     pthread_mutex_lock(&pool.lock);
     bool wake = retire_own_chunk();
@@ -51,11 +47,7 @@ void rs_buffer_configure(int64_t pool_bytes, void (*wake)(void)) {
     pool.wake_at = RS_MAX(1, RS_MIN(WAKE_AT_CHUNKS, pool.capacity / 4));
     pool.wake = wake;
     if (pthread_key_create(&pool.exit_key, on_thread_exit) != 0)
-        rs_buffer_close();
-}
-
-void rs_buffer_close(void) {
-    atomic_store(&closed, true);
+        rs_state_fail("the program has left no thread-specific key");
 }
 
 void rs_buffer_after_fork(void) {
@@ -84,7 +76,7 @@ static void count_drop(int64_t start_ticks) {
 }
 
 struct rs_chunk *rs_buffer_renew(int64_t start_ticks) {
-    if (atomic_load(&closed))
+    if (!rs_state_is_running())
         return NULL;
     int saved_errno = errno;
     int32_t thread = rs_buffer_chunk ? rs_buffer_chunk->thread : 0;
@@ -124,7 +116,7 @@ void rs_buffer_put(enum rs_table_id table, const void *record, size_t size) {
 
 void rs_buffer_drop(int64_t start_ticks) {
     pthread_mutex_lock(&pool.lock);
-    if (rs_buffer_keeps(start_ticks))
+    if (rs_state_keeps(start_ticks))
         count_drop(start_ticks);
     pthread_mutex_unlock(&pool.lock);
 }

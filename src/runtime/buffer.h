@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "format/spool.h"
+#include "runtime/state.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -26,18 +27,8 @@ struct rs_chunk {
 
 extern RS_THREAD_LOCAL struct rs_chunk *rs_buffer_chunk;
 
-/* When the last window closed; INT64_MAX inside one. So whatever overlaps a window is kept. */
-extern _Atomic int64_t rs_buffer_keep_before;
-
-RS_INLINE bool rs_buffer_keeps(int64_t start_ticks) {
-    return start_ticks < atomic_load_explicit(&rs_buffer_keep_before, memory_order_relaxed);
-}
-
 /* `wake` is called, from any thread, when enough full chunks wait. */
 void rs_buffer_configure(int64_t pool_bytes, void (*wake)(void));
-
-/* From now on records are ignored. */
-void rs_buffer_close(void);
 
 /* In a forked child: leaves the parent's records behind, and its lock. */
 void rs_buffer_after_fork(void);
@@ -48,7 +39,7 @@ struct rs_chunk *rs_buffer_renew(int64_t start_ticks);
 /* Any thread. Room for the first `size` bytes of a table's record, on the host's clock, or NULL if
  * it is not kept. Fill it and publish it before asking again. */
 RS_INLINE unsigned char *rs_buffer_reserve(enum rs_table_id table, size_t size, int64_t start) {
-    if (!rs_buffer_keeps(start))
+    if (!rs_state_keeps(start))
         return NULL;
     struct rs_chunk *chunk = rs_buffer_chunk;
     size_t filled = chunk ? atomic_load_explicit(&chunk->filled, memory_order_relaxed) : 0;

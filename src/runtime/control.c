@@ -2,6 +2,7 @@
 
 #include "clock/ticks.h"
 #include "runtime/buffer.h"
+#include "runtime/collectors.h"
 #include "runtime/commands.h"
 #include "runtime/heartbeat.h"
 #include "runtime/journal.h"
@@ -12,19 +13,17 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-
 #include <stdio.h>
 
 #define PERIOD_NS (250 * RS_MS)
-/* A source that delivers without pause must not keep the heartbeat from being written. */
-enum { MOST_POLLS = 256 };
+/* A collector that delivers without pause must not keep the heartbeat from being written. */
+enum { MOST_DRAINS = 256 };
 
 /* Atomics and a semaphore, since _exit may ask for the end from inside a signal handler. */
 static struct {
     sem_t work;
     atomic_bool woken, running;
     atomic_uint requests; /* each bit stays set until it is carried out */
-    const struct rs_source *_Atomic source;
     const struct rs_control_hooks *hooks;
     bool has_spool;
 } control;
@@ -49,15 +48,25 @@ static void journal_drops(void) {
     rs_journal_put_row(rs_table_gaps, &gap, sizeof gap);
 }
 
-static rs_status empty_source(const struct rs_source *source, unsigned requests, bool tick) {
-    if (requests & RS_REQUEST_YIELD_CUPTI)
-        source->stop(RS_STOP_FOR_PROGRAM);
-    else if (requests & (RS_REQUEST_EXIT | RS_REQUEST_END))
-        source->stop(requests & RS_REQUEST_EXIT ? RS_STOP_FOR_EXIT : RS_STOP_EARLY);
-    else if (tick)
-        source->flush(requests & (RS_REQUEST_FLUSH | RS_REQUEST_END_SPOOL));
-    for (int polls = 0; polls < MOST_POLLS << (requests ? 10 : 0); polls++) {
-        if (!source->poll())
+static void stop_collectors(enum rs_stop why) {
+    RS_EACH_COLLECTOR (collector, stop)
+        collector->stop(why);
+}
+
+static void flush_collectors(unsigned requests) {
+    const struct rs_collector *gpu = rs_collector_at(RS_COLLECTOR_GPU);
+    if ((requests & RS_REQUEST_YIELD_CUPTI) && gpu->stop)
+        gpu->stop(RS_STOP_FOR_PROGRAM);
+    if (requests & (RS_REQUEST_EXIT | RS_REQUEST_END))
+        stop_collectors(requests & RS_REQUEST_EXIT ? RS_STOP_FOR_EXIT : RS_STOP_EARLY);
+    else
+        RS_EACH_COLLECTOR (collector, flush)
+            collector->flush(requests & (RS_REQUEST_FLUSH | RS_REQUEST_END_SPOOL));
+}
+
+static rs_status drain_collector(const struct rs_collector *collector, unsigned requests) {
+    for (int drains = 0; drains < MOST_DRAINS << (requests ? 10 : 0); drains++) {
+        if (!collector->drain())
             return RS_OK;
         if (drain(false) != RS_OK)
             return RS_FAILED;
@@ -66,18 +75,21 @@ static rs_status empty_source(const struct rs_source *source, unsigned requests,
     return RS_OK;
 }
 
-static rs_status work(const struct rs_source *source, unsigned requests, bool tick) {
-    if (source && empty_source(source, requests, tick) != RS_OK)
-        return RS_FAILED;
+static rs_status work(unsigned requests, bool tick) {
+    if (tick)
+        flush_collectors(requests);
+    RS_EACH_COLLECTOR (collector, drain)
+        if (drain_collector(collector, requests) != RS_OK)
+            return RS_FAILED;
     if (!tick)
         return drain(false);
     journal_drops();
     rs_heartbeat_gather();
-    rs_heartbeat_read_clocks(source ? source->read_clock : NULL);
+    rs_heartbeat_read_clocks();
     if (drain(true) != RS_OK)
         return RS_FAILED;
-    if (rs_journal_failure())
-        return rs_fail("%s", rs_journal_failure());
+    if (rs_state_failure())
+        return rs_fail("%s", rs_state_failure());
     bool ends = requests & (RS_REQUEST_END_SPOOL | RS_REQUEST_END);
     if (!control.has_spool)
         return RS_OK;
@@ -85,44 +97,46 @@ static rs_status work(const struct rs_source *source, unsigned requests, bool ti
     return status == RS_OK && ends ? control.hooks->secure_spool() : status;
 }
 
-static void fall_silent(const char *reason) {
-    rs_journal_fail("the recording has stopped");
-    rs_buffer_close();
-    rs_heartbeat_stop_witnesses();
-    control.hooks->on_stop(reason);
-}
-
-static void give_up(const struct rs_source *source) {
+static void give_up(void) {
     char reason[RS_MESSAGE_BYTES];
     snprintf(reason, sizeof reason, "%s", rs_failure());
     (void)rs_heartbeat_write(RS_LIFE_FAILED, reason);
-    fall_silent(reason);
-    if (source)
-        source->stop(RS_STOP_EARLY);
+    rs_state_stop();
+    control.hooks->on_failure(reason);
+    stop_collectors(RS_STOP_EARLY);
+}
+
+/* After a rank's spool has ended. Returns whether any collector may need another. */
+static bool restart_collectors(void) {
+    bool is_needed = false;
+    RS_EACH_COLLECTOR (collector, restart) {
+        if (!is_needed)
+            control.hooks->introduce();
+        is_needed = true;
+        collector->restart();
+    }
+    if (is_needed) {
+        rs_windows_restart();
+        rs_heartbeat_start();
+    }
+    return is_needed;
 }
 
 /* Returns whether the thread goes on. */
 static bool serve(unsigned requests, bool tick) {
-    const struct rs_source *source = control.source;
-    rs_status status = work(source, requests, tick);
+    rs_status status = work(requests, tick);
     if (status != RS_OK)
-        give_up(source);
+        give_up();
     else if (!(requests & (RS_REQUEST_END_SPOOL | RS_REQUEST_END)))
         return true;
     rs_spool_close();
     control.has_spool = false;
     rs_journal_restart();
-    if (status != RS_OK || !source || (requests & RS_REQUEST_END))
-        return false;
-    control.hooks->introduce();
-    source->restart();
-    rs_windows_restart();
-    rs_heartbeat_start(source->read_clock);
-    return true;
+    return status == RS_OK && !(requests & RS_REQUEST_END) && restart_collectors();
 }
 
 static void *run(void *unused) {
-    rs_heartbeat_start(NULL);
+    rs_heartbeat_start();
     for (int64_t next_tick_ns = 0, wake_ns = 0;;) {
         rs_semaphore_await(&control.work, wake_ns);
         control.woken = false;
@@ -130,12 +144,12 @@ static void *run(void *unused) {
         unsigned commanded = control.has_spool ? rs_commands_take() : 0;
         int64_t change_ns = rs_windows_keep_time();
         int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
-        bool tick = requests || commanded || now_ns >= next_tick_ns || rs_journal_failure();
+        bool tick = requests || commanded || now_ns >= next_tick_ns || rs_state_failure();
         if (tick)
             next_tick_ns = now_ns + PERIOD_NS;
         bool goes_on = serve(requests | commanded, tick);
         if (commanded & RS_REQUEST_END)
-            fall_silent(NULL);
+            rs_state_stop();
         wake_ns = RS_MIN(next_tick_ns, now_ns + change_ns);
         if (control.has_spool || (commanded & RS_REQUEST_END))
             rs_commands_answer();
@@ -174,11 +188,6 @@ bool rs_control_is_running(void) {
     return control.running;
 }
 
-void rs_control_attach(const struct rs_source *source) {
-    control.source = source;
-    rs_control_request(RS_REQUEST_BEAT, 0);
-}
-
 void rs_control_wake(void) {
     if (control.running && !atomic_exchange(&control.woken, true))
         sem_post(&control.work);
@@ -199,5 +208,4 @@ bool rs_control_request(unsigned requests, int64_t timeout_ns) {
 
 void rs_control_after_fork(void) {
     control.running = false;
-    control.source = NULL;
 }

@@ -115,7 +115,7 @@ static int32_t journal_command_line(void) {
     if (line.count) {
         line.items[line.count - 1] = '\0';
         number = rs_journal_string((const char *)line.items);
-        rs_journal_attribute(RS_SUBCOMMAND_ATTRIBUTE, (const char *)line.items);
+        rs_journal_attribute(RS_COMMAND_ATTRIBUTE, (const char *)line.items);
     }
     rs_vector_free(&line);
     free(argument);

@@ -1,6 +1,7 @@
 #include "runtime/heartbeat.h"
 
 #include "clock/ticks.h"
+#include "runtime/collectors.h"
 #include "runtime/journal.h"
 #include "runtime/spool_file.h"
 #include "system/process.h"
@@ -10,16 +11,11 @@
 #include <unistd.h>
 
 static struct {
-    const struct rs_witness *_Atomic witnesses[RS_WITNESS_PLACES];
     atomic_int tree_root, world_size;
     struct rs_heartbeat beat;
     bool overflowed, overflow_noted;
     int64_t cpu_ns, cpu_read_ns;
 } heartbeat;
-
-void rs_heartbeat_watch(enum rs_witness_place place, const struct rs_witness *witness) {
-    heartbeat.witnesses[place] = witness;
-}
 
 void rs_heartbeat_describe(int tree_root, int world_size) {
     heartbeat.tree_root = tree_root;
@@ -30,9 +26,9 @@ static int64_t read_wall(void) {
     return rs_clock_ns(CLOCK_REALTIME);
 }
 
-static void read_clocks(int64_t (*read_gpu_clock)(void),
-                        void (*put)(unsigned, const void *, size_t)) {
-    int64_t (*const readers[RS_PAIR_CLOCKS])(void) = {rs_read_monotonic, read_wall, read_gpu_clock};
+static void read_clocks(void (*put)(unsigned, const void *, size_t)) {
+    int64_t (*const readers[RS_PAIR_CLOCKS])(void) = {
+        rs_read_monotonic, read_wall, rs_collector_at(RS_COLLECTOR_GPU)->read_gpu_clock};
     for (enum rs_pair_clock clock = 0; clock < RS_PAIR_CLOCKS && readers[clock]; clock++) {
         struct rs_clock_pair_record pair = rs_ticks_pair(clock, readers[clock]);
         if (pair.other_ns > 0) {
@@ -46,7 +42,7 @@ static int64_t application_cpu_ns(void) {
     return rs_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - rs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-void rs_heartbeat_start(int64_t (*read_gpu_clock)(void)) {
+void rs_heartbeat_start(void) {
     heartbeat.beat =
         (struct rs_heartbeat){.pid = getpid(), .birth = rs_process_birth(getpid()), .cpu_use = -1};
     gethostname(heartbeat.beat.host, sizeof heartbeat.beat.host - 1);
@@ -54,11 +50,11 @@ void rs_heartbeat_start(int64_t (*read_gpu_clock)(void)) {
     memcpy(heartbeat.beat.id_space, &id_space, sizeof id_space);
     heartbeat.cpu_ns = application_cpu_ns();
     heartbeat.cpu_read_ns = rs_read_monotonic();
-    read_clocks(read_gpu_clock, rs_journal_put);
+    read_clocks(rs_journal_put);
 }
 
-void rs_heartbeat_read_clocks(int64_t (*read_gpu_clock)(void)) {
-    read_clocks(read_gpu_clock, rs_journal_put_row);
+void rs_heartbeat_read_clocks(void) {
+    read_clocks(rs_journal_put_row);
     int64_t elapsed_ns = rs_read_monotonic() - heartbeat.cpu_read_ns;
     if (elapsed_ns >= RS_SECOND / 2) {
         int64_t used_ns = application_cpu_ns() - heartbeat.cpu_ns;
@@ -83,11 +79,8 @@ static bool keep_row(enum rs_table_id table, const void *record, size_t size) {
 
 void rs_heartbeat_gather(void) {
     heartbeat.beat.row_bytes = 0;
-    for (size_t i = 0; i < RS_WITNESS_PLACES; i++) {
-        const struct rs_witness *witness = heartbeat.witnesses[i];
-        if (witness)
-            witness->give_open_rows(keep_row);
-    }
+    RS_EACH_COLLECTOR (collector, give_open_rows)
+        collector->give_open_rows(keep_row);
     if (heartbeat.overflowed && !heartbeat.overflow_noted)
         rs_journal_problem(RS_GAP_OTHER, rs_ticks(),
                            "hundreds of calls or NVTX ranges were open at once; those that never "
@@ -98,19 +91,8 @@ void rs_heartbeat_gather(void) {
 void rs_heartbeat_answer(struct rs_answer *answer) {
     answer->world_size = heartbeat.world_size;
     snprintf(answer->host, sizeof answer->host, "%s", heartbeat.beat.host);
-    for (size_t i = 0; i < RS_WITNESS_PLACES; i++) {
-        const struct rs_witness *witness = heartbeat.witnesses[i];
-        if (witness && witness->answer)
-            witness->answer(answer);
-    }
-}
-
-void rs_heartbeat_stop_witnesses(void) {
-    for (size_t i = 0; i < RS_WITNESS_PLACES; i++) {
-        const struct rs_witness *witness = heartbeat.witnesses[i];
-        if (witness && witness->stop)
-            witness->stop();
-    }
+    RS_EACH_COLLECTOR (collector, answer)
+        collector->answer(answer);
 }
 
 rs_status rs_heartbeat_write(enum rs_life life, const char *failure) {
@@ -119,9 +101,4 @@ rs_status rs_heartbeat_write(enum rs_life life, const char *failure) {
     heartbeat.beat.tree_root = heartbeat.tree_root;
     heartbeat.beat.world_size = heartbeat.world_size;
     return rs_spool_beat(&heartbeat.beat);
-}
-
-void rs_heartbeat_after_fork(void) {
-    heartbeat.witnesses[RS_WITNESS_MPI] = heartbeat.witnesses[RS_WITNESS_GPU] =
-        heartbeat.witnesses[RS_WITNESS_NCCL] = NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/set.h"
+#include "runtime/state.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -23,19 +24,10 @@ static struct journal {
     int32_t first_number, first_recent_number;
     size_t journaled_strings;
     atomic_bool is_filling;
-    const char *_Atomic failure;
+    _Atomic uint32_t generation;
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER,
              .first_number = RS_FIXED_STRINGS,
              .first_recent_number = RS_FIRST_PASSING_STRING};
-
-void rs_journal_fail(const char *reason) {
-    const char *none = NULL;
-    atomic_compare_exchange_strong(&journal.failure, &none, reason);
-}
-
-const char *rs_journal_failure(void) {
-    return journal.failure;
-}
 
 static void append(rs_bytes *to, unsigned type, const void *head, size_t head_size,
                    const void *tail, size_t tail_size) {
@@ -45,10 +37,11 @@ static void append(rs_bytes *to, unsigned type, const void *head, size_t head_si
     memcpy(header + RS_RECORD_HEADER_BYTES, &size, sizeof size);
     size_t header_size = size < RS_RECORD_LONG ? RS_RECORD_HEADER_BYTES : sizeof header;
     if (to->count > MOST_PENDING_BYTES)
-        rs_journal_fail("the spool's disk is too slow for this many names and communicators");
-    else if (!journal.failure && rs_vector_reserve(to, to->count + header_size + size) != RS_OK)
-        rs_journal_fail("out of memory");
-    if (journal.failure)
+        rs_state_fail("the spool's disk is too slow for this many names and communicators");
+    else if (rs_state_is_running() &&
+             rs_vector_reserve(to, to->count + header_size + size) != RS_OK)
+        rs_state_fail("out of memory");
+    if (!rs_state_is_running())
         return;
     rs_bytes_append(to, header, header_size);
     rs_bytes_append(to, head, head_size);
@@ -89,7 +82,7 @@ static void define_new_strings(void) {
 static int32_t add_lasting(const char *text, size_t size) {
     int64_t member = rs_set_add(&journal.strings, text, size);
     if (member < 0)
-        rs_journal_fail("out of memory");
+        rs_state_fail("out of memory");
     define_new_strings();
     return member < 0 ? 0 : journal.first_number + (int32_t)member;
 }
@@ -122,9 +115,9 @@ static int32_t add_passing(const char *text, size_t size, bool may_refuse) {
     if (is_full(&journal.recent_names))
         forget_recent_names();
     if (journal.first_recent_number > INT32_MAX - MOST_NAME_BYTES)
-        rs_journal_fail("the program has made two billion names");
-    if (journal.failure || (member = rs_set_add(&journal.recent_names, text, size)) < 0) {
-        rs_journal_fail("out of memory");
+        rs_state_fail("the program has made two billion names");
+    if (!rs_state_is_running() || (member = rs_set_add(&journal.recent_names, text, size)) < 0) {
+        rs_state_fail("out of memory");
         return 0;
     }
     int32_t number = journal.first_recent_number + (int32_t)member;
@@ -143,6 +136,10 @@ int32_t rs_journal_name(const char *text, bool may_refuse) {
                          : add_passing(text, size, may_refuse);
     pthread_mutex_unlock(&journal.lock);
     return number;
+}
+
+uint32_t rs_journal_generation(void) {
+    return journal.generation;
 }
 
 bool rs_journal_is_filling(void) {
@@ -193,6 +190,7 @@ bool rs_journal_sift_gpu_work(void) {
 void rs_journal_restart(void) {
     pthread_mutex_lock(&journal.lock);
     journal.journaled_strings = 0;
+    journal.generation++;
     forget_recent_names();
     pthread_mutex_unlock(&journal.lock);
 }
@@ -200,6 +198,7 @@ void rs_journal_restart(void) {
 /* If a thread was changing the strings, they are left behind, and their numbers stay unused. */
 void rs_journal_after_fork(void) {
     struct journal fresh = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .generation = journal.generation + 1,
                             .first_number = journal.first_number,
                             .first_recent_number = journal.first_recent_number +
                                                    (int32_t)rs_set_count(&journal.recent_names) +

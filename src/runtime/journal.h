@@ -1,6 +1,7 @@
 /* Records that do not come from the hot path. Definitions are never dropped or overwritten:
  * strings, communicators, sites and problems. Rows are all else, and the spool's cap may
- * overwrite them. Any thread may add; each call takes a short lock. */
+ * overwrite them. Any thread may add; each call takes a short lock. After a failure nothing is
+ * taken, since later records might refer to a lost one. */
 #pragma once
 
 #include "base/vector.h"
@@ -21,6 +22,9 @@ int32_t rs_journal_string(const char *text);
  * while the disk is far behind. */
 int32_t rs_journal_name(const char *text, bool may_refuse);
 
+/* Rises whenever names must be looked up anew, so that a new spool defines them. */
+uint32_t rs_journal_generation(void);
+
 /* Whether enough definitions wait for the control thread to be woken. */
 bool rs_journal_is_filling(void);
 
@@ -31,11 +35,6 @@ void rs_journal_attribute(const char *name, const char *value);
 
 /* Notes in the file that something is missing, and why. */
 void rs_journal_problem(enum rs_gap_kind kind, int64_t since_ticks, const char *reason);
-
-/* Ends the recording: nothing more is taken, since later records might refer to a lost one. What
- * is there is still spooled. The first reason stays, and must be a constant. */
-void rs_journal_fail(const char *reason);
-const char *rs_journal_failure(void); /* or NULL */
 
 /* The rest is for the control thread. */
 

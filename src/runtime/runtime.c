@@ -5,11 +5,13 @@
 #include "format/liveness.h"
 #include "format/spool_folder.h"
 #include "job/output_name.h"
-#include "preload/interface.h"
 #include "runtime/buffer.h"
+#include "runtime/collectors.h"
 #include "runtime/commands.h"
+#include "runtime/control.h"
 #include "runtime/disk_share.h"
 #include "runtime/environment.h"
+#include "runtime/heartbeat.h"
 #include "runtime/journal.h"
 #include "runtime/spool_file.h"
 #include "runtime/windows.h"
@@ -40,7 +42,7 @@ static struct {
     pthread_mutex_t lock; /* guards starting, and the fields below the atomic ones */
     atomic_int pid;
     _Atomic enum mpi_stage stage;
-    atomic_bool stopped, cupti_taken, has_told_of_injection;
+    atomic_bool cupti_taken, has_told_of_injection;
     bool has_children;
     /* Replaced at MPI_Init but never freed, since other threads may be reading them. */
     const char *_Atomic job_folder, *_Atomic tree_folder, *_Atomic output;
@@ -76,12 +78,12 @@ __attribute__((constructor)) static void on_load(void) {
 
 /* The child begins afresh. It has no control thread, and other threads may have held our locks. */
 static void on_fork_in_child(void) {
+    rs_state_after_fork();
     rs_journal_after_fork();
     rs_buffer_after_fork();
     rs_control_after_fork();
-    rs_heartbeat_after_fork();
     rs_spool_after_fork();
-    rs_windows_after_fork();
+    rs_collectors_after_fork();
     rs_commands_after_fork();
     rs_runtime_is_device_memory = NULL;
     runtime.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -93,16 +95,18 @@ static void on_fork_in_child(void) {
 
 /* Another library's constructor may reach MPI or CUDA before ours has run. */
 static void prepare_once(void) {
-    runtime.stopped = rs_environment()->is_off;
-    if (runtime.stopped)
+    if (rs_environment()->is_off) {
+        rs_state_stop();
         return;
+    }
     pthread_once(&runtime.placed, place_once);
     const struct rs_options *options = &rs_environment()->options;
     runtime.pid = getpid();
     rs_ticks_choose(options->monotonic_clock);
     rs_buffer_configure(options->buffer_bytes / 2, rs_control_wake);
     rs_windows_configure(options);
-    runtime.stopped = pthread_atfork(NULL, NULL, on_fork_in_child) != 0;
+    if (pthread_atfork(NULL, NULL, on_fork_in_child) != 0)
+        rs_state_stop();
 }
 
 const struct rs_options *rs_runtime_prepare(void) {
@@ -235,22 +239,19 @@ static rs_status secure_spool(void) {
                : rs_spool_restore(runtime.entry);
 }
 
-static void on_stop(const char *reason) {
-    runtime.stopped = true;
-    if (reason)
-        rs_runtime_tell_once("failure", "rank %d stops recording, and the job goes on: %s",
-                             runtime.tree.rank, reason);
+static void on_failure(const char *reason) {
+    rs_runtime_tell_once("failure", "rank %d stops recording, and the job goes on: %s",
+                         runtime.tree.rank, reason);
 }
 
 static rs_status start_control(rs_status spool_status, bool has_spool) {
-    static const struct rs_control_hooks hooks = {introduce, create_spool, secure_spool, on_stop};
+    static const struct rs_control_hooks hooks = {introduce, create_spool, secure_spool,
+                                                  on_failure};
     if (spool_status == RS_OK && rs_control_start(&hooks, has_spool) == RS_OK)
         return RS_OK;
     snprintf(runtime.start_failure, sizeof runtime.start_failure, "cannot write %s: %s",
              runtime.output ? runtime.output : "the file", rs_failure());
-    runtime.stopped = true;
-    rs_journal_fail("the recording never began");
-    rs_buffer_close();
+    rs_state_stop();
     return RS_FAILED;
 }
 
@@ -292,7 +293,7 @@ rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct 
     rs_process_tree_export(tree);
     runtime.stage = IN_MPI;
     journal_identity(identity->local_rank, identity->application);
-    rs_status status = runtime.stopped ? RS_FAILED : file_under_rank();
+    rs_status status = rs_state() == RS_STOPPED ? RS_FAILED : file_under_rank();
     runtime.rank_entry = status == RS_OK ? runtime.entry : NULL;
     pthread_mutex_unlock(&runtime.lock);
     if (status == RS_OK)
@@ -300,8 +301,8 @@ rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct 
     return rs_fail("%s", *runtime.start_failure ? runtime.start_failure : "recording has stopped");
 }
 
-static void report_problem(enum rs_gap_kind kind, int64_t since_ticks, const char *reason) {
-    if (runtime.stopped)
+void rs_runtime_problem(enum rs_gap_kind kind, int64_t since_ticks, const char *reason) {
+    if (rs_state() == RS_STOPPED)
         return;
     rs_journal_problem(kind, since_ticks, reason);
     rs_runtime_tell_once(reason, "rank %d: %s", runtime.tree.rank, reason);
@@ -317,7 +318,7 @@ static void tell_of_other_injection(void) {
     snprintf(text, sizeof text, "%s not recorded: %s names another tool; unset it",
              *variable == 'C' ? "GPU work is" : "NVTX ranges are", variable);
     if (rs_control_is_running())
-        report_problem(RS_GAP_OTHER, rs_ticks(), text);
+        rs_runtime_problem(RS_GAP_OTHER, rs_ticks(), text);
     else if (runtime.tree.rank == 0)
         rs_message("%s", text);
     rs_runtime_release_observer();
@@ -328,7 +329,7 @@ static rs_status account_for_spools(void *has_children) {
     *(bool *)has_children = runtime.tree_folder && rs_path_exists(runtime.tree_folder);
     if (*(bool *)has_children)
         rs_liveness_mark_dead(runtime.tree_folder);
-    if (runtime.rank_entry && runtime.stopped)
+    if (runtime.rank_entry && rs_state() == RS_STOPPED)
         rs_liveness_mark_ended(runtime.rank_entry);
     return RS_OK;
 }
@@ -371,7 +372,7 @@ void rs_runtime_exit(void) {
         rs_message("%s. The program ran unrecorded", runtime.start_failure);
     if (runtime.tree_folder && (recorded || runtime.entry || runtime.tree.root == getpid()))
         rs_write_helper_for_tree(&helper_task, runtime.tree.root,
-                                 has_spool && runtime.stopped ? runtime.entry : NULL);
+                                 has_spool && rs_state() == RS_STOPPED ? runtime.entry : NULL);
 }
 
 __attribute__((destructor)) static void on_unload(void) {
@@ -386,20 +387,9 @@ void rs_runtime_yield_cupti(void) {
         rs_control_request(RS_REQUEST_YIELD_CUPTI, TIMEOUT_NS);
 }
 
-static bool accepts_records(void) {
-    return !runtime.stopped;
-}
-
-static int32_t add_name(const char *text, bool may_refuse) {
-    int32_t number = rs_journal_name(text, may_refuse);
-    if (rs_journal_is_filling())
-        rs_control_wake();
-    return number;
-}
-
-static bool start_for_cuda(void) {
+bool rs_runtime_start_for_cuda(void) {
     pthread_mutex_lock(&runtime.lock);
-    if (!runtime.stopped && !rs_control_is_running()) {
+    if (rs_state() != RS_STOPPED && !rs_control_is_running()) {
         bool late = runtime.stage == AFTER_MPI;
         rs_runtime_release_observer();
         introduce();
@@ -409,43 +399,17 @@ static bool start_for_cuda(void) {
     }
     pthread_mutex_unlock(&runtime.lock);
     if (runtime.cupti_taken)
-        report_problem(RS_GAP_GPU, rs_ticks(), "GPU work is not recorded: " RS_CUPTI_TAKEN);
-    return !runtime.stopped && !runtime.cupti_taken;
+        rs_runtime_problem(RS_GAP_GPU, rs_ticks(), "GPU work is not recorded: " RS_CUPTI_TAKEN);
+    return rs_state() != RS_STOPPED && !runtime.cupti_taken;
 }
 
 /* Registered while CUDA starts, so that it runs before CUDA and CUPTI shut down. */
-static void stop_source(void) {
+static void stop_collectors(void) {
     rs_control_request(RS_REQUEST_EXIT, TIMEOUT_NS);
 }
 
-static void attach(const struct rs_source *source, bool (*is_device_memory)(const void *)) {
-    rs_control_attach(source);
+void rs_runtime_attach_cuda(bool (*is_device_memory)(const void *)) {
+    rs_control_request(RS_REQUEST_BEAT, 0);
     rs_runtime_is_device_memory = is_device_memory;
-    atexit(stop_source);
+    atexit(stop_collectors);
 }
-
-__attribute__((visibility("default"))) const struct rs_runtime_interface rankscope_runtime = {
-    .version = RS_VERSION,
-    .prepare = rs_runtime_prepare,
-    .accepts_records = accepts_records,
-    .start = start_for_cuda,
-    .attach = attach,
-    .take_instantiations = rs_driver_hook_take_instantiations,
-    .watch = rs_heartbeat_watch,
-    .wake = rs_control_wake,
-    .ticks = rs_ticks,
-    .pair = rs_ticks_pair,
-    .buffer_put = rs_buffer_put,
-    .define = rs_journal_put,
-    .put_row = rs_journal_put_row,
-    .buffer_drop = rs_buffer_drop,
-    .string = rs_journal_string,
-    .name = add_name,
-    .attribute = rs_journal_attribute,
-    .problem = report_problem,
-    .is_open = rs_windows_is_open,
-    .samples_on_command = rs_windows_samples_on_command,
-    .follow_windows = rs_windows_follow,
-    .trigger = rs_windows_trigger,
-    .end_warm_up = rs_windows_end_warm_up,
-};

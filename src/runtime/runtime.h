@@ -2,6 +2,7 @@
  * spool and the control thread appear when MPI or CUDA starts. Any thread may call these. */
 #pragma once
 
+#include "format/schema.h"
 #include "system/options.h"
 
 #include <stdatomic.h>
@@ -29,6 +30,16 @@ struct rs_destination rs_runtime_propose(void);
 /* Starts the runtime if CUDA has not, and files the spool under this rank of the job. From here on
  * MPI_Finalize, and not the process's exit, ends that spool. */
 rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct rs_destination to);
+
+/* Starts the runtime if MPI has not. Returns whether GPU work can be recorded. */
+bool rs_runtime_start_for_cuda(void);
+
+/* Once the GPU's collector has registered. Any thread that calls MPI may call `is_device_memory`.
+ */
+void rs_runtime_attach_cuda(bool (*is_device_memory)(const void *));
+
+/* Notes in the file that something is missing, and tells the user unless another process has. */
+void rs_runtime_problem(enum rs_gap_kind kind, int64_t since_ticks, const char *reason);
 
 /* Spools what is left, until the deadline by the monotonic clock. Returns the rank's spool, or NULL
  * if it has none. */

@@ -3,10 +3,10 @@
 #include "runtime/windows.h"
 
 #include "clock/ticks.h"
-#include "runtime/buffer.h"
+#include "runtime/collectors.h"
 #include "runtime/control.h"
-#include "runtime/heartbeat.h"
 #include "runtime/journal.h"
+#include "runtime/state.h"
 
 #include <errno.h>
 
@@ -22,10 +22,9 @@ static struct {
     atomic_int triggers;
     _Atomic enum rs_override override;
     _Atomic int64_t commanded_until_ns, sampled_until_ns;
-    rs_tracing_switch *_Atomic tracing;
     _Atomic enum rs_edge_cause cause; /* of the latest change to them */
 
-    atomic_bool stale, busy, is_traced, is_open;
+    atomic_bool stale, busy, must_announce;
     atomic_bool is_limited; /* it has been closed at some time */
     _Atomic int64_t opened_ticks;
     _Atomic enum rs_edge_cause opened_by;
@@ -73,25 +72,34 @@ static struct rs_windows_record window_until(int64_t end_ticks, enum rs_edge_cau
 /* The first row is a definition, so that the spool's cap cannot erase that there are windows. */
 static void close_window(int64_t ticks, enum rs_edge_cause cause) {
     struct rs_windows_record row = window_until(ticks, cause);
-    rs_buffer_keep_before = ticks;
-    windows.is_open = false;
+    rs_state_begin_pause(ticks);
     (windows.is_limited ? rs_journal_put_row : rs_journal_put)(rs_table_windows, &row, sizeof row);
     windows.is_limited = true;
 }
 
-/* Tracing covers all of a window. */
+static void tell_collectors(bool is_open) {
+    RS_EACH_COLLECTOR (collector, follow_window)
+        collector->follow_window(is_open);
+}
+
+/* The collectors are at work for all of a window. */
 static void switch_to(bool open) {
     enum rs_edge_cause cause = atomic_exchange(&windows.cause, RS_BY_CLOCK);
-    rs_tracing_switch *tracing = windows.tracing;
-    if (!open && windows.is_open)
-        close_window(rs_ticks(), cause);
-    if (tracing && atomic_exchange(&windows.is_traced, open) != open)
-        tracing(open);
-    if (open && !windows.is_open) {
-        rs_buffer_keep_before = INT64_MAX;
+    bool must_announce = atomic_exchange(&windows.must_announce, false);
+    if (open == rs_state_has_open_window()) {
+        if (must_announce)
+            tell_collectors(open);
+    } else if (open) {
+        rs_state_begin_resume();
+        tell_collectors(true);
         windows.opened_by = cause;
-        windows.opened_ticks = rs_ticks();
-        windows.is_open = true;
+        windows.opened_ticks = rs_ticks(); /* for a heartbeat that comes in between */
+ rs_state_finish_resume();
+windows.opened_ticks = rs_ticks();
+    } else {
+        close_window(rs_ticks(), cause);
+        tell_collectors(false);
+        rs_state_finish_pause();
     }
 }
 
@@ -124,12 +132,12 @@ static void settle_for_program(enum rs_edge_cause cause) {
 
 static void give_open_rows(rs_open_row_sink *sink) {
     struct rs_windows_record row = window_until(rs_ticks(), RS_BY_RECORDING);
-    if (windows.is_limited && windows.is_open)
+    if (windows.is_limited && rs_state_has_open_window())
         sink(rs_table_windows, &row, sizeof row);
 }
 
 static void answer(struct rs_answer *to) {
-    to->recording = windows.is_open;
+    to->recording = rs_state_has_open_window();
 }
 
 void rs_windows_set_origin(int64_t origin_ns) {
@@ -141,34 +149,39 @@ void rs_windows_restart(void) {
     windows.opened_ticks = rs_ticks();
     windows.opened_by = RS_BY_RECORDING;
     windows.is_limited = false;
-    if (!windows.is_open)
+    if (!rs_state_has_open_window())
         close_window(windows.opened_ticks, RS_BY_RECORDING);
 }
 
+static bool after_fork(void) {
+    windows.busy = false;
+    rs_windows_restart();
+    return true;
+}
+
 void rs_windows_configure(const struct rs_options *options) {
-    static const struct rs_witness witness = {.give_open_rows = give_open_rows, .answer = answer};
+    static const struct rs_collector collector = {
+        .give_open_rows = give_open_rows, .answer = answer, .after_fork = after_fork};
     int64_t change_ns;
     windows.options = options;
     windows.paused = options->trigger == RS_TRIGGER_MPI;
     windows.warming_up = options->skip_launches > 0;
     windows.triggers = options->trigger <= RS_TRIGGER_MPI;
     windows.cause = RS_BY_CLOCK;
-    windows.is_open = is_wanted(&change_ns);
+    if (!is_wanted(&change_ns)) {
+        rs_state_begin_pause(rs_ticks());
+        rs_state_finish_pause();
+    }
     rs_windows_restart();
-    rs_heartbeat_watch(RS_WITNESS_WINDOWS, &witness);
-}
-
-bool rs_windows_is_open(void) {
-    return windows.is_open;
+    rs_collector_register(RS_COLLECTOR_WINDOWS, &collector);
 }
 
 bool rs_windows_samples_on_command(void) {
-    return windows.is_open && rs_clock_ns(CLOCK_REALTIME) < windows.sampled_until_ns;
+    return rs_state_has_open_window() && rs_clock_ns(CLOCK_REALTIME) < windows.sampled_until_ns;
 }
 
-void rs_windows_follow(rs_tracing_switch *tracing, bool is_on) {
-    windows.is_traced = is_on;
-    windows.tracing = tracing;
+void rs_windows_announce(void) {
+    windows.must_announce = true;
     settle(TIMEOUT_NS);
 }
 
@@ -204,10 +217,4 @@ void rs_windows_obey(const struct rs_command *command, bool is_for_us) {
 
 int64_t rs_windows_keep_time(void) {
     return settle(0);
-}
-
-void rs_windows_after_fork(void) {
-    windows.busy = false;
-    windows.tracing = NULL;
-    rs_windows_restart();
 }

@@ -5,22 +5,16 @@
 #include "format/commands.h"
 #include "system/options.h"
 
-/* Turns the recording of GPU work on or off. Any thread may be the one to call it, but only one at
- * a time, and with no lock that another would wait for without end. */
-typedef void rs_tracing_switch(bool on);
-
 /* By the wall clock. It may be set first, and again later. */
 void rs_windows_set_origin(int64_t origin_ns);
 void rs_windows_configure(const struct rs_options *options);
-
-bool rs_windows_is_open(void);
 
 /* Whether `ctl sample` is in force. */
 bool rs_windows_samples_on_command(void);
 
 /* These three have taken effect when they return, so the caller's next launch falls on the right
  * side. A trigger that the options do not ask for is ignored; NVTX ranges may overlap. */
-void rs_windows_follow(rs_tracing_switch *tracing, bool is_on); /* NULL: no longer */
+void rs_windows_announce(void); /* tells the collectors the side, for one that has just come */
 void rs_windows_trigger(enum rs_trigger trigger, bool on);
 void rs_windows_end_warm_up(void);
 
@@ -34,5 +28,3 @@ int64_t rs_windows_keep_time(void);
 
 /* For a new spool. */
 void rs_windows_restart(void);
-
-void rs_windows_after_fork(void);

@@ -123,6 +123,10 @@ rs_status rs_calls_trace(bool cuda_is_starting) {
     return are_on ? RS_OK : RS_FAILED;
 }
 
+bool rs_calls_are_traced(void) {
+    return are_on;
+}
+
 void rs_calls_stop(void) {
     stop(&driver);
     stop(&runtime);

@@ -16,6 +16,7 @@ bool rs_calls_gives_work(CUpti_CallbackId driver_call);
  * switched off while a thread is inside it, CUPTI may never again report that thread's entries to
  * it, which would then go around the launch gate. */
 rs_status rs_calls_trace(bool cuda_is_starting);
+bool rs_calls_are_traced(void); /* Any thread. */
 void rs_calls_stop(void);
 void rs_calls_stop_waits(void); /* those records alone, which is safe at any time */
 

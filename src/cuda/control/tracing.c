@@ -3,6 +3,8 @@
 #include "base/numbers.h"
 #include "cuda/control/calls.h"
 #include "cuda/control/launch_gate.h"
+#include "cuda/cupti/client.h"
+#include "preload/interface.h"
 
 #include <pthread.h>
 
@@ -34,7 +36,7 @@ static struct {
     pthread_mutex_t lock;     /* taken before the gate is shut, and never inside it */
     _Atomic enum level level; /* or the one being switched to, behind the gate */
     _Atomic enum level between_windows;
-    atomic_bool is_open, is_frozen, has_failed, has_paused_kernels;
+    atomic_bool has_failed, has_paused_kernels;
     atomic_int holds, failed_pauses;
     _Atomic int64_t begun_ns, heard_ns, pause_due_ns, missed;
     int64_t paused_ns;
@@ -46,8 +48,15 @@ static bool can_stop_kernels(void) {
     return rs_cuda.version >= RS_CUPTI_13_0_1;
 }
 
+/* From just before a window opens until its edge has been noted. */
+static bool is_near_window(void) {
+    enum rs_state state = rankscope_runtime.state();
+    return state == RS_RECORDING || state == RS_PAUSING ||
+           (state == RS_RESUMING && rs_calls_are_traced());
+}
+
 static enum level wanted_level(void) {
-    return tracing.is_open ? ALL_WORK : tracing.between_windows;
+    return is_near_window() ? ALL_WORK : tracing.between_windows;
 }
 
 static rs_status switch_work(enum level from, enum level to) {
@@ -63,10 +72,9 @@ static rs_status switch_work(enum level from, enum level to) {
 }
 
 rs_status rs_tracing_start(const struct rs_options *options, bool is_open) {
-    tracing.is_open = is_open;
     tracing.may_pause_kernels = options->duration_ns && !options->pc_sampling && can_stop_kernels();
     tracing.between_windows = !rs_gate_sees_all ? ALL_WORK : is_open ? KERNELS : NO_WORK;
-    tracing.level = wanted_level();
+    tracing.level = is_open ? ALL_WORK : tracing.between_windows;
     if (tracing.level == NO_WORK)
         return RS_OK;
     tracing.begun_ns = tracing.heard_ns = rs_clock_ns(CLOCK_MONOTONIC);
@@ -78,7 +86,6 @@ void rs_tracing_follow_window(bool is_open) {
         tracing.has_failed = true;
     tracing.failed_pauses = 0;
     tracing.pause_due_ns = rs_clock_ns(CLOCK_MONOTONIC) + LEAST_PAUSE_NS;
-    tracing.is_open = is_open;
 }
 
 /* A window may open at any moment. Either a launch in it sees the new level, and resumes, or we see
@@ -91,7 +98,7 @@ static void pause_work(enum level from, enum level to) {
         return;
     }
     tracing.level = to;
-    if (tracing.is_open || tracing.holds) {
+    if (is_near_window() || tracing.holds) {
         tracing.level = from;
     } else {
         (void)switch_work(from, to);
@@ -112,7 +119,7 @@ static void resume_work(enum level from, enum level to) {
         tracing.between_windows = ALL_WORK;
     if (!is_shut) {
         tracing.has_given_up = true;
-        tracing.missed += tracing.is_open;
+        tracing.missed += is_near_window();
         return;
     }
     tracing.level = to;
@@ -128,7 +135,7 @@ static void resume_work(enum level from, enum level to) {
 }
 
 static bool is_due(enum level from, enum level to) {
-    if (from == to || tracing.is_frozen)
+    if (from == to || rs_client_phase != RS_CLIENT_ATTACHED)
         return false;
     if (from < to)
         return true;
@@ -189,7 +196,7 @@ void rs_tracing_add_migrations(void) {
          CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD, .enable = 1},
         {CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES,
          CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH, .enable = 1}};
-    if (tracing.tried_migrations || tracing.is_frozen)
+    if (tracing.tried_migrations || rs_client_phase != RS_CLIENT_ATTACHED)
         return;
     tracing.tried_migrations = true;
     if (rs_cuda.configure_migrations &&
@@ -197,9 +204,8 @@ void rs_tracing_add_migrations(void) {
         rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
 }
 
-void rs_tracing_freeze(void) {
+void rs_tracing_await_switch(void) {
     pthread_mutex_lock(&tracing.lock);
-    tracing.is_frozen = true;
     pthread_mutex_unlock(&tracing.lock);
 }
 

@@ -38,8 +38,8 @@ void rs_tracing_note_buffer(int64_t kernel_count);
 /* Once the program has managed memory, since CUPTI refuses it while the driver is starting. */
 void rs_tracing_add_migrations(void);
 
-/* No more switches. */
-void rs_tracing_freeze(void);
+/* Once the client is leaving: waits for a switch that is under way. */
+void rs_tracing_await_switch(void);
 
 /* After that: switches all but the calls off, and returns whether it did, which takes a gate to
  * shut. Kernels stay on under a CUPTI that can deadlock there. What stays on is discarded, or goes

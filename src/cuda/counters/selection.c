@@ -67,7 +67,7 @@ static struct rs_kernel_progress *find_kernel(const struct rs_launch *launch) {
 
 struct rs_kernel_progress *rs_selection_choose(const struct rs_launch *launch) {
     static atomic_flag told = ATOMIC_FLAG_INIT;
-    if (!rankscope_runtime.is_open())
+    if (rankscope_runtime.state() != RS_RECORDING)
         return NULL;
     if (!launch->symbol)
         tell_once(&told,

@@ -4,6 +4,7 @@
 #include "cuda/control/idle_context.h"
 #include "cuda/control/launch_gate.h"
 #include "cuda/control/tracing.h"
+#include "cuda/cupti/client.h"
 #include "cuda/cupti/devices.h"
 #include "preload/interface.h"
 
@@ -38,7 +39,6 @@ static struct {
     uint64_t reported; /* its hash */
 } trouble;
 
-static atomic_bool has_ended;
 static atomic_int failed_shuts; /* in a row; each has held a launch back */
 
 #if !RS_WITH_COUNTERS
@@ -47,11 +47,11 @@ const struct rs_instrument *const rs_counters = NULL, *const rs_pm_sampling = NU
 
 const struct rs_instrument *rs_counter_sessions_wanted(void) {
     const struct rs_options *options = rankscope_runtime.prepare();
-    if (has_ended)
+    if (rs_client_phase != RS_CLIENT_ATTACHED)
         return NULL;
     if (options->metrics)
         return rs_counters;
-    if (!rankscope_runtime.is_open())
+    if (rankscope_runtime.state() != RS_RECORDING)
         return NULL;
     return options->sample_metrics                                          ? rs_pm_sampling
            : options->pc_sampling || rankscope_runtime.samples_on_command() ? rs_pc_sampling
@@ -246,7 +246,6 @@ bool rs_counter_sessions_service(bool close_all) {
 }
 
 void rs_counter_sessions_end(void) {
-    has_ended = true;
     int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_TIMEOUT_NS;
     for (const struct place *place = places; place < places + MOST_SESSIONS; place++)
         while (place->state == BUSY && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)

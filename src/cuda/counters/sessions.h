@@ -44,7 +44,7 @@ void rs_counter_sessions_forget(CUcontext context);
  * Returns whether any is still open. */
 bool rs_counter_sessions_service(bool close_all);
 
-/* The same for good, also for one that a launch is just opening. */
+/* The same once the client is leaving, also for one that a launch is just opening. */
 void rs_counter_sessions_end(void);
 
 /* Any thread: a launch has gone around the gate, so none can safely be opened or closed again. */

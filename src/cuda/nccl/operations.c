@@ -77,7 +77,7 @@ static void give_open_rows(rs_open_row_sink *sink) {
 }
 
 struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place) {
-    static const struct rs_witness witness = {.give_open_rows = give_open_rows};
+    static const struct rs_collector collector = {.give_open_rows = give_open_rows};
     struct rs_nccl_member *membership = malloc(sizeof *membership);
     if (!membership) {
         rs_nccl_complain_of_memory();
@@ -90,7 +90,7 @@ struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place) {
     struct rs_membership_record record = {
         membership->number, rankscope_runtime.string("NCCL communicator"), size, place, identity};
     rankscope_runtime.define(RS_RECORD_MEMBERSHIP, &record, sizeof record);
-    rankscope_runtime.watch(RS_WITNESS_NCCL, &witness);
+    rankscope_runtime.register_collector(RS_COLLECTOR_NCCL, &collector);
     return membership;
 }
 

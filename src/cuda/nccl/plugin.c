@@ -1,11 +1,13 @@
 #include "cuda/nccl/plugin.h"
 
-#include "cuda/callbacks.h"
+#include "cuda/cupti/client.h"
 #include "cuda/nccl/graphs.h"
 #include "preload/interface.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <unistd.h>
 
 /* NCCL installs no header for any of this. Version 5 of the interface came with 2.28. */
@@ -92,20 +94,22 @@ void rs_nccl_note_range(uint64_t schema, const void *payload, size_t size) {
 #define RESOURCE(name) \
     { CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_##name }
 
-const struct rs_callback_name rs_nccl_callbacks[] = {DRIVER(cuLaunchKernelEx),
-                                                     DRIVER(cuLaunchKernelEx_ptsz),
-                                                     DRIVER(cuGraphLaunch),
-                                                     DRIVER(cuGraphLaunch_ptsz),
-                                                     DRIVER(cuGraphInstantiate),
-                                                     DRIVER(cuGraphInstantiate_v2),
-                                                     DRIVER(cuGraphInstantiateWithFlags),
-                                                     DRIVER(cuGraphInstantiateWithParams),
-                                                     DRIVER(cuGraphInstantiateWithParams_ptsz),
-                                                     DRIVER(cuGraphExecDestroy),
-                                                     RESOURCE(GRAPHNODE_CREATED),
-                                                     RESOURCE(GRAPHNODE_CLONED),
-                                                     RESOURCE(GRAPHNODE_DESTROY_STARTING),
-                                                     {0}};
+static const struct callback {
+    CUpti_CallbackDomain domain;
+    CUpti_CallbackId id;
+} callbacks[] = {DRIVER(cuLaunchKernelEx),
+                 DRIVER(cuLaunchKernelEx_ptsz),
+                 DRIVER(cuGraphLaunch),
+                 DRIVER(cuGraphLaunch_ptsz),
+                 DRIVER(cuGraphInstantiate),
+                 DRIVER(cuGraphInstantiate_v2),
+                 DRIVER(cuGraphInstantiateWithFlags),
+                 DRIVER(cuGraphInstantiateWithParams),
+                 DRIVER(cuGraphInstantiateWithParams_ptsz),
+                 DRIVER(cuGraphExecDestroy),
+                 RESOURCE(GRAPHNODE_CREATED),
+                 RESOURCE(GRAPHNODE_CLONED),
+                 RESOURCE(GRAPHNODE_DESTROY_STARTING)};
 
 /* Each call's first parameter is the executable graph, or where it goes. */
 static void note_call(CUpti_CallbackId id, const CUpti_CallbackData *call) {
@@ -140,7 +144,11 @@ static void note_call(CUpti_CallbackId id, const CUpti_CallbackData *call) {
     }
 }
 
+static atomic_bool has_callbacks;
+
 void rs_nccl_note_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+    if (!has_callbacks)
+        return;
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
         note_call(id, data);
         return;
@@ -154,16 +162,30 @@ void rs_nccl_note_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, con
         rs_graphs_forget_node(graph->node);
 }
 
+static void enable_callbacks(void) {
+    has_callbacks = true;
+    rs_status status = rs_client_subscribe();
+    for (size_t i = 0; i < RS_COUNT_OF(callbacks) && status == RS_OK; i++)
+        status = rs_client_enable(callbacks[i].domain, callbacks[i].id);
+    if (status == RS_OK)
+        return;
+    char text[RS_MESSAGE_BYTES];
+    snprintf(text, sizeof text, "NCCL's calls are not tied to their kernels: %.800s", rs_failure());
+    rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(), text);
+}
+
 /* NCCL always hears of success. */
 static int join(void **membership, uint64_t identity, int *events, const char *name, int nodes,
                 int size, int place, void *logger) {
     (void)name, (void)nodes, (void)logger;
     *membership = NULL;
     if (strcmp(rankscope_runtime.version, RS_VERSION) != 0 || rankscope_runtime.prepare()->no_gpu ||
-        !rankscope_runtime.accepts_records())
+        !rs_is_running(rankscope_runtime.state()))
         return 0;
     int saved_errno = errno;
-    rs_callbacks_follow_nccl();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (rs_client_phase != RS_CLIENT_ABSENT)
+        pthread_once(&once, enable_callbacks);
     *membership = rs_nccl_join(identity, size, place);
     *events = GROUP | COLLECTIVE | MESSAGE | LAUNCH;
     errno = saved_errno;

@@ -8,10 +8,5 @@
 /* A range in NCCL's domain begins. Without a payload, all three are 0. */
 void rs_nccl_note_range(uint64_t schema, const void *payload, size_t size);
 
-/* The callbacks that it needs, and where they go. Others may be passed too. */
-struct rs_callback_name {
-    CUpti_CallbackDomain domain;
-    CUpti_CallbackId id;
-};
-extern const struct rs_callback_name rs_nccl_callbacks[]; /* up to one with the id 0 */
+/* Takes any of CUPTI's callbacks. */
 void rs_nccl_note_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);

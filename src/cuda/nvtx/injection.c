@@ -3,38 +3,12 @@
  * starts and in ranks that never use it. */
 #include "base/numbers.h"
 #include "cuda/nccl/plugin.h"
+#include "cuda/nvtx/names.h"
 #include "cuda/nvtx/ranges.h"
 #include "preload/interface.h"
 
-#include <iconv.h>
 #include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>
-#include <wchar.h>
-
-static int32_t narrow(const char *text) {
-    return rankscope_runtime.accepts_records() ? rankscope_runtime.name(text, true) : 0;
-}
-
-static int32_t lasting(const char *text) {
-    return rankscope_runtime.accepts_records() ? rankscope_runtime.string(text) : 0;
-}
-
-static int32_t convert(const wchar_t *text, int32_t (*number_of)(const char *)) {
-    size_t left = text ? wcslen(text) * sizeof *text : 0, room = left;
-    char *utf8 = calloc(room + 1, 1), *from = (char *)text, *to = utf8;
-    if (!utf8)
-        return 0;
-    iconv_t converter = iconv_open("UTF-8//IGNORE", "WCHAR_T");
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-    int32_t number = number_of(utf8);
-    free(utf8);
-    return number;
-}
-
-static int32_t wide(const wchar_t *text) {
-    return convert(text, narrow);
-}
 
 /* The handle of a domain or of a registered string is its string number. */
 static void *to_handle(int32_t number) {
@@ -48,9 +22,9 @@ static int32_t from_handle(const void *handle) {
 static int32_t message(const nvtxEventAttributes_t *event) {
     switch (event ? event->messageType : NVTX_MESSAGE_UNKNOWN) {
     case NVTX_MESSAGE_TYPE_ASCII:
-        return narrow(event->message.ascii);
+        return rs_range_name(event->message.ascii);
     case NVTX_MESSAGE_TYPE_UNICODE:
-        return wide(event->message.unicode);
+        return rs_range_wide_name(event->message.unicode);
     case NVTX_MESSAGE_TYPE_REGISTERED:
         return from_handle(event->message.registered);
     default:
@@ -61,10 +35,10 @@ static int32_t message(const nvtxEventAttributes_t *event) {
 /* Each action comes with a narrow, a wide and a full message, and in a domain. */
 #define DEFINE_SPELLINGS(action, type) \
     static type action##_narrow(const char *text) { \
-        return (type)rs_range_##action(0, narrow(text)); \
+        return (type)rs_range_##action(0, rs_range_name(text)); \
     } \
     static type action##_wide(const wchar_t *text) { \
-        return (type)rs_range_##action(0, wide(text)); \
+        return (type)rs_range_##action(0, rs_range_wide_name(text)); \
     } \
     static type action##_event(const nvtxEventAttributes_t *event) { \
         return (type)rs_range_##action(0, message(event)); \
@@ -110,24 +84,24 @@ static void end_in_domain(nvtxDomainHandle_t domain, nvtxRangeId_t id) {
 }
 
 static nvtxDomainHandle_t create_narrow(const char *text) {
-    int32_t number = lasting(text);
+    int32_t number = rs_domain_name(text);
     if (number && strcmp(text, "NCCL") == 0)
         nccl_domain = number;
     return to_handle(number);
 }
 
 static nvtxDomainHandle_t create_wide(const wchar_t *text) {
-    return to_handle(convert(text, lasting));
+    return to_handle(rs_domain_wide_name(text));
 }
 
 static nvtxStringHandle_t register_narrow(nvtxDomainHandle_t domain, const char *text) {
     (void)domain;
-    return to_handle(narrow(text));
+    return to_handle(rs_range_name(text));
 }
 
 static nvtxStringHandle_t register_wide(nvtxDomainHandle_t domain, const wchar_t *text) {
     (void)domain;
-    return to_handle(wide(text));
+    return to_handle(rs_range_wide_name(text));
 }
 
 #define HANDLER(module, id, function) \

@@ -77,11 +77,12 @@ static void give_open_rows(rs_open_row_sink *sink) {
 }
 
 /* The parent records the ranges that were open. */
-static void on_fork_in_child(void) {
+static bool after_fork(void) {
     ranges.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     ranges.stacks = NULL;
     ranges.started = (struct rs_map){0};
     pthread_setspecific(ranges.stack_key, NULL);
+    return true;
 }
 
 static void on_thread_exit(void *stack) {
@@ -96,16 +97,17 @@ static void on_thread_exit(void *stack) {
 }
 
 static void prepare_once(void) {
-    static const struct rs_witness witness = {.give_open_rows = give_open_rows};
+    static const struct rs_collector collector = {.give_open_rows = give_open_rows,
+                                                  .after_fork = after_fork};
     ranges.usable = strcmp(rankscope_runtime.version, RS_VERSION) == 0 &&
-                    !rankscope_runtime.prepare()->no_gpu && rankscope_runtime.accepts_records() &&
-                    pthread_key_create(&ranges.stack_key, on_thread_exit) == 0 &&
-                    pthread_atfork(NULL, NULL, on_fork_in_child) == 0;
+                    !rankscope_runtime.prepare()->no_gpu &&
+                    rs_is_running(rankscope_runtime.state()) &&
+                    pthread_key_create(&ranges.stack_key, on_thread_exit) == 0;
     if (!ranges.usable)
         return;
     const char *trigger = rankscope_runtime.prepare()->trigger_range;
     ranges.trigger = trigger ? rankscope_runtime.string(trigger) : -1;
-    rankscope_runtime.watch(RS_WITNESS_NVTX, &witness);
+    rankscope_runtime.register_collector(RS_COLLECTOR_NVTX, &collector);
 }
 
 bool rs_range_prepare(void) {
@@ -124,7 +126,7 @@ static void report_overflow(void) {
 
 /* NULL when nothing is being recorded. */
 static struct stack *own_stack(void) {
-    if (!rankscope_runtime.accepts_records())
+    if (!rs_is_running(rankscope_runtime.state()))
         return NULL;
     struct stack *stack = pthread_getspecific(ranges.stack_key);
     if (!stack && (stack = calloc(1, sizeof *stack))) {
@@ -229,7 +231,7 @@ uint64_t rs_range_start(int32_t domain, int32_t name) {
 }
 
 void rs_range_end(uint64_t id) {
-    if (!id || !rankscope_runtime.accepts_records())
+    if (!id || !rs_is_running(rankscope_runtime.state()))
         return;
     pthread_mutex_lock(&ranges.lock);
     struct rs_map_slot *slot = rs_map_find(&ranges.started, id);

@@ -1,0 +1,62 @@
+#include "cuda/cupti/client.h"
+
+#include <pthread.h>
+
+_Atomic enum rs_client_phase rs_client_phase;
+
+static struct {
+    pthread_mutex_t lock; /* never awaited in a callback, nor held while waiting for one */
+    CUpti_CallbackFunc handler;
+    CUpti_SubscriberHandle _Atomic subscriber;
+} client = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void rs_client_prepare(CUpti_CallbackFunc handler) {
+    CUpti_SubscriberHandle subscriber;
+    client.handler = handler;
+    if (rs_cuda.cuptiSubscribe(&subscriber, handler, NULL) == CUPTI_SUCCESS)
+        rs_cuda.cuptiUnsubscribe(subscriber);
+}
+
+rs_status rs_client_subscribe(void) {
+    pthread_mutex_lock(&client.lock);
+    CUpti_SubscriberHandle subscriber = client.subscriber;
+    CUptiResult result = subscriber || rs_client_phase != RS_CLIENT_ATTACHED
+                             ? CUPTI_SUCCESS
+                             : rs_cuda.cuptiSubscribe(&subscriber, client.handler, NULL);
+    client.subscriber = result == CUPTI_SUCCESS ? subscriber : NULL;
+    pthread_mutex_unlock(&client.lock);
+    return rs_cupti_check(result, "call us back");
+}
+
+bool rs_client_has_subscribed(void) {
+    return client.subscriber != NULL;
+}
+
+bool rs_client_try_lock(void) {
+    return pthread_mutex_trylock(&client.lock) == 0;
+}
+
+rs_status rs_client_switch(bool on, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    return rs_client_phase != RS_CLIENT_ATTACHED
+               ? RS_OK
+               : rs_cupti_check(rs_cuda.cuptiEnableCallback(on, client.subscriber, domain, id),
+                                "call us back");
+}
+
+void rs_client_unlock(void) {
+    pthread_mutex_unlock(&client.lock);
+}
+
+rs_status rs_client_enable(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    pthread_mutex_lock(&client.lock);
+    rs_status status = rs_client_switch(true, domain, id);
+    rs_client_unlock();
+    return status;
+}
+
+void rs_client_unsubscribe(void) {
+    pthread_mutex_lock(&client.lock);
+    if (client.subscriber)
+        rs_cuda.cuptiUnsubscribe(client.subscriber);
+    rs_client_unlock();
+}

@@ -1,0 +1,41 @@
+#include "preload/interface.h"
+
+#include "clock/ticks.h"
+#include "runtime/buffer.h"
+#include "runtime/control.h"
+#include "runtime/journal.h"
+#include "runtime/runtime.h"
+#include "runtime/windows.h"
+
+static int32_t add_name(const char *text, bool may_refuse) {
+    int32_t number = rs_journal_name(text, may_refuse);
+    if (rs_journal_is_filling())
+        rs_control_wake();
+    return number;
+}
+
+__attribute__((visibility("default"))) const struct rs_runtime_interface rankscope_runtime = {
+    .version = RS_VERSION,
+    .prepare = rs_runtime_prepare,
+    .state = rs_state,
+    .start = rs_runtime_start_for_cuda,
+    .attach = rs_runtime_attach_cuda,
+    .take_instantiations = rs_driver_hook_take_instantiations,
+    .register_collector = rs_collector_register,
+    .wake = rs_control_wake,
+    .ticks = rs_ticks,
+    .pair = rs_ticks_pair,
+    .buffer_put = rs_buffer_put,
+    .define = rs_journal_put,
+    .put_row = rs_journal_put_row,
+    .buffer_drop = rs_buffer_drop,
+    .string = rs_journal_string,
+    .name = add_name,
+    .name_generation = rs_journal_generation,
+    .attribute = rs_journal_attribute,
+    .problem = rs_runtime_problem,
+    .samples_on_command = rs_windows_samples_on_command,
+    .announce_window = rs_windows_announce,
+    .trigger = rs_windows_trigger,
+    .end_warm_up = rs_windows_end_warm_up,
+};

@@ -6,6 +6,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "reading")
 
+from harness import DOES_NOT_APPLY, TIMING  # noqa: E402
+
 DISTURBING_S = 0.03
 REPEATS = 2
 
@@ -22,7 +24,7 @@ def stolen_s():
 
 @pytest.fixture(autouse=True)
 def repeated_if_disturbed(request, tmp_path_factory):
-    """Stolen time changes what a job planted, so a failure beside it settles nothing."""
+    """Stolen time changes what a job planted, so then a failure of TIMING settles nothing."""
     run = request.node.runtest
 
     def run_undisturbed():
@@ -32,7 +34,7 @@ def repeated_if_disturbed(request, tmp_path_factory):
                 return run()
             except AssertionError as failure:
                 stolen = stolen_s() - before
-                if stolen < DISTURBING_S:
+                if stolen < DISTURBING_S or not str(failure).startswith(TIMING):
                     raise
                 warnings.warn(f"repeated, as {stolen:.2f} s were stolen: {failure}", stacklevel=1)
             os.chdir(tmp_path_factory.mktemp("job"))
@@ -40,3 +42,14 @@ def repeated_if_disturbed(request, tmp_path_factory):
 
     if request.node.get_closest_marker("quiet"):
         request.node.runtest = run_undisturbed
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """With RANKSCOPE_TEST_STRICT, a test may not be skipped for lack of anything but a GPU."""
+    report = yield
+    if report.skipped and os.environ.get("RANKSCOPE_TEST_STRICT"):
+        reason = report.longrepr[2]
+        if DOES_NOT_APPLY not in reason and item.path.parent.name != "gpu":
+            report.outcome, report.longrepr = "failed", reason
+    return report

@@ -26,6 +26,11 @@ PYTHON = sys.executable
 THOROUGH = bool(os.environ.get("RANKSCOPE_TEST_THOROUGH"))
 CORES = len(os.sched_getaffinity(0))
 
+# The message of an assertion that stolen time can upset, and the start of a reason to skip that is
+# not a missing dependency. conftest.py looks for both.
+TIMING = "the times are not as planted"
+DOES_NOT_APPLY = "does not apply:"
+
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith("RANKSCOPE_")},
     "OMPI_ALLOW_RUN_AS_ROOT": "1",

@@ -17,6 +17,8 @@ static rs_status read_header(int file, struct rs_spool_header *header) {
         return rs_fail("it is not a rankscope spool");
     if (header->version > RS_SPOOL_VERSION)
         return rs_fail("a newer rankscope wrote it");
+    if (header->version < RS_OLDEST_SPOOL_VERSION)
+        return rs_fail("its version is older than any release");
     if (header->segment_bytes < RS_HEAD_OFFSET || header->segment_bytes > 1024 * RS_GIB)
         return rs_fail("its header is damaged");
     return RS_OK;

@@ -9,8 +9,8 @@
 
 typedef uint16_t group __attribute__((vector_size(16)));
 
-enum { SLOTS = 64, NEW_WIDE_SLOT = SLOTS, AS_IS, NEW_SLOT, SAME_MASK = 128 };
-enum { WORD = 2, WIDE_WORD = 4, LEAST_BYTES = 20, MOST_BYTES = 112 };
+enum { SLOTS = 64, AS_IS = SLOTS + 1, NEW_SLOT, SAME_MASK = 128 };
+enum { WORD = 2, LEAST_BYTES = 20, MOST_BYTES = 112 };
 enum { USUAL_BYTES = 4 * sizeof(group) };
 /* The low words of a row's span are always given: a short duration often repeats, at random, which
  * no branch predictor can follow. */
@@ -19,30 +19,29 @@ enum { IS_READY = 1 << 16 };
 
 struct slot {
     group groups[MOST_BYTES / sizeof(group)];
-    uint64_t mask;            /* the last one */
-    uint32_t row_header;      /* with IS_READY, if its records are of usual size and weigh 1 */
-    uint8_t type, size, word; /* the size is 0 until the slot is used */
-    uint8_t changed_bytes;    /* that the mask stands for; only in unpacking */
+    uint64_t mask;         /* the last one */
+    uint32_t row_header;   /* with IS_READY, if its records are of usual size and weigh 1 */
+    uint8_t type, size;    /* the size is 0 until the slot is used */
+    uint8_t changed_bytes; /* that the mask stands for; only in unpacking */
 };
 
 static bool suits_slot(size_t size) {
     return size >= LEAST_BYTES && size <= MOST_BYTES;
 }
 
-static uint64_t all_words(size_t size, size_t word) {
-    return (UINT64_C(1) << (size + word - 1) / word) - 1;
+static uint64_t all_words(size_t size) {
+    return (UINT64_C(1) << (size + WORD - 1) / WORD) - 1;
 }
 
-static size_t mask_bytes(size_t size, size_t word) {
-    return (size + 8 * word - 1) / (8 * word);
+static size_t mask_bytes(size_t size) {
+    return (size + 8 * WORD - 1) / (8 * WORD);
 }
 
-static struct slot fresh_slot(uint32_t type, uint32_t size, uint8_t word) {
+static struct slot fresh_slot(uint32_t type, uint32_t size) {
     bool is_plain = type < RS_TABLE_COUNT && type != rs_table_gaps && size <= USUAL_BYTES;
     return (struct slot){.row_header = is_plain ? IS_READY | size << 8 | type : 0,
                          .type = (uint8_t)type,
-                         .size = (uint8_t)size,
-                         .word = word};
+                         .size = (uint8_t)size};
 }
 
 /* Rows of one function and site are alike, and in most tables those follow the span. */
@@ -87,7 +86,7 @@ RS_INLINE unsigned char *put_changes(struct slot *slot, unsigned number, uint64_
             *to++ = (unsigned char)number;
         slot->mask = mask;
         memcpy(to, &mask, sizeof mask);
-        to += mask_bytes(slot->size, WORD);
+        to += mask_bytes(slot->size);
     }
     if (RS_LIKELY((mask & (2 * DURATION_BIT - 1)) == SPAN_BITS)) {
         to = mempcpy(to, content, WORD);
@@ -104,7 +103,7 @@ static unsigned char *pack_record(struct slot *slots, const struct rs_record *re
     unsigned number = choose_slot((uint32_t)record->size << 8 | record->type, record->content);
     struct slot *slot = &slots[number];
     if (slot->size != record->size || slot->type != record->type) {
-        *slot = fresh_slot(record->type, (uint32_t)record->size, WORD);
+        *slot = fresh_slot(record->type, (uint32_t)record->size);
         *to++ = NEW_SLOT;
         *to++ = (unsigned char)number;
         *to++ = slot->type;
@@ -113,7 +112,7 @@ static unsigned char *pack_record(struct slot *slots, const struct rs_record *re
     uint64_t equal = compare_usual(slot, record->content);
     for (size_t i = USUAL_BYTES / sizeof(group); i * sizeof(group) < record->size; i++)
         equal |= bits_of(compare_and_keep(slot, record->content, i), (group){0}) << 8 * i;
-    return put_changes(slot, number, (~equal & all_words(record->size, WORD)) | SPAN_BITS,
+    return put_changes(slot, number, (~equal & all_words(record->size)) | SPAN_BITS,
                        record->content, to);
 }
 
@@ -142,7 +141,7 @@ static struct progress pack_rows(struct slot *slots, struct progress now,
         now.at = content + size;
         header = header_at(now.at);
         next = choose_slot(header, now.at + RS_RECORD_HEADER_BYTES);
-        uint64_t changed = ~compare_usual(&slots[number], content) & all_words(size, WORD);
+        uint64_t changed = ~compare_usual(&slots[number], content) & all_words(size);
         now.to = put_changes(&slots[number], number, changed | SPAN_BITS, content, now.to);
     }
     return now;
@@ -181,11 +180,11 @@ static const unsigned char *take(struct input *input, size_t count) {
     return input->at - count;
 }
 
-RS_INLINE struct slot *open_slot(struct slot *slots, struct input *input, uint8_t word) {
+RS_INLINE struct slot *open_slot(struct slot *slots, struct input *input) {
     const unsigned char *fields = take(input, 3);
     if (!fields || fields[0] >= SLOTS || !suits_slot(fields[2]))
         return NULL;
-    slots[fields[0]] = fresh_slot(fields[1], fields[2], word);
+    slots[fields[0]] = fresh_slot(fields[1], fields[2]);
     return &slots[fields[0]];
 }
 
@@ -193,34 +192,32 @@ RS_INLINE struct slot *open_slot(struct slot *slots, struct input *input, uint8_
 RS_INLINE struct slot *read_slot(struct slot *slots, struct input *input, unsigned code) {
     if (RS_LIKELY(code - SAME_MASK < SLOTS))
         return slots[code - SAME_MASK].size ? &slots[code - SAME_MASK] : NULL;
-    struct slot *slot = code == NEW_WIDE_SLOT ? open_slot(slots, input, WIDE_WORD)
-                        : code == NEW_SLOT    ? open_slot(slots, input, WORD)
-                        : code < SLOTS        ? &slots[code]
-                                              : NULL;
+    struct slot *slot = code == NEW_SLOT ? open_slot(slots, input)
+                        : code < SLOTS   ? &slots[code]
+                                         : NULL;
     if (!slot || !slot->size)
         return NULL;
-    size_t count = mask_bytes(slot->size, slot->word);
+    size_t count = mask_bytes(slot->size);
     const unsigned char *from = take(input, count);
     slot->mask = 0;
     for (size_t i = 0; from && i < count; i++)
         slot->mask |= (uint64_t)from[i] << 8 * i;
-    slot->changed_bytes = (uint8_t)(slot->word * __builtin_popcountll(slot->mask));
-    return from && !(slot->mask & ~all_words(slot->size, slot->word)) ? slot : NULL;
+    slot->changed_bytes = (uint8_t)(WORD * __builtin_popcountll(slot->mask));
+    return from && !(slot->mask & ~all_words(slot->size)) ? slot : NULL;
 }
 
 /* Leaves the record at `to`, which has room for MOST_BYTES. It is changed there and in the slot,
  * since a wide load of words that were just stored would stall the CPU. */
-RS_INLINE void read_words(const unsigned char *from, struct slot *slot, size_t word,
-                          unsigned char *to) {
+RS_INLINE void read_words(const unsigned char *from, struct slot *slot, unsigned char *to) {
     memcpy(to, slot->groups, USUAL_BYTES);
     if (slot->size > USUAL_BYTES)
         memcpy(to, slot->groups, MOST_BYTES);
-    for (uint64_t mask = slot->mask; mask; mask &= mask - 1, from += word) {
-        size_t place = (size_t)__builtin_ctzll(mask) * word;
-        uint32_t value;
-        memcpy(&value, from, word);
-        memcpy((unsigned char *)slot->groups + place, &value, word);
-        memcpy(to + place, &value, word);
+    for (uint64_t mask = slot->mask; mask; mask &= mask - 1, from += WORD) {
+        size_t place = (size_t)__builtin_ctzll(mask) * WORD;
+        uint16_t value;
+        memcpy(&value, from, WORD);
+        memcpy((unsigned char *)slot->groups + place, &value, WORD);
+        memcpy(to + place, &value, WORD);
     }
 }
 
@@ -244,10 +241,7 @@ bool rs_unpack(const unsigned char *packed, size_t packed_size, unsigned char *r
         *to++ = slot->type;
         *to++ = slot->size;
         unsigned char last[MOST_BYTES], *room = end - to >= MOST_BYTES ? to : last;
-        if (slot->word == WORD)
-            read_words(from, slot, WORD, room);
-        else
-            read_words(from, slot, WIDE_WORD, room);
+        read_words(from, slot, room);
         if (room == last)
             memcpy(to, last, slot->size);
         to += slot->size;

@@ -8,8 +8,7 @@
  *   SAME_MASK + slot                        each word in the slot's last mask
  *   AS_IS record
  *
- * The mask has a bit per word, in as few bytes as hold them. A new slot begins as zeros. Spools of
- * version 1 have NEW_WIDE_SLOT instead, for words of 4 bytes. */
+ * The mask has a bit per word, in as few bytes as hold them. A new slot begins as zeros. */
 #pragma once
 
 #include <stdbool.h>

@@ -100,12 +100,6 @@ static rs_status define_attribute(struct rs_spool_scanner *scanner,
     return define(scanner, RS_DEFINE_ATTRIBUTE, record, sizeof attribute);
 }
 
-static rs_status define_gpu(struct rs_spool_scanner *scanner, const struct rs_record *record) {
-    bool is_whole = record->size >= sizeof(struct rs_gpus_record);
-    return define(scanner, RS_DEFINE_GPU, record,
-                  is_whole ? sizeof(struct rs_gpus_record) : RS_RECORD_BEFORE(gpus, visible));
-}
-
 static rs_status define_communicator(struct rs_spool_scanner *scanner,
                                      const struct rs_record *record) {
     struct rs_communicator_definition comm;
@@ -209,7 +203,7 @@ rs_status rs_spool_scanner_add(struct rs_spool_scanner *scanner, const struct rs
     struct rs_clock_pair_record pair;
     switch (record->type) {
     case rs_table_gpus:
-        return define_gpu(scanner, record);
+        return define(scanner, RS_DEFINE_GPU, record, sizeof(struct rs_gpus_record));
     case rs_table_sites:
         return define(scanner, RS_DEFINE_SITE, record, sizeof(struct rs_sites_record));
     case RS_RECORD_STRING:

@@ -21,7 +21,7 @@
 
 #define RS_SPOOL_MAGIC "rsspool"
 #define RS_SPOOL_ENDING ".spool"
-enum { RS_SPOOL_VERSION = 2 };
+enum { RS_SPOOL_VERSION = 2, RS_OLDEST_SPOOL_VERSION = 2 };
 
 struct rs_spool_header {
     char magic[8];

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import RANKSCOPE, needs_namespaces, run
+from harness import DOES_NOT_APPLY, RANKSCOPE, needs_namespaces, run
 from simulator import Job, fault_on, programs, simulate
 
 CGROUPS = {"::": "memory.max", ":memory:": "memory/memory.limit_in_bytes"}
@@ -32,7 +32,7 @@ def test_under_a_cgroup_it_refuses_at_once_and_names_a_part_that_fits(trace, con
     """The limit is only planted, so the peak shows whether the kernel would have killed."""
     needs_namespaces()
     if controllers not in Path("/proc/self/cgroup").read_text():
-        pytest.skip("this kernel has no such cgroups")
+        pytest.skip(f"{DOES_NOT_APPLY} the kernel has no such cgroups")
 
     def within(limit, *flags):
         setup = "mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/memory && "

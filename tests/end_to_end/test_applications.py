@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import TESTS, THOROUGH, mpirun, needs, profile, rankscope, report, run, whatif
+from harness import TESTS, THOROUGH, TIMING, mpirun, needs, profile, rankscope, report, run, whatif
 from table import read_table
 
 pytestmark = pytest.mark.system_mpi
@@ -97,12 +97,14 @@ def test_lammps_agrees_on_its_load_balance_and_diff_shows_what_its_balancer_gain
     for name, balancer in ("fixed.h5", False), ("job.h5", True):
         theirs, ours = run_disc(name, balancer), report(name)["efficiency"]["load_balance"]
         print(name, theirs, ours)
-        assert ours == pytest.approx(theirs, abs=0.05)
+        assert ours == pytest.approx(theirs, abs=0.05), TIMING
     diff = json.loads(rankscope("diff", "--json", "fixed.h5", "job.h5").stdout)
     print(diff["before"]["run_ns"], whatif("--balance", path="fixed.h5"), diff["after"]["run_ns"])
     first = diff["findings"][0]["before"]
-    assert (first["cause"], first["ranks"]) == ("host_work", [0])
-    assert diff["after"]["lost_ns"] < diff["before"]["lost_ns"] / 2 and diff["change_ns"] < 0
+    assert (first["cause"], first["ranks"]) == ("host_work", [0]), TIMING
+    assert diff["after"]["lost_ns"] < diff["before"]["lost_ns"] / 2 and diff["change_ns"] < 0, (
+        TIMING
+    )
 
 
 def test_hpcc():

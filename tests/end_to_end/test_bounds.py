@@ -8,6 +8,7 @@ import h5py
 import pytest
 
 from harness import (
+    TIMING,
     built,
     double,
     mpirun,
@@ -70,7 +71,9 @@ def test_the_end_of_a_capped_and_killed_run_still_explains_it():
     profile_and_kill(2, *command, after_s=1.8, flags=["--max-size", "1MiB"], env=double())
     result = report(recovered())
     assert result["ending"]["never_arrived"] == [1]
-    assert [(each["ranks"], each["name"]) for each in result["findings"]] == [([1], "named late")]
+    assert [(each["ranks"], each["name"]) for each in result["findings"]] == [
+        ([1], "named late")
+    ], TIMING
 
 
 def test_definitions_that_outgrow_their_part_end_the_recording():

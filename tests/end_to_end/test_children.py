@@ -8,6 +8,7 @@ import pytest
 from harness import (
     INJECTION,
     PYTHON,
+    TIMING,
     double,
     files_here,
     our_lines,
@@ -96,7 +97,9 @@ def test_a_childs_extra_work_is_held_against_its_rank():
     )
     profile(3, *script(WITH_MPI + source), env=double())
     finding = report()["findings"][0]
-    assert (finding["cause"], finding["ranks"], finding["name"]) == ("more_work", [1], "solve")
+    assert (finding["cause"], finding["ranks"], finding["name"]) == ("more_work", [1], "solve"), (
+        TIMING
+    )
 
 
 def test_forks_beside_busy_threads_neither_deadlock_nor_repeat_records():

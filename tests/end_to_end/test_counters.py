@@ -5,6 +5,7 @@ import math
 import pytest
 
 from harness import (
+    TIMING,
     built,
     double,
     inside,
@@ -231,9 +232,13 @@ for _ in range(40):
     measure(source, "--metrics", "basic", "--metrics-limit", 5, ranks=2)
     result = report()
     (finding,) = result["findings"]
-    assert (finding["cause"], finding["ranks"], finding["name"]) == ("more_work", [1], "solve")
-    assert "It executes more: 2.00x the instructions" in finding["evidence"]
-    assert result["windows"]["start_ns"] > max(each.end for each in Trace().rows("counters"))
+    assert (finding["cause"], finding["ranks"], finding["name"]) == ("more_work", [1], "solve"), (
+        TIMING
+    )
+    assert "It executes more: 2.00x the instructions" in finding["evidence"], TIMING
+    assert result["windows"]["start_ns"] > max(each.end for each in Trace().rows("counters")), (
+        TIMING
+    )
 
 
 def test_a_run_that_is_distorted_throughout_blames_nobody():

@@ -10,9 +10,12 @@ import pytest
 
 from harness import (
     BUILD,
+    DOES_NOT_APPLY,
+    PYTHON,
     RANKSCOPE,
     SOURCE,
     THOROUGH,
+    TIMING,
     built,
     double,
     files_here,
@@ -96,7 +99,7 @@ def test_each_function_of_an_instrument_may_fail(mode):
     assert len(names) >= 8
 
 
-@pytest.mark.skipif(not THOROUGH, reason="takes minutes")
+@pytest.mark.skipif(not THOROUGH, reason=f"{DOES_NOT_APPLY} it takes minutes")
 @pytest.mark.parametrize("mode", INSTRUMENTS)
 @pytest.mark.parametrize("variable", ["DOUBLE_FAIL", "FAIL_ALLOCATION"])
 def test_each_cupti_call_and_allocation_may_fail_beside_an_instrument(mode, variable):
@@ -120,6 +123,63 @@ def test_each_allocation_may_fail(cupti_version):
         libraries.add(Path(library).name)
         assert_whole_or_explained(result)
     assert libraries == {"librankscope.so", "librankscope_cuda.so"}
+
+
+WITH_NCCL = """
+import fake_gpu as gpu, fake_nccl as nccl
+gpu.start(0)
+world = nccl.Communicator()
+replay = nccl.graph_of(lambda: world.call("AllReduce", 40))
+for _ in range(3):
+    with nccl.group():
+        world.call("AllGather", 8)
+        world.call("Broadcast", 16)
+    replay()
+gpu.synchronize()
+world.destroy()
+"""
+IN_WINDOWS = """
+import ctypes, os, fake_gpu as gpu
+gpu.start(0)
+for is_open in 3 * [True, False]:
+    ctypes.CDLL(os.environ["DOUBLE_DRIVER"]).double_switch_profiler(is_open)
+    gpu.launch("inside" if is_open else "outside", 1000)
+    gpu.synchronize()
+"""
+
+
+@pytest.mark.parametrize("variable", ["DOUBLE_FAIL", "FAIL_ALLOCATION"])
+@pytest.mark.parametrize(
+    ("source", "flags", "is_whole"),
+    [
+        (
+            WITH_NCCL,
+            [],
+            lambda trace: (
+                len(trace.rows("nccl")) == 9 and all(row.correlation for row in trace.rows("nccl"))
+            ),
+        ),
+        (IN_WINDOWS, ["--trigger", "cuda"], lambda trace: trace.launches() == {"inside": 3}),
+    ],
+    ids=["NCCL", "the edges of windows"],
+)
+def test_each_cupti_call_and_allocation_may_fail_around(source, flags, is_whole, variable):
+    shim = {"LD_PRELOAD": built("tests/libfailing_allocation.so")}
+
+    def attempt(number):
+        command = [*flags, PYTHON, "-c", source + "print('done')"]
+        result = rankscope(
+            "run", "-o", "job.h5", *command, env=double() | shim | {variable: number}
+        )
+        assert result.stdout == "done\n"
+        return result
+
+    assert our_lines(attempt(0)) == [] and is_whole(Trace())
+    for result, _ in in_turn(attempt, itertools.count(1, 1 if THOROUGH else 3)):
+        if os.path.exists("job.h5"):
+            rankscope("check", "job.h5", status=None if our_lines(result) else 0)
+        assert our_lines(result) or is_whole(Trace())
+    assert int(Path.cwd().name) > 30
 
 
 def test_allocations_may_fail_on_one_rank_of_a_job():
@@ -156,7 +216,7 @@ def test_a_cupti_failure_mid_run_keeps_what_came_before_and_blames_nobody():
     assert [gap.rank for gap in trace.rows("gaps", kind=GAP_GPU)] == [1, 2]
     assert trace.launches(0)["k"] == trace.calls(1)["MPI_Barrier"] == 60
     assert trace.launches(1)["k"] >= 45
-    assert report()["findings"] == []
+    assert report()["findings"] == [], TIMING
 
 
 def test_a_read_only_folder_on_one_rank():

@@ -1,5 +1,7 @@
 """How the injection library starts, and what it says of records that it lacks."""
 
+from collections import Counter
+
 import pytest
 
 from harness import (
@@ -171,3 +173,9 @@ def test_graphs_are_instantiated_on_a_thread_that_launches_nothing(flags, same_t
             print(results, made.value == threading.get_native_id())
     """
     assert profile_on_double(1, source, flags=flags).stdout == 3 * f"[1, 0] {same_thread}\n"
+
+
+def test_an_nvtx_push_takes_no_mutex_once_its_thread_knows_the_name():
+    first, later = map(int, profile(1, program("nvtx_locks")).stdout.split())
+    assert first > 0 and later == 0
+    assert Counter(row.name for row in Trace().rows("nvtx")) == {"narrow": 5001, "wide": 5001}

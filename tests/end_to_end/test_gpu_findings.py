@@ -6,7 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import RECORDED, built, profile_on_double, rankscope, report, report_text, whatif
+from harness import (
+    RECORDED,
+    TIMING,
+    built,
+    profile_on_double,
+    rankscope,
+    report,
+    report_text,
+    whatif,
+)
 from reading import Trace
 
 pytestmark = pytest.mark.quiet
@@ -46,22 +55,26 @@ def test_four_gpus_that_are_each_ordinal_0_give_the_planted_balance():
         (uuid(rank), [rank]) for rank in range(4)
     ]
     efficiency = result["efficiency"]
-    assert efficiency["gpu_load_balance"] == pytest.approx((3 * 12 + 20) / 4 / 20, abs=1e-3)
-    assert efficiency["gpu_communication_efficiency"] == pytest.approx(20 / 21, abs=1e-3)
-    assert efficiency["orchestration"] == pytest.approx(STEPS * 21 * MS / result["run_ns"], 1e-3)
+    assert efficiency["gpu_load_balance"] == pytest.approx((3 * 12 + 20) / 4 / 20, abs=1e-3), TIMING
+    assert efficiency["gpu_communication_efficiency"] == pytest.approx(20 / 21, abs=1e-3), TIMING
+    assert efficiency["orchestration"] == pytest.approx(STEPS * 21 * MS / result["run_ns"], 1e-3), (
+        TIMING
+    )
     for rank, times in enumerate(result["ranks"]):
-        assert times["kernels_ns"] == pytest.approx(STEPS * (20 if rank == 2 else 12) * MS, 1e-3)
-        assert times["copies_ns"] == pytest.approx(STEPS * MS, 1e-3)
+        assert times["kernels_ns"] == pytest.approx(STEPS * (20 if rank == 2 else 12) * MS, 1e-3), (
+            TIMING
+        )
+        assert times["copies_ns"] == pytest.approx(STEPS * MS, 1e-3), TIMING
         assert times["gpu_idle_ns"] == result["run_ns"] - times["kernels_ns"] - times["copies_ns"]
 
     name = "void solver::sweep<double>(double*, int)"
-    assert summary(result["findings"]) == [("more_work", [2], name)]
-    assert result["findings"][0]["gpu"] == uuid(2)
-    assert result["findings"][0]["lost_ns"] == pytest.approx(STEPS * 8 * MS, 0.15)
+    assert summary(result["findings"]) == [("more_work", [2], name)], TIMING
+    assert result["findings"][0]["gpu"] == uuid(2), TIMING
+    assert result["findings"][0]["lost_ns"] == pytest.approx(STEPS * 8 * MS, 0.15), TIMING
     kernel = result["kernels"][0]
     assert (kernel["name"], kernel["launches"], kernel["slowest_rank"]) == (name, 4 * STEPS, 2)
     spread = [kernel[key] / STEPS / MS for key in ("min_ns", "median_ns", "max_ns")]
-    assert spread == pytest.approx([8, 8, 16], 1e-3)
+    assert spread == pytest.approx([8, 8, 16], 1e-3), TIMING
 
     lines = rankscope("report", "job.h5").stdout.splitlines()
     assert lines[0].startswith("job.h5: 4 ranks, 1 node, 4 GPUs, ")
@@ -87,9 +100,11 @@ def test_a_rank_with_two_gpus_counts_as_two():
     )
     owners = {gpu["uuid"]: gpu["ranks"] for gpu in result["gpus"]}
     assert owners == {uuid(0): [0], uuid(5): [0], uuid(1): [1], uuid(2): [2]}
-    assert result["efficiency"]["gpu_load_balance"] == pytest.approx((3 * 8 + 2) / 4 / 8, abs=1e-3)
-    assert result["efficiency"]["gpu_load_balance_by_rank"] == pytest.approx(1, abs=1e-3)
-    assert result["findings"] == []
+    assert result["efficiency"]["gpu_load_balance"] == pytest.approx(
+        (3 * 8 + 2) / 4 / 8, abs=1e-3
+    ), TIMING
+    assert result["efficiency"]["gpu_load_balance_by_rank"] == pytest.approx(1, abs=1e-3), TIMING
+    assert result["findings"] == [], TIMING
 
 
 def test_the_slower_of_a_ranks_two_gpus_is_named_with_its_whole_loss():
@@ -97,13 +112,13 @@ def test_the_slower_of_a_ranks_two_gpus_is_named_with_its_whole_loss():
     step = f"[{launch} for i in (0, 1) for name in 'ab']; gpu.synchronize(1)"
     result = run_steps(step, gpus="2 * rank, 2 * rank + 1", ranks=2)
     first = result["findings"][0]
-    assert (first["cause"], first["ranks"], first["gpu"]) == ("slower_gpu", [1], uuid(3))
-    assert first["lost_ns"] == pytest.approx(STEPS * 6 * MS, 0.2)
+    assert (first["cause"], first["ranks"], first["gpu"]) == ("slower_gpu", [1], uuid(3)), TIMING
+    assert first["lost_ns"] == pytest.approx(STEPS * 6 * MS, 0.2), TIMING
 
 
 def test_a_balanced_job_has_no_finding():
     result = run_steps("gpu.launch('solve', (8 + (step * 7 + rank * 3) % 5 / 20) * MS)")
-    assert (result["findings"], result["warnings"]) == ([], [])
+    assert (result["findings"], result["warnings"]) == ([], []), TIMING
     assert "No rank steadily holds the others up." in rankscope("report", "job.h5").stdout
 
 
@@ -140,8 +155,8 @@ def test_a_balanced_job_has_no_finding():
 )
 def test_the_planted_cause_is_named(step, finding, evidence):
     first = run_steps(step)["findings"][0]
-    assert (first["cause"], sorted(first["ranks"]), first["name"]) == finding
-    assert evidence in first["evidence"]
+    assert (first["cause"], sorted(first["ranks"]), first["name"]) == finding, TIMING
+    assert evidence in first["evidence"], TIMING
 
 
 @pytest.mark.parametrize("slowdown", [1, 1.2])
@@ -167,8 +182,8 @@ def test_recorded_kernels_on_a_slowed_gpu_give_that_gpu(slowdown):
     profile_on_double(4, source)
     # The run is so short that the scheduler can outweigh it on the host.
     findings = [each for each in report()["findings"] if each["gpu"]]
-    assert summary(findings) == [("slower_gpu", [3], None)] * (slowdown > 1)
-    assert all(each["gpu"] == uuid(3) for each in findings)
+    assert summary(findings) == [("slower_gpu", [3], None)] * (slowdown > 1), TIMING
+    assert all(each["gpu"] == uuid(3) for each in findings), TIMING
 
 
 @pytest.mark.parametrize("hot", [1, 7])
@@ -177,12 +192,12 @@ def test_nvml_tells_a_slower_gpu_from_more_work_in_a_lone_kernel(hot):
     result = run_steps("gpu.launch('a', (90 if rank == 1 else 60) * MS)", ranks=3, env=variables)
     (finding,) = result["findings"]
     if hot == 1:
-        assert (finding["cause"], finding["ranks"]) == ("slower_gpu", [1])
+        assert (finding["cause"], finding["ranks"]) == ("slower_gpu", [1]), TIMING
         words = "1320 MHz against the typical 1980, at 91 C, throttled by heat"
     else:
-        assert "Run again with this rank on another GPU" in finding["advice"]
+        assert "Run again with this rank on another GPU" in finding["advice"], TIMING
         words = "a slower GPU would look the same"
-    assert words in finding["evidence"]
+    assert words in finding["evidence"], TIMING
 
 
 def test_a_temperature_that_nvml_does_not_give_is_not_zero():
@@ -193,7 +208,7 @@ def test_a_temperature_that_nvml_does_not_give_is_not_zero():
     }
     result = run_steps("gpu.launch('a', (90 if rank == 1 else 60) * MS)", ranks=3, env=variables)
     assert [each["nvml"]["temperature_c"] for each in result["gpus"]] == 3 * [None]
-    assert "against the typical 1980, throttled" in result["findings"][0]["evidence"]
+    assert "against the typical 1980, throttled" in result["findings"][0]["evidence"], TIMING
 
 
 def test_a_kernel_that_the_chosen_ranks_never_run_is_not_scaled_in_silence():
@@ -211,8 +226,11 @@ def test_a_shared_gpu_is_sampled_by_one_of_its_ranks():
 
 def test_two_stragglers_in_steps_that_take_turns_are_both_steady():
     result = run_steps("gpu.launch('ab'[step % 2], (20 if rank == 1 + step % 2 else 8) * MS)")
-    assert sorted(summary(result["findings"])) == [("more_work", [1], "a"), ("more_work", [2], "b")]
-    assert {each["pattern"] for each in result["findings"]} == {"steady"}
+    assert sorted(summary(result["findings"])) == [
+        ("more_work", [1], "a"),
+        ("more_work", [2], "b"),
+    ], TIMING
+    assert {each["pattern"] for each in result["findings"]} == {"steady"}, TIMING
 
 
 def test_a_diff_keeps_two_findings_whose_kernels_have_one_name():
@@ -222,7 +240,9 @@ def test_a_diff_keeps_two_findings_whose_kernels_have_one_name():
         "gpu.synchronize(); world.Barrier();"
         f"gpu.launch('{moving}', (16 if rank == step % 3 else 4) * MS); gpu.launch('b', 4 * MS)"
     )
-    assert [each["name"] for each in result["findings"]] == 2 * ["(anonymous namespace)::k()"]
+    assert [each["name"] for each in result["findings"]] == 2 * ["(anonymous namespace)::k()"], (
+        TIMING
+    )
     fates = json.loads(rankscope("diff", "--json", "job.h5", "job.h5").stdout)["findings"]
     assert [each["status"] for each in fates] == ["remains", "remains"]
 
@@ -231,7 +251,7 @@ def test_the_table_of_windows_names_the_worst_rank_of_a_shared_gpu():
     step = "gpu.launch('a', {1: 14, 3: 18}.get(rank, 4) * MS); gpu.launch('b', 4 * MS)"
     flags = ["--every", "200ms", "--duration", "190ms"]
     result = run_steps(step, gpus="1 if rank == 3 else rank", ranks=6, flags=flags)
-    assert result["findings"][0]["ranks"] == [1, 3]
+    assert result["findings"][0]["ranks"] == [1, 3], TIMING
     assert {each["rank"] for each in result["windows"]["surveyed"]} - {None} == {3}
 
 
@@ -240,13 +260,15 @@ def test_much_waiting_without_a_finding_is_told_with_its_first_cause():
         "gpu.launch('a', (30 if rank else 10) * MS); gpu.synchronize();"
         "world.Allreduce(MPI.IN_PLACE, bytearray(1)); gpu.launch('b', (10 if rank else 30) * MS)"
     )
-    assert run_steps(step, ranks=2)["findings"] == []
-    assert re.search(r"Ranks wait \d+ ms each all the same.*rank \d: kernel [ab]", report_text())
+    assert run_steps(step, ranks=2)["findings"] == [], TIMING
+    assert re.search(r"Ranks wait \d+ ms each all the same.*rank \d: kernel [ab]", report_text()), (
+        TIMING
+    )
 
 
 def test_balancing_a_kernel_that_host_code_hides_changes_nothing():
     result = run_steps("gpu.launch('a', (15 if rank else 5) * MS); time.sleep(0.02)", ranks=2)
-    assert whatif("--balance")["predicted_ns"] == pytest.approx(result["run_ns"], 0.03)
+    assert whatif("--balance")["predicted_ns"] == pytest.approx(result["run_ns"], 0.03), TIMING
 
 
 def test_a_brief_copy_in_a_long_job_that_hardly_computes_is_no_finding():
@@ -263,8 +285,8 @@ def test_a_brief_copy_in_a_long_job_that_hardly_computes_is_no_finding():
     """
     profile_on_double(2, source)
     result = report()
-    assert result["ranks"][1]["copies_ns"] == pytest.approx(0.8 * MS, 1e-2)
-    assert result["findings"] == []
+    assert result["ranks"][1]["copies_ns"] == pytest.approx(0.8 * MS, 1e-2), TIMING
+    assert result["findings"] == [], TIMING
 
 
 def test_a_rank_is_not_blamed_for_waiting_in_an_nccl_kernel():
@@ -272,16 +294,20 @@ def test_a_rank_is_not_blamed_for_waiting_in_an_nccl_kernel():
         "gpu.launch('solve', (16 if rank == 1 else 8) * MS);"
         "gpu.launch('ncclDevKernel_AllReduce', (1 if rank == 1 else 9) * MS)"
     )
-    assert summary(result["findings"]) == [("more_work", [1], "solve")]
-    assert result["efficiency"]["gpu_load_balance"] == pytest.approx(10 / 16, abs=1e-3)
+    assert summary(result["findings"]) == [("more_work", [1], "solve")], TIMING
+    assert result["efficiency"]["gpu_load_balance"] == pytest.approx(10 / 16, abs=1e-3), TIMING
 
 
 def test_a_straggler_that_moves_shows_step_by_step():
     result = run_steps("gpu.launch('solve', (16 if step % 4 == rank else 8) * MS)")
-    assert [(each["name"], each["pattern"]) for each in result["findings"]] == [("solve", "moving")]
-    assert result["lost_ns"] == pytest.approx(STEPS * 8 * MS, 0.15)
-    assert result["efficiency"]["gpu_load_balance"] == pytest.approx(1, abs=1e-3)
-    assert result["efficiency"]["stepwise_gpu_load_balance"] == pytest.approx(10 / 16, abs=1e-3)
+    assert [(each["name"], each["pattern"]) for each in result["findings"]] == [
+        ("solve", "moving")
+    ], TIMING
+    assert result["lost_ns"] == pytest.approx(STEPS * 8 * MS, 0.15), TIMING
+    assert result["efficiency"]["gpu_load_balance"] == pytest.approx(1, abs=1e-3), TIMING
+    assert result["efficiency"]["stepwise_gpu_load_balance"] == pytest.approx(10 / 16, abs=1e-3), (
+        TIMING
+    )
     assert "One rank after another has more work in solve" in rankscope("report", "job.h5").stdout
 
 
@@ -290,8 +316,8 @@ def test_a_finding_does_not_claim_the_call_in_which_ranks_wait_for_another():
     first = "gpu.launch('a', (16 if rank == 1 else 6) * MS); gpu.synchronize()"
     second = "gpu.launch('b', (11 if rank == 3 else 6) * MS)"
     result = run_steps(f"{first}; world.Allgather(b'x', bytearray(4)); {second}")
-    assert [each["ranks"] for each in result["findings"]] == [[1], [3]]
-    assert "MPI_Allgather" not in result["findings"][1]["evidence"]
+    assert [each["ranks"] for each in result["findings"]] == [[1], [3]], TIMING
+    assert "MPI_Allgather" not in result["findings"][1]["evidence"], TIMING
 
 
 def test_a_hostile_kernel_name_stays_text():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import double, profile_and_kill, python, recovered, report, report_text
+from harness import TIMING, double, profile_and_kill, python, recovered, report, report_text
 from reading import UNFINISHED, Trace
 
 PRELUDE = """
@@ -37,9 +37,9 @@ def test_the_rank_that_never_reached_a_collective_is_named_with_what_it_was_doin
     assert "The job hung: 3 ranks had waited" in text
     assert "and rank 2 never arrived" in text
     assert "Its last kernel, last_one, ended" in text
-    assert "It was asleep or blocked" in text
+    assert "It was asleep or blocked" in text, TIMING
     assert "Ranks 0, 1 and 3 had been in MPI_Allreduce" in text
-    assert report()["findings"] == []
+    assert report()["findings"] == [], TIMING
     open_calls = [row for row in Trace().rows("mpi") if row.flags & UNFINISHED]
     assert [(row.rank, row.sequence, row.bytes) for row in open_calls] == [
         (r, 5, 8) for r in (0, 1, 3)

@@ -11,6 +11,7 @@ import pytest
 from harness import (
     RANKSCOPE,
     THOROUGH,
+    TIMING,
     double,
     files_here,
     mpirun,
@@ -88,9 +89,11 @@ def test_the_straggler_of_a_killed_job_is_still_named():
             world.Barrier()
     """
     killed_ns = profile_and_kill(3, *python(source, gpu=True), after_s=2.2, env=double())
-    assert missing_s(Trace(recovered()), killed_ns, "kernels") < 2
+    assert missing_s(Trace(recovered()), killed_ns, "kernels") < 2, TIMING
     (finding,) = report()["findings"]
-    assert (finding["cause"], finding["ranks"], finding["name"]) == ("more_work", [1], "solve")
+    assert (finding["cause"], finding["ranks"], finding["name"]) == ("more_work", [1], "solve"), (
+        TIMING
+    )
 
 
 def test_an_abort_is_recorded_with_everything_before_it():

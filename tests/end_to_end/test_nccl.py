@@ -7,6 +7,7 @@ import pytest
 from harness import (
     PYTHON,
     RANKSCOPE,
+    TIMING,
     built,
     double,
     our_lines,
@@ -157,7 +158,8 @@ def test_the_true_error_of_planted_clocks_stays_inside_the_stored_bound(exchange
         trace.tables["processes"]["clock_error"],
     )
     print(errors, bounds)
-    assert len(errors) == 3 and all(0 <= bound < 1_000_000 for bound in bounds)
+    assert len(errors) == 3 and min(bounds) >= 0
+    assert all(0 <= bound < 1_000_000 for bound in bounds), TIMING
 
 
 def hang(ranks, last_step):

@@ -7,6 +7,7 @@ import h5py
 import pytest
 
 from harness import (
+    DOES_NOT_APPLY,
     PYTHON,
     RANKSCOPE,
     TESTS,
@@ -58,7 +59,9 @@ def assert_both_files_right():
 
 def build_with_hdf5(package, *options):
     if package == "another version":
-        prefix = os.environ.get("RANKSCOPE_TEST_HDF5") or pytest.skip("tests/matrix runs this")
+        prefix = os.environ.get("RANKSCOPE_TEST_HDF5") or pytest.skip(
+            f"{DOES_NOT_APPLY} tests/matrix runs it"
+        )
         flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lhdf5"]
     else:
         found = run("pkg-config", "--cflags", "--libs", package, status=None)

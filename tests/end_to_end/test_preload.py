@@ -13,6 +13,7 @@ from harness import (
     PYTHON,
     RANKSCOPE,
     TESTS,
+    TIMING,
     files_here,
     mpirun,
     our_lines,
@@ -73,19 +74,21 @@ def test_a_delay_that_the_scheduler_could_cause_is_no_finding():
     ]
     profile(2, PYTHON, "-c", "\n".join(lines))
     result = report()
-    assert result["ranks"][1]["outside_mpi_ns"] > 10e6
-    assert result["findings"] == []
+    assert result["ranks"][1]["outside_mpi_ns"] > 10e6, TIMING
+    assert result["findings"] == [], TIMING
 
 
 @pytest.mark.quiet
 def test_the_stiff_rank_of_the_cpu_example_is_named():
     profile(2, BUILD / "examples/heat_cpu", "--stiff-rank", 1)
     result = report()
-    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [("host_work", [1])]
+    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [
+        ("host_work", [1])
+    ], TIMING
     outside = [rank["outside_mpi_ns"] for rank in result["ranks"]]
     assert result["efficiency"]["load_balance"] == pytest.approx(
         sum(outside) / 2 / outside[1], 1e-4
-    )
+    ), TIMING
 
 
 @pytest.mark.parametrize("status", [0, 3])

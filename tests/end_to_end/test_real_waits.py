@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import profile, python, report, whatif
+from harness import TIMING, profile, python, report, whatif
 from reading import Trace
 
 pytestmark = pytest.mark.quiet
@@ -46,17 +46,21 @@ def test_a_wait_state_follows_its_definition(state, late, calls, waiting_call, l
     result, trace = run_steps(2, step), Trace()
     entered = trace.rows("mpi", 1 - late, function=f"MPI_{waiting_call}")[0]
     came = trace.rows("mpi", late, function=f"MPI_{late_call}")[0]
-    assert came.start - entered.start > 0.1e9
-    assert result["waiting"][f"{state}_ns"] == pytest.approx(came.start - entered.start, 0.05)
+    assert came.start - entered.start > 0.1e9, TIMING
+    assert result["waiting"][f"{state}_ns"] == pytest.approx(came.start - entered.start, 0.05), (
+        TIMING
+    )
     first = result["blame"][0]
-    assert (first["rank"], first["kind"], first["name"]) == (late, "host", f"MPI_{late_call}")
+    assert (first["rank"], first["kind"], first["name"]) == (late, "host", f"MPI_{late_call}"), (
+        TIMING
+    )
 
 
 def test_an_eager_send_and_a_root_that_broadcasts_early_do_not_wait():
     step = "time.sleep(0.2 * rank); world.Bcast(data); (world.Recv if rank else world.Send)"
     waiting = run_steps(2, f"{step}(data, 1 - rank)")["waiting"]
-    assert waiting["late_receiver_ns"] == waiting["late_sender_ns"] == 0
-    assert waiting["late_broadcast_ns"] == 0
+    assert waiting["late_receiver_ns"] == waiting["late_sender_ns"] == 0, TIMING
+    assert waiting["late_broadcast_ns"] == 0, TIMING
 
 
 def test_a_delay_that_travels_down_a_chain_is_charged_to_its_origin():
@@ -67,10 +71,12 @@ def test_a_delay_that_travels_down_a_chain_is_charged_to_its_origin():
     )
     result = run_steps(5, step, 20)
     waiting_ns = result["waiting"]["total_ns"]
-    assert all(each["waiting_ns"] > 0.15 * waiting_ns for each in result["ranks"][1:])
-    assert result["ranks"][0]["blame_ns"] > 0.9 * waiting_ns
-    assert result["waiting"]["unexplained_ns"] < 0.05 * waiting_ns
-    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [("host_work", [0])]
+    assert all(each["waiting_ns"] > 0.15 * waiting_ns for each in result["ranks"][1:]), TIMING
+    assert result["ranks"][0]["blame_ns"] > 0.9 * waiting_ns, TIMING
+    assert result["waiting"]["unexplained_ns"] < 0.05 * waiting_ns, TIMING
+    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [
+        ("host_work", [0])
+    ], TIMING
     assert result["critical_path"]["length_ns"] == result["run_ns"] == whatif()["predicted_ns"]
 
 
@@ -78,8 +84,8 @@ def test_balancing_is_predicted_within_a_twentieth_of_the_rerun():
     step = "time.sleep({}[rank]); world.Allreduce(MPI.IN_PLACE, data)"
     measured_ns = run_steps(2, step.format([0.03, 0.09]), 25)["run_ns"]
     rerun_ns = run_steps(2, step.format([0.06, 0.06]), 25, "even.h5")["run_ns"]
-    assert measured_ns > 1.3 * rerun_ns
-    assert whatif("--balance")["predicted_ns"] == pytest.approx(rerun_ns, 0.05)
+    assert measured_ns > 1.3 * rerun_ns, TIMING
+    assert whatif("--balance")["predicted_ns"] == pytest.approx(rerun_ns, 0.05), TIMING
 
 
 WORK = "time.sleep(0.05 if rank == 2 else 0.02)"
@@ -110,8 +116,10 @@ threading.Thread(target=beat).start()
 )
 def test_a_straggler_is_found_behind_overlap_and_beside_a_busier_thread(before, step):
     result = run_steps(3, step, 15, before=before)
-    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [("host_work", [2])]
-    assert result["lost_ns"] == pytest.approx(15 * 0.03e9, 0.2)
+    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [
+        ("host_work", [2])
+    ], TIMING
+    assert result["lost_ns"] == pytest.approx(15 * 0.03e9, 0.2), TIMING
 
 
 POLLING = """
@@ -142,10 +150,12 @@ def napping():
 def test_work_between_tests_is_told_from_naps_between_them(step):
     """Evenly, each rank would work for 30 ms a step."""
     result = run_steps(3, step, 12, before=POLLING)
-    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [("host_work", [2])]
-    assert result["lost_ns"] == pytest.approx(12 * 0.03e9, 0.2)
-    assert whatif("--balance")["predicted_ns"] == pytest.approx(0.6 * result["run_ns"], 0.2)
-    assert whatif("--ideal-network")["predicted_ns"] > 0.9 * result["run_ns"]
+    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [
+        ("host_work", [2])
+    ], TIMING
+    assert result["lost_ns"] == pytest.approx(12 * 0.03e9, 0.2), TIMING
+    assert whatif("--balance")["predicted_ns"] == pytest.approx(0.6 * result["run_ns"], 0.2), TIMING
+    assert whatif("--ideal-network")["predicted_ns"] > 0.9 * result["run_ns"], TIMING
 
 
 def test_a_prediction_warns_of_waiting_for_a_lock():

@@ -5,7 +5,7 @@ import shutil
 import h5py
 import pytest
 
-from harness import RECORDED, STIFF, report, report_text, whatif
+from harness import RECORDED, STIFF, rankscope, report, report_text, whatif
 from reading import Trace
 
 pytestmark = pytest.mark.sanitized
@@ -101,10 +101,10 @@ def test_the_invariants_hold(path):
     assert whatif(path=path)["predicted_ns"] == result["run_ns"]
 
 
-def test_a_file_without_nvml_samples_and_visible_gpus_is_whole():
+@pytest.mark.parametrize("lacking", ["gpu_samples", "nvtx", "gpus/visible", "memsets/graph_node"])
+def test_a_file_may_lack_any_table_or_the_last_columns_of_one(lacking):
     shutil.copy(STIFF, "job.h5")
-    whole = report()
     with h5py.File("job.h5", "r+") as file:
-        del file["gpu_samples"], file["gpus/visible"]
-    assert Trace().size == 4
-    assert report()["findings"] == whole["findings"]
+        del file[lacking]
+    rankscope("check", "job.h5")
+    assert [(each["cause"], each["ranks"]) for each in report()["findings"]] == [("more_work", [2])]

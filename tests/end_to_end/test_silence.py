@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    DOES_NOT_APPLY,
     PRELOAD,
     PYTHON,
     RANKSCOPE,
@@ -83,7 +84,7 @@ def test_a_program_that_goes_around_the_wrappers_is_named():
 def test_sessions_alone_are_named():
     result = profile(2, program("ways_in"), "sessions")
     if "no sessions" in result.stdout:
-        pytest.skip("this MPI has no sessions")
+        pytest.skip(f"{DOES_NOT_APPLY} this MPI has no sessions")
     assert_explained(result, "sessions alone")
 
 

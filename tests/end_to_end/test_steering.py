@@ -9,6 +9,7 @@ import pytest
 
 from harness import (
     THOROUGH,
+    TIMING,
     ctl,
     double,
     files_here,
@@ -46,9 +47,9 @@ def launchers(*flags, **variables):
 def test_status_names_the_rank_that_the_others_wait_for():
     with running(3, *loop("0.2 if rank == 2 else 0.01")):
         time.sleep(0.6)
-        assert ctl("status")["behind"] == [2]
+        assert ctl("status")["behind"] == [2], TIMING
         text = rankscope("ctl", "status", "job.h5").stdout
-    assert text.startswith("3 of 3 ranks answered.\nRecording: yes.\nBehind: rank 2.")
+    assert text.startswith("3 of 3 ranks answered.\nRecording: yes.\nBehind: rank 2."), TIMING
     assert Trace().rows("windows") == [] and "job.h5.spool" not in files_here()
 
 

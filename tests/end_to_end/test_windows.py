@@ -10,6 +10,7 @@ import pytest
 from harness import (
     PYTHON,
     RANKSCOPE,
+    TIMING,
     built,
     double,
     our_lines,
@@ -130,13 +131,13 @@ def test_a_timed_window_holds_no_warm_up_kernel_and_the_rest_shows_as_unrecorded
     trace = Trace()
     (window,) = windows_of(trace, 0)
     assert (window.opened_by, window.closed_by) == (BY_CLOCK, BY_CLOCK)
-    assert window.duration == pytest.approx(400 * MS, abs=80 * MS)
+    assert window.duration == pytest.approx(400 * MS, abs=80 * MS), TIMING
     assert list(trace.launches()) == ["work"]
     with h5py.File("job.h5") as file:
         unrecorded, in_mpi = (file["VTKHDF/CellData"][key][:] for key in ("unrecorded", "mpi"))
     run_ns = trace.rows("processes")[0].last_time
     outside = (unrecorded + in_mpi).mean()  # MPI_Init and MPI_Finalize are always recorded
-    assert outside == pytest.approx(1 - window.duration / run_ns, abs=0.005)
+    assert outside == pytest.approx(1 - window.duration / run_ns, abs=0.005), TIMING
 
 
 @pytest.mark.quiet
@@ -155,12 +156,15 @@ def test_periodic_windows_open_together_on_hosts_whose_clocks_are_days_apart():
     run("mpirun", *rank(0), ":", *rank(3 * 86400 * 10**9 + 170 * MS))
     trace = Trace()
     first, second = (np.array([each.start for each in windows_of(trace, n)][-3:]) for n in range(2))
-    assert np.diff(first) == pytest.approx([500 * MS] * 2, abs=40 * MS)
-    assert np.median(abs(first - second)) < 20 * MS
+    assert np.diff(first) == pytest.approx([500 * MS] * 2, abs=40 * MS), TIMING
+    assert np.median(abs(first - second)) < 20 * MS, TIMING
     pairs, lone = trace.messages()
-    assert len(pairs) > 5 * len(lone) and all(send.start <= receive.end for send, receive in pairs)
-    result = report()
-    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [("host_work", [1])]
+    assert all(send.start <= receive.end for send, receive in pairs)
+    assert len(pairs) > 5 * len(lone), TIMING
+result = report()
+    assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [
+        ("host_work", [1])
+    ], TIMING
     assert len(result["windows"]["surveyed"]) >= 3
 
 

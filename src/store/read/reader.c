@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -201,21 +202,25 @@ static rs_status read_strings(struct rs_trace *trace, bool is_bare) {
     return status;
 }
 
-/* A file may be older than a table or a column; it then has no rows, or the column's default. */
-static bool is_newer_than_file(const struct rs_trace *trace, enum rs_table_id table,
-                               size_t column) {
-    if (table >= rs_table_gpu_samples)
-        return H5Lexists(trace->file, rs_tables[table].name, H5P_DEFAULT) <= 0;
-    return table == rs_table_gpus && column == rs_gpus_visible &&
-           H5Lexists(trace->file, "/gpus/visible", H5P_DEFAULT) <= 0;
+/* Tables and columns are only ever appended. So a table that a file lacks has no rows, and columns
+ * past the last that it has take their defaults. A gap among the columns is damage. */
+static size_t count_stored_columns(const struct rs_trace *trace, enum rs_table_id id) {
+    const struct rs_table *table = &rs_tables[id];
+    if (H5Lexists(trace->file, table->name, H5P_DEFAULT) <= 0)
+        return 0;
+    size_t count = table->column_count;
+    for (char path[128]; count > 1; count--) {
+        snprintf(path, sizeof path, "/%s/%s", table->name, table->columns[count - 1].name);
+        if (H5Lexists(trace->file, path, H5P_DEFAULT) > 0)
+            break;
+    }
+    return count;
 }
 
 static rs_status open_columns(struct rs_trace *trace, enum rs_table_id id) {
     const struct rs_table *table = &rs_tables[id];
     rs_status status = RS_OK;
-    for (size_t i = 0; i < table->column_count && status == RS_OK; i++) {
-        if (is_newer_than_file(trace, id, i))
-            continue;
+    for (size_t i = 0, count = count_stored_columns(trace, id); i < count && status == RS_OK; i++) {
         char *path = rs_text_format("/%s/%s", table->name, table->columns[i].name);
         int64_t length = 0;
         status = open_list(trace->file, path, rs_hdf5_type(table->columns[i].type),
@@ -231,7 +236,7 @@ static rs_status open_columns(struct rs_trace *trace, enum rs_table_id id) {
 static rs_status read_offsets(struct rs_trace *trace, enum rs_table_id table) {
     size_t count = trace->process_count;
     int64_t length = 0, *offsets = trace->offsets[table] = rs_allocate(count + 1, sizeof *offsets);
-    if (offsets && is_newer_than_file(trace, table, 0))
+    if (offsets && trace->datasets[table][0] < 0)
         return RS_OK;
     char *path = rs_text_format("/%s/offsets", rs_tables[table].name);
     hid_t dataset;

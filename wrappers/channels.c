@@ -14,8 +14,8 @@ struct rs_channel {
     struct rs_receive *line;
 };
 
-/* The pending receives that were posted with one wildcard, and a heap of those that wait for them.
- */
+/* The pending receives that were posted with one wildcard, and a heap of those that wait for
+ * them. */
 struct wildcard {
     struct rs_receive *pending;
     RS_VECTOR(struct rs_receive *) behind;
@@ -163,8 +163,8 @@ static bool precedes(const struct wildcard *wildcard, const struct rs_receive *r
     return wildcard && wildcard->pending && wildcard->pending->order < receive->order;
 }
 
-/* One of the three wildcards that may yet turn out to have taken from its channel first, or NULL.
- */
+/* One of the three wildcards that may yet turn out to have taken from its channel first, or
+ * NULL. */
 static struct wildcard *find_blocker(const struct rs_comm *comm, const struct rs_receive *receive) {
     for (int i = 1; i <= 3; i++) {
         struct wildcard *wildcard = find_wildcard(comm, i & 1 ? MPI_ANY_SOURCE : receive->source,

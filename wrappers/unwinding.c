@@ -16,8 +16,8 @@ static bool is_on_thread_stack(struct rs_caller *caller, void *const *frame) {
     return (uintptr_t)frame - (uintptr_t)caller->stack < caller->stack_bytes;
 }
 
-/* A callback runs deeper in the stack. So may later code, but that overwrites the return address.
- */
+/* A callback runs deeper in the stack. So may later code, but that overwrites the return
+ * address. */
 __attribute__((no_sanitize_address)) static bool was_left(const struct rs_open_call *call,
                                                           void *const *frame) {
     return frame >= call->frame || call->frame[1] != call->return_address;

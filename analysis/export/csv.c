@@ -23,8 +23,8 @@ static bool begins_formula(const char *text) {
     return rs_text_begins_with_any(text + strspn(text, " \""), signs, RS_COUNT_OF(signs));
 }
 
-/* One that expects semicolons or tabs sees no quotes here, so a cell may begin after any of those.
- */
+/* One that expects semicolons or tabs sees no quotes here, so a cell may begin after any of
+ * those. */
 static void print_text(const char *text, FILE *out) {
     fputs(",\"", out);
     for (const char *at = text; *at; at++) {

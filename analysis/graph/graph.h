@@ -163,9 +163,9 @@ struct rs_own_rank {
     uint32_t first_call, finish;   /* the ends of its main thread */
     uint32_t first_activity, end_activity;
     bool has_mpi, has_gpu;
-    struct rs_span window; /* from the end of MPI_Init to the start of MPI_Finalize */
+    struct rs_span lifetime; /* from the end of MPI_Init to the start of MPI_Finalize */
     rs_spans
-        reported; /* the window; or in it the NVTX ranges asked for, and the program's windows */
+        reported; /* the lifetime; or in it the NVTX ranges asked for, and the program's windows */
     /* Of the main thread, and the most of any other. One that listens would make it look idle. */
     int64_t mpi_ns, others_mpi_ns;
     /* By rs_find_blame(): the waiting, and the part of it that lies outside the steps. */
@@ -176,7 +176,7 @@ struct rs_own_rank {
 struct rs_graph {
     const struct rs_trace *trace;
     const struct rs_team *team;
-    struct rs_span run;  /* covers every rank's window */
+    struct rs_span run;  /* covers every rank's lifetime */
     int64_t reported_ns; /* its length, or the most that a rank spends in the chosen ranges */
     bool clipped;        /* by missing data, or by a hang */
     bool cut[2];         /* by side: by those or by the user, perhaps in the middle of a step */

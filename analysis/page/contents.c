@@ -163,7 +163,7 @@ static json_int_t label_of(const struct rs_report *report, const struct rs_bar *
     return (json_int_t)number->number - 1;
 }
 
-/* timeline.js names the parts of a bar. */
+/* scene.js names the parts of a bar. */
 static json_t *timeline_of(const struct rs_report *report, const struct rs_finding *finding) {
     static const char *const bar_kinds[RS_BAR_KINDS] = {
         [RS_BAR_KIND_HOST_CODE] = "host",    [RS_BAR_KIND_CUDA_CALL] = "cuda",

@@ -1,5 +1,5 @@
-/* The report for a terminal: the answer first, in words, then tables of bounded length. One thread.
- */
+/* The report for a terminal: the answer first, in words, then tables of bounded length. One
+ * thread. */
 #pragma once
 
 #include "analysis/report/report.h"

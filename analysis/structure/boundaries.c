@@ -18,9 +18,9 @@ struct rs_span rs_computing_span(const struct rs_graph *graph, const struct rs_o
         }
     }
     if (!first)
-        return own->window;
+        return own->lifetime;
     return rs_span_clip((struct rs_span){rs_launch_time(graph, first), last->at[RS_END]},
-                        own->window);
+                        own->lifetime);
 }
 
 void rs_begin_first_step(rs_boundaries *boundaries, rs_boundaries *ends, size_t first_boundary) {
@@ -33,8 +33,7 @@ void rs_begin_first_step(rs_boundaries *boundaries, rs_boundaries *ends, size_t 
 
 /* Ranks that begin some steps behind skip those, so that equal numbers mean the same step.
  * `earlier` has each own rank's steps before its first boundary; missing data leaves them
- * uncounted.
- */
+ * uncounted. */
 static void align_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
                              rs_boundaries *boundaries, const int64_t *earlier) {
     int64_t most[2] = {-INT64_MAX, -INT64_MAX}; /* the second is the fewest, negated */

@@ -17,7 +17,7 @@ struct repeat {
 static int64_t find_repeats(const struct rs_graph *graph, const struct rs_own_rank *own,
                             struct repeat *repeats) {
     struct rs_span computing = rs_computing_span(graph, own);
-    int64_t clock_ns = 0, since_ns = own->window.start;
+    int64_t clock_ns = 0, since_ns = own->lifetime.start;
     size_t next = 0;
     RS_EACH_CALL (call, graph, own) {
         if (!rs_is_mpi(call->kind) && call->kind != RS_NODE_FINISH)
@@ -125,7 +125,7 @@ static void mark_calls(const struct rs_graph *graph, const struct rs_own_rank *o
                        int64_t count, rs_boundaries *boundaries) {
     rs_boundaries ends = {0};
     size_t first_boundary = 0;
-    RS_PUSH(boundaries, own->window.start);
+    RS_PUSH(boundaries, own->lifetime.start);
     RS_EACH_CALL (call, graph, own) {
         if (rs_is_mpi(call->kind) && boundaries->count < 3)
             RS_PUSH(&ends, call->at[RS_END]);
@@ -136,7 +136,7 @@ static void mark_calls(const struct rs_graph *graph, const struct rs_own_rank *o
         RS_PUSH(boundaries, RS_MAX(call->at[RS_END], call->at[RS_START] + 1));
     }
     rs_begin_first_step(boundaries, &ends, first_boundary);
-    RS_PUSH(boundaries, own->window.end + 1);
+    RS_PUSH(boundaries, own->lifetime.end + 1);
 }
 
 void rs_find_mpi_boundaries(const struct rs_graph *graph, struct rs_steps *steps,

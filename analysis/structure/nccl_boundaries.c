@@ -40,7 +40,7 @@ static kind_list tally_kinds(struct rs_scanner *rows, const struct rs_own_rank *
                                      rs_scanner_get(rows, rs_nccl_event), .count = 0});
         int64_t time_ns = rs_scanner_span(rows).end;
         bool is_new = is_new_launch(rows, &kind->correlation);
-        kind->earlier += is_new && time_ns < own->window.start;
+        kind->earlier += is_new && time_ns < own->lifetime.start;
         if (!rs_is_reported(own, time_ns))
             continue;
         kind->time = (struct rs_span){kind->count ? kind->time.start : time_ns, time_ns};
@@ -124,7 +124,7 @@ static void mark(struct rs_scanner *rows, const struct rs_own_rank *own, uint64_
     int64_t last = 0;
     rs_boundaries ends = {0};
     size_t first_boundary = 0;
-    RS_PUSH(boundaries, own->window.start);
+    RS_PUSH(boundaries, own->lifetime.start);
     RS_SCAN (rows, (size_t)own->rank) {
         int64_t time_ns = rs_scanner_span(rows).end;
         if (boundaries->count < 3)

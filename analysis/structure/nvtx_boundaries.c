@@ -84,7 +84,7 @@ static void mark_ranges(const struct rs_graph *graph, struct rs_ranges *ranges,
         rs_ranges_read(ranges, own->rank, chosen, &spans);
         RS_VECTOR_EACH (span, &spans) {
             earlier[own - graph->own.items] +=
-                rs_knows_earlier_steps(graph) && span->start < own->window.start;
+                rs_knows_earlier_steps(graph) && span->start < own->lifetime.start;
             if (!rs_is_reported(own, span->start) || (int64_t)own_boundaries->count > steps->count)
                 continue;
             own_boundaries->count -= own_boundaries->count > 0;

@@ -46,7 +46,7 @@ static bool is_warm_up(const struct rs_graph *graph, const struct rs_own_rank *o
         time_ns -= rs_span_length(rs_span_clip(blocked, first));
     }
     double mean_ns = (double)(*RS_LAST(boundaries) - first.end) / (double)(boundaries->count - 2);
-    return first.start <= own->window.start || (double)time_ns > RS_MOST_STEP_LENGTHS * mean_ns;
+    return first.start <= own->lifetime.start || (double)time_ns > RS_MOST_STEP_LENGTHS * mean_ns;
 }
 
 /* Leaves `count` as it is, and returns the number of steady steps. */
@@ -123,8 +123,8 @@ static void mark_one_step(const struct rs_graph *graph, rs_boundaries *boundarie
     for (size_t i = 0; i < graph->own.count; i++) {
         const struct rs_own_rank *own = &graph->own.items[i];
         RS_PUSH(&boundaries[i], rs_computing_span(graph, own).start);
-        RS_PUSH(&boundaries[i], own->window.end + 1);
-        if (boundaries[i].items[0] > own->window.start)
+        RS_PUSH(&boundaries[i], own->lifetime.end + 1);
+        if (boundaries[i].items[0] > own->lifetime.start)
             latest_ns = RS_MAX(latest_ns, boundaries[i].items[0]);
     }
     rs_team_reduce(graph->team, &latest_ns, 1, MPI_MAX);

@@ -33,10 +33,10 @@ struct waiter {
     bool is_listed;
 };
 
-/* To the late rank's process: a notice that a claim will come; or the waiting rank's times, and
- * then the claim. */
-struct letter {
-    enum { NOTICE, TIME, CLAIM } kind;
+/* To the late rank's process: a notice that a charge will come; or the waiting rank's times, and
+ * then the charge. */
+struct message {
+    enum { NOTICE, TIME, CHARGED } kind;
     union {
         struct {
             uint64_t key;
@@ -137,16 +137,16 @@ static void list_ready(struct flow *flow, struct waiter *waiter) {
 }
 
 /* `end` closes the late rank's waits before it came. */
-static void take_claim(struct flow *flow, struct waiter *late, size_t end,
-                       const struct letter *claim) {
+static void take_charged(struct flow *flow, struct waiter *late, size_t end,
+                         const struct message *charged) {
     struct wait *waits = flow->waits.items;
     int64_t waited_ns;
-    size_t first = waits_since(flow, late, end, claim->since_ns, &waited_ns);
-    rs_walk_back(flow->graph, claim->late.point, claim->since_ns,
-                 MOST_LEGS_PER_LEG * claim->legs + SPARE_LEGS, &flow->walk);
-    waited_ns = waited_on_walk(flow, claim->late.point, claim->since_ns, waited_ns);
-    int64_t indirect_ns = RS_MAX(RS_MIN(waited_ns - claim->waited_ns, claim->wait_ns), 0);
-    int64_t passed_ns = share_of(claim->cost_ns, indirect_ns, claim->wait_ns);
+    size_t first = waits_since(flow, late, end, charged->since_ns, &waited_ns);
+    rs_walk_back(flow->graph, charged->late.point, charged->since_ns,
+                 MOST_LEGS_PER_LEG * charged->legs + SPARE_LEGS, &flow->walk);
+    waited_ns = waited_on_walk(flow, charged->late.point, charged->since_ns, waited_ns);
+    int64_t indirect_ns = RS_MAX(RS_MIN(waited_ns - charged->waited_ns, charged->wait_ns), 0);
+    int64_t passed_ns = share_of(charged->cost_ns, indirect_ns, charged->wait_ns);
     bool is_awaited = end > late->first && waits[end - 1].pending;
     if (passed_ns > 0 && first < end && is_awaited) {
         uint64_t rate = (uint64_t)share_of(passed_ns, INT64_C(1) << RATE_BITS,
@@ -155,29 +155,30 @@ static void take_claim(struct flow *flow, struct waiter *late, size_t end,
         if (first > late->first)
             waits[first - 1].rate -= rate;
     }
-    if (indirect_ns < claim->wait_ns)
-        charge(flow, &flow->graph->own.items[late - flow->waiters], claim->wait_ns - indirect_ns,
-               claim->cost_ns - passed_ns);
+    if (indirect_ns < charged->wait_ns)
+        charge(flow, &flow->graph->own.items[late - flow->waiters], charged->wait_ns - indirect_ns,
+               charged->cost_ns - passed_ns);
     rs_profile_clear(&flow->walk.times);
     rs_profile_clear(&flow->offsets);
     if (is_awaited && --waits[end - 1].pending == 0)
         list_ready(flow, late);
 }
 
-static void take_letter(void *context, const void *item) {
+static void take_message(void *context, const void *item) {
     struct flow *flow = context;
     const struct rs_graph *graph = flow->graph;
-    const struct letter *letter = item;
-    if (letter->kind == TIME) {
-        const struct rs_map_slot *label = rs_map_find(&graph->label_numbers, letter->key);
+    const struct message *message = item;
+    if (message->kind == TIME) {
+        const struct rs_map_slot *label = rs_map_find(&graph->label_numbers, message->key);
         if (label)
-            rs_profile_add(&flow->offsets, label->value.number - 1, letter->part, letter->time_ns);
+            rs_profile_add(&flow->offsets, label->value.number - 1, message->part,
+                           message->time_ns);
         return;
     }
-    struct waiter *late = &flow->waiters[graph->ranks[letter->late.rank].own];
-    size_t end = first_after(flow, late, rs_time_of(graph, letter->late.point));
-    if (letter->kind == CLAIM)
-        take_claim(flow, late, end, letter);
+    struct waiter *late = &flow->waiters[graph->ranks[message->late.rank].own];
+    size_t end = first_after(flow, late, rs_time_of(graph, message->late.point));
+    if (message->kind == CHARGED)
+        take_charged(flow, late, end, message);
     else if (end > late->first)
         flow->waits.items[end - 1].pending++;
 }
@@ -247,26 +248,27 @@ static void settle(struct flow *flow, struct waiter *waiter) {
     size_t number = --waiter->settled;
     const struct wait *wait = &flow->waits.items[number];
     waiter->rate += wait->rate;
-    struct letter claim = {CLAIM, .late = late_one(graph, wait), .wait_ns = length_of(wait)};
-    if (!graph->ranks[claim.late.rank].whole) /* its gaps would look like host code */
+    struct message charged = {CHARGED, .late = late_one(graph, wait), .wait_ns = length_of(wait)};
+    if (!graph->ranks[charged.late.rank].whole) /* its gaps would look like host code */
         return;
-    claim.cost_ns = (int64_t)((unsigned __int128)claim.wait_ns * waiter->rate >> RATE_BITS) +
-                    (is_counted(graph, &graph->nodes.items[wait->node]) ? claim.wait_ns : 0);
-    claim.since_ns = last_meeting(flow, waiter, number, claim.late.rank);
-    waits_since(flow, waiter, number, claim.since_ns, &claim.waited_ns);
+    charged.cost_ns = (int64_t)((unsigned __int128)charged.wait_ns * waiter->rate >> RATE_BITS) +
+                      (is_counted(graph, &graph->nodes.items[wait->node]) ? charged.wait_ns : 0);
+    charged.since_ns = last_meeting(flow, waiter, number, charged.late.rank);
+    waits_since(flow, waiter, number, charged.since_ns, &charged.waited_ns);
     uint32_t ready = rs_ready_point(graph, wait->node);
-    claim.legs = rs_walk_back(graph, ready, claim.since_ns, 2 * (size_t)graph->events, &flow->walk);
-    claim.waited_ns = waited_on_walk(flow, ready, claim.since_ns, claim.waited_ns);
-    int owner = graph->ranks[claim.late.rank].owner;
+    charged.legs =
+        rs_walk_back(graph, ready, charged.since_ns, 2 * (size_t)graph->events, &flow->walk);
+    charged.waited_ns = waited_on_walk(flow, ready, charged.since_ns, charged.waited_ns);
+    int owner = graph->ranks[charged.late.rank].owner;
     RS_VECTOR_EACH (slot, &flow->walk.times.used) {
         uint32_t label = graph->activities.items[*slot / RS_PARTS].label;
-        struct letter time = {TIME, .key = graph->labels.items[label],
-                              .time_ns = flow->walk.times.times_ns[*slot],
-                              .part = *slot % RS_PARTS};
+        struct message time = {TIME, .key = graph->labels.items[label],
+                               .time_ns = flow->walk.times.times_ns[*slot],
+                               .part = *slot % RS_PARTS};
         rs_exchange_send(&flow->exchange, owner, &time);
     }
     rs_profile_clear(&flow->walk.times);
-    rs_exchange_send(&flow->exchange, owner, &claim);
+    rs_exchange_send(&flow->exchange, owner, &charged);
 }
 
 static void count_wait(struct flow *flow, struct rs_own_rank *own,
@@ -331,7 +333,7 @@ static void send_notices(struct flow *flow) {
             continue;
         if (rs_exchange_is_full(&flow->exchange))
             rs_exchange_flush(&flow->exchange);
-        struct letter notice = {NOTICE, .late = late_one(graph, wait)};
+        struct message notice = {NOTICE, .late = late_one(graph, wait)};
         if (graph->ranks[notice.late.rank].whole)
             rs_exchange_send(&flow->exchange, graph->ranks[notice.late.rank].owner, &notice);
     }
@@ -377,7 +379,7 @@ void rs_find_blame(struct rs_graph *graph, struct rs_overview *overview) {
         .waiters = RS_NEW(struct waiter, graph->own.count),
         .walk.times.times_ns = RS_NEW(int64_t, graph->activities.count * RS_PARTS),
         .offsets.times_ns = RS_NEW(int64_t, graph->labels.count * RS_PARTS),
-        .exchange = {graph->team, sizeof(struct letter), take_letter, &flow, NULL, 0}};
+        .exchange = {graph->team, sizeof(struct message), take_message, &flow, NULL, 0}};
     flow.rates = RS_NEW(double, graph->activities.count *RS_PARTS);
     flow.map = overview;
     flow.walk.keeps_legs = overview != NULL;

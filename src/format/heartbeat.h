@@ -13,7 +13,7 @@ struct rs_heartbeat {
     struct rs_progress progress;
     int64_t birth; /* see rs_process_birth() */
     int32_t pid, life;
-    int32_t tree_root;  /* its pid; see job/family.h */
+    int32_t tree_root;  /* its pid; see job/process_tree.h */
     int32_t world_size; /* MPI's, or the launcher's */
     int32_t cpu_use;    /* as in /processes/last_cpu_use */
     uint32_t row_bytes;

@@ -145,7 +145,7 @@ void rs_spool_tell_once(const char *job_folder, const char *topic, const char *m
     uint64_t key = rs_hash_text(0, topic);
     snprintf(telling.folder, sizeof telling.folder, "%s", job_folder ? job_folder : "");
     snprintf(telling.mark, sizeof telling.mark, ".said-%" PRIx64, key);
-    /* The claim lasts as long as the process. */
+    /* The lock lasts as long as the process. */
     if (job_folder &&
         rs_timed_call(take_turn, &telling, sizeof telling, RS_DISK_TIMEOUT_NS) != RS_OK)
         telling.is_first = rs_host_lock_take("said", rs_hash_text(key, job_folder)).is_open;

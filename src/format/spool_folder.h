@@ -1,7 +1,8 @@
 /* Where spools lie. Any thread may call these; paths are allocated, and NULL when out of memory.
  *
  *   OUTPUT.spool/JOB/rank-N.spool                   between MPI_Init and MPI_Finalize
- *   OUTPUT.spool/JOB/family-N/HOST-PID-TICKS.spool  anything else under rank N; see job/family.h
+ *   OUTPUT.spool/JOB/family-N/HOST-PID-TICKS.spool  anything else under rank N; see
+ * job/process_tree.h
  *
  * With --spool such an entry is a link to the data. Names that begin with a dot are marks, with
  * which the job's processes tell each other that something was done. */
@@ -39,8 +40,8 @@ bool rs_spool_mark(const char *folder, const char *mark);
 void rs_spool_unmark(const char *folder, const char *mark);
 bool rs_spool_has_mark(const char *folder, const char *mark);
 
-/* Moves a process tree's folder, if it is there, from JOB to the first JOB-earlier-N that lacks it.
- */
+/* Moves a process tree's folder, if it is there, from JOB to the first JOB-earlier-N that lacks
+ * it. */
 void rs_spool_set_aside(const char *tree_folder);
 bool rs_spool_has_earlier_runs(const char *job_folder); /* that have been set aside */
 

@@ -17,8 +17,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The variable holds these numbers, the job and the output, with a space after each but the last.
- */
+/* The variable holds these numbers, the job and the output, with a space after each but the
+ * last. */
 enum { LAUNCH, OUTPUT_OPTION, ROOT, RANK, WORLD_SIZE, BELOW_MPI, ORIGIN, WORKER, NUMBERS };
 
 static uint64_t hash_output_option(void) {

@@ -6,8 +6,8 @@
 #include "format/commands.h"
 #include "format/schema.h"
 
-/* The list. Where a heartbeat has too little room for all open rows, the earlier ones come first.
- */
+/* The list. Where a heartbeat has too little room for all open rows, the earlier ones come
+ * first. */
 enum rs_collector_id {
     RS_COLLECTOR_MPI,
     RS_COLLECTOR_GPU,

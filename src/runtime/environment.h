@@ -23,8 +23,8 @@ const struct rs_environment *rs_environment(void);
  * otherwise. */
 void rs_environment_offer_injection(void);
 
-/* The variable by which another tool has taken the place of that library in this process, or NULL.
- */
+/* The variable by which another tool has taken the place of that library in this process, or
+ * NULL. */
 const char *rs_environment_other_injection(void);
 
 /* Journals the command line and the batch system's ids. Returns the command line's number. */

@@ -14,7 +14,7 @@ struct rs_rank_identity {
 /* Where a job's data goes. */
 struct rs_destination {
     const char *output, *job;
-    int64_t origin_ns; /* see job/family.h */
+    int64_t origin_ns; /* see job/process_tree.h */
 };
 
 /* NULL until CUDA has started. */
@@ -34,8 +34,8 @@ rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct 
 /* Starts the runtime if MPI has not. Returns whether GPU work can be recorded. */
 bool rs_runtime_start_for_cuda(void);
 
-/* Once the GPU's collector has registered. Any thread that calls MPI may call `is_device_memory`.
- */
+/* Once the GPU's collector has registered. Any thread that calls MPI may call
+ * `is_device_memory`. */
 void rs_runtime_attach_cuda(bool (*is_device_memory)(const void *));
 
 /* Notes in the file that something is missing, and tells the user unless another process has. */

@@ -18,7 +18,7 @@ struct rs_write_helper {
 void rs_write_helper_for_job(const struct rs_write_helper *helper_task);
 
 /* Any process of a process tree may call this as it exits, even from a signal handler. The last one
- * out does the work. `unclosed_entry` is its own spool if a failure has ended that, or else NULL.
- */
+ * out does the work. `unclosed_entry` is its own spool if a failure has ended that, or else
+ * NULL. */
 void rs_write_helper_for_tree(const struct rs_write_helper *helper_task, int root,
                               const char *unclosed_entry);

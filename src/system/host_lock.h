@@ -16,6 +16,5 @@ void rs_host_lock_listen(const struct rs_descriptor *host_lock);
 struct rs_descriptor rs_host_lock_await(const char *purpose, uint64_t key);
 
 /* Makes a lock that listens readable for its owner. Its key is the hash of that text; NULL calls
- * nobody.
- */
+ * nobody. */
 void rs_host_lock_notify(const char *purpose, const char *key);

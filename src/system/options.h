@@ -52,7 +52,7 @@ struct rs_option {
 /* A spawned world finds its parent's variables under this prefix. */
 #define RS_SPAWN_PREFIX "OMPI_MCA_"
 
-/* Ours, not the user's: see job/family.h. */
+/* Ours, not the user's: see job/process_tree.h. */
 #define RS_PROCESS_TREE_VARIABLE "RANKSCOPE_FAMILY"
 
 /* Ours too: see cli/observer.h. */

@@ -35,7 +35,7 @@ COUNTED = [(10, *EMPTY[1:]), (10, *LONG[1:])]
 class Launcher:
     def __init__(self, build, prefix, folder):
         words = ["mpirun", "-n", "1", "--bind-to", "none", *prefix]
-        words += [build / "tests/cuda_insides", "cost"]
+        words += [build / "tests/cuda_kernel_metrics", "cost"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self.file = Path(folder, "job.h5")
         self.process = subprocess.Popen(words, cwd=folder, env=ENVIRONMENT, text=True, **pipes)

@@ -161,7 +161,7 @@ def test_periodic_windows_open_together_on_hosts_whose_clocks_are_days_apart():
     pairs, lone = trace.messages()
     assert all(send.start <= receive.end for send, receive in pairs)
     assert len(pairs) > 5 * len(lone), TIMING
-result = report()
+    result = report()
     assert [(each["cause"], each["ranks"]) for each in result["findings"]] == [
         ("host_work", [1])
     ], TIMING

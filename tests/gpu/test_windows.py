@@ -15,7 +15,7 @@ PINNED = ["mpirun", "-n", 4, "--bind-to", "core"]
 @pytest.mark.parametrize("trigger", ["nvtx:chosen", "cuda", "mpi"])
 def test_a_window_holds_exactly_the_kernels_that_were_launched_in_it(trigger):
     how = trigger.split(":")[0]
-    result = profile(2, program("cuda_insides"), "phases", how, flags=["--trigger", trigger])
+    result = profile(2, program("cuda_kernel_metrics"), "phases", how, flags=["--trigger", trigger])
     trace = Trace()
     assert (our_lines(result), trace.rows("gaps")) == ([], [])
     assert trace.launches(1) == {"inside": 50, "spin": 50}
@@ -27,14 +27,16 @@ def test_a_window_holds_exactly_the_kernels_that_were_launched_in_it(trigger):
 @pytest.mark.parametrize("mode", ["--pc-sampling", "--sample-metrics", "--metrics basic"])
 def test_windows_follow_each_other_closely_beside_an_instrument(mode):
     flags = ["--trigger", "nvtx:chosen", *mode.split()]
-    lines = our_lines(profile(1, program("cuda_insides"), "phases", "nvtx", flags=flags))
+    lines = our_lines(profile(1, program("cuda_kernel_metrics"), "phases", "nvtx", flags=flags))
     assert [line for line in lines if "inside CUDA graphs" not in line] == []
     assert Trace().launches() == {"inside": 50, "spin": 50}
 
 
 def test_a_job_whose_window_never_opens_says_nothing():
     assert (
-        our_lines(profile(1, program("cuda_insides"), "kernels", 2, flags=["--trigger", "ctl"]))
+        our_lines(
+            profile(1, program("cuda_kernel_metrics"), "kernels", 2, flags=["--trigger", "ctl"])
+        )
         == []
     )
     assert Trace().launches() == {}
@@ -42,7 +44,9 @@ def test_a_job_whose_window_never_opens_says_nothing():
 
 def test_no_warm_up_kernel_appears_after_skipped_launches():
     """One launch is captured, and each round has two kernels and two graphs."""
-    profile(1, program("cuda_insides"), "phases", "nvtx", flags=["--skip-launches", 1 + 4 * 30])
+    profile(
+        1, program("cuda_kernel_metrics"), "phases", "nvtx", flags=["--skip-launches", 1 + 4 * 30]
+    )
     trace = Trace()
     assert [each.grid_x for each in trace.rows("kernels", name="outside")] == list(range(31, 51))
     assert trace.rows("gaps") == []
@@ -61,11 +65,11 @@ def sample_once(seconds):
 
 @pytest.mark.parametrize("flags", ["", "--trigger ctl --pc-sampling"])
 def test_a_kernel_that_was_loaded_long_ago_is_sampled_on_demand(flags):
-    with running(1, program("cuda_insides"), "launchers", flags=flags.split()) as job:
+    with running(1, program("cuda_kernel_metrics"), "launchers", flags=flags.split()) as job:
         sample_once(0.4)
     rows = Trace().rows("pc_samples")
     assert "rankscope:" not in job.errors and {each.name for each in rows} == {"spin"}
-    assert any(each.file.endswith("cuda_insides.cu") for each in rows)
+    assert any(each.file.endswith("cuda_kernel_metrics.cu") for each in rows)
 
 
 def test_a_first_sample_leaves_a_capture_on_another_thread_unharmed():
@@ -80,7 +84,7 @@ def test_a_first_sample_leaves_a_capture_on_another_thread_unharmed():
 @pytest.mark.parametrize("attempt", range(3))
 def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(attempt):
     """Switching CUPTI's calls off hides a thread's launches in about one rank of ten."""
-    with running(4, program("cuda_insides"), "launchers", launcher=PINNED) as job:
+    with running(4, program("cuda_kernel_metrics"), "launchers", launcher=PINNED) as job:
         ctl("stop")
         for rank in 0, 0, 1, 2, 3:
             assert ctl("sample", "--ranks", rank)["ranks"][0]["sampling"]
@@ -106,7 +110,7 @@ def test_threads_that_were_launching_at_a_stop_are_recorded_and_sampled_again(at
 
 @pytest.mark.parametrize("work", ["launchers", "mixed"])
 def test_a_snapshot_and_a_detach_leave_preempted_launches_unharmed(work):
-    with running(4, program("cuda_insides"), work, launcher=PINNED) as job:
+    with running(4, program("cuda_kernel_metrics"), work, launcher=PINNED) as job:
         rankscope("ctl", "job.h5", "snapshot", "so far.h5")
         assert len(ctl("detach")["ranks"]) == 4
         time.sleep(0.5)
@@ -115,7 +119,7 @@ def test_a_snapshot_and_a_detach_leave_preempted_launches_unharmed(work):
 
 
 def test_a_kernel_that_ran_between_windows_is_sampled():
-    with running(1, program("cuda_insides"), "launchers", flags=["--trigger", "ctl"]) as job:
+    with running(1, program("cuda_kernel_metrics"), "launchers", flags=["--trigger", "ctl"]) as job:
         for order in "start", "stop":
             ctl(order)
             time.sleep(0.1)
@@ -149,7 +153,7 @@ def assert_work_of_all_calls(trace, rank):
 def test_hundreds_of_pauses_under_threads_that_copy_fill_and_capture_lose_nothing():
     """A bare client that switches beside such threads crashes about once in sixty times."""
     flags = ["--every", "20ms", "--duration", "4ms"]
-    with running(2, program("cuda_insides"), "mixed", flags=flags) as job:
+    with running(2, program("cuda_kernel_metrics"), "mixed", flags=flags) as job:
         time.sleep(8)
     trace = Trace()
     assert "rankscope:" not in job.errors and trace.rows("gaps") == []
@@ -161,7 +165,7 @@ def test_hundreds_of_pauses_under_threads_that_copy_fill_and_capture_lose_nothin
 @pytest.mark.parametrize("mode", ["--pc-sampling", "--sample-metrics"])
 def test_a_sampler_starts_again_after_each_pause(mode):
     flags = ["--every", "0.8s", "--duration", "0.4s", mode]
-    with running(1, program("cuda_insides"), "launchers", flags=flags) as job:
+    with running(1, program("cuda_kernel_metrics"), "launchers", flags=flags) as job:
         time.sleep(2.5)
     trace = Trace()
     last = [each for each in trace.rows("windows") if each.duration > 0.3e9][-1]
@@ -175,7 +179,7 @@ def test_kernels_that_are_still_queued_at_a_pause_are_recorded():
     flags = ["--every", "100ms", "--duration", "20ms"]
     Path("bursts").write_text("100000 0 0\n3000 1000000 0\n")
     with open("bursts") as bursts:
-        profile(1, program("cuda_insides"), "cost", flags=flags, stdin=bursts)
+        profile(1, program("cuda_kernel_metrics"), "cost", flags=flags, stdin=bursts)
     trace = Trace()
     kernels = trace.rows("kernels")
     launches = {each.correlation for each in trace.rows("cuda_calls") if "Launch" in each.function}
@@ -184,18 +188,18 @@ def test_kernels_that_are_still_queued_at_a_pause_are_recorded():
 
 
 def test_a_kernel_that_runs_only_in_graphs_is_sampled_from_the_start():
-    profile(1, program("cuda_insides"), "phases", "nvtx", flags=["--pc-sampling"])
+    profile(1, program("cuda_kernel_metrics"), "phases", "nvtx", flags=["--pc-sampling"])
     assert Trace().rows("pc_samples", name="spin")
 
 
 def test_sampling_never_makes_a_kernel_wait_in_vain_for_the_next_launch():
-    with running(1, program("cuda_insides"), "pairs") as job:
+    with running(1, program("cuda_kernel_metrics"), "pairs") as job:
         sample_once(0.3)
     assert job.errors == "given up: 0\n" and Trace().rows("pc_samples", name="await")
 
 
 def test_500_rounds_of_tracing_and_100_of_sampling_while_four_threads_launch_on_two_ranks():
-    with running(2, program("cuda_insides"), "launchers", flags=["--trigger", "ctl"]) as job:
+    with running(2, program("cuda_kernel_metrics"), "launchers", flags=["--trigger", "ctl"]) as job:
         for pair in range(50):
             for rank in range(2):
                 assert ctl("sample", "--ranks", rank)["ranks"][0]["sampling"], pair

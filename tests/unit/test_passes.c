@@ -56,12 +56,12 @@ static uint32_t add_call(struct rs_own_rank *own, enum rs_node_kind kind, int32_
 static uint32_t add_rank(int32_t rank, int32_t call, int64_t start_ms, int64_t end_ms,
                          int64_t finish_ms) {
     struct rs_own_rank own = {rank, .first_activity = (uint32_t)graph.activities.count,
-                              .has_mpi = true, .window = {0, finish_ms * RS_MS},
+                              .has_mpi = true, .lifetime = {0, finish_ms * RS_MS},
                               .mpi_ns = (end_ms - start_ms) * RS_MS};
     own.first_node = own.first_call = add_call(&own, RS_NODE_OTHER_MPI, INIT, 0, 0);
     uint32_t message = add_call(&own, RS_NODE_MESSAGE, call, start_ms, end_ms);
     own.finish = add_call(&own, RS_NODE_FINISH, -1, finish_ms, 130);
-    RS_PUSH(&own.reported, own.window);
+    RS_PUSH(&own.reported, own.lifetime);
     RS_PUSH(&graph.own, own);
     graph.ranks[rank] = (struct rs_rank){0, (uint32_t)rank, true, true, true, true};
     return message;

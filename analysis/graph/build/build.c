@@ -77,10 +77,10 @@ static void read_processes(struct reading *reading, struct rs_own_rank *own) {
     do {
         struct rs_span recording = rs_trace_recording(builder->graph->trace, process);
         if (process == (size_t)own->rank) {
-            own->window = recording;
+            own->lifetime = recording;
         } else if (!own->has_mpi && rs_span_length(recording)) {
-            own->window.start = RS_MIN(own->window.start, recording.start);
-            own->window.end = RS_MAX(own->window.end, recording.end);
+            own->lifetime.start = RS_MIN(own->lifetime.start, recording.start);
+            own->lifetime.end = RS_MAX(own->lifetime.end, recording.end);
         }
         rs_read_host_calls(builder, process);
         rs_read_gpu_work(builder, process);
@@ -105,21 +105,21 @@ static void read_rank(struct reading *reading, struct rs_own_rank *own) {
         builder->ranges = &own->reported;
     }
     read_processes(reading, own);
-    own->window = rs_span_clip(own->window, RS_ALL_TIME);
+    own->lifetime = rs_span_clip(own->lifetime, RS_ALL_TIME);
     struct rs_span wanted =
         graph->windows.chosen
-            ? rs_span_clip(own->window, graph->windows.parts.items[graph->windows.chosen - 1])
-            : own->window;
+            ? rs_span_clip(own->lifetime, graph->windows.parts.items[graph->windows.chosen - 1])
+            : own->lifetime;
     graph->clipped |=
         wanted.start < reading->whole_data.start || wanted.end > reading->whole_data.end;
-    graph->cut[RS_START] |= own->window.start < builder->covered.start;
-    graph->cut[RS_END] |= own->window.end > builder->covered.end;
-    own->window.start = RS_MIN(own->window.start, builder->covered.end);
-    own->window = rs_span_clip(own->window, builder->covered);
+    graph->cut[RS_START] |= own->lifetime.start < builder->covered.start;
+    graph->cut[RS_END] |= own->lifetime.end > builder->covered.end;
+    own->lifetime.start = RS_MIN(own->lifetime.start, builder->covered.end);
+    own->lifetime = rs_span_clip(own->lifetime, builder->covered);
     if (!builder->ranges)
-        RS_PUSH(&own->reported, own->window);
+        RS_PUSH(&own->reported, own->lifetime);
     RS_VECTOR_EACH (span, &own->reported)
-        *span = rs_span_clip(*span, own->window);
+        *span = rs_span_clip(*span, own->lifetime);
     rs_finish_threads(builder);
     rs_map_free(&builder->activity_numbers);
     rs_map_free(&builder->communication_counts);
@@ -167,7 +167,7 @@ static rs_status find_run(struct rs_graph *graph, const struct rs_selection *sel
     int64_t most[FACTS] = {-INT64_MAX, -INT64_MAX, graph->clipped, graph->cut[RS_START],
                            graph->cut[RS_END]};
     RS_VECTOR_EACH (own, &graph->own) {
-        most[EARLIEST] = RS_MAX(most[EARLIEST], -own->window.start);
+        most[EARLIEST] = RS_MAX(most[EARLIEST], -own->lifetime.start);
         most[LATEST] = RS_MAX(most[LATEST], graph->nodes.items[own->finish].at[RS_START]);
         if (graph->ranks[own->rank].selected)
             most[REPORTED] = RS_MAX(most[REPORTED], rs_spans_within(&own->reported, RS_ALL_TIME));

@@ -85,7 +85,7 @@ struct rs_builder {
     struct rs_messages *messages;
     struct rs_collectives *collectives;
     struct rs_exchange notices, subscriptions;
-    int rows_since_mail;
+    int rows_since_flush;
 
     /* Of the rank that is being read. */
     struct rs_own_rank *own;
@@ -102,7 +102,7 @@ struct rs_builder {
     struct rs_map first_carried; /* by kernel */
 };
 
-/* parts.c. Pointers to nodes and activities last only until the next is added. */
+/* additions.c. Pointers to nodes and activities last only until the next is added. */
 uint32_t rs_add_node(struct rs_graph *graph, struct rs_node node);
 void rs_add_edge(struct rs_graph *graph, uint32_t node, uint32_t source, enum rs_edge_kind kind);
 /* Stores the edges in the order of their nodes, in which most passes read them. */
@@ -153,11 +153,11 @@ void rs_links_finish(struct rs_builder *builder); /* collective */
 /* Keeps messages from piling up behind a long rank. Call it before a row: delivery adds nodes. */
 static inline void rs_count_row(struct rs_builder *builder) {
     enum { ROWS_A_ROUND = 1 << 15 };
-    if (RS_UNLIKELY(++builder->rows_since_mail == ROWS_A_ROUND))
+    if (RS_UNLIKELY(++builder->rows_since_flush == ROWS_A_ROUND))
         rs_exchange_mail(builder, true);
 }
 
-/* polls.c. The survey is collective, and comes before any rank is read. */
+/* polls.c. The classification is collective, and comes before any rank is read. */
 void rs_classify_polls(struct rs_builder *builder);
 enum rs_polling { RS_POLLS_NEVER_FAIL, RS_POLLS_WAIT, RS_POLLS_BESIDE_WORK };
 enum rs_polling rs_polling_at(const struct rs_builder *builder, int64_t site);

@@ -243,11 +243,11 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
     uint8_t meaning = builder->name_kinds[function];
     builder->own->has_mpi = true;
     if (meaning == RS_MEANS_FINALIZE) {
-        builder->own->window.end = span.start;
+        builder->own->lifetime.end = span.start;
         return false;
     }
     if (meaning == RS_MEANS_INIT)
-        builder->own->window.start = span.end;
+        builder->own->lifetime.start = span.end;
     thread->summary.initialised |= meaning == RS_MEANS_INIT;
     thread->summary.mpi_calls++;
     thread->summary.turns += thread->id != sweep->mpi_thread;

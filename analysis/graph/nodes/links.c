@@ -44,7 +44,7 @@ struct rs_exchange rs_notices_of(struct rs_builder *builder) {
 }
 
 bool rs_exchange_mail(struct rs_builder *builder, bool is_reading) {
-    builder->rows_since_mail = 0;
+    builder->rows_since_flush = 0;
     rs_messages_exchange(builder->messages);
     rs_collectives_exchange(builder->collectives);
     rs_exchange_flush(&builder->notices);

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-static enum rs_name_kind meaning_of(const char *text) {
+static enum rs_name_kind kind_of_name(const char *text) {
     /* The first match counts. */
     static const struct {
         const char *pattern;
@@ -37,7 +37,7 @@ static enum rs_name_kind meaning_of(const char *text) {
 uint8_t *rs_classify_names(const struct rs_trace *trace, const bool *comm_kernels) {
     uint8_t *name_kinds = RS_NEW(uint8_t, trace->string_count);
     for (size_t i = 0; i < trace->string_count; i++) {
-        name_kinds[i] = (uint8_t)meaning_of(trace->strings[i]);
+        name_kinds[i] = (uint8_t)kind_of_name(trace->strings[i]);
         if (name_kinds[i] == RS_MEANS_NOTHING && comm_kernels && comm_kernels[i])
             name_kinds[i] = RS_MEANS_COMMUNICATION_KERNEL;
     }

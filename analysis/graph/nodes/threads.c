@@ -63,7 +63,7 @@ static void join_turn_takers(struct rs_builder *builder, struct rs_thread_summar
 static void add_finish(struct rs_builder *builder, struct rs_thread_summary main) {
     struct rs_graph *graph = builder->graph;
     struct rs_own_rank *own = builder->own;
-    int64_t start_ns = own->window.end;
+    int64_t start_ns = own->lifetime.end;
     if (main.last)
         start_ns = RS_MAX(start_ns, graph->nodes.items[main.last].at[RS_END]);
     struct rs_node finish = {.at = {start_ns, start_ns},

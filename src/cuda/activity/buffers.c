@@ -10,8 +10,8 @@
 #include <stdlib.h>
 
 /* CUPTI keeps a buffer until all its work has finished, and a busy GPU always has some unfinished.
- * So a buffer is sized for the work that finishes in about this time, to bound what a kill loses.
- */
+ * So a buffer is sized for the work that finishes in about this time, to bound what a kill
+ * loses. */
 #define FILLING_NS (100 * RS_MS)
 enum { LEAST_BYTES = 2048, SPILL_BYTES = 16384, MOST_BYTES = 1 << 20 };
 

@@ -13,7 +13,7 @@
 #define AJAR_NS (5 * RS_MS)
 
 /* The tries to open a session follow each other at once, and a thread may miss every gap between
- * them. Its patience must not end during the last, in which the sampler starts. */
+ * them. Its timeout must not end during the last, in which the sampler starts. */
 enum { MOST_RENEWALS = 8 };
 
 atomic_int rs_gate_captures;
@@ -23,8 +23,8 @@ static atomic_bool shut;
 static _Thread_local bool has_shut; /* CUPTI may copy or launch on that thread */
 static atomic_int inside;
 static atomic_uint ajar; /* odd while each thread may pass once */
-/* A futex. Threads at the gate must be asleep, to be told from one that is preempted in a launch.
- */
+/* A futex. Threads at the gate must be asleep, to be told from one that is preempted in a
+ * launch. */
 static atomic_uint openings;
 
 /* Returns whether there was time left. `deadline_ns` starts at 0. */

@@ -27,6 +27,6 @@ bool rs_gate_shut(void);
 bool rs_gate_shut_within(int64_t timeout_ns); /* for those launches, in place of a second */
 void rs_gate_open(void);
 
-/* For whoever shut it. Lets each thread make one launch, and then returns as rs_gate_shut() does.
- */
+/* For whoever shut it. Lets each thread make one launch, and then returns as rs_gate_shut()
+ * does. */
 bool rs_gate_admit_waiting(void);

@@ -104,8 +104,8 @@ static void finish_group(const struct profiler *profiler, struct rs_kernel_progr
     kernel->rounds += kernel->group == 0;
 }
 
-/* In the mode for replaying an application, CUPTI takes up a pass where the data says it left off.
- */
+/* In the mode for replaying an application, CUPTI takes up a pass where the data says it left
+ * off. */
 static rs_status start_pass(const struct rs_counter_session *session,
                             struct rs_kernel_progress *kernel) {
     struct profiler *profiler = session->state;

@@ -21,9 +21,9 @@ enum { MOST_SESSIONS = 64 };
 /* Whoever makes a session busy has it alone. A refusal lasts until the instrument is not wanted. */
 enum state { CLOSED, BUSY, OPEN, REFUSED };
 
-static struct place {
-    struct rs_counter_session session; /* first, so that it has the place's address */
-    _Atomic CUcontext context;         /* NULL in a vacant place */
+static struct slot {
+    struct rs_counter_session session; /* first, so that it has the slot's address */
+    _Atomic CUcontext context;         /* NULL in a vacant slot */
     const struct rs_instrument *instrument;
     _Atomic enum state state;
     struct rs_descriptor host_lock;
@@ -31,7 +31,7 @@ static struct place {
     bool has_failed;
     bool sees_all;            /* each launch that is under way has passed the gate */
     int64_t resting_until_ns; /* the control thread's */
-} places[MOST_SESSIONS];
+} slots[MOST_SESSIONS];
 
 static struct {
     rs_lock lock;
@@ -72,62 +72,62 @@ void rs_counter_sessions_warn(const struct rs_instrument *instrument) {
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(), text);
 }
 
-static bool seize(struct place *place, enum state from) {
-    return atomic_compare_exchange_strong(&place->state, &from, BUSY);
+static bool seize(struct slot *slot, enum state from) {
+    return atomic_compare_exchange_strong(&slot->state, &from, BUSY);
 }
 
-static void release(struct place *place, enum state to) {
-    place->instrument->close(&place->session);
+static void release(struct slot *slot, enum state to) {
+    slot->instrument->close(&slot->session);
     rs_tracing_release();
-    rs_descriptor_close(&place->host_lock);
-    place->attempts = 0;
-    place->has_failed = false;
-    place->state = to;
+    rs_descriptor_close(&slot->host_lock);
+    slot->attempts = 0;
+    slot->has_failed = false;
+    slot->state = to;
 }
 
-static rs_status await_moment(struct place *place) {
-    if (!place->instrument->drain)
+static rs_status await_moment(struct slot *slot) {
+    if (!slot->instrument->drain)
         return RS_OK;
-    if (place->sees_all || rs_gate_sees_all)
-        return rs_await_idleness(place->context, place->attempts);
-    place->sees_all = rs_await_unseen_launches(place->context, place->attempts) == RS_OK;
-    return place->sees_all ? RS_OK : RS_FAILED;
+    if (slot->sees_all || rs_gate_sees_all)
+        return rs_await_idleness(slot->context, slot->attempts);
+    slot->sees_all = rs_await_unseen_launches(slot->context, slot->attempts) == RS_OK;
+    return slot->sees_all ? RS_OK : RS_FAILED;
 }
 
-static void open_place(struct place *place, const struct rs_instrument *instrument) {
+static void open_slot(struct slot *slot, const struct rs_instrument *instrument) {
     CUdevice device = 0;
     char uuid[RS_UUID_BYTES];
-    place->instrument = instrument;
+    slot->instrument = instrument;
     if (rs_cuda.cuCtxGetDevice(&device) != CUDA_SUCCESS ||
         !rs_device_uuid((uint32_t)device, uuid)) {
         rs_failure_set("the driver did not say which GPU is in use");
-    } else if (!(place->host_lock = rs_device_lock("counters", uuid)).is_open) {
+    } else if (!(slot->host_lock = rs_device_lock("counters", uuid)).is_open) {
         rs_failure_set("another rank or context on the same GPU owns its counters");
-    } else if (await_moment(place) != RS_OK) {
-        rs_descriptor_close(&place->host_lock);
-        if (++place->attempts < RS_IDLE_TRIES) {
-            place->state = CLOSED;
+    } else if (await_moment(slot) != RS_OK) {
+        rs_descriptor_close(&slot->host_lock);
+        if (++slot->attempts < RS_IDLE_TRIES) {
+            slot->state = CLOSED;
             return;
         }
     } else {
-        place->attempts = 0;
+        slot->attempts = 0;
         rs_tracing_hold();
-        place->session = (struct rs_counter_session){place->context, device, -1, NULL};
-        if (instrument->open(&place->session) == RS_OK)
-            place->state = OPEN;
+        slot->session = (struct rs_counter_session){slot->context, device, -1, NULL};
+        if (instrument->open(&slot->session) == RS_OK)
+            slot->state = OPEN;
         else
-            rs_counter_session_fail(&place->session);
+            rs_counter_session_fail(&slot->session);
         return;
     }
     rs_counter_sessions_warn(instrument);
-    place->attempts = 0;
-    place->state = REFUSED;
+    slot->attempts = 0;
+    slot->state = REFUSED;
 }
 
-static struct place *find_place(CUcontext context) {
-    for (struct place *place = places; place < places + MOST_SESSIONS; place++)
-        if (place->context == context)
-            return place;
+static struct slot *find_slot(CUcontext context) {
+    for (struct slot *slot = slots; slot < slots + MOST_SESSIONS; slot++)
+        if (slot->context == context)
+            return slot;
     return NULL;
 }
 
@@ -148,78 +148,78 @@ static bool shut_gate(const struct rs_instrument *instrument) {
 
 struct rs_counter_session *rs_counter_sessions_before_launch(CUcontext context) {
     const struct rs_instrument *instrument = rs_counter_sessions_wanted();
-    struct place *place = instrument ? find_place(context) : NULL;
-    if (instrument && (!place || place->state == CLOSED) && shut_gate(instrument)) {
-        if (!(place = find_place(context)) && (place = find_place(NULL)))
-            place->context = context;
+    struct slot *slot = instrument ? find_slot(context) : NULL;
+    if (instrument && (!slot || slot->state == CLOSED) && shut_gate(instrument)) {
+        if (!(slot = find_slot(context)) && (slot = find_slot(NULL)))
+            slot->context = context;
         /* The sample, or the recording, may have ended while this thread waited for the gate. */
-        if (place && seize(place, CLOSED)) {
+        if (slot && seize(slot, CLOSED)) {
             if (instrument == rs_counter_sessions_wanted() && rs_tracing_is_whole())
-                open_place(place, instrument);
+                open_slot(slot, instrument);
             else
-                place->state = CLOSED;
+                slot->state = CLOSED;
         }
         rs_gate_open();
     }
     /* One that is busy may be being opened, behind the gate. */
-    return place && place->state != REFUSED ? &place->session : NULL;
+    return slot && slot->state != REFUSED ? &slot->session : NULL;
 }
 
 bool rs_counter_session_is_open(const struct rs_counter_session *session) {
-    return ((const struct place *)session)->state == OPEN;
+    return ((const struct slot *)session)->state == OPEN;
 }
 
 void rs_counter_session_fail(struct rs_counter_session *session) {
-    struct place *place = (struct place *)session;
-    rs_counter_sessions_warn(place->instrument);
-    release(place, REFUSED);
+    struct slot *slot = (struct slot *)session;
+    rs_counter_sessions_warn(slot->instrument);
+    release(slot, REFUSED);
 }
 
 void rs_counter_sessions_forget(CUcontext context) {
-    struct place *place = context ? find_place(context) : NULL;
-    if (!place)
+    struct slot *slot = context ? find_slot(context) : NULL;
+    if (!slot)
         return;
     int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_TIMEOUT_NS;
-    while (!seize(place, CLOSED) && !seize(place, REFUSED)) {
-        if (seize(place, OPEN))
-            release(place, CLOSED);
+    while (!seize(slot, CLOSED) && !seize(slot, REFUSED)) {
+        if (seize(slot, OPEN))
+            release(slot, CLOSED);
         else if (rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
             rs_sleep_ns(RS_MS);
         else
             return;
     }
-    place->sees_all = false;
-    place->context = NULL;
-    place->attempts = 0;
-    place->state = CLOSED;
+    slot->sees_all = false;
+    slot->context = NULL;
+    slot->attempts = 0;
+    slot->state = CLOSED;
 }
 
-static bool is_rested(const struct place *place) {
-    return rs_clock_ns(CLOCK_MONOTONIC) >= place->resting_until_ns;
+static bool is_rested(const struct slot *slot) {
+    return rs_clock_ns(CLOCK_MONOTONIC) >= slot->resting_until_ns;
 }
 
 /* CUPTI may need the session's context to be the thread's current one. */
-static void service(struct place *place, bool is_wanted, bool is_last_chance) {
-    CUcontext context = place->session.context;
+static void service(struct slot *slot, bool is_wanted, bool is_last_chance) {
+    CUcontext context = slot->session.context;
     bool is_pushed = rs_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
-    const struct rs_instrument *instrument = place->instrument;
-    place->session.gpu = rs_device_number((uint32_t)place->session.ordinal);
-    if (!place->has_failed && instrument->drain &&
-        instrument->drain(&place->session, is_last_chance) != RS_OK) {
+    const struct rs_instrument *instrument = slot->instrument;
+    slot->session.gpu = rs_device_number((uint32_t)slot->session.ordinal);
+    if (!slot->has_failed && instrument->drain &&
+        instrument->drain(&slot->session, is_last_chance) != RS_OK) {
         rs_counter_sessions_warn(instrument);
-        place->has_failed = true;
+        slot->has_failed = true;
     }
-    bool closes = is_last_chance || ((!is_wanted || place->has_failed) && is_rested(place));
+    bool closes = is_last_chance || ((!is_wanted || slot->has_failed) && is_rested(slot));
     if (closes && (instrument->drain ? rs_shut_gate_when_idle(context) == RS_OK : rs_gate_shut())) {
-        release(place, place->has_failed ? REFUSED : CLOSED);
+        release(slot, slot->has_failed ? REFUSED : CLOSED);
         rs_gate_open();
     } else {
         if (closes) {
-            int failures = place->attempts++;
-            place->resting_until_ns =
+            int failures = slot->attempts++;
+            slot->resting_until_ns =
                 rs_clock_ns(CLOCK_MONOTONIC) + (FIRST_REST_NS << RS_MIN(failures, 16));
         }
-        place->state = OPEN;
+        slot->state = OPEN;
     }
     if (is_pushed)
         rs_cuda.cuCtxPopCurrent_v2(&context);
@@ -228,13 +228,13 @@ static void service(struct place *place, bool is_wanted, bool is_last_chance) {
 bool rs_counter_sessions_service(bool close_all) {
     const struct rs_instrument *wanted = rs_counter_sessions_wanted();
     bool any_open = false;
-    for (struct place *place = places; place < places + MOST_SESSIONS; place++) {
-        if (!wanted && seize(place, REFUSED))
-            place->state = CLOSED;
+    for (struct slot *slot = slots; slot < slots + MOST_SESSIONS; slot++) {
+        if (!wanted && seize(slot, REFUSED))
+            slot->state = CLOSED;
         /* Counters have nothing to empty, and a busy session would cost a launch its row. */
-        if ((close_all || !wanted || wanted->drain) && seize(place, OPEN))
-            service(place, wanted, close_all);
-        any_open |= place->state == OPEN || place->state == BUSY;
+        if ((close_all || !wanted || wanted->drain) && seize(slot, OPEN))
+            service(slot, wanted, close_all);
+        any_open |= slot->state == OPEN || slot->state == BUSY;
     }
     if (!wanted) {
         failed_shuts = 0;
@@ -247,8 +247,8 @@ bool rs_counter_sessions_service(bool close_all) {
 
 void rs_counter_sessions_end(void) {
     int64_t deadline_ns = rs_clock_ns(CLOCK_MONOTONIC) + BUSY_TIMEOUT_NS;
-    for (const struct place *place = places; place < places + MOST_SESSIONS; place++)
-        while (place->state == BUSY && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+    for (const struct slot *slot = slots; slot < slots + MOST_SESSIONS; slot++)
+        while (slot->state == BUSY && rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
             rs_sleep_ns(RS_MS);
     rs_counter_sessions_service(true);
 }
@@ -260,14 +260,14 @@ void rs_counter_sessions_freeze(void) {
 }
 
 void rs_counter_sessions_after_fork(void) {
-    for (struct place *place = places; place < places + MOST_SESSIONS; place++)
-        rs_descriptor_close(&place->host_lock);
+    for (struct slot *slot = slots; slot < slots + MOST_SESSIONS; slot++)
+        rs_descriptor_close(&slot->host_lock);
 }
 
 bool rs_counter_sessions_are_overdue(void) {
     bool any_open = false;
-    for (const struct place *place = places; place < places + MOST_SESSIONS; place++)
-        any_open |= place->state == OPEN && is_rested(place);
+    for (const struct slot *slot = slots; slot < slots + MOST_SESSIONS; slot++)
+        any_open |= slot->state == OPEN && is_rested(slot);
     return any_open && !rs_counter_sessions_wanted();
 }
 
@@ -275,8 +275,8 @@ void rs_counter_sessions_answer(struct rs_answer *answer) {
     const struct rs_options *options = rankscope_runtime.prepare();
     bool is_taken = options->metrics || options->sample_metrics;
     answer->has_gpu = true;
-    for (const struct place *place = places; !is_taken && place < places + MOST_SESSIONS; place++)
-        answer->sampled_gpus += place->state == OPEN;
+    for (const struct slot *slot = slots; !is_taken && slot < slots + MOST_SESSIONS; slot++)
+        answer->sampled_gpus += slot->state == OPEN;
     rs_lock_take(&trouble.lock);
     snprintf(answer->trouble, sizeof answer->trouble, "%.255s",
              is_taken        ? "--metrics or --sample-metrics has the GPU's counters"

@@ -26,7 +26,7 @@ struct rs_instrument {
 /* The first two are NULL in a build with headers older than they are. */
 extern const struct rs_instrument *const rs_counters, *const rs_pm_sampling, *const rs_pc_sampling;
 
-/* What the options, the window and the orders ask for now, or NULL. Any thread. */
+/* What the options, the window and the commands ask for now, or NULL. Any thread. */
 const struct rs_instrument *rs_counter_sessions_wanted(void);
 
 /* Before a launch, on its thread and outside the gate. Opens the context's session if that is due,

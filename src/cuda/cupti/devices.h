@@ -11,7 +11,7 @@ int16_t rs_device_number(uint32_t ordinal);
 void rs_device_forget_numbers(void);
 
 /* These two are for any thread. Of the job's processes, one at a time gets the lock to a GPU for a
- * purpose; see base/claim.h. */
+ * purpose; see system/host_lock.h. */
 enum { RS_UUID_BYTES = 41 };
 bool rs_device_uuid(uint32_t ordinal, char text[RS_UUID_BYTES]);
 struct rs_descriptor rs_device_lock(const char *purpose, const char *uuid);

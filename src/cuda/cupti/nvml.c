@@ -24,7 +24,7 @@ static struct {
 } nvml;
 
 static struct {
-    struct watched {
+    struct sampled_gpu {
         void *device;
         struct rs_descriptor host_lock;
         int16_t number;
@@ -54,7 +54,7 @@ static bool open_nvml(void) {
 void rs_nvml_add_gpu(int16_t number, const char *uuid, const char *pci_bus) {
     if (health.count == MOST_GPUS)
         return;
-    struct watched gpu = {.host_lock = rs_device_lock("nvml", uuid), .number = number};
+    struct sampled_gpu gpu = {.host_lock = rs_device_lock("nvml", uuid), .number = number};
     if (gpu.host_lock.is_open && open_nvml() && nvml.find(pci_bus, &gpu.device) == 0)
         health.gpus[health.count++] = gpu;
     else
@@ -70,7 +70,7 @@ void rs_nvml_sample(void) {
     int64_t start_ns = health.count ? rs_clock_ns(CLOCK_MONOTONIC) : 0;
     if (!health.count || start_ns < health.due_ns)
         return;
-    for (const struct watched *gpu = health.gpus; gpu < health.gpus + health.count; gpu++) {
+    for (const struct sampled_gpu *gpu = health.gpus; gpu < health.gpus + health.count; gpu++) {
         unsigned long long reasons;
         struct rs_gpu_samples_record row = {.start = rankscope_runtime.ticks(), .gpu = gpu->number};
         row.sm_clock = read_number(nvml.clock, gpu->device, NVML_CLOCK_SM);

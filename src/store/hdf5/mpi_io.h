@@ -4,8 +4,8 @@
 
 #include "team/team.h"
 
-/* Collective. `path` is the file, which writer 0 has made. The failure says what speaks against it.
- */
+/* Collective. `path` is the file, which writer 0 has made. The failure says what speaks against
+ * it. */
 rs_status rs_mpi_io_check(const struct rs_team *team, const char *path);
 
 /* The same for one process, which need not have started MPI. */

@@ -18,8 +18,8 @@ static bool has_rank_entry(const char *job_folder, int rank) {
     return found;
 }
 
-/* With the mark set on the folder. It stays unless the file is written, so the advice comes once.
- */
+/* With the mark set on the folder. It stays unless the file is written, so the advice comes
+ * once. */
 static bool write_or_advise(const struct rs_recovery *recovery, const char *folder, bool later) {
     bool is_tree = rs_spool_tree_rank(basename(folder)) >= 0;
     rs_status status = later ? rs_fail("the file is to be written later")

@@ -12,7 +12,7 @@ bool rs_process_trees_are_job(const char *output, const char *job_folder,
 /* Whether the roots of all process trees that have a folder have exited. Looks from `rank` on. */
 bool rs_process_trees_have_ended(const char *job_folder, int rank, int size);
 
-/* Where the survey has no ranks, makes one of the first in each process tree. Returns whether it
+/* Where the list has no ranks, makes one of the first in each process tree. Returns whether it
  * did. */
 bool rs_process_trees_promote(rs_spool_list *spools);
 

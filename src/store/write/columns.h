@@ -13,8 +13,8 @@ struct rs_portion_of_table {
     uint64_t checksums[RS_MOST_COLUMNS]; /* rs_column_sum(), set by the write */
 };
 
-/* Gives the next rows, with a value per column: at least one, and at most `*count`, which it sets.
- */
+/* Gives the next rows, with a value per column: at least one, and at most `*count`, which it
+ * sets. */
 struct rs_row_source {
     rs_status (*next)(void *state, const int64_t **rows, int64_t *count);
     void *state;

@@ -15,8 +15,8 @@ static void add_up(const struct rs_team *team, column_sums sums) {
     rs_team_reduce(team, (int64_t *)sums, RS_TABLE_COUNT * RS_MOST_COLUMNS, MPI_SUM);
 }
 
-/* The readers have no strings, so the writers that hold them tell which are communication kernels.
- */
+/* The readers have no strings, so the writers that hold them tell which are communication
+ * kernels. */
 static rs_status find_communication(const struct rs_partition *partition, struct rs_set *numbers) {
     const struct rs_set *strings = &partition->catalog.sets[RS_DEFINE_STRING];
     rs_status status = RS_OK;

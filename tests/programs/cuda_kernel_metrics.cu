@@ -1,5 +1,5 @@
 // Kernels whose traffic and stalls are known, and ways to open windows around them:
-//   cuda_insides kernels ROUNDS | phases nvtx|cuda|mpi | launchers | mixed | pairs | cost
+//   cuda_kernel_metrics kernels ROUNDS | phases nvtx|cuda|mpi | launchers | mixed | pairs | cost
 #include "cuda_check.cuh"
 
 #include <atomic>

@@ -25,7 +25,9 @@ BYTES = "dram__bytes_read.sum"
 
 
 def measure(*flags, rounds=5, ranks=1):
-    lines = our_lines(profile(ranks, program("cuda_insides"), "kernels", rounds, flags=flags))
+    lines = our_lines(
+        profile(ranks, program("cuda_kernel_metrics"), "kernels", rounds, flags=flags)
+    )
     if any("for administrators only" in line for line in lines):
         pytest.skip("this user may not read the GPU's counters")
     return lines
@@ -47,7 +49,13 @@ def test_a_kernel_reads_its_array_and_the_counters_agree_with_ncu():
     assert ours[BYTES] == pytest.approx(GIB, 0.02)
     flags = "--clock-control none --csv --print-units base --kernel-name stream_in --metrics"
     peer = mpirun(
-        1, needs("ncu"), *flags.split(), ",".join(metrics), program("cuda_insides"), "kernels", 1
+        1,
+        needs("ncu"),
+        *flags.split(),
+        ",".join(metrics),
+        program("cuda_kernel_metrics"),
+        "kernels",
+        1,
     )
     rows = csv.DictReader(line for line in peer.stdout.splitlines() if line.startswith('"'))
     theirs = {row["Metric Name"]: float(row["Metric Value"].replace(",", "")) for row in rows}
@@ -105,8 +113,8 @@ def test_pm_samples_add_up_to_the_traffic_and_lie_where_the_kernels_do():
 
 def test_pc_sampling_puts_the_hot_line_first_and_tells_what_bounds_each_kernel():
     assert measure("--pc-sampling", rounds=300) == []
-    source = (TESTS / "programs/cuda_insides.cu").read_text().splitlines()
+    source = (TESTS / "programs/cuda_kernel_metrics.cu").read_text().splitlines()
     hottest = inside("multiply")["hot_spots"][0]
-    assert hottest["file"].endswith("cuda_insides.cu")
+    assert hottest["file"].endswith("cuda_kernel_metrics.cu")
     assert source[hottest["line"] - 1].endswith("// the hot line")
     assert (inside("stream_in")["bound"], inside("multiply")["bound"]) == ("memory", "compute")

@@ -15,6 +15,7 @@
 #include "analysis/waits/efficiency.h"
 
 enum { INIT = 1, SEND, RECEIVE, SOLVE };
+enum { ROUNDING_NS = 2 }; /* blame is rounded down */
 enum { LATE_SENDER = RS_EDGE_LATE_SENDER - RS_FIRST_WAIT, AT_END = RS_EDGE_FINISH - RS_FIRST_WAIT };
 
 static const struct rs_team team = {.size = 1};
@@ -100,7 +101,7 @@ static void assert_cost(const struct rs_cost *cost, int32_t rank, int32_t name, 
     assert_int_equal(cost->activity->rank, rank);
     assert_int_equal(cost->activity->name, name);
     assert_int_equal(cost->part, part);
-    assert_int_equal(rs_whole(cost->cost_ns), cost_ms * RS_MS);
+    assert_in_range(rs_whole(cost->cost_ns), cost_ms * RS_MS - ROUNDING_NS, cost_ms * RS_MS);
 }
 
 static void a_late_sender_is_blamed_for_its_extra_host_code(void **state) {
@@ -111,8 +112,9 @@ static void a_late_sender_is_blamed_for_its_extra_host_code(void **state) {
     assert_int_equal(times.ranks[0].waits_ns[AT_END], 10 * RS_MS);
     struct rs_waiting waiting = rs_total_waiting(&graph, &times, &graph.activities);
     assert_int_equal(rs_whole(waiting.total_ns), 100 * RS_MS);
-    assert_in_range(rs_whole(waiting.unexplained_ns), 0, 2); /* by rounding */
-    assert_cost(waiting.blame.items, 0, SEND, RS_PART_HOST, 90);
+    assert_in_range(rs_whole(waiting.unexplained_ns), 0, ROUNDING_NS);
+    /* Rank 1 ends late only because it had waited, so the wait for its end passes back too. */
+    assert_cost(waiting.blame.items, 0, SEND, RS_PART_HOST, 90 + 10);
     rs_vector_free(&waiting.blame);
     rs_times_free(&times);
 }

@@ -3,12 +3,14 @@
 #include "base/numbers.h"
 #include "format/spool.h"
 #include "format/spool_folder.h"
+#include "system/timed_call.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/quota.h>
 #include <sys/stat.h>
@@ -39,6 +41,19 @@ static struct {
     int64_t processes, next_bytes, next_look_ns;
     long type; /* of the file system */
 } share;
+
+/* Reserving takes tenths of a second on a busy disk, in which the record buffers would overflow. So
+ * it has a thread of its own, and its answer may come some writes later. */
+#define USUAL_PROBE_NS (2 * RS_MS)
+#define LONGEST_PROBE_NS (2 * RS_SECOND)
+static struct {
+    const char *folder;
+    char path[PATH_MAX];
+    int64_t bytes;
+    bool is_running; /* until `done` has been taken */
+    atomic_bool was_refused;
+    sem_t done;
+} probe;
 
 void rs_disk_share_describe(const struct rs_disk_users *described) {
     users = described;
@@ -100,28 +115,62 @@ rs_status rs_disk_share_begin(int file, int64_t *cap_bytes) {
 }
 
 /* The job's first process to reach each size reserves for a moment, and tells the others. */
-static bool is_near_quota(int64_t total_bytes, int64_t room) {
-    const char *folder = users->folder;
-    int64_t bytes = RS_MIN(RS_MIN(RESERVED_TIMES * total_bytes, MOST_RESERVED_BYTES), room / 2);
-    if (bytes < LEAST_RESERVED_BYTES || share.type == TMPFS_MAGIC || !folder)
-        return false;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/.reserve-%lld", folder, (long long)share.next_bytes);
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+static bool is_refused(void) {
+    int file = open(probe.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
-        return errno == EDQUOT || rs_spool_has_mark(folder, QUOTA_MARK);
-    bool is_refused = fallocate(file, 0, 0, bytes) != 0 && (errno == EDQUOT || errno == ENOSPC);
+        return errno == EDQUOT || rs_spool_has_mark(probe.folder, QUOTA_MARK);
+    bool refused = fallocate(file, 0, 0, probe.bytes) != 0 && (errno == EDQUOT || errno == ENOSPC);
     if (ftruncate(file, 0) != 0)
-        unlink(path);
+        unlink(probe.path);
     close(file);
-    if (is_refused)
-        rs_spool_mark(folder, QUOTA_MARK);
-    return is_refused;
+    if (refused)
+        rs_spool_mark(probe.folder, QUOTA_MARK);
+    return refused;
+}
+
+static void *run_probe(void *unused) {
+    probe.was_refused = is_refused();
+    sem_post(&probe.done);
+    return unused;
+}
+
+static void await_probe(int64_t timeout_ns) {
+    if (probe.is_running &&
+        rs_semaphore_await(&probe.done, rs_clock_ns(CLOCK_MONOTONIC) + timeout_ns))
+        probe.is_running = false;
+}
+
+static void probe_quota(int64_t total_bytes, int64_t room) {
+    int64_t bytes = RS_MIN(RS_MIN(RESERVED_TIMES * total_bytes, MOST_RESERVED_BYTES), room / 2);
+    await_probe(0);
+    if (probe.is_running || probe.was_refused || bytes < LEAST_RESERVED_BYTES ||
+        share.type == TMPFS_MAGIC || !users->folder)
+        return;
+    probe.folder = users->folder;
+    probe.bytes = bytes;
+    snprintf(probe.path, sizeof probe.path, "%s/.reserve-%lld", probe.folder,
+             (long long)share.next_bytes);
+    sem_init(&probe.done, 0, 0);
+    pthread_t thread;
+    probe.is_running = rs_thread_start(&thread, 0, run_probe, NULL) == 0;
+    if (probe.is_running)
+        pthread_detach(thread);
+    await_probe(USUAL_PROBE_NS);
+}
+
+void rs_disk_share_end(void) {
+    await_probe(LONGEST_PROBE_NS);
+}
+
+void rs_disk_share_after_fork(void) {
+    probe.is_running = false;
 }
 
 enum rs_disk_action rs_disk_share_check(int file, int64_t spool_bytes) {
     int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
     bool has_grown = spool_bytes > share.next_bytes;
+    if (probe.was_refused)
+        return RS_DISK_STOP;
     if (!has_grown && (spool_bytes <= RS_KEPT_SPOOL_BYTES || now_ns < share.next_look_ns))
         return RS_DISK_GO_ON;
     while (share.next_bytes < spool_bytes)
@@ -132,7 +181,10 @@ enum rs_disk_action rs_disk_share_check(int file, int64_t spool_bytes) {
     int64_t room = free_bytes(file), total_bytes = spool_bytes * share.processes;
     if (room / GIVE_BACK_BELOW < total_bytes)
         return RS_DISK_GIVE_BACK;
-    return has_grown && (room / STOP_BELOW < total_bytes || is_near_quota(total_bytes, room))
-               ? RS_DISK_STOP
-               : RS_DISK_GO_ON;
+    if (!has_grown)
+        return RS_DISK_GO_ON;
+    if (room / STOP_BELOW < total_bytes)
+        return RS_DISK_STOP;
+    probe_quota(total_bytes, room);
+    return probe.was_refused ? RS_DISK_STOP : RS_DISK_GO_ON;
 }

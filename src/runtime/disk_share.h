@@ -33,3 +33,7 @@ enum rs_disk_action {
 /* Before the spool reaches that size, and now and then while it does not grow. It asks the file
  * system only when that is due. */
 enum rs_disk_action rs_disk_share_check(int file, int64_t spool_bytes);
+
+/* Before the spool is closed: waits a while for a reservation to be given back. */
+void rs_disk_share_end(void);
+void rs_disk_share_after_fork(void);

@@ -254,14 +254,20 @@ void rs_spool_sync(void) {
     fdatasync(rs_descriptor_number(&spool.file));
 }
 
-void rs_spool_after_fork(void) {
+static void forget_spool(void) {
     rs_descriptor_close(&spool.file);
     spool = (struct spool){0};
 }
 
+void rs_spool_after_fork(void) {
+    rs_disk_share_after_fork();
+    forget_spool();
+}
+
 void rs_spool_close(void) {
+    rs_disk_share_end();
     rs_vector_free(&spool.definitions);
     rs_vector_free(&spool.rows);
     rs_vector_free(&spool.batch);
-    rs_spool_after_fork();
+    forget_spool();
 }

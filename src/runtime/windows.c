@@ -94,8 +94,8 @@ static void switch_to(bool open) {
         tell_collectors(true);
         windows.opened_by = cause;
         windows.opened_ticks = rs_ticks(); /* for a heartbeat that comes in between */
- rs_state_finish_resume();
-windows.opened_ticks = rs_ticks();
+        rs_state_finish_resume();
+        windows.opened_ticks = rs_ticks();
     } else {
         close_window(rs_ticks(), cause);
         tell_collectors(false);

@@ -169,7 +169,11 @@ def test_each_cupti_call_and_allocation_may_fail_around(source, flags, is_whole,
     def attempt(number):
         command = [*flags, PYTHON, "-c", source + "print('done')"]
         result = rankscope(
-            "run", "-o", "job.h5", *command, env=double() | shim | {variable: number}
+            "run",
+            "-o",
+            "job.h5",
+            *command,
+            env=double() | shim | {variable: number, "RANK": 0, "WORLD_SIZE": 1},
         )
         assert result.stdout == "done\n"
         return result

@@ -53,8 +53,9 @@ def package(generator, pattern):
 def git_url(tmp_path_factory):
     """A repository of the sources as they are now, committed or not."""
     top = tmp_path_factory.mktemp("git") / "rankscope"
+    skipped = shutil.ignore_patterns(".*", "build", "build-*")
     shutil.copytree(
-        SOURCE, top, ignore=shutil.ignore_patterns(".*", "build", "build-*", "__pycache__")
+        SOURCE, top, ignore=lambda at, names: skipped(at, names) if Path(at) == SOURCE else []
     )
     git = [needs("git"), "-C", top, "-c", "user.name=test", "-c", "user.email=test"]
     for words in (["init"], ["add", "."], ["commit", "--message=sources"]):

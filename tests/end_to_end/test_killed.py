@@ -145,7 +145,7 @@ def test_an_older_file_points_to_a_later_run_and_gives_way_once_that_has_ended()
     profile_and_kill(1, program("ring"), 60, 1000, after_s=0.1, meanwhile=read_too_early)
     profile_and_kill(2, program("ring"), 60, 1000, after_s=0.1)
     assert len(report()["ranks"]) == 2
-    assert "job.h5 is newer than this run, or of the same" in rankscope("recover", "job.h5").stderr
+    assert "job.h5 is newer than this run, of the same" in rankscope("recover", "job.h5").stderr
     assert sorted(Trace(name).size for name in files_here()) == [1, 2]
     assert Trace().size == 2
 

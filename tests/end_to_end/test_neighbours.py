@@ -140,17 +140,22 @@ def test_no_gpu_leaves_cupti_to_the_program():
 
 
 @pytest.mark.parametrize("naming", [[], ["-o", "job.h5"]], ids=["default names", "one name"])
-def test_two_jobs_at_once_in_one_folder(naming):
+def test_two_jobs_at_once_in_one_folder(naming, tmp_path_factory):
     source = """
         import glob
-        while len(glob.glob("ready-*")) < 2:
-            open(f"ready-{world.size}", "w").close()
+        open(f"ready-{world.size}", "w").close()
+        deadline = time.monotonic() + 30
+        while len(glob.glob("ready-*")) < 2 and time.monotonic() < deadline:
             time.sleep(0.01)
     """
-    jobs = [
-        start("mpirun", "-n", ranks, RANKSCOPE, "run", *naming, *python(source)) for ranks in (1, 2)
-    ]
+
+    def start_job(ranks):
+        own = {"TMPDIR": tmp_path_factory.mktemp("tmp")}  # or both create one folder of Open MPI's
+        return start("mpirun", "-n", ranks, RANKSCOPE, "run", *naming, *python(source), env=own)
+
+    jobs = [start_job(1), start_job(2)]
     said = "".join(job.communicate(timeout=60)[1] for job in jobs)
+    assert [job.returncode for job in jobs] == [0, 0], said
     files = [name for name in files_here() if not name.startswith("ready")]
     assert sorted(Trace(name).size for name in files) == [1, 2]
     assert all(name in said or name == "job.h5" for name in files)

@@ -13,6 +13,7 @@ from harness import (
     our_lines,
     profile,
     python,
+    rankscope,
     recovered,
     report,
     run,
@@ -61,6 +62,13 @@ def test_a_quota_that_nothing_tells_of_is_left_to_the_program():
     result = profile(3, *work_then_checkpoint(36), env=file_system(quota=48 * MIB))
     assert "quota" in our_lines(result)[0]
     assert Trace(recovered() if "job.h5" not in files_here() else "job.h5").size == 3
+
+
+def test_a_disk_that_is_slow_to_reserve_room_costs_no_records():
+    source = "for level in range(1_500_000): MPI.Pcontrol(level % 3)"
+    assert our_lines(profile(1, *python(source), env=file_system(busy=1))) == []
+    assert "nothing dropped" in rankscope("report", "job.h5").stdout
+    assert files_here() == ["job.h5"]
 
 
 def test_the_spool_gives_its_room_back_as_the_program_fills_the_disk():

@@ -36,7 +36,8 @@ class Profiler(c.Structure):
     )
 
 
-profiler = Profiler.in_dll(c.CDLL(os.environ["NCCL_PROFILER_PLUGIN"]), "ncclProfiler_v5")
+plugin = os.environ.get("NCCL_PROFILER_PLUGIN")
+profiler = plugin and Profiler.in_dll(c.CDLL(plugin), "ncclProfiler_v5")
 wanted, handles = c.c_int(), itertools.count(1)
 pending, depth, capture = [], 0, None
 
@@ -48,11 +49,13 @@ class Communicator:
         self.identity, self.members = identity, list(members or range(size))
         self.place, self.counts, self.context = self.members.index(rank), Counter(), P()
         context, mask, count = c.byref(self.context), c.byref(wanted), len(self.members)
-        assert profiler.init(context, identity, mask, None, 1, count, self.place, None) == 0
+        if plugin:
+            assert profiler.init(context, identity, mask, None, 1, count, self.place, None) == 0
         POSTS.mkdir(exist_ok=True)
 
     def destroy(self):
-        profiler.finalize(self.context)
+        if plugin:
+            profiler.finalize(self.context)
 
     def tell(self, kind):
         handle, captured = P(), capture is not None

@@ -4,6 +4,7 @@
  *   FS_LOCK_ERRNO=N   every lock fails with that errno
  *   FS_MISSES=1       a name that was missing stays so for the process, until it lists the folder
  *   FS_QUOTA=BYTES    a quota that nothing tells of, as on NFS and Lustre
+ *   FS_BUSY=1         reserving room takes half a second, as on a disk that others write to
  *   FS_STALL_OPEN=T   once FS_FOLDER/stall exists, opening a path with the text T never returns
  *   FS_STALL_WRITE=T  nor does writing to one
  */
@@ -188,6 +189,8 @@ static bool exceeds_quota(int file, long long bytes) {
 }
 
 int fallocate(int file, int mode, off_t offset, off_t bytes) {
+    if (getenv("FS_BUSY") && is_inside(path_of(file).text))
+        usleep(500000);
     return !(mode & FALLOC_FL_PUNCH_HOLE) && exceeds_quota(file, bytes)
                ? refuse(EDQUOT)
                : REAL(fallocate)(file, mode, offset, bytes);

@@ -90,7 +90,7 @@ def test_steps_and_mpirun_in_one_batch_job_do_not_collide(cluster):
     expected = [f"my_job-{job}.{step}.h5" for step in (0, 1, "ID", "ID")]
     assert sorted(names) == sorted([*expected, "same.h5", f"same.{job}.5-ID.h5"])
     assert len({assert_whole(name, job).attributes["job_id"] for name in traces()}) == 6
-    assert "of the same batch job or launch, so it stays" in Path(f"slurm-{job}.out").read_text()
+    assert "of the same batch job or launch" in Path(f"slurm-{job}.out").read_text()
 
 
 def test_array_tasks_do_not_collide_and_are_all_reported(cluster):

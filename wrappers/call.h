@@ -101,8 +101,10 @@ RS_INLINE void rs_call_leave_in(void *const *frame, struct rs_call *call, int re
         call->row.flags |= RS_CALL_FAILED;
 }
 
-/* Stores the shortest prefix of the row that holds all that differs from the defaults. */
+/* Stores the shortest prefix of the row that holds all that differs from the defaults. One that
+ * reaches `thread` must have that set. */
 RS_INLINE void rs_call_close(struct rs_call *call) {
+    RS_ASSERT_LAST_COLUMN(mpi, thread);
     const struct rs_mpi_record *row = &call->row;
     if ((row->flags & RS_CALL_EMPTY_POLL) && rs_state_keeps(row->start)) {
         struct rs_mpi_record poll = *row;
@@ -112,13 +114,13 @@ RS_INLINE void rs_call_close(struct rs_call *call) {
     if (RS_UNLIKELY(call->caller->poll_count))
         rs_caller_flush_polls(call->caller);
     if (row->request != -1)
-        rs_buffer_put_mpi(row, RS_RECORD_BEFORE(mpi, count));
+        rs_buffer_put_mpi(row, RS_SIZE_BEFORE(mpi, count));
     else if (row->peer != -1 || row->tag != -1)
-        rs_buffer_put_mpi(row, RS_RECORD_BEFORE(mpi, request));
+        rs_buffer_put_mpi(row, RS_SIZE_BEFORE(mpi, request));
     else if (row->comm != -1 || row->bytes)
-        rs_buffer_put_mpi(row, RS_RECORD_BEFORE(mpi, peer));
+        rs_buffer_put_mpi(row, RS_SIZE_BEFORE(mpi, peer));
     else
-        rs_buffer_put_mpi(row, RS_RECORD_BEFORE(mpi, comm));
+        rs_buffer_put_mpi(row, RS_SIZE_BEFORE(mpi, comm));
 }
 
 /* For the calls that begin and end a job, which are kept outside the windows too. */
@@ -145,10 +147,11 @@ RS_INLINE struct rs_requests_record rs_call_event(const struct rs_occasion *call
 }
 
 RS_INLINE void rs_event_put(const struct rs_requests_record *row) {
+    RS_ASSERT_LAST_COLUMN(requests, thread);
     if (row->comm != -1)
-        rs_buffer_put_requests(row, RS_RECORD_BEFORE(requests, thread));
+        rs_buffer_put_requests(row, RS_SIZE_BEFORE(requests, thread));
     else
-        rs_buffer_put_requests(row, RS_RECORD_BEFORE(requests, comm));
+        rs_buffer_put_requests(row, RS_SIZE_BEFORE(requests, comm));
 }
 
 /* Costs one load in a process that has not started CUDA. */

@@ -13,6 +13,7 @@ const char *rs_cause_key(enum rs_cause cause) {
         [RS_MORE_WORK] = "more_work",   [RS_SLOWER_GPU] = "slower_gpu",
         [RS_SHARED_GPU] = "shared_gpu", [RS_HOST_WORK] = "host_work",
         [RS_TRANSFERS] = "transfers",   [RS_NETWORK] = "network"};
+    RS_ASSERT_ALL_CAUSES(keys);
     return keys[cause];
 }
 
@@ -29,7 +30,7 @@ static bool matters(const struct rs_diagnosis_input *input, const struct rs_find
     if (input->steps->may_be_offset &&
         (!is_steady || 4 * finding->steps < 3 * (finding->last_step - finding->first_step + 1)))
         return false;
-    bool in_kernels = finding->cause <= RS_SLOWER_GPU && finding->pattern == RS_STEADY;
+    bool in_kernels = rs_is_in_kernels(finding->cause) && finding->pattern == RS_STEADY;
     double least_ns =
         (in_kernels ? RS_LEAST_KERNEL_LOSS : RS_LEAST_OTHER_LOSS) * (double)input->steps->steady_ns;
     least_ns = RS_MAX(least_ns, RS_LEAST_SHARE_OF_RUN * (double)input->graph->reported_ns);

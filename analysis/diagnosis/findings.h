@@ -11,9 +11,18 @@ enum rs_cause {
     RS_SHARED_GPU,
     RS_HOST_WORK,
     RS_TRANSFERS,
-    RS_NETWORK
+    RS_NETWORK,
+    RS_LAST_CAUSE = RS_NETWORK
 };
 const char *rs_cause_key(enum rs_cause cause);
+
+static inline bool rs_is_in_kernels(enum rs_cause cause) {
+    return cause == RS_MORE_WORK || cause == RS_SLOWER_GPU;
+}
+
+/* Stands beside a list by cause, so that a new cause cannot be forgotten in it. */
+#define RS_ASSERT_ALL_CAUSES(list) \
+    _Static_assert(RS_COUNT_OF(list) == RS_LAST_CAUSE + 1, #list " lacks the last cause")
 
 enum rs_pattern { RS_STEADY, RS_MOVING, RS_SPIKES };
 const char *rs_pattern_key(enum rs_pattern pattern);

@@ -199,7 +199,8 @@ static void examine_rank(const struct search *search, const struct rs_suspects *
     int32_t gpu = heaviest ? heaviest->gpu : -1;
     for (enum rs_excess_kind kind = 0; kind < RS_EXCESS_KINDS; kind++) {
         struct rs_suspect *suspect = &suspects->all[(size_t)own->rank * RS_EXCESS_KINDS + kind];
-        *suspect = (struct rs_suspect){.rank = own->rank, .gpu = kind <= RS_IN_SHARING ? gpu : -1};
+        bool is_on_gpu = kind == RS_IN_KERNELS || kind == RS_IN_SHARING;
+        *suspect = (struct rs_suspect){.rank = own->rank, .gpu = is_on_gpu ? gpu : -1};
         if (kind == RS_IN_SHARING && gpu >= 0 && suspects->crowding[gpu] != 1) {
             suspect->cause = RS_SHARED_GPU;
             suspect->excess_ns = kernels_ns;

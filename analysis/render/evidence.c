@@ -110,6 +110,7 @@ static void print_excess(const struct rs_report *report, const struct rs_finding
         [RS_HOST_WORK] = "Host code, with no GPU work beside it, takes",
         [RS_TRANSFERS] = "Copies, paging and allocation take",
         [RS_NETWORK] = "Once all partners have come, MPI calls take"};
+    RS_ASSERT_ALL_CAUSES(subjects);
     bool is_rest = finding->cause == RS_MORE_WORK && !rs_finding_kernel(report, finding);
     bool has_no_gpu = finding->cause == RS_HOST_WORK && !report->trace->gpu_count;
     fprintf(out, "%s %s on rank %d",
@@ -131,7 +132,7 @@ static void print_excess(const struct rs_report *report, const struct rs_finding
         fputs("\nAll its main kernels are slower by about that factor, with equal grids.", out);
         print_health(report, finding->gpu, out);
     }
-    if (finding->cause <= RS_SLOWER_GPU)
+    if (rs_is_in_kernels(finding->cause))
         print_kernel_metrics(report, finding, out);
     if (finding->cause == RS_HOST_WORK && finding->evidence.function >= 0)
         fprintf(out, "\nMost of the excess comes before %s.",

@@ -41,6 +41,7 @@ static void print_title(const struct rs_report *report, const struct rs_finding 
         [RS_HOST_WORK] = {"is late because of host code", "are late because of host code"},
         [RS_TRANSFERS] = {"is late because of transfers", "are late because of transfers"},
         [RS_NETWORK] = {"has slow messages", "have slow messages"}};
+    RS_ASSERT_ALL_CAUSES(verbs);
     if (!finding->ranks.count) {
         fputs("messages and collectives take long on all ranks", out);
         return;

@@ -32,7 +32,7 @@ static int64_t as_it_is(int64_t value) {
 
 #define UNPACK_COLUMN(table, name, spool_type, file_type, role, fallback, ...) \
     row[rs_##table##_##name] = \
-        RS_RECORD_BEFORE(table, name) + sizeof(spool_type) <= size \
+        RS_SIZE_BEFORE(table, name) + sizeof(spool_type) <= size \
             ? _Generic((spool_type)0, double \
                        : bits_of, default \
                        : as_it_is)(((const struct rs_##table##_record *)record)->name) \

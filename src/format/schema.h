@@ -29,7 +29,12 @@ RS_TABLES(RS_DECLARE_RECORD)
     { RS_COLUMNS_##table(RS_DEFAULT_FIELD, table) }
 
 /* The size of a record that stops before the given column. */
-#define RS_RECORD_BEFORE(table, column) offsetof(struct rs_##table##_record, column)
+#define RS_SIZE_BEFORE(table, column) offsetof(struct rs_##table##_record, column)
+
+/* Stands beside code that stores such a shortened record, which would lose an appended column. */
+#define RS_ASSERT_LAST_COLUMN(table, column) \
+    _Static_assert(rs_##table##_##column == rs_##table##_columns - 1, \
+                   "/" #table " has a new column, which this code must store too")
 
 enum { RS_MOST_COLUMNS = 24, RS_COLUMN_START = 0, RS_COLUMN_DURATION = 1 };
 

@@ -4,7 +4,8 @@
  * A column is X(table, name, type in the spool, type in the file, role, default, unit, meaning).
  * A spool record may stop after any column; the rest then take their defaults. That keeps common
  * records short, and lets old spools open when columns are added. So columns and tables are only
- * ever appended, and rarely used columns go last. */
+ * ever appended. The units are those in the file: a spool's times are ticks of the table's clock.
+ */
 #pragma once
 
 /* clang-format off */

@@ -69,7 +69,7 @@ void rs_buffer_drop(int64_t start_ticks);
  * of fields that were just stored stalls the CPU; the empty assembly keeps the compiler from making
  * one. */
 #define RS_COPY_COLUMN(table, name, type, ...) \
-    if (RS_RECORD_BEFORE(table, name) < size) { \
+    if (RS_SIZE_BEFORE(table, name) < size) { \
         type value = from->name; \
         if (!__builtin_constant_p(value)) \
             __asm__("" : "+r"(value)); \

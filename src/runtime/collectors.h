@@ -1,6 +1,7 @@
-/* A collector gathers one kind of record. It registers when its library starts, writes its rows
- * through buffer.h or journal.h, and asks state.h whether to. The runtime calls it back through the
- * functions below, each of which may be NULL. */
+/* A collector gathers one kind of record. Its library's start-up code registers it: for the
+ * preload, that is prepare_once() in runtime.c. It writes its rows through buffer.h or journal.h,
+ * and asks state.h whether to. The runtime calls it back through the functions below, each of which
+ * may be NULL. */
 #pragma once
 
 #include "format/commands.h"
@@ -28,7 +29,9 @@ typedef bool rs_open_row_sink(enum rs_table_id table, const void *record, size_t
 struct rs_collector {
     /* These run on the control thread, with no lock of ours held. */
 
-    /* Four times a second: asks for what is complete; with `forced`, for everything. */
+    /* Four times a second and for each request: takes readings that are due, or asks a vendor's
+     * library for its complete records; with `forced`, for all. At the end, `stop` comes instead.
+     */
     void (*flush)(bool forced);
     /* Journals a bounded amount, and returns whether more waits. */
     bool (*drain)(void);

@@ -24,7 +24,7 @@ from harness import (
     report_text,
     running,
 )
-from reading import BY_ORDER, Trace
+from reading import BY_COMMAND, Trace
 
 LOOP = """
 Path = __import__("pathlib").Path
@@ -90,7 +90,7 @@ def test_rounds_of_starts_stops_and_samples_beside_launching_threads():
     assert "rankscope:" not in job.errors and trace.rows("gaps") == []
     for rank in range(2):
         edges = [(each.opened_by, each.closed_by) for each in trace.rows("windows", rank)[1:]]
-        assert edges == [(BY_ORDER, BY_ORDER)] * (rounds + samples)
+        assert edges == [(BY_COMMAND, BY_COMMAND)] * (rounds + samples)
     assert {each.line for each in trace.rows("pc_samples")} == {0x10, 0x20}
 
 

@@ -64,7 +64,7 @@ def planted(seed):
     """Returns the job, and its faults with what each costs, the largest first. In a collective, a
     slow link slows all ranks alike, so only jobs with messages get one."""
     job, random = balanced(1000 + seed), np.random.default_rng([seed, 1])
-    causes = CAUSES[:-1] if job.shape == "allreduce" else CAUSES
+    causes = [cause for cause in CAUSES if cause != "network" or job.shape != "allreduce"]
     if job.shape in OVER_NCCL:  # which refuses ranks that share a GPU
         causes = [cause for cause in CAUSES if cause not in ("shared_gpu", "network")]
     chosen = random.choice(causes, 2 if seed % 4 == 3 else 1, replace=False)

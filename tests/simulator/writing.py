@@ -1,4 +1,5 @@
-"""Stores a simulated run as a trace. A recorded trace gives the columns and their types."""
+"""Stores a simulated run as a trace. A recorded trace gives the columns and their types. A table or
+column that it lacks is stored with the type that it is given in."""
 
 from functools import cache
 
@@ -94,10 +95,11 @@ def write(run, path="job.h5", compress=False, edit=None):
     with h5py.File(path, "w") as file:
         file.attrs.update(format_version=1, complete=1, writer="simulator")
         file["strings"] = np.array(list(strings), h5py.string_dtype())
-        for name, columns in layout().items():
+        for name in layout() | tables:
             given = tables.get(name, {"offsets": np.zeros(run.job.ranks + 1), "start": []})
             rows = len(next(value for key, value in given.items() if key != "offsets"))
             group = file.create_group(name)
+            columns = dict.fromkeys(given, (None, {})) | layout().get(name, {})
             for key, (kind, attributes) in columns.items():
                 values = given.get(key, DEFAULTS.get(key, 0))
                 values = np.asarray(values if np.ndim(values) else np.full(rows, values), kind)

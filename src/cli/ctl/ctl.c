@@ -12,7 +12,7 @@
 #define USUAL_SAMPLE_NS (5 * RS_SECOND)
 
 static void help(void) {
-    puts("Usage: rankscope ctl FILE ORDER [OPTIONS]\n\n"
+    puts("Usage: rankscope ctl FILE COMMAND [OPTIONS]\n\n"
          "Steers the running job that writes FILE, from any host that sees its folder.\n\n"
          "  status        each rank's current call, and who is behind\n"
          "  start, stop   record from now on, or not; this overrides the job's own windows\n"

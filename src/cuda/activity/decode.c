@@ -45,7 +45,10 @@ bool rs_decode_saw_managed_memory(void) {
                                       .graph_node = (int64_t)(activity)->graphNodeId
 
 /* Work outside a graph leaves out the graph columns. */
-#define WORK_SIZE(table, record) ((record).graph ? sizeof(record) : RS_RECORD_BEFORE(table, graph))
+RS_ASSERT_LAST_COLUMN(kernels, graph_node);
+RS_ASSERT_LAST_COLUMN(copies, graph_node);
+RS_ASSERT_LAST_COLUMN(memsets, graph_node);
+#define WORK_SIZE(table, record) ((record).graph ? sizeof(record) : RS_SIZE_BEFORE(table, graph))
 
 static bool put(enum rs_table_id table, const void *record, size_t size) {
     int64_t span[2];
@@ -165,8 +168,9 @@ static bool decode_call(const CUpti_ActivityAPI *call) {
     struct rs_cuda_calls_record record = {
         SPAN(call), .function = name.number, .correlation = call->correlationId,
         .thread = (int32_t)call->threadId, .result = (int32_t)call->returnValue};
+    RS_ASSERT_LAST_COLUMN(cuda_calls, result);
     return put(rs_table_cuda_calls, &record,
-               record.result ? sizeof record : RS_RECORD_BEFORE(cuda_calls, result));
+               record.result ? sizeof record : RS_SIZE_BEFORE(cuda_calls, result));
 }
 
 static bool decode_synchronization(const synchronization_activity *wait) {

@@ -165,5 +165,6 @@ void rs_nccl_replay(struct rs_nccl_operation operation, uint32_t correlation) {
     pthread_mutex_lock(&nccl.lock);
     number(&operation);
     pthread_mutex_unlock(&nccl.lock);
-    rankscope_runtime.buffer_put(rs_table_nccl, &operation.row, RS_RECORD_BEFORE(nccl, thread));
+    RS_ASSERT_LAST_COLUMN(nccl, thread);
+    rankscope_runtime.buffer_put(rs_table_nccl, &operation.row, RS_SIZE_BEFORE(nccl, thread));
 }

@@ -143,14 +143,16 @@ KINDS = {
     "complete": Kind(
         (
             "struct rs_completion completion;",
-            "{statuses} = rs_completion_begin(&call, &completion, {length}, {requests}, {statuses});",
+            "{statuses} = rs_completion_begin(&call, &completion, "
+            "{length}, {requests}, {statuses});",
         ),
         ("rs_completion_end(&call, &completion, result, {flag}, {outcount}, {index});",),
     ),
     "wait_all": Kind(
         (
             "struct rs_completion completion;",
-            "{statuses} = rs_completion_begin_all(&call, &completion, {length}, {requests}, {statuses});",
+            "{statuses} = rs_completion_begin_all(&call, &completion, "
+            "{length}, {requests}, {statuses});",
         ),
         ("rs_completion_end_all(&call, &completion, result);",),
     ),

@@ -40,7 +40,7 @@ static weight_list weigh_labels(const struct rs_graph *graph, const bool *pinned
                                 time_ns,
                                 activity->name,
                                 activity->site,
-                                is_kernel};
+                                .is_kernel = is_kernel};
     }
     free(times_ns);
     return weights;

@@ -24,9 +24,10 @@ static struct rs_gpu_time_split split_time(const struct rs_graph *graph, struct 
         covered_ns[i] = rs_spans_within(&layers->spans[0], graph->run);
     }
     rs_vector_free(&layers->spans[0]);
-    return (struct rs_gpu_time_split){covered_ns[0], covered_ns[1] - covered_ns[0],
-                                      covered_ns[2] - covered_ns[1],
-                                      RS_MAX(graph->reported_ns - covered_ns[2], 0)};
+    return (struct rs_gpu_time_split){.kernels_ns = covered_ns[0],
+                                      .copies_ns = covered_ns[1] - covered_ns[0],
+                                      .communication_ns = covered_ns[2] - covered_ns[1],
+                                      .idle_ns = RS_MAX(graph->reported_ns - covered_ns[2], 0)};
 }
 
 /* Also adds its work to that of its GPUs. */

@@ -15,7 +15,9 @@ const struct rs_collector *rs_collector_at(enum rs_collector_id id) {
 }
 
 void rs_collectors_after_fork(void) {
-    for (enum rs_collector_id id = 0; id < RS_COLLECTOR_COUNT; id++)
-        if (!rs_collector_at(id)->after_fork || !rs_collector_at(id)->after_fork())
+    for (enum rs_collector_id id = 0; id < RS_COLLECTOR_COUNT; id++) {
+        const struct rs_collector *collector = rs_collector_at(id);
+        if (!collector->after_fork || !collector->after_fork())
             collectors[id] = NULL;
+    }
 }

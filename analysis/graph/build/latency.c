@@ -62,11 +62,12 @@ void rs_find_latencies(struct rs_graph *graph) {
     for (size_t i = 0; i < graph->activities.count; i++)
         for (int situation = 0; situation < SITUATIONS; situation++)
             if (tallies[i].calls[situation] >= LEAST_CALLS)
-                RS_PUSH(
-                    &samples,
-                    (struct sample){
-                        graph->labels.items[graph->activities.items[i].label], situation,
-                        rs_whole(tallies[i].time_ns[situation] / tallies[i].calls[situation]) + 1});
+                RS_PUSH(&samples,
+                        (struct sample){graph->labels.items[graph->activities.items[i].label],
+                                        situation,
+                                        .time_ns = rs_whole(tallies[i].time_ns[situation] /
+                                                            tallies[i].calls[situation]) +
+                                                   1});
     keep_usual(graph->team, &samples);
     int64_t *usual_ns = RS_NEW(int64_t, graph->labels.count * SITUATIONS);
     RS_VECTOR_EACH (sample, &samples) {

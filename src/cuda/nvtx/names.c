@@ -75,7 +75,7 @@ static int32_t look_up(const void *text, size_t size, bool is_wide) {
         return 0;
     struct cache *cache = own_cache();
     int64_t member = cache ? rs_set_find(&cache->texts, text, size) : -1;
-    if (member >= 0)
+    if (member >= 0 && (size_t)member < cache->numbers.count)
         return cache->numbers.items[member];
     int32_t number = is_wide ? convert(text, define_name) : define_name(text);
     if (cache && number > 0)

@@ -31,8 +31,11 @@ CORES = len(os.sched_getaffinity(0))
 TIMING = "the times are not as planted"
 DOES_NOT_APPLY = "does not apply:"
 
+# Unbuffered, Python writes a line and its end separately, so the lines of several ranks get mixed.
+NOT_INHERITED = ("RANKSCOPE_", "PYTHONUNBUFFERED")
+
 ENVIRONMENT = {
-    **{name: value for name, value in os.environ.items() if not name.startswith("RANKSCOPE_")},
+    **{name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)},
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",

@@ -17,6 +17,8 @@ class Machine:
         self.size, self.all = ranks, np.arange(ranks)
         self.random = np.random.default_rng(seed)
         self.jitter, self.latency_ns = jitter, latency_ns
+        self.node = self.all // RANKS_PER_NODE
+        self.has_gpu = np.ones(ranks, bool)
         self.gpu_of = self.all if gpu_of is None else gpu_of
         self.shared = np.bincount(self.gpu_of, minlength=ranks)[self.gpu_of] > 1
         self.gpu_speed = self.random.uniform(0.99, 1.01, ranks)

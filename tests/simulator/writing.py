@@ -7,7 +7,6 @@ import h5py
 import numpy as np
 
 from harness import RECORDED
-from simulator.machine import RANKS_PER_NODE
 
 DEFAULTS = dict.fromkeys(["site", "comm", "sequence", "peer", "tag", "request", "parent"], -1)
 DEFAULTS |= dict.fromkeys(["count", "thread", "grid_y", "grid_z", "block_y", "block_z"], 1)
@@ -51,15 +50,16 @@ def join(pieces, ranks, offsets_ns, strings):
 
 def tables_of(run, strings):
     job, machine = run.job, run.machine
-    node = machine.all // RANKS_PER_NODE
+    node = machine.node
     errors = np.random.default_rng(job.seed).integers(-1000, 1001, node[-1] + 1)
     offsets_ns = START_NS + (errors * job.clock_error_ns // 1000)[node] * (node > 0)
     tables = {
         name: join(pieces, job.ranks, offsets_ns, strings) for name, pieces in machine.rows.items()
     }
     hosts = np.array([strings[f"node{number:04}"] for number in node])
-    used, gpus = np.unique(machine.gpu_of, return_inverse=True)
-    for name in {"kernels", "copies"} & tables.keys():
+    used = np.unique(machine.gpu_of[machine.has_gpu])
+    gpus = np.searchsorted(used, machine.gpu_of)
+    for name in {"kernels", "copies", "gpu_samples"} & tables.keys():
         tables[name]["gpu"] = gpus[tables[name]["gpu"]]
     return tables | {
         "processes": {

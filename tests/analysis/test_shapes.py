@@ -93,7 +93,7 @@ def allow(share, wrong, total):
 def test_the_cases_cover_what_they_should(planted):
     cases = [case for case, _ in planted]
     assert {case.shape for case in cases} == set(shapes.SHAPES)
-    assert {case.cause for case in cases} >= set(shapes.FAULTS.values()) - {"io"}
+    assert {case.cause for case in cases} == set(shapes.FAULTS.values())
     assert len({case.fault for case in cases}) >= len(shapes.FAULTS) - 2
     assert {4, 256, 1024, 4096} <= {case.ranks for case in cases}
 

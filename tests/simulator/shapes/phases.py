@@ -9,7 +9,7 @@ from simulator.shapes.program import Program
 
 class Phases(Program):
     COUNTS_STEPS = False  # Each solver has its own.
-    OWN_FAULTS = ("slow_writer", "more_work_in_stretches", "slow_link")
+    OWN_FAULTS = ("slow_writer", "slow_writer", "more_work_in_stretches", "slow_link")
     MEMORY_BOUND = ("advance", "axpy", "dot", "fill", "statistics")
     STRETCHES = ("fluxes", "chemistry")
 

@@ -13,7 +13,7 @@ BACKWARD = {"mlp_gemm_backward": 0.36, "attention_backward": 0.26, "layer_norm_b
 class Pipeline(Program):
     LIBRARY = NCCL
     RANKS_MULTIPLE = 2
-    OWN_FAULTS = ("heavy_stage", "moving", "slow_link", "slow_nic")
+    OWN_FAULTS = ("heavy_stage", "moving", "slow_link", "slow_nic", "slow_nic")
     MEMORY_BOUND = ("layer_norm", "layer_norm_backward", "embedding", "embedding_backward", "adam")
 
     def plan(self):

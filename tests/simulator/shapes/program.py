@@ -48,7 +48,7 @@ class Program:
     RANKS_MULTIPLE = 1
     COUNTS_STEPS = COUNTS_ROLES = True  # whether there is one right number
     COMMON_FAULTS = (*SLOW_GPUS, "more_work", *HOST_WORK)
-    OWN_FAULTS = ()
+    OWN_FAULTS = ()  # One that is listed twice is drawn twice as often.
     MEMORY_BOUND = ()  # kernels; the others are compute-bound
     STRETCHES = ()  # two kernels of a step with a synchronisation between them
 

@@ -1,4 +1,4 @@
-sources_in(sources support trace graph graph/nodes graph/build structure loads waits hang kernels
+sources_in(sources support trace graph graph/nodes graph/build structure waits hang kernels
            replay diagnosis report queries render page export)
 add_library(rs_analysis STATIC ${sources})
 file(GLOB page_sources CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)

@@ -13,7 +13,7 @@ COMMON = inside("src", "base system format clock")
 RUNTIME = COMMON + inside("src", "job runtime preload")
 READING = COMMON + inside("src", "team store/hdf5 store/read")
 STORE = READING + inside("src/store", "write recover .")
-ANALYSIS = inside("analysis", "support trace graph graph/nodes graph/build structure loads")
+ANALYSIS = inside("analysis", "support trace graph graph/nodes graph/build structure")
 ANALYSIS += inside(
     "analysis", "waits hang kernels replay diagnosis report queries render page export"
 )
@@ -36,7 +36,7 @@ SPECIAL = {
     "hdf5.h": ("src/store/",),
     "analysis/report/": tuple(inside("analysis", "report queries/diff render page export"))
     + ("src/cli/",),
-    "analysis/diagnosis/suspects.h": ("analysis/diagnosis/",),
+    "analysis/diagnosis/series.h": ("analysis/diagnosis/",),
     "analysis/diagnosis/cases.h": ("analysis/diagnosis/",),
 }
 

@@ -15,6 +15,8 @@ enum { REQUEST_ID_BLOCK = 4096 };
 #define LOOP_PAUSE_NS (5 * RS_US)
 /* A longer one ends the loop. */
 #define LONGEST_PAUSE_NS (100 * RS_MS)
+/* Pieces of work between polls take at least this long. */
+#define LEAST_WORK_NS (500 * RS_US)
 
 atomic_bool rs_callers_in_mpi;
 bool rs_callers_concurrent;
@@ -24,7 +26,8 @@ static struct {
     pthread_mutex_t lock;
     pthread_key_t exit_key;
     struct rs_caller *all;
-    int64_t loop_pause_ticks, longest_pause_ticks;
+    int64_t loop_pause_ticks, longest_pause_ticks, least_work_ticks;
+    pid_t first_thread;
     atomic_uint request_ids;
 } callers = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -40,12 +43,23 @@ void rs_caller_flush_polls(struct rs_caller *caller) {
     rs_lock_release(&caller->poll_lock);
 }
 
+/* A second thread that polls between pieces of work may make no other call. So its loop also ends
+ * at a pause of over twice the usual, which shows when it has run out of work. */
+static bool has_rested(const struct rs_caller *caller, int64_t pause) {
+    const struct rs_mpi_record *row = caller->polls;
+    if (pause < 2 * callers.least_work_ticks || !caller->poll_count || row->count < 2 ||
+        caller->thread == callers.first_thread)
+        return false;
+    int64_t usual = row->duration / (row->count - 1);
+    return usual >= callers.least_work_ticks && pause > 2 * usual;
+}
+
 /* A loop may poll in several ways. Each has its own row, so that calls are counted by function;
  * the rows overlap in time, and `outside` keeps any moment from counting twice. */
 static void fold_poll(struct rs_caller *caller, const struct rs_mpi_record *poll) {
     int64_t pause = poll->start - caller->last_poll_end;
     caller->last_poll_end = poll->start + poll->duration;
-    if (pause > callers.longest_pause_ticks)
+    if (pause > callers.longest_pause_ticks || has_rested(caller, pause))
         store_polls(caller);
 
     for (struct rs_mpi_record *row = caller->polls; row < caller->polls + caller->poll_count;
@@ -144,6 +158,8 @@ void rs_callers_start(bool concurrent) {
     rs_callers_concurrent = concurrent;
     callers.loop_pause_ticks = rs_ticks_roughly(LOOP_PAUSE_NS);
     callers.longest_pause_ticks = rs_ticks_roughly(LONGEST_PAUSE_NS);
+    callers.least_work_ticks = rs_ticks_roughly(LEAST_WORK_NS);
+    callers.first_thread = gettid();
     rs_callers_in_mpi = pthread_key_create(&callers.exit_key, on_thread_exit) == 0;
     rs_collector_register(RS_COLLECTOR_MPI, &collector);
 }

@@ -26,29 +26,24 @@ static void offer(int64_t *best, const int64_t *key, size_t places) {
         memcpy(best, key, places * sizeof *key);
 }
 
-/* Collective. Returns the time of its nodes in the group. */
+/* Collective. Returns the time of its nodes where the finding has its usual size. */
 static struct rs_span choose_late_rank(const struct rs_diagnosis_input *input,
                                        const struct rs_finding *finding,
                                        struct rs_timeline *timeline, const bool *named) {
-    enum { NAMED, EXCESS, FIRST, LESS_RANK, PLACES };
     const struct rs_graph *graph = input->graph;
-    int64_t best[PLACES] = {-1};
-    RS_VECTOR_EACH (own, &graph->own) {
-        double excess_ns =
-            rs_excess_ns(input->loads, graph->ranks[own->rank].own, finding->usual_group, -1);
-        bool is_first = finding->ranks.count && own->rank == finding->worst_rank;
-        if (graph->ranks[own->rank].compared)
-            offer(best, (int64_t[]){named[own->rank], rs_whole(excess_ns), is_first, -own->rank},
-                  PLACES);
-    }
-    choose(graph->team, best, PLACES);
-    const struct rs_rank *late = &graph->ranks[-best[LESS_RANK]];
-    timeline->ranks[RS_LATE] = (int32_t)-best[LESS_RANK];
+    int32_t rank = finding->usual_rank >= 0 && named[finding->usual_rank] ? finding->usual_rank
+                   : finding->ranks.count                                 ? finding->worst_rank
+                                          : input->roles->members[0];
+    const struct rs_rank *late = &graph->ranks[rank];
+    size_t stretch = rank == finding->usual_rank ? finding->usual_stretch : 0;
+    timeline->ranks[RS_LATE] = rank;
 
     int64_t latest_ns[2] = {-graph->run.end, graph->run.start}; /* the start is negated */
     if (late->owner == graph->team->rank && late->has_data) {
         RS_EACH_NODE (node, graph, &graph->own.items[late->own]) {
-            if (node->kind < RS_NODE_JUNCTION && node->step == finding->usual_group + 1) {
+            if (node->kind < RS_NODE_JUNCTION &&
+                (stretch ? input->work->stretch_of[rs_node_number(graph, node)] == stretch
+                         : node->step == finding->usual_group + 1)) {
                 latest_ns[RS_START] = RS_MAX(latest_ns[RS_START], -node->at[RS_START]);
                 latest_ns[RS_END] = RS_MAX(latest_ns[RS_END], node->at[RS_END]);
             }
@@ -108,7 +103,9 @@ static void choose_moment(const struct rs_diagnosis_input *input, const struct r
     int64_t step_ns =
         steps->groups[finding->usual_group].duration_ns / RS_MAX(RS_MIN(steps->per_group, left), 1);
     struct rs_span wait = choose_waiting_rank(
-        input->graph, timeline, named, (struct rs_span){group.start, group.end + step_ns / 2});
+        input->graph, timeline, named,
+        (struct rs_span){group.start,
+                         finding->usual_stretch ? input->graph->run.end : group.end + step_ns / 2});
     if (timeline->waits && steps->source == RS_NO_STEPS)
         step_ns = RS_MIN(step_ns, 4 * rs_span_length(wait));
     step_ns = RS_MAX(step_ns, rs_span_length(wait) / 4 * 5);
@@ -143,13 +140,20 @@ struct drawing {
 static bool is_cause(const struct drawing *drawing, const struct rs_node *node,
                      enum rs_bar_kind bar_kind) {
     const struct rs_activity *activity = rs_activity_of(drawing->input->graph, node);
-    const struct rs_category_name *names = drawing->input->loads->names;
+    const struct rs_category_name *names = drawing->input->work->names;
     switch (drawing->finding->cause) {
     case RS_MORE_WORK:
         return bar_kind == RS_BAR_KIND_KERNEL &&
                names[activity->category[RS_PART_OWN]].name == drawing->finding->symbol;
     case RS_SLOWER_GPU:
         return bar_kind == RS_BAR_KIND_KERNEL;
+    case RS_STAGE:
+    case RS_MOVING_WORK:
+        return bar_kind == (drawing->finding->suspects.items[0].detail == RS_IN_HOST_CODE
+                                ? RS_BAR_KIND_HOST_CODE
+                                : RS_BAR_KIND_KERNEL);
+    case RS_IO:
+        return bar_kind == RS_BAR_KIND_COMMUNICATION && activity->is_file_access;
     case RS_SHARED_GPU:
         return bar_kind == RS_BAR_KIND_QUEUE;
     case RS_HOST_WORK:

@@ -39,8 +39,10 @@ uint32_t rs_graph_label(struct rs_graph *graph, uint64_t key) {
 
 void rs_graph_free(struct rs_graph *graph) {
     rs_windows_free(&graph->windows);
-    RS_VECTOR_EACH (own, &graph->own)
+    RS_VECTOR_EACH (own, &graph->own) {
         rs_vector_free(&own->reported);
+        rs_vector_free(&own->rests);
+    }
     rs_vector_free(&graph->own);
     rs_vector_free(&graph->nodes);
     rs_vector_free(&graph->edges);

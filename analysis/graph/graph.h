@@ -40,6 +40,32 @@ enum rs_node_flag {
     RS_NODE_END_ON_PATH = 128
 };
 
+enum { RS_PARTNER_BITS = 19 };
+
+/* What a call or a communication kernel moves: the messages or the collective that it completes,
+ * the send that it begins, or a file's data. */
+struct rs_traffic {
+    /* From 1: the peer, or in a collective the communicator. 0 if there are several. */
+    uint32_t partner : RS_PARTNER_BITS;
+    uint32_t size : 8; /* see rs_size_code() */
+    uint32_t sends : 1, receives : 1, joins : 1;
+    uint32_t is_remote : 1;  /* some partner is on another host */
+    uint32_t holds_lock : 1; /* of a window, during the host code before this call */
+};
+
+/* Four codes for each doubling. */
+static inline unsigned rs_size_code(int64_t bytes) {
+    if (bytes < 8)
+        return (unsigned)RS_MAX(bytes, 0);
+    int shift = 61 - __builtin_clzll((uint64_t)bytes);
+    return (unsigned)(4 * shift + (int)(bytes >> shift));
+}
+
+/* The least with that code. */
+static inline double rs_size_bytes(unsigned code) {
+    return code < 8 ? code : (double)(code % 4 + 4) * (double)(UINT64_C(1) << (code / 4 - 1));
+}
+
 struct rs_node {
     int64_t at[2]; /* a junction's first is when its earliest member came */
     union {
@@ -56,6 +82,7 @@ struct rs_node {
     /* A kernel's blocks, or a copy's bytes. For a call, the ns of host code before it that no GPU
      * work hides. */
     float amount;
+    struct rs_traffic traffic;
     uint16_t step; /* its group of steps, from 1; 0 outside the steady part */
     uint8_t kind, flags;
 };
@@ -82,7 +109,8 @@ enum rs_edge_kind {
     RS_EDGE_IF_ALL_CAME,
     RS_EDGE_GUESSED_SENDER,
     RS_EDGE_GUESSED_RECEIVER,
-    RS_EDGE_GUESSED_COLLECTIVE
+    RS_EDGE_GUESSED_COLLECTIVE,
+    RS_EDGE_GUESSED_RETURN /* of a receiver into MPI, after it had posted its receive */
 };
 
 enum { RS_FIRST_WAIT = RS_EDGE_LATE_SENDER, RS_WAIT_STATES = RS_EDGE_KINDS - RS_FIRST_WAIT };
@@ -121,14 +149,17 @@ struct rs_activity {
     int32_t rank, gpu;  /* gpu is -1 on the host */
     int32_t name, site; /* a string number, or -1 for a fill and a finish; site is -1 if none */
     uint32_t label;     /* the same for this activity on all of this process's ranks */
-    /* The activity that its time counts for among the loads: itself. But for a test between pieces
+    /* The activity that its time counts for in comparisons: itself. But for a test between pieces
      * of work, the call after those, since it is chance which test succeeds. */
     uint32_t counts_for;
     uint8_t kind;
-    uint8_t category[2]; /* of its own time and of its host code; see loads.h */
+    uint8_t category[2]; /* of its own time and of its host code; see structure/work.h */
+    bool is_file_access;
+    bool has_main_calls; /* an MPI function that the main thread calls */
+    bool is_teamwork;    /* of another thread that keeps step with the main one */
     bool is_kernel;      /* a communication kernel too */
-    bool is_slow;        /* an MPI call that takes much longer here than `exposed_ns` */
-    bool timed;          /* false if a disturbed launch's cost follows from its blocks alone */
+
+    bool timed; /* false if a disturbed launch's cost follows from its blocks alone */
 
     int64_t earlier; /* MPI calls before the run, where that is cut */
 
@@ -154,6 +185,7 @@ struct rs_rank {
     bool selected; /* by the user */
     bool whole;    /* nothing of it is missing in the run */
     bool compared; /* selected and whole */
+    bool paced;    /* compared, and among those that the steps are looked for on */
 };
 
 /* One of this process's ranks. */
@@ -168,6 +200,12 @@ struct rs_own_rank {
         reported; /* the lifetime; or in it the NVTX ranges asked for, and the program's windows */
     /* Of the main thread, and the most of any other. One that listens would make it look idle. */
     int64_t mpi_ns, others_mpi_ns;
+    int32_t peers;     /* with which it exchanges messages again and again */
+    int32_t last_peer; /* one of those */
+    /* Each begins when another of its threads has finished a piece of work, and ends when that
+     * thread is next seen. In the order of their starts. */
+    rs_spans rests;
+    struct rs_span steady; /* from its first step to its last */
     /* By rs_find_blame(): the waiting, and the part of it that lies outside the steps. */
     int64_t waits_ns[RS_WAIT_STATES], unsteady_ns;
     int64_t turns_ns; /* and the others' waiting while its communication kernels took turns */
@@ -190,7 +228,7 @@ struct rs_graph {
     int64_t events;         /* the nodes of all ranks */
 
     struct rs_rank *ranks;
-    size_t rank_count, compared_count;
+    size_t rank_count, compared_count, paced_count;
     int64_t *sharers; /* by GPU: how many ranks use it */
 
     RS_VECTOR(struct rs_own_rank) own; /* in order */
@@ -253,8 +291,28 @@ static inline bool rs_is_gpu(int kind) {
     return kind >= RS_NODE_KERNEL && kind < RS_NODE_JUNCTION;
 }
 
+static inline bool rs_is_transfer(const struct rs_node *node) {
+    return node->kind == RS_NODE_COPY || node->kind == RS_NODE_COPY_CALL ||
+           node->kind == RS_NODE_ALLOCATION;
+}
+
 static inline bool rs_is_shared(const struct rs_graph *graph, int32_t gpu) {
     return gpu >= 0 && graph->sharers[gpu] > 1;
+}
+
+/* A communicator's world ranks, of which some may be -1. */
+struct rs_members {
+    const int64_t *ranks;
+    size_t count;
+};
+
+static inline struct rs_members rs_members_of(const struct rs_graph *graph, int64_t comm) {
+    const struct rs_trace *trace = graph->trace;
+    int64_t count =
+        RS_JOB(trace, communicators, size)[comm] + RS_JOB(trace, communicators, remote_size)[comm];
+    return (struct rs_members){RS_JOB(trace, members, rank) +
+                                   RS_JOB(trace, communicators, first_member)[comm],
+                               (size_t)count};
 }
 
 /* On a shared GPU, a kernel's transfer cannot be told from the other ranks' turns. */

@@ -1,6 +1,7 @@
 #include "analysis/kernels/gpu_health.h"
 
 #include "analysis/support/exchange.h"
+#include "analysis/support/thresholds.h"
 #include "analysis/trace/scanner.h"
 #include "base/statistics.h"
 
@@ -28,7 +29,7 @@ static void add_sample(struct rs_gpu_health *health, const struct rs_scanner *sa
         health->throttled[i] += (reasons & bits[i]) != 0;
 }
 
-/* Of an even count it is the higher median, so that one slow GPU of two stands out. */
+/* That of the fast group, since most GPUs may be slow. */
 static double *find_usual_clocks(const struct rs_trace *trace, const struct rs_gpu_health *health) {
     const int64_t *models = RS_JOB(trace, gpus, model);
     double *usual = RS_NEW(double, trace->gpu_count);
@@ -40,7 +41,12 @@ static double *find_usual_clocks(const struct rs_trace *trace, const struct rs_g
         for (size_t gpu = first; gpu < trace->gpu_count; gpu++)
             if (models[gpu] == models[first] && health[gpu].samples)
                 clocks[count++] = rs_mean_clock_mhz(&health[gpu]);
-        double median = rs_select(clocks, count, count / 2);
+        double high = rs_select(clocks, count, count - 1 - (count - 1) / RS_RANKS_PER_FASTEST);
+        size_t fast = 0;
+        for (size_t i = 0; i < count; i++)
+            if (clocks[i] * RS_FAST_GROUP >= high)
+                clocks[fast++] = clocks[i];
+        double median = rs_select(clocks, fast, fast / 2);
         for (size_t gpu = 0; gpu < trace->gpu_count; gpu++)
             usual[gpu] = models[gpu] == models[first] ? median : usual[gpu];
     }

@@ -29,7 +29,7 @@ static inline double rs_mean_clock_mhz(const struct rs_gpu_health *health) {
 /* Both are by GPU. */
 struct rs_health {
     struct rs_gpu_health *gpus;
-    double *usual_clocks_mhz; /* the median over the GPUs of its model; 0 if none is sampled */
+    double *usual_clocks_mhz; /* the median over the fast GPUs of its model; 0 if none is sampled */
 };
 
 /* Collective. Free it after a failure too. */

@@ -1,7 +1,7 @@
 /* Predicts the run's length after a change. One thread. */
 #pragma once
 
-#include "analysis/loads/loads.h"
+#include "analysis/diagnosis/findings.h"
 
 struct rs_scaling {
     const char *kernel;
@@ -17,10 +17,10 @@ struct rs_question {
     bool ideal_network;
 };
 
-/* By string number, the kernel to balance, which the loads must keep apart from others; or NULL.
+/* By string number, the kernel to balance, which the work must keep apart from others; or NULL.
  * The caller frees it. */
 bool *rs_balanced_kernels(const struct rs_trace *trace, const struct rs_question *question);
 
-/* Collective. Changes the loads' factors. */
-rs_status rs_predict(struct rs_graph *graph, struct rs_loads *loads,
-                     const struct rs_question *question, const bool *balanced, int64_t *saved_ns);
+/* Collective. Changes the input's work. */
+rs_status rs_predict(const struct rs_diagnosis_input *input, const struct rs_question *question,
+                     const bool *balanced, int64_t *saved_ns);

@@ -37,7 +37,7 @@ static json_t *run_json(const struct rs_report *report) {
     return json_pack("{so sI sI so so sI so so}", "file", rs_json_text(report->trace->path),
                      "ranks", (json_int_t)report->graph.rank_count, "run_ns",
                      (json_int_t)report->graph.reported_ns, "steps",
-                     rs_json_number(has_steps(report) ? report->steps.count : -1), "step_ns",
+                     rs_json_number(has_steps(report) ? report->steps.all : -1), "step_ns",
                      rs_json_number(has_steps(report) ? rs_whole(step_ns(report)) : -1), "lost_ns",
                      (json_int_t)report->diagnosis.lost_ns, "efficiency",
                      rs_json_efficiency(report), "warnings", rs_json_warnings(report));

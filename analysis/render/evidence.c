@@ -1,157 +1,29 @@
-/* The sentences that say how we know of a finding: the excess, its course, who waits for it, and
- * what weakens it. */
+/* The sentences that say how we know of a finding: after its excess, its course, who waits for it,
+ * what was priced, and what weakens it. */
 #include "analysis/render/activity_text.h"
+#include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
-#include "analysis/support/thresholds.h"
-#include "base/statistics.h"
 
 #include <inttypes.h>
 
-struct shape {
-    double launches, blocks;
-};
-
-static struct shape shape_of(const struct rs_kernel *kernel, int32_t rank) {
-    struct shape own = {0};
-    RS_VECTOR_EACH (share, &kernel->shares) {
-        own.launches += share->activity->rank == rank ? (double)share->activity->count : 0;
-        own.blocks += share->activity->rank == rank ? share->activity->blocks : 0;
-    }
-    return own;
-}
-
-static struct shape typical_shape(const struct rs_kernel *kernel) {
-    size_t count = kernel->shares.count;
-    double *values = RS_NEW(double, 2 * count);
-    for (size_t i = 0; i < count; i++) {
-        values[i] = (double)kernel->shares.items[i].activity->count;
-        values[count + i] = kernel->shares.items[i].activity->blocks;
-    }
-    struct shape typical = {rs_spread_of(values, count).median,
-                            rs_spread_of(values + count, count).median};
-    free(values);
-    return typical;
-}
-
-static void print_shape(const struct rs_report *report, const struct rs_finding *finding,
+static void print_phase(const struct rs_report *report, const struct rs_finding *finding,
                         FILE *out) {
-    const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
-    struct shape own = {1, 1}, typical = {1, 1};
-    if (kernel) {
-        own = shape_of(kernel, finding->worst_rank);
-        typical = typical_shape(kernel);
-    }
-    double own_grid = own.blocks / own.launches, typical_grid = typical.blocks / typical.launches;
-    bool more_launches = own.launches > RS_EQUAL_COUNTS * typical.launches,
-         larger = own_grid > RS_EQUAL_COUNTS * typical_grid;
-    if (more_launches)
-        fprintf(out, "\nIt is launched %.0f times against %.0f.", own.launches, typical.launches);
-    if (larger)
-        fprintf(out, "\nIts grids average %.0f blocks against %.0f.", own_grid, typical_grid);
-    if (more_launches || larger)
-        return;
-    fputs(finding->evidence.more_blocks
-              ? "\nThe rank's kernels together have more blocks in those steps."
-          : finding->evidence.others_equal
-              ? "\nLaunches and grids are no larger, and other kernels take their usual time."
-              : "\nLaunches and grids are no larger, so a slower GPU would look the same.",
-          out);
+    const struct rs_phase *phase = rs_finding_phase(report, finding);
+    size_t loops = 0;
+    RS_VECTOR_EACH (each, &report->phases)
+        loops += each->kind == RS_LOOP;
+    if (phase && (phase->kind != RS_LOOP || loops > 1))
+        fprintf(out, "\nIt lies in the phase '%s'.", rs_phrase_phase(report, phase).text);
+    else if (!finding->steps)
+        fputs("\nIt lies outside the steps.", out);
 }
 
-static void print_health(const struct rs_report *report, int64_t gpu, FILE *out) {
-    const struct rs_gpu_health *health = gpu >= 0 ? &report->health.gpus[gpu] : NULL;
-    if (!health || !health->samples)
-        return;
-    fprintf(out, "\nNVML shows it at %.0f MHz against the typical %.0f", rs_mean_clock_mhz(health),
-            report->health.usual_clocks_mhz[gpu]);
-    if (health->temperatures)
-        fprintf(out, ", at %" PRId64 " C", health->temperature_c / health->temperatures);
-    size_t most = 0;
-    for (size_t i = 0; i < RS_THROTTLES; i++)
-        most = health->throttled[i] > health->throttled[most] ? i : most;
-    if (health->throttled[most])
-        fprintf(out, ", throttled by %s in %" PRId64 " of %s", rs_throttle_names[most].label,
-                health->throttled[most], rs_phrase_count(health->samples, "sample").text);
-    fputc('.', out);
-}
-
-/* Of the finding's kernel, or else of the heaviest. */
-static void print_kernel_metrics(const struct rs_report *report, const struct rs_finding *finding,
-                                 FILE *out) {
-    const struct rs_kernel_metrics *kernel_metrics = &report->kernel_metrics;
-    const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
-    const struct rs_measured_kernel *measured =
-        kernel ? rs_measured_kernel_of(kernel_metrics, kernel->symbol)
-               : kernel_metrics->kernels.items;
-    if (measured && measured->verdict > RS_ALIKE && measured->slow_rank == finding->worst_rank)
-        fprintf(out, "\nFrom the %s of %s: %s", measured->metrics.count ? "counters" : "PC samples",
-                rs_phrase_kernel(measured->short_name, 40).text, measured->sentence);
-}
-
-/* What most of the rank's transfers are. */
-static void print_transfer(const struct rs_report *report, int64_t rank, FILE *out) {
-    const struct rs_activity *most = NULL;
-    RS_VECTOR_EACH (activity, &report->activities)
-        if (activity->rank == rank && activity->transfers_ns > (most ? most->transfers_ns : 0))
-            most = activity;
-    if (!most)
-        return;
-    fprintf(out, "\nThe largest part is %s", rs_phrase_activity(report, most, RS_PART_OWN).text);
-    if (most->bytes)
-        fprintf(out, ", %s in all", rs_phrase_bytes((double)most->bytes).text);
-    fputc('.', out);
-}
-
-static void print_excess(const struct rs_report *report, const struct rs_finding *finding,
-                         FILE *out) {
-    static const char *const subjects[] = {
-        [RS_MORE_WORK] = "This kernel takes",
-        [RS_SLOWER_GPU] = "Kernels take",
-        [RS_HOST_WORK] = "Host code, with no GPU work beside it, takes",
-        [RS_TRANSFERS] = "Copies, paging and allocation take",
-        [RS_NETWORK] = "Once all partners have come, MPI calls take"};
-    RS_ASSERT_ALL_CAUSES(subjects);
-    bool is_rest = finding->cause == RS_MORE_WORK && !rs_finding_kernel(report, finding);
-    bool has_no_gpu = finding->cause == RS_HOST_WORK && !report->trace->gpu_count;
-    fprintf(out, "%s %s on rank %d",
-            is_rest      ? "They take"
-            : has_no_gpu ? "Host code takes"
-                         : subjects[finding->cause],
-            RS_TIME_TEXT(finding->evidence.own_ns), finding->worst_rank);
-    if (finding->cause == RS_NETWORK)
-        fputs(" beyond what they take on other ranks.", out);
-    else if (finding->evidence.typical_ns <= 0)
-        fputs(", and nothing on a typical rank.", out);
-    else
-        fprintf(out, ", %.2fx the typical %s.",
-                (double)finding->evidence.own_ns / (double)finding->evidence.typical_ns,
-                RS_TIME_TEXT(finding->evidence.typical_ns));
-    if (finding->cause == RS_MORE_WORK)
-        print_shape(report, finding, out);
-    if (finding->cause == RS_SLOWER_GPU) {
-        fputs("\nAll its main kernels are slower by about that factor, with equal grids.", out);
-        print_health(report, finding->gpu, out);
-    }
-    if (rs_is_in_kernels(finding->cause))
-        print_kernel_metrics(report, finding, out);
-    if (finding->cause == RS_HOST_WORK && finding->evidence.function >= 0)
-        fprintf(out, "\nMost of the excess comes before %s.",
-                rs_phrase_call(report, finding->evidence.function, finding->evidence.site).text);
-    if (finding->cause == RS_TRANSFERS)
-        print_transfer(report, finding->worst_rank, out);
-}
-
-static void print_crowding(const struct rs_report *report, const struct rs_finding *finding,
-                           FILE *out) {
-    int64_t gpu = finding->gpu, idle = finding->evidence.idle_gpus;
-    fprintf(out, "%s take turns on %s, while ",
-            rs_phrase_count(report->graph.sharers[gpu], "rank").text,
-            rs_phrase_gpu(report->trace, (int32_t)gpu).text);
-    if (idle)
-        fprintf(out, "%s that they can see %s no work.", rs_phrase_count(idle, "GPU").text,
-                idle == 1 ? "has" : "have");
-    else
-        fputs("other GPUs have fewer ranks.", out);
+static struct rs_phrase phrase_period(int64_t period) {
+    static const char *const ordinals[] = {"second",  "third",  "fourth", "fifth", "sixth",
+                                           "seventh", "eighth", "ninth",  "tenth"};
+    return (size_t)period - 2 < RS_COUNT_OF(ordinals)
+               ? rs_phrase("in every %s step", ordinals[period - 2])
+               : rs_phrase("every %" PRId64 " steps", period);
 }
 
 static void print_course(const struct rs_report *report, const struct rs_finding *finding,
@@ -160,8 +32,14 @@ static void print_course(const struct rs_report *report, const struct rs_finding
     int64_t last = steps->first + steps->count - 1;
     bool from_first = finding->first_step <= steps->first + steps->per_group;
     bool to_last = finding->last_step >= last - steps->per_group;
-    if (steps->source == RS_NO_STEPS || finding->cause == RS_SHARED_GPU)
+    if (steps->source == RS_NO_STEPS || !finding->steps || finding->cause == RS_SHARED_GPU ||
+        finding->cause == RS_STAGE || finding->cause == RS_MOVING_WORK)
         return;
+    if (finding->period) {
+        fprintf(out, "\nIt comes %s, %" PRId64 " times from step %" PRId64 " on.",
+                phrase_period(finding->period).text, finding->steps, finding->first_step);
+        return;
+    }
     if (finding->pattern == RS_SPIKES && finding->steps == 1) {
         fprintf(out, "\nIt is one spike, in step %" PRId64 ".", finding->first_step);
         return;
@@ -197,6 +75,10 @@ static const struct rs_call_site *find_busiest_site(const struct rs_report *repo
 
 static void print_waiting(const struct rs_report *report, const struct rs_finding *finding,
                           FILE *out) {
+    const struct rs_family *family = rs_family_of(&report->roles, finding->worst_rank);
+    /* There, most waiting is by design. */
+    if (family && (family->is_on_demand || finding->cause == RS_STAGE))
+        return;
     if (finding->cause != RS_SHARED_GPU && rs_is_shared(&report->graph, finding->gpu)) {
         fprintf(out, "\n%s behind it for the same GPU.",
                 report->graph.sharers[finding->gpu] == 2 ? "Another rank queues"
@@ -239,6 +121,22 @@ static void print_waiting(const struct rs_report *report, const struct rs_findin
                 finding->ranks.count > 1 ? "these ranks" : "this rank");
 }
 
+static void print_remedy(const struct rs_finding *finding, FILE *out) {
+    if (finding->cause == RS_SHARED_GPU || (finding->remedy == RS_REMOVE && finding->other_ns < 0))
+        return;
+    fprintf(out, "\nThe loss is for %s",
+            finding->remedy == RS_REORDER      ? "handing out the longest tasks first"
+            : finding->remedy == RS_REMOVE     ? "taking the excess away"
+            : finding->cause == RS_STAGE       ? "spreading the work over the roles"
+            : finding->cause == RS_MOVING_WORK ? "spreading the work within each step"
+                                               : "spreading the work");
+    if (finding->other_ns >= 0)
+        fprintf(out, "; %s would save %s",
+                finding->remedy == RS_REMOVE ? "spreading it" : "taking the excess away",
+                finding->other_ns ? RS_TIME_TEXT(finding->other_ns) : "nothing");
+    fputc('.', out);
+}
+
 static void print_doubts(const struct rs_report *report, const struct rs_finding *finding,
                          FILE *out) {
     const struct rs_graph *graph = &report->graph;
@@ -270,9 +168,11 @@ void rs_print_evidence(const struct rs_report *report, const struct rs_finding *
                     rs_phrase_call(report, site->function, site->site).text);
         fputs("\nNo rank stands out. Ranks that share a core would look the same.", out);
     } else {
-        (finding->cause == RS_SHARED_GPU ? print_crowding : print_excess)(report, finding, out);
+        rs_print_excess(report, finding, out);
+        print_phase(report, finding, out);
         print_course(report, finding, out);
         print_waiting(report, finding, out);
+        print_remedy(finding, out);
     }
     print_doubts(report, finding, out);
 }

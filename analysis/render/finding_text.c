@@ -1,8 +1,8 @@
 /* A finding's title and advice. */
 #include "analysis/render/activity_text.h"
+#include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
 #include "analysis/support/printing.h"
-#include "analysis/support/thresholds.h"
 
 #include <ctype.h>
 
@@ -13,7 +13,12 @@ static bool print_subject(const struct rs_report *report, const struct rs_findin
                           FILE *out) {
     struct rs_phrase ranks = rs_phrase_ranks(finding->ranks.items, finding->ranks.count);
     struct rs_phrase host = rs_phrase_host(report->trace, finding->ranks.items[0]);
-    if (finding->ranks.count == 1)
+    const struct rs_rank_role *role =
+        &report->roles.all.items[RS_MAX(report->roles.role_of[finding->worst_rank], 0)];
+    if (finding->cause == RS_STAGE && role->stage >= 0 &&
+        (size_t)role->size == finding->ranks.count)
+        fprintf(out, "stage %d (%s)", role->stage, ranks.text);
+    else if (finding->ranks.count == 1)
         fprintf(out, "%s (%s%s%s)", ranks.text, host.text, finding->gpu >= 0 ? ", " : "",
                 finding->gpu >= 0 ? rs_phrase_gpu(report->trace, finding->gpu).text : "");
     else if (finding->pattern == RS_MOVING ||
@@ -32,6 +37,25 @@ static bool print_subject(const struct rs_report *report, const struct rs_findin
     return false;
 }
 
+/* Or NULL. */
+static const char *special_verb(const struct rs_finding *finding, bool is_plural) {
+    switch (finding->suspects.items[0].detail) {
+    case RS_HOLDS_LOCK:
+        return is_plural ? "work while they hold a lock" : "works while it holds a lock";
+    case RS_MORE_BYTES:
+        return is_plural ? "move more data in a collective file access"
+                         : "moves more data in a collective file access";
+    case RS_LONG_TASK:
+        return "runs one long task at the end";
+    case RS_ON_LINK:
+        return is_plural ? "have a slow link between them" : NULL;
+    case RS_IN_EACH_TASK:
+        return is_plural ? "take longer for each task" : "takes longer for each task";
+    default:
+        return NULL;
+    }
+}
+
 static void print_title(const struct rs_report *report, const struct rs_finding *finding,
                         FILE *out) {
     static const char *const verbs[][2] = {
@@ -40,16 +64,24 @@ static void print_title(const struct rs_report *report, const struct rs_finding 
         [RS_SHARED_GPU] = {"is overcrowded", "queue for shared GPUs"},
         [RS_HOST_WORK] = {"is late because of host code", "are late because of host code"},
         [RS_TRANSFERS] = {"is late because of transfers", "are late because of transfers"},
-        [RS_NETWORK] = {"has slow messages", "have slow messages"}};
+        [RS_NETWORK] = {"has slow messages", "have slow messages"},
+        [RS_STAGE] = {"has more work than the other roles", "have more work than the other roles"},
+        [RS_MOVING_WORK] = {"", ""},
+        [RS_IO] = {"is late because of file access", "are late because of file access"}};
     RS_ASSERT_ALL_CAUSES(verbs);
     if (!finding->ranks.count) {
         fputs("messages and collectives take long on all ranks", out);
         return;
     }
+    if (finding->cause == RS_MOVING_WORK) {
+        fputs("the work is uneven anew in each step", out);
+        return;
+    }
     bool is_plural = print_subject(report, finding, out);
-    fprintf(out, " %s", verbs[finding->cause][is_plural]);
+    const char *special = special_verb(finding, is_plural);
+    fprintf(out, " %s", special ? special : verbs[finding->cause][is_plural]);
     const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
-    if (finding->cause == RS_MORE_WORK)
+    if (finding->cause == RS_MORE_WORK && !special)
         fputs(kernel ? rs_phrase_kernel(kernel->short_name, NAME_WIDTH).text : "many small kernels",
               out);
 }
@@ -60,30 +92,79 @@ static const char *advice_on_work(const struct rs_report *report,
         return "Cut the extra work, or even it out once each rank has its own GPU.";
     if (finding->pattern == RS_MOVING)
         return "Even out the work in every step; a fixed partition will not help.";
-    if (!finding->evidence.more_blocks && !finding->evidence.others_equal)
+    if (finding->suspects.items[0].detail == RS_PLAIN)
         return "Run again with this rank on another GPU. If the delay follows the rank, even out "
                "this kernel's input.";
-    return "Cut the extra work, or spread it evenly over the ranks.";
+    return finding->remedy == RS_SPREAD ? "Spread the work evenly over the ranks."
+                                        : "Cut the extra work, or spread it evenly over the ranks.";
+}
+
+static const char *advice_on_host_code(const struct rs_finding *finding) {
+    if (finding->suspects.items[0].detail == RS_HOLDS_LOCK)
+        return "Do that work before taking the lock, or after releasing it.";
+    if (finding->pattern == RS_STEADY)
+        return finding->remedy == RS_SPREAD
+                   ? "Spread the CPU work evenly over the ranks."
+                   : "Cut or even out the CPU work, and check that this rank has a core to itself.";
+    if (finding->pattern == RS_MOVING)
+        return "If the work wanders between ranks, rebalance it during the run. Else look for file "
+               "access, data loading, garbage collection or other processes.";
+    return finding->steps ? "Look for file access, data loading, garbage collection or other "
+                            "processes in those steps."
+                          : "Shorten that part, or share it among the ranks.";
+}
+
+static void advise_on_network(const struct rs_report *report, const struct rs_finding *finding,
+                              FILE *out) {
+    const int64_t *hosts = RS_JOB(report->trace, processes, host);
+    const struct rs_suspect *first = finding->suspects.items;
+    bool is_link = finding->suspects.count > 1 && first->detail == RS_ON_LINK;
+    if (!first)
+        fputs(report->graph.host_count > 1
+                  ? "Send less or in fewer messages, or overlap them with work. Check that they "
+                    "take the fast network, and that each rank has a core."
+                  : "Send less or in fewer messages, or overlap them with work. Check that each "
+                    "rank has a core.",
+              out);
+    else if (report->graph.host_count == 1 ||
+             (is_link && hosts[first[0].rank] == hosts[first[1].rank]))
+        fputs("Check that these ranks have cores of their own, and how their memory and GPUs are "
+              "connected.",
+              out);
+    else if (is_link)
+        fprintf(out, "Check the network between %s and %s.",
+                rs_phrase_host(report->trace, (int32_t)first[0].rank).text,
+                rs_phrase_host(report->trace, (int32_t)first[1].rank).text);
+    else
+        fprintf(out, "Check the network adapter and the cable of %s, or exclude it.",
+                rs_phrase_host(report->trace, finding->worst_rank).text);
 }
 
 static void print_advice(const struct rs_report *report, const struct rs_finding *finding,
                          FILE *out) {
-    if (!finding->ranks.count) {
-        fputs("Send less or in fewer messages, or overlap them with work. Check that they take the "
-              "fast network, and that each rank has a core.",
-              out);
+    if (finding->cause == RS_NETWORK) {
+        advise_on_network(report, finding, out);
         return;
     }
-    struct rs_phrase host = rs_phrase_host(report->trace, finding->ranks.items[0]);
-    bool moves = finding->pattern == RS_MOVING;
+    if (finding->remedy == RS_REORDER) {
+        fputs("Hand out the longest tasks first, or split them.", out);
+        return;
+    }
+    struct rs_phrase host = rs_phrase_host(report->trace, finding->worst_rank);
+    const struct rs_family *family = rs_family_of(&report->roles, finding->worst_rank);
     switch (finding->cause) {
     case RS_MORE_WORK:
         fputs(advice_on_work(report, finding), out);
         break;
     case RS_SLOWER_GPU:
-        if (moves)
+        if (finding->pattern == RS_MOVING)
             fputs("Check the GPUs' cooling and power limits. If a run with locked clocks has the "
                   "delay too, the data is the cause.",
+                  out);
+        else if (finding->ranks.count > 1 && finding->node < 0)
+            fputs("Check these GPUs' clocks and cooling, or exclude their nodes. If the delay "
+                  "follows "
+                  "the ranks to other GPUs, their data is the cause.",
                   out);
         else
             fprintf(out,
@@ -97,39 +178,38 @@ static void print_advice(const struct rs_report *report, const struct rs_finding
               out);
         break;
     case RS_HOST_WORK:
-        if (finding->node >= 0)
+        if (finding->node >= 0 && finding->remedy == RS_REMOVE)
             fprintf(out, "Look for other processes on %s, and check its CPU clocks and binding.",
                     host.text);
         else
-            fputs(finding->pattern == RS_STEADY
-                      ? "Even out the CPU work, and check that this rank has a core to itself."
-                  : moves
-                      ? "If the work wanders between ranks, rebalance it during the run. Else "
-                        "look for file access, data loading, garbage collection or other processes."
-                      : "Look for file access, data loading, garbage collection or other processes "
-                        "in those steps.",
-                  out);
+            fputs(advice_on_host_code(finding), out);
         break;
     case RS_TRANSFERS:
         fputs("Copy less on this rank, pin its host memory or overlap its copies; prefetch managed "
               "memory, and allocate outside the loop.",
               out);
         break;
+    case RS_STAGE:
+        fputs(finding->remedy == RS_REMOVE ? "Even out the stages once each rank has its own GPU."
+              : family && family->stages   ? "Move layers to the other stages."
+                                         : "Give this role more ranks, or move work to the others.",
+              out);
+        break;
+    case RS_MOVING_WORK:
+        fputs("Even out the work within each step, as by packing or sorting samples by length; a "
+              "fixed partition will not help.",
+              out);
+        break;
+    case RS_IO:
+        fputs(finding->suspects.items[0].detail == RS_MORE_BYTES
+                  ? "Write or read less on this rank, or do it beside the work."
+                  : "Compare this rank's bytes with the others', and check its way to the file "
+                    "system.",
+              out);
+        break;
     case RS_NETWORK:
-        fprintf(out,
-                "Check the network between %s and its neighbours. If the delay follows the rank to "
-                "another node, its "
-                "messages are larger.",
-                host.text);
         break;
     }
-    const struct rs_graph *graph = &report->graph;
-    if (graph->compared_count <= RS_FEW_RANKS &&
-        (finding->cause == RS_HOST_WORK ||
-         (finding->cause == RS_MORE_WORK && !rs_is_shared(graph, finding->gpu))))
-        fputs(" Moving the work to so few other ranks saves less than removing it; see whatif "
-              "--balance.",
-              out);
 }
 
 static char *text_of(void (*print)(const struct rs_report *, const struct rs_finding *, FILE *),

@@ -1,5 +1,6 @@
 /* The report as JSON. docs/json.md lists the keys, which are stable. */
 #include "analysis/render/json_values.h"
+#include "analysis/render/structure_text.h"
 
 static json_t *findings(const struct rs_report *report) {
     json_t *array = json_array();
@@ -169,7 +170,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
     json_t *path = json_pack("{sI so}",
                              "length_ns", (json_int_t)report->critical_path.length_ns,
                              "activities", rs_json_costs(report, &report->critical_path.costs));
-    json_t *root = json_pack("{so sb sI sI so so so sI so so so so so so so so so so so so so}",
+    json_t *root = json_pack("{so sb sI sI so so so sI sI sI so so so so so so so so so so so so so so so}",
                              "file", rs_json_text(report->trace->path),
                              "complete", report->trace->complete,
                              "run_ns", (json_int_t)report->graph.reported_ns,
@@ -178,7 +179,11 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
                              "warnings", rs_json_warnings(report),
                              "ending", ending(report),
                              "lost_ns", (json_int_t)report->diagnosis.lost_ns,
+                             "balanced_ns", (json_int_t)report->diagnosis.balanced_ns,
+                             "unexplained_ns", (json_int_t)rs_unexplained_ns(&report->diagnosis),
                              "findings", findings(report),
+                             "roles", rs_json_roles(report),
+                             "phases", rs_json_phases(report),
                              "efficiency", rs_json_efficiency(report),
                              "steps", rs_json_steps(report),
                              "waiting", rs_json_waiting(report),

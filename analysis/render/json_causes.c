@@ -79,11 +79,12 @@ json_t *rs_json_steps(const struct rs_report *report) {
                                                   "slowest_rank", (json_int_t)group->slowest_rank));
     }
     const char *name = report->trace->strings[steps->name];
-    return json_pack("{ss ss% so sI sI sI sI so}",
+    return json_pack("{ss ss% so sI sI sI sI sI so}",
                      "source", steps->source == RS_STEPS_FROM_NVTX ? "nvtx" : steps->source == RS_STEPS_FROM_MPI ? "mpi" : "nccl",
                      "name", name, rs_range_stem_length(name),
                      "site", rs_json_site(report, steps->site),
-                     "count", (json_int_t)steps->count,
+                     "count", (json_int_t)steps->all,
+                     "steady_count", (json_int_t)steps->count,
                      "per_entry", (json_int_t)steps->per_group,
                      "startup_ns", (json_int_t)steps->startup_ns,
                      "steady_ns", (json_int_t)steps->steady_ns,

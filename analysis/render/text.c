@@ -1,6 +1,7 @@
 #include "analysis/render/text.h"
 
 #include "analysis/render/activity_text.h"
+#include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
 #include "analysis/support/thresholds.h"
 #include "base/numbers.h"
@@ -83,6 +84,15 @@ static void print_ending(const rs_lines *lines, FILE *out) {
         fputc('\n', out);
 }
 
+static bool leaves_much_unexplained(const struct rs_report *report) {
+    return (double)rs_unexplained_ns(&report->diagnosis) >
+           RS_NOTABLE_UNEXPLAINED * (double)report->graph.reported_ns;
+}
+
+static double percent_of(const struct rs_report *report, int64_t time_ns) {
+    return 100 * (double)time_ns / (double)report->graph.reported_ns;
+}
+
 static void print_no_finding(const struct rs_report *report, FILE *out) {
     const double *efficiency = report->efficiencies.values;
     size_t comparable = report->graph.compared_count;
@@ -101,11 +111,21 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("The ranks' work cannot be compared; see the warning.\n", out);
         return;
     }
+    if (leaves_much_unexplained(report)) {
+        fprintf(out, "Balancing would save %s (%.1f%%), but no rank or cause stands out.\n",
+                RS_TIME_TEXT(report->diagnosis.balanced_ns),
+                percent_of(report, report->diagnosis.balanced_ns));
+        return;
+    }
     fprintf(out, "%s rank%s steadily holds the others up.\n",
             report->ending.hung ? "Before that, no" : "No",
             report->selection->ranks                ? " of those"
             : comparable < report->graph.rank_count ? " with whole data"
                                                     : "");
+    /* A pipeline waits while it fills, and a master for requests. */
+    RS_VECTOR_EACH (family, &report->roles.families)
+        if (family->stages || family->is_master)
+            return;
     double waiting_ns =
         (report->waiting.total_ns - report->waiting.unsteady_ns) / (double)comparable;
     if (report->waiting.blame.count &&
@@ -139,18 +159,12 @@ void rs_report_print_summary(const struct rs_report *report, FILE *out) {
         fprintf(out, "%s costs %s (%.1f%% of %s).\n",
                 first->gpu >= 0 ? "GPU imbalance" : "Imbalance",
                 RS_TIME_TEXT(report->diagnosis.lost_ns),
-                100 * (double)report->diagnosis.lost_ns / (double)report->graph.reported_ns,
-                is_part ? "that time" : "the run");
+                percent_of(report, report->diagnosis.lost_ns), is_part ? "that time" : "the run");
     else
         print_no_finding(report, out);
-    double unsteady_ns =
-        report->waiting.unsteady_ns / (double)RS_MAX(report->graph.compared_count, 1);
-    if (report->steps.steady_ns > 0 &&
-        unsteady_ns > RS_NOTABLE_WAITING * (double)report->graph.reported_ns)
-        fprintf(out,
-                "In start-up and wind-down, which findings leave out, ranks wait %s each; see "
-                "--time.\n",
-                RS_TIME_TEXT(unsteady_ns));
+    if (first && leaves_much_unexplained(report))
+        fprintf(out, "Balancing would save %s more, which no finding explains.\n",
+                RS_TIME_TEXT(rs_unexplained_ns(&report->diagnosis)));
 }
 
 static void print_findings(const struct rs_report *report, FILE *out) {
@@ -269,6 +283,7 @@ void rs_report_print_text(const struct rs_report *report, FILE *out) {
     rs_report_print_windows(report, out);
     rs_report_print_kernel_metrics(report, out);
     print_efficiency(report, out);
+    rs_report_print_structure(report, out);
     rs_report_print_causes(report, out);
     print_ranks(report, out);
     print_kernels(report, out);

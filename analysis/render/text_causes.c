@@ -37,7 +37,8 @@ static void print_steps(const struct rs_report *report, FILE *out) {
         return;
     const char *name = report->trace->strings[steps->name];
     char *stem = rs_non_null(strndup(name, rs_range_stem_length(name)));
-    fprintf(out, "\n%s after %s of start-up, by %s%s\n", rs_phrase_count(steps->count, "step").text,
+    fprintf(out, "\n%s%s %s of start-up, by %s%s\n", rs_phrase_count(steps->all, "step").text,
+            steps->all > steps->count ? ", the first in" : " after",
             RS_TIME_TEXT(steps->startup_ns),
             steps->source == RS_STEPS_FROM_NVTX ? "the NVTX range " : "",
             steps->source == RS_STEPS_FROM_NVTX

@@ -187,18 +187,6 @@ static void warn_of_windows(struct rs_report *report) {
                   "leaves time to compare.");
 }
 
-static void warn_of_unfollowed(struct rs_report *report) {
-    int64_t each_ns = report->unfollowed_ns / (int64_t)RS_MAX(report->graph.compared_count, 1);
-    if (report->graph.compared_count > 1 &&
-        each_ns > report->graph.reported_ns / 100 * RS_NOTABLE_UNFOLLOWED_PERCENT)
-        rs_report_warn(
-            report,
-            "ranks spend %s each in one-sided synchronisation or collective MPI-IO. Waiting there "
-            "is not followed, and keeps its length in a replay, so losses and savings may be far "
-            "off.",
-            RS_TIME_TEXT(each_ns));
-}
-
 static bool lacks_nccl_calls(const struct rs_report *report) {
     bool has_kernels = false;
     for (size_t i = 0; i < report->trace->string_count; i++)
@@ -230,7 +218,7 @@ rs_status rs_word_warnings(struct rs_report *report) {
         rs_report_warn(
             report, "some recorded times contradict the order of the messages. Those waits stay as "
                     "they are in a replay, so savings may be understated.");
-    warn_of_unfollowed(report);
+
     if (lacks_nccl_calls(report))
         rs_report_warn(
             report,

@@ -4,7 +4,6 @@
 #include "analysis/render/json_values.h"
 #include "analysis/render/text.h"
 #include "analysis/render/words.h"
-#include "analysis/support/thresholds.h"
 
 static void print_question(const struct rs_question *question, FILE *out) {
     const char *link = "With ";
@@ -44,11 +43,6 @@ rs_status rs_whatif_print(struct rs_report *report, const struct rs_question *qu
     if (rs_word_warnings(report) != RS_OK)
         return RS_FAILED;
     json_int_t measured_ns = report->graph.reported_ns;
-    if (question->balance && (double)report->steps.steady_ns < RS_MOST_OF_RUN * (double)measured_ns)
-        rs_report_warn(report,
-                       "only the steps are balanced, which are %s of this time. --time chooses "
-                       "another phase.",
-                       RS_TIME_TEXT(report->steps.steady_ns));
     if (json)
         rs_json_print(json_pack("{so sI sI so}", "file", rs_json_text(report->trace->path),
                                 "measured_ns", measured_ns, "predicted_ns", measured_ns - saved_ns,

@@ -11,6 +11,7 @@ rs_status rs_word_warnings(struct rs_report *report);
 rs_status rs_word_ending(struct rs_report *report);
 struct rs_finding_words rs_word_finding(const struct rs_report *report,
                                         const struct rs_finding *finding);
+void rs_print_excess(const struct rs_report *report, const struct rs_finding *finding, FILE *out);
 void rs_print_evidence(const struct rs_report *report, const struct rs_finding *finding, FILE *out);
 
 /* Adds one, and gives it a capital. */

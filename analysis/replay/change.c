@@ -2,14 +2,41 @@
 
 #include "analysis/support/thresholds.h"
 
+static uint32_t fixes_of(const struct rs_graph *graph, const struct rs_change *change,
+                         const struct rs_node *node) {
+    return change->fixes ? change->fixes[graph->ranks[rs_activity_of(graph, node)->rank].own] : 0;
+}
+
 static double factor_of(const struct rs_graph *graph, const struct rs_change *change,
                         const struct rs_node *node, int category) {
-    if (!change->remedies || !node->step)
+    uint32_t fixes = fixes_of(graph, change, node);
+    uint32_t number = fixes ? change->remedies->work->stretch_of[rs_node_number(graph, node)] : 0;
+    if (!number)
         return 1;
-    size_t own = graph->ranks[rs_activity_of(graph, node)->rank].own;
-    if (!(change->remedies[own] >> category & 1))
+    const struct rs_activity *activity = rs_activity_of(graph, node);
+    size_t own = graph->ranks[activity->rank].own;
+    const struct rs_family_work *family = change->remedies->work->own[own].family;
+    const struct rs_stretch *stretch = &family->stretches[number - 1];
+    if (category == RS_CATEGORY_FILES)
+        stretch = rs_file_stretch(family, stretch, activity);
+    return rs_remedy_factor(graph, change->remedies, fixes, own, stretch, category,
+                            node->kind == RS_NODE_KERNEL ? node : NULL);
+}
+
+/* A thread that keeps step with the main one is as much faster as all its rank's host code. */
+static double teamwork_factor(const struct rs_graph *graph, const struct rs_change *change,
+                              const struct rs_node *node) {
+    const struct rs_work *work = change->remedies->work;
+    uint32_t number = work->stretch_of[rs_node_number(graph, node)];
+    if (!number || !rs_activity_of(graph, node)->is_teamwork)
         return 1;
-    return change->loads->factors[rs_cell(change->loads, own, node->step - 1U) + (size_t)category];
+    const struct rs_own_work *own = &work->own[graph->ranks[rs_activity_of(graph, node)->rank].own];
+    double was_ns = 1, now_ns = 1;
+    RS_EACH_CELL(cell, category, &own->family->stretches[number - 1], work->sorts[RS_HOST_CODE]) {
+        was_ns += own->times_ns[cell];
+        now_ns += own->times_ns[cell] * factor_of(graph, change, node, (int)category);
+    }
+    return now_ns / was_ns;
 }
 
 static double crowding_of(const struct rs_graph *graph, const struct rs_change *change,
@@ -37,11 +64,13 @@ static int64_t change_delay(const struct rs_graph *graph, const struct rs_change
         return rs_whole((double)delay_ns * kernel_factor(graph, change, running));
     if (rs_is_gpu(node->kind))
         return delay_ns;
-    if (!change->remedies)
+    if (!fixes_of(graph, change, node))
         return delay_ns;
+    if (!(node->flags & RS_NODE_MAIN))
+        return rs_whole((double)delay_ns * teamwork_factor(graph, change, node));
     double factor = factor_of(graph, change, node, rs_host_category(graph, node));
     double code_ns =
-        factor < RS_ALL_EXCESS && (node->flags & RS_NODE_MAIN) ? (double)delay_ns : node->amount;
+        factor < RS_MOSTLY_EXCESS ? RS_MAX((double)delay_ns, node->amount) : node->amount;
     return delay_ns - rs_whole(code_ns * (1 - factor));
 }
 
@@ -53,7 +82,7 @@ static double change_kernel(const struct rs_graph *graph, const struct rs_change
     else if (rs_change_ends_turns(graph, change, node) && (node->flags & RS_NODE_PREEMPTED))
         time_ns = rs_kernel_own_ns(graph, node);
     return (time_ns - paging_ns) * kernel_factor(graph, change, node) +
-           paging_ns * factor_of(graph, change, node, RS_LOAD_TRANSFERS);
+           paging_ns * factor_of(graph, change, node, RS_CATEGORY_TRANSFERS);
 }
 
 static int64_t change_duration(const struct rs_graph *graph, const struct rs_change *change,
@@ -66,11 +95,12 @@ static int64_t change_duration(const struct rs_graph *graph, const struct rs_cha
         return 0;
     if (node->kind == RS_NODE_KERNEL)
         return rs_whole(change_kernel(graph, change, node, (double)time_ns));
-    if (node->kind == RS_NODE_MESSAGE)
-        return time_ns - rs_whole(rs_slowness_ns(graph, node, time_ns) *
-                                  (1 - factor_of(graph, change, node, RS_LOAD_NETWORK)));
+    if (is_network && (fixes_of(graph, change, node) & RS_FIX_NETWORK))
+        return time_ns - rs_slowness_ns(graph, change->remedies, node, time_ns);
+    if (rs_is_file_access(graph, node))
+        return rs_whole((double)time_ns * factor_of(graph, change, node, RS_CATEGORY_FILES));
     return rs_is_transfer(node)
-               ? rs_whole((double)time_ns * factor_of(graph, change, node, RS_LOAD_TRANSFERS))
+               ? rs_whole((double)time_ns * factor_of(graph, change, node, RS_CATEGORY_TRANSFERS))
                : time_ns;
 }
 
@@ -98,7 +128,7 @@ bool rs_change_ends_turns(const struct rs_graph *graph, const struct rs_change *
 
 /* Most changes are to a few ranks. */
 static bool may_touch(const struct rs_change *change, const struct rs_node *node, size_t own) {
-    return change->scales || change->crowding || (change->remedies && change->remedies[own]) ||
+    return change->scales || change->crowding || (change->fixes && change->fixes[own]) ||
            (change->ideal_network &&
             (node->kind == RS_NODE_MESSAGE || node->kind == RS_NODE_COMMUNICATION));
 }

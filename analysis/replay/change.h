@@ -1,13 +1,13 @@
 /* What a replay changes, and the time that this gives one point. One thread. */
 #pragma once
 
-#include "analysis/loads/loads.h"
+#include "analysis/replay/remedies.h"
 
 /* A zeroed one changes nothing. */
 struct rs_change {
-    const struct rs_loads *loads;
-    const uint32_t *remedies; /* by own rank: the categories whose factors in `loads` apply */
-    const double *scales;     /* by string number: its factor on the chosen ranks; or NULL */
+    const struct rs_remedies *remedies;
+    const uint32_t *fixes; /* by own rank, of enum rs_fix; or NULL */
+    const double *scales;  /* by string number: its factor on the chosen ranks; or NULL */
     /* By GPU, or NULL: the share of its ranks that stay on it; 0 if each gets a GPU of its own. */
     const double *crowding;
     bool ideal_network; /* a message or a collective is done as soon as all partners have come */

@@ -17,11 +17,11 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
     int64_t until_ns = report->ending.hung ? report->ending.hung_since_ns : INT64_MAX;
     rs_team_reduce(team, &until_ns, 1, MPI_MIN);
     if (rs_graph_build(trace, team, selection, until_ns, &report->graph) != RS_OK ||
-        rs_find_steps(&report->graph, &report->steps) != RS_OK)
+        rs_find_steps(&report->graph, &report->roles, &report->steps) != RS_OK)
         return RS_FAILED;
-    rs_find_loads(&report->graph, &report->steps, pinned, &report->loads);
-    report->unfollowed_ns = rs_unfollowed_ns(&report->graph);
-    return RS_OK;
+    rs_find_work(&report->graph, &report->roles, &report->steps, pinned, &report->work);
+    struct rs_span steady = {report->steps.groups[0].start_ns, report->graph.run.end};
+    return rs_health_read(trace, team, steady, &report->health);
 }
 
 /* It leaves out start-up, which is often most of a short run and whose waiting would outshine that
@@ -46,9 +46,9 @@ static rs_status build_overview(const struct rs_report *report, struct rs_overvi
 /* The passes that read the trace again, and so can fail. */
 static rs_status read_tables(struct rs_report *report) {
     const struct rs_team *team = report->team;
-    struct rs_span steady = {report->steps.groups[0].start_ns, report->graph.run.end};
     if ((report->selection->with_pictures && build_overview(report, &report->overview) != RS_OK) ||
-        rs_health_read(report->trace, team, steady, &report->health) != RS_OK)
+        rs_find_phases(&report->graph, &report->roles, &report->steps, &report->work,
+                       &report->phases) != RS_OK)
         return RS_FAILED;
     return rs_team_agree(team, team->rank == 0
                                    ? rs_kernel_metrics_read(report->trace, report->selection,
@@ -66,7 +66,8 @@ rs_status rs_report_complete(struct rs_report *report) {
     if (read_tables(report) != RS_OK)
         return RS_FAILED;
     struct rs_graph *graph = &report->graph;
-    struct rs_diagnosis_input input = {graph, &report->steps, &report->loads, &report->health};
+    struct rs_diagnosis_input input = rs_diagnosis_input_of(report);
+    struct rs_step_loads loads = rs_find_step_loads(graph, &report->work, &report->steps);
 
     /* Several processes would mix up the messages of two passes that run side by side. */
     struct rs_background_task blame = {0};
@@ -76,16 +77,24 @@ rs_status rs_report_complete(struct rs_report *report) {
     else
         find_blame(report);
     report->diagnosis = rs_diagnose(&input);
+    rs_balance_free(&report->diagnosis.balance);
     rs_background_task_await(&blame);
 
     rs_find_critical_path(graph);
     report->times = rs_split_times(graph);
-    report->efficiencies = rs_find_efficiencies(graph, &report->steps, &report->loads,
-                                                &report->times, report->diagnosis.network_ns);
+    report->efficiencies = rs_find_efficiencies(graph, &report->steps, &loads, &report->times,
+                                                report->diagnosis.network_ns);
     report->timelines = RS_NEW(struct rs_timeline, report->diagnosis.findings.count);
     RS_VECTOR_EACH (finding, &report->diagnosis.findings)
         if (report->selection->with_pictures)
             report->timelines[rs_finding_number(report, finding)] = rs_timeline_of(&input, finding);
+    const struct rs_finding *first =
+        report->diagnosis.findings.count ? report->diagnosis.findings.items : NULL;
+    if (report->selection->with_pictures)
+        report->schedule = rs_schedule_of(
+            graph, &report->roles, first && first->ranks.count ? first->worst_rank : -1,
+            first ? first->usual_group : report->steps.group_count / 2);
+    rs_work_free(&report->work);
     rs_graph_free_nodes(graph);
 
     report->activities = rs_gather_activities(graph);
@@ -134,7 +143,10 @@ void rs_report_free(struct rs_report *report) {
     rs_times_free(&report->times);
     rs_diagnosis_free(&report->diagnosis);
     rs_health_free(&report->health);
-    rs_loads_free(&report->loads);
+    rs_schedule_free(&report->schedule);
+    rs_vector_free(&report->phases);
+    rs_work_free(&report->work);
+    rs_roles_free(&report->roles);
     free(report->steps.groups);
     rs_graph_free(&report->graph);
     rs_ending_free(&report->ending);

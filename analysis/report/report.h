@@ -6,6 +6,8 @@
 #include "analysis/hang/ending.h"
 #include "analysis/kernels/kernel_metrics.h"
 #include "analysis/kernels/totals.h"
+#include "analysis/structure/phases.h"
+#include "analysis/structure/schedule.h"
 #include "analysis/trace/source_locations.h"
 #include "analysis/waits/call_sites.h"
 #include "analysis/waits/costs.h"
@@ -44,17 +46,19 @@ struct rs_report {
     /* From rs_report_begin(). */
     struct rs_ending ending;
     struct rs_graph graph;
+    struct rs_roles roles;
     struct rs_steps steps;
-    struct rs_loads loads;
-    int64_t unfollowed_ns;
+    struct rs_work work; /* until the report is complete */
+    struct rs_health health;
 
     /* From rs_report_complete(). */
-    struct rs_health health;
+    rs_phases phases;
     struct rs_diagnosis diagnosis;
     struct rs_times times;
     struct rs_efficiencies efficiencies;
     struct rs_overview overview;   /* of the steady part; only with pictures */
     struct rs_timeline *timelines; /* by finding; likewise */
+    struct rs_schedule schedule;   /* likewise */
 
     /* The same, but only in the first process. */
     struct rs_kernel_metrics kernel_metrics;
@@ -70,7 +74,8 @@ struct rs_report {
 };
 
 /* Both are collective, and their arguments must outlive the report. Free it after a failure too.
- * Beginning makes the graph, the steps and the loads; `pinned` is as for rs_find_loads(). */
+ * Beginning makes the graph, the roles, the steps and the work; `pinned` is as for rs_find_work().
+ */
 rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *team,
                           const struct rs_selection *selection, const bool *pinned,
                           struct rs_report *report);
@@ -81,10 +86,23 @@ void rs_report_free(struct rs_report *report);
  * that loses most. `selection` is the report's own. */
 rs_status rs_report_worst_window(struct rs_selection *selection, struct rs_report *report);
 
+static inline struct rs_diagnosis_input rs_diagnosis_input_of(struct rs_report *report) {
+    return (struct rs_diagnosis_input){&report->graph, &report->roles, &report->steps,
+                                       &report->work, &report->health};
+}
+
 /* The kernel of a finding of more work, or NULL. */
 static inline const struct rs_kernel *rs_finding_kernel(const struct rs_report *report,
                                                         const struct rs_finding *finding) {
     return finding->cause == RS_MORE_WORK ? rs_kernel_of(&report->kernels, finding->symbol) : NULL;
+}
+
+/* The phase that holds nearly all of it, or NULL. */
+static inline const struct rs_phase *rs_finding_phase(const struct rs_report *report,
+                                                      const struct rs_finding *finding) {
+    return finding->phase >= 0 && (size_t)finding->phase < report->phases.count
+               ? &report->phases.items[finding->phase]
+               : NULL;
 }
 
 static inline size_t rs_finding_number(const struct rs_report *report,

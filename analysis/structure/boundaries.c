@@ -38,7 +38,7 @@ static void align_boundaries(const struct rs_graph *graph, struct rs_steps *step
                              rs_boundaries *boundaries, const int64_t *earlier) {
     int64_t most[2] = {-INT64_MAX, -INT64_MAX}; /* the second is the fewest, negated */
     for (size_t i = 0; i < graph->own.count; i++) {
-        if (graph->ranks[graph->own.items[i].rank].compared) {
+        if (graph->ranks[graph->own.items[i].rank].paced) {
             most[0] = RS_MAX(most[0], earlier[i]);
             most[1] = RS_MAX(most[1], -earlier[i]);
         }
@@ -46,7 +46,7 @@ static void align_boundaries(const struct rs_graph *graph, struct rs_steps *step
     rs_team_reduce(graph->team, most, 2, MPI_MAX);
     int64_t count = steps->count - (most[0] + most[1]);
     for (size_t i = 0; i < graph->own.count; i++) {
-        bool fits = count >= RS_LEAST_STEPS && graph->ranks[graph->own.items[i].rank].compared &&
+        bool fits = count >= RS_LEAST_STEPS && graph->ranks[graph->own.items[i].rank].paced &&
                     (int64_t)boundaries[i].count == steps->count + 1;
         boundaries[i].count = fits ? (size_t)count + 1 : 0;
         for (size_t at = 0; at < boundaries[i].count; at++)
@@ -57,21 +57,23 @@ static void align_boundaries(const struct rs_graph *graph, struct rs_steps *step
         *steps = no_steps;
 }
 
-rs_status rs_find_step_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
-                                  rs_boundaries *boundaries) {
+rs_status rs_find_step_boundaries(const struct rs_graph *graph, bool is_pipeline,
+                                  struct rs_steps *steps, rs_boundaries *boundaries) {
     rs_status status = RS_OK;
     int64_t *earlier = RS_NEW(int64_t, graph->own.count);
     *steps = no_steps;
-    if (graph->compared_count && graph->trace->row_count[rs_table_nvtx])
+    if (graph->paced_count && graph->trace->row_count[rs_table_nvtx])
         status = rs_find_nvtx_boundaries(graph, steps, boundaries, earlier);
-    if (graph->compared_count && steps->source == RS_NO_STEPS)
-        rs_find_mpi_boundaries(graph, steps, boundaries, earlier);
-    if (graph->compared_count && steps->source != RS_STEPS_FROM_NVTX &&
+    if (graph->paced_count && steps->source == RS_NO_STEPS)
+        rs_find_mpi_boundaries(graph, is_pipeline, steps, boundaries, earlier);
+    if (graph->paced_count && steps->source != RS_STEPS_FROM_NVTX &&
         graph->trace->row_count[rs_table_nccl] &&
-        rs_find_nccl_boundaries(graph, steps, boundaries, earlier) != RS_OK)
+        rs_find_nccl_boundaries(graph, is_pipeline, steps, boundaries, earlier) != RS_OK)
         status = RS_FAILED;
     if (steps->source != RS_NO_STEPS)
         align_boundaries(graph, steps, boundaries, earlier);
+    if (steps->source == RS_STEPS_FROM_MPI || steps->source == RS_STEPS_FROM_NCCL)
+        rs_merge_cycles(graph, is_pipeline, steps, boundaries);
     free(earlier);
     return rs_team_agree(graph->team, status);
 }

@@ -7,17 +7,22 @@
 
 /* Each own rank's boundaries between steps, `count` + 1 of them. Collective. */
 typedef RS_VECTOR(int64_t) rs_boundaries;
-rs_status rs_find_step_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
-                                  rs_boundaries *boundaries);
+rs_status rs_find_step_boundaries(const struct rs_graph *graph, bool is_pipeline,
+                                  struct rs_steps *steps, rs_boundaries *boundaries);
 
 /* The three sources, each collective. They also give each own rank's steps before the run. NCCL's
  * leaves those from MPI as they are, unless it finds many more. */
 rs_status rs_find_nvtx_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
                                   rs_boundaries *boundaries, int64_t *earlier);
-void rs_find_mpi_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
+void rs_find_mpi_boundaries(const struct rs_graph *graph, bool is_pipeline, struct rs_steps *steps,
                             rs_boundaries *boundaries, int64_t *earlier);
-rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
-                                  rs_boundaries *boundaries, int64_t *earlier);
+rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, bool is_pipeline,
+                                  struct rs_steps *steps, rs_boundaries *boundaries,
+                                  int64_t *earlier);
+
+/* cycles.c. Collective. Where the marks come several times in a step, it keeps one of them. */
+void rs_merge_cycles(const struct rs_graph *graph, bool is_pipeline, struct rs_steps *steps,
+                     rs_boundaries *boundaries);
 
 /* Gives the first step as many operations as the second. It frees `ends`: those of all operations
  * up to the second mark, of which `first_mark` come up to the first. */

@@ -95,12 +95,11 @@ static void keep_candidates(const struct rs_graph *graph, const struct rs_own_ra
     rs_vector_free(&launches);
 }
 
-/* The fewest, but rather enough. */
-static int64_t own_count(const kind_list *kinds) {
-    int64_t best = 0;
+/* The fewest, but rather enough. In a pipeline, what comes more often is a microbatch. */
+static int64_t own_count(const kind_list *kinds, bool is_pipeline) {
+    int64_t best = 0, enough = is_pipeline ? RS_LEAST_STEPS : RS_ENOUGH_STEPS;
     RS_VECTOR_EACH (kind, kinds)
-        if (best < RS_ENOUGH_STEPS ? kind->count > best
-                                   : kind->count >= RS_ENOUGH_STEPS && kind->count < best)
+        if (best < enough ? kind->count > best : kind->count >= enough && kind->count < best)
             best = kind->count;
     return best;
 }
@@ -138,17 +137,18 @@ static void mark(struct rs_scanner *rows, const struct rs_own_rank *own, uint64_
     rs_begin_first_step(boundaries, &ends, first_boundary);
 }
 
-rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
-                                  rs_boundaries *boundaries, int64_t *earlier) {
+rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, bool is_pipeline,
+                                  struct rs_steps *steps, rs_boundaries *boundaries,
+                                  int64_t *earlier) {
     rs_status status = RS_OK;
     struct rs_scanner rows = rs_scanner_of(graph->trace, rs_table_nccl, RS_ALL_BITS, &status);
     kind_list *kinds = RS_NEW(kind_list, graph->own.count);
     int64_t wanted = 0;
     for (size_t i = 0; i < graph->own.count; i++) {
-        if (graph->ranks[graph->own.items[i].rank].compared) {
+        if (graph->ranks[graph->own.items[i].rank].paced) {
             kinds[i] = tally_kinds(&rows, &graph->own.items[i]);
             keep_candidates(graph, &graph->own.items[i], &kinds[i]);
-            wanted = RS_MAX(wanted, own_count(&kinds[i]));
+            wanted = RS_MAX(wanted, own_count(&kinds[i], is_pipeline));
         }
     }
     rs_team_reduce(graph->team, &wanted, 1, MPI_MAX);
@@ -157,7 +157,7 @@ rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, struct rs_steps 
     for (size_t i = 0; i < graph->own.count; i++) {
         const struct kind *kind = choose(graph, &kinds[i], wanted);
         int64_t rank = graph->own.items[i].rank;
-        if (graph->ranks[rank].compared)
+        if (graph->ranks[rank].paced)
             least[COUNT] = RS_MIN(least[COUNT], kind ? kind->count : 0);
         if (kind)
             least[NAME] = RS_MIN(least[NAME], rank << 32 | kind->function);

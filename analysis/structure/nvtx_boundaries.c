@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* By stem, over the compared ranks. */
+/* By stem, over the paced ranks. */
 struct range_tallies {
     int64_t *fewest, *most, *ranks, *time_us; /* `fewest` is negated */
     int64_t *count, *end_ns;                  /* on the current rank */
@@ -44,7 +44,7 @@ static void choose_range(const struct rs_graph *graph, struct rs_ranges *ranges,
     for (size_t stem = 0; stem < stems; stem++)
         tallies.fewest[stem] = -INT64_MAX;
     RS_VECTOR_EACH (own, &graph->own) {
-        if (graph->ranks[own->rank].compared) {
+        if (graph->ranks[own->rank].paced) {
             tally_ranges(ranges, own, &tallies);
             computing_us += rs_spans_within(&own->reported, rs_computing_span(graph, own)) / RS_US;
         }
@@ -58,8 +58,8 @@ static void choose_range(const struct rs_graph *graph, struct rs_ranges *ranges,
         int64_t count = -tallies.fewest[stem];
         double score = (double)tallies.time_us[stem];
         /* NCCL's own first ranges are long, since they make its connections. */
-        if (tallies.ranks[stem] != (int64_t)graph->compared_count ||
-            strncmp(name, "nccl", 4) == 0 || !rs_counts_agree(graph, count, tallies.most[stem]) ||
+        if (tallies.ranks[stem] != (int64_t)graph->paced_count || strncmp(name, "nccl", 4) == 0 ||
+            !rs_counts_agree(graph, count, tallies.most[stem]) ||
             score < RS_LEAST_STEP_COVERAGE * (double)computing_us)
             continue;
         score *= (strcasestr(name, "step") || strcasestr(name, "iter") ? 8 : 1) *

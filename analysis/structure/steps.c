@@ -7,12 +7,12 @@
 #include "analysis/support/thresholds.h"
 #include "base/statistics.h"
 
-/* So that the loads take little memory beside the graph. */
+/* So that what is kept by step takes little memory beside the graph. */
 enum { LEAST_GROUPS = 256, MOST_GROUPS = 16384, EVENTS_PER_GROUP = 4 };
 
 static bool has_boundaries(const struct rs_graph *graph, const struct rs_steps *steps,
                            const rs_boundaries *boundaries, size_t own) {
-    return graph->ranks[graph->own.items[own].rank].compared &&
+    return graph->ranks[graph->own.items[own].rank].paced &&
            (int64_t)boundaries[own].count == steps->count + 1;
 }
 
@@ -49,37 +49,57 @@ static bool is_warm_up(const struct rs_graph *graph, const struct rs_own_rank *o
     return first.start <= own->lifetime.start || (double)time_ns > RS_MOST_STEP_LENGTHS * mean_ns;
 }
 
-/* Leaves `count` as it is, and returns the number of steady steps. */
-static int64_t find_steady_steps(const struct rs_graph *graph, struct rs_steps *steps,
-                                 const rs_boundaries *boundaries) {
-    enum { LONG_FIRST, LONG_LAST, REAL_LAST, VOTES };
-    int64_t votes[VOTES] = {0};
+/* The work before the first of MPI's marks, and after the last, as a share of a step's; the most of
+ * any rank, in percent. */
+enum { HEAD, TAIL, WARM_UP, ENDS };
+
+static void measure_ends(const struct rs_graph *graph, const struct rs_own_rank *own,
+                         const struct rs_steps *steps, const rs_boundaries *boundaries,
+                         int64_t *ends) {
+    const int64_t *boundary = boundaries->items;
     size_t count = (size_t)steps->count;
     double *lengths = RS_NEW(double, count);
-    for (size_t i = 0; i < graph->own.count; i++) {
-        if (!has_boundaries(graph, steps, boundaries, i))
-            continue;
-        const int64_t *boundary = boundaries[i].items;
-        for (size_t step = 1; step + 1 < count; step++)
-            lengths[step - 1] = (double)(boundary[step + 1] - boundary[step]);
-        double usual_ns = rs_select(lengths, count - 2, (count - 2) / 2);
-        double last_ns = time_outside_mpi(graph, &graph->own.items[i], &boundary[count - 1]);
-        votes[LONG_FIRST] += steps->source == RS_STEPS_FROM_NCCL
-                                 ? is_warm_up(graph, &graph->own.items[i], &boundaries[i])
-                                 : time_outside_mpi(graph, &graph->own.items[i], boundary) >
-                                       RS_MOST_STEP_LENGTHS * usual_ns;
-        votes[LONG_LAST] += last_ns > RS_MOST_STEP_LENGTHS * usual_ns;
-        int64_t computing_ns =
-            rs_computing_span(graph, &graph->own.items[i]).end - boundary[count - 1];
-        votes[REAL_LAST] += RS_MIN(last_ns, (double)computing_ns) > RS_LEAST_LAST_STEP * usual_ns;
-    }
+    for (size_t step = 1; step + 1 < count; step++)
+        lengths[step - 1] = (double)(boundary[step + 1] - boundary[step]);
+    double usual_ns = RS_MAX(rs_select(lengths, count - 2, (count - 2) / 2), 1);
     free(lengths);
-    rs_team_sum(graph->team, votes, VOTES);
+    double head_ns = time_outside_mpi(graph, own, boundary);
+    ends[WARM_UP] |= steps->source == RS_STEPS_FROM_NCCL
+                         ? is_warm_up(graph, own, boundaries)
+                         : head_ns > RS_MOST_STEP_LENGTHS * usual_ns;
+    if (steps->source != RS_STEPS_FROM_MPI)
+        return;
+    struct rs_span computing = rs_computing_span(graph, own);
+    double tail_ns = time_outside_mpi(graph, own, &boundary[count - 1]);
+    if (tail_ns <= RS_MOST_STEP_LENGTHS * usual_ns)
+        tail_ns = RS_MIN(tail_ns, (double)(computing.end - boundary[count - 1]));
+    ends[HEAD] =
+        RS_MAX(ends[HEAD],
+               rs_whole(100 * RS_MIN(head_ns, (double)(boundary[1] - computing.start)) / usual_ns));
+    ends[TAIL] = RS_MAX(ends[TAIL], rs_whole(100 * tail_ns / usual_ns));
+}
+
+/* Sets `first` and the counts. A mark of MPI's may lie anywhere in a step, so the work before the
+ * first and after the last is one step together, unless each is a whole one. Returns how many
+ * boundaries at the start are none of a step. */
+static size_t find_steady_steps(const struct rs_graph *graph, struct rs_steps *steps,
+                                const rs_boundaries *boundaries) {
+    int64_t ends[ENDS] = {0};
+    for (size_t i = 0; i < graph->own.count; i++)
+        if (has_boundaries(graph, steps, boundaries, i))
+            measure_ends(graph, &graph->own.items[i], steps, &boundaries[i], ends);
+    rs_team_reduce(graph->team, ends, ENDS, MPI_MAX);
     bool from_mpi = steps->source == RS_STEPS_FROM_MPI;
-    steps->first =
-        votes[LONG_FIRST] || (steps->source != RS_STEPS_FROM_NVTX && graph->cut[RS_START]);
-    return steps->count - steps->first -
-           (rs_is_cut(graph) || (from_mpi && (votes[LONG_LAST] || !votes[REAL_LAST])));
+    bool has_tail =
+        !rs_is_cut(graph) && (!from_mpi || (ends[TAIL] > RS_LEAST_LAST_STEP_PERCENT &&
+                                            (double)ends[TAIL] <= 100 * RS_MOST_STEP_LENGTHS));
+    bool lacks_head = from_mpi && has_tail &&
+                      (ends[WARM_UP] || ends[HEAD] + ends[TAIL] < 100 + RS_LEAST_LAST_STEP_PERCENT);
+    bool is_cut = steps->source != RS_STEPS_FROM_NVTX && graph->cut[RS_START];
+    steps->first = (ends[WARM_UP] && !lacks_head) || is_cut;
+    steps->count -= steps->first + lacks_head + !has_tail;
+    steps->all = steps->count + (is_cut ? 0 : steps->first);
+    return lacks_head;
 }
 
 /* At a cut the ranks may be in different parts of the program, so the time that is fair to compare
@@ -93,9 +113,9 @@ static struct rs_span find_fair_time(const struct rs_graph *graph) {
                 call->at[RS_END] <= graph->run.end)
                 met = (struct rs_span){RS_MIN(met.start, call->at[RS_END]), call->at[RS_END]};
         }
-        if (graph->ranks[own->rank].compared && graph->cut[RS_START])
+        if (graph->ranks[own->rank].paced && graph->cut[RS_START])
             latest_ns[RS_START] = RS_MAX(latest_ns[RS_START], met.start);
-        if (graph->ranks[own->rank].compared && graph->cut[RS_END])
+        if (graph->ranks[own->rank].paced && graph->cut[RS_END])
             latest_ns[RS_END] = RS_MAX(latest_ns[RS_END], -met.end);
     }
     rs_team_reduce(graph->team, latest_ns, 2, MPI_MAX);
@@ -111,7 +131,7 @@ static bool may_be_offset(const struct rs_graph *graph, const struct rs_steps *s
         int64_t barriers = 0;
         RS_EACH_CALL (call, graph, own)
             barriers += (call->flags & RS_NODE_SYNCHRONISES) != 0;
-        fewest = graph->ranks[own->rank].compared ? RS_MIN(fewest, barriers) : fewest;
+        fewest = graph->ranks[own->rank].paced ? RS_MIN(fewest, barriers) : fewest;
     }
     rs_team_reduce(graph->team, &fewest, 1, MPI_MIN);
     return fewest < steps->count;
@@ -139,15 +159,19 @@ static void mark_one_step(const struct rs_graph *graph, rs_boundaries *boundarie
 }
 
 /* Keeps only the boundaries of the groups. */
-static void group_boundaries(const struct rs_steps *steps, rs_boundaries *boundaries) {
+static void group_boundaries(const struct rs_steps *steps, size_t skipped,
+                             rs_boundaries *boundaries) {
     for (size_t group = 0; group < steps->group_count; group++)
-        boundaries->items[group] = boundaries->items[rs_first_step_of(steps, group)];
-    boundaries->items[steps->group_count] = boundaries->items[steps->first + steps->count];
+        boundaries->items[group] =
+            boundaries->items[(int64_t)skipped + rs_first_step_of(steps, group)];
+    boundaries->items[steps->group_count] =
+        boundaries->items[(int64_t)skipped + steps->first + steps->count];
     boundaries->count = steps->group_count + 1;
 }
 
-static void assign_steps(const struct rs_graph *graph, const struct rs_own_rank *own,
+static void assign_steps(const struct rs_graph *graph, struct rs_own_rank *own,
                          const rs_boundaries *boundaries) {
+    own->steady = (struct rs_span){boundaries->items[0], *RS_LAST(boundaries)};
     size_t passed = 0; /* nodes come nearly in order, so this moves little */
     RS_EACH_NODE (node, graph, own) {
         if (node->kind >= RS_NODE_JUNCTION || (node->flags & RS_NODE_OUTSIDE))
@@ -161,43 +185,9 @@ static void assign_steps(const struct rs_graph *graph, const struct rs_own_rank 
     }
 }
 
-/* Host code counts only while the rank's GPUs have nothing to do. Beside GPU work it costs nothing,
- * and may be a way of waiting for it that leaves no record. */
-static void measure_host_code(const struct rs_graph *graph, const struct rs_own_rank *own,
-                              const rs_boundaries *boundaries) {
-    rs_spans hidden = {0}, others = {0};
-    int64_t since_ns = RS_ALL_TIME.start;
-    RS_VECTOR_EACH (span, &own->reported) {
-        RS_PUSH(&others, (struct rs_span){since_ns, span->start});
-        since_ns = span->end;
-    }
-    RS_PUSH(&others, (struct rs_span){since_ns, RS_ALL_TIME.end});
-    RS_EACH_NODE (node, graph, own) {
-        bool migrates = node->kind == RS_NODE_COPY && (node->flags & RS_NODE_PAGING);
-        if (rs_is_gpu(node->kind) && !migrates)
-            RS_PUSH(&hidden, rs_node_span(node));
-        else if (rs_is_host(node->kind) && !rs_is_mpi(node->kind) && !(node->flags & RS_NODE_MAIN))
-            RS_PUSH(&others, rs_node_span(node));
-    }
-    rs_spans_merge(&hidden);
-    rs_spans_merge(&others);
-    rs_require(rs_spans_add(&hidden, &others));
-    size_t next = 0;
-    since_ns = boundaries->items[0];
-    RS_EACH_CALL (call, graph, own) {
-        struct rs_span code = {since_ns, call->at[RS_START]};
-        if (call->step && code.end > code.start)
-            call->amount =
-                (float)(rs_span_length(code) - rs_spans_within_next(&hidden, &next, code));
-        since_ns = RS_MAX(since_ns, call->at[RS_END]);
-    }
-    rs_vector_free(&hidden);
-    rs_vector_free(&others);
-}
-
 static void time_groups(const struct rs_graph *graph, struct rs_steps *steps) {
     RS_TEAM_SUM(graph->team, steps->groups, steps->group_count);
-    int64_t ranks = RS_MAX((int64_t)graph->compared_count, 1);
+    int64_t ranks = RS_MAX((int64_t)graph->paced_count, 1);
     for (struct rs_step_group *group = steps->groups; group < steps->groups + steps->group_count;
          group++) {
         group->start_ns = graph->run.start + group->start_ns / ranks;
@@ -208,15 +198,65 @@ static void time_groups(const struct rs_graph *graph, struct rs_steps *steps) {
     steps->startup_ns = steps->groups[0].start_ns - graph->run.start;
 }
 
-rs_status rs_find_steps(struct rs_graph *graph, struct rs_steps *steps) {
+/* Steps are looked for on all families that keep a pace, or else on the one that is given. */
+static void choose_paced(struct rs_graph *graph, const struct rs_roles *roles,
+                         const struct rs_family *only, bool takes_all) {
+    graph->paced_count = 0;
+    for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
+        const struct rs_family *family = rs_family_of(roles, rank);
+        graph->ranks[rank].paced =
+            family && (takes_all ||
+                       (!family->is_master && !family->is_on_demand && (!only || family == only)));
+        graph->paced_count += graph->ranks[rank].paced;
+    }
+}
+
+static rs_status find_boundaries(struct rs_graph *graph, const struct rs_roles *roles,
+                                 struct rs_steps *steps, rs_boundaries *boundaries) {
+    const struct rs_family *largest = roles->families.items + roles->largest;
+    bool is_pipeline = roles->families.count && largest->stages;
+    choose_paced(graph, roles, NULL, false);
+    size_t all = graph->paced_count;
+    rs_status status = rs_find_step_boundaries(graph, is_pipeline, steps, boundaries);
+    if (status == RS_OK && steps->source == RS_NO_STEPS && all && all > largest->size) {
+        for (size_t i = 0; i < graph->own.count; i++)
+            boundaries[i].count = 0;
+        choose_paced(graph, roles, largest, false);
+        status = rs_find_step_boundaries(graph, is_pipeline, steps, boundaries);
+    }
+    if (steps->source == RS_NO_STEPS)
+        choose_paced(graph, roles, NULL, true);
+    return status;
+}
+
+/* A rank that keeps no pace, such as a master, is in the step that the others are in. */
+static void follow_paced(const struct rs_graph *graph, const struct rs_steps *steps) {
+    rs_boundaries boundaries = {0};
+    for (size_t group = 0; group < steps->group_count; group++)
+        RS_PUSH(&boundaries, steps->groups[group].start_ns);
+    int64_t end_ns = *RS_LAST(&boundaries) + steps->groups[steps->group_count - 1].duration_ns;
+    RS_PUSH(&boundaries, end_ns);
+    RS_VECTOR_EACH (own, &graph->own)
+        if (graph->ranks[own->rank].compared && !graph->ranks[own->rank].paced)
+            assign_steps(graph, own, &boundaries);
+    rs_vector_free(&boundaries);
+}
+
+rs_status rs_find_steps(struct rs_graph *graph, struct rs_roles *roles, struct rs_steps *steps) {
     rs_progress("finding the steps", 0, 0);
+    rs_find_families(graph, roles);
+    RS_VECTOR_EACH (own, &graph->own)
+        own->steady = own->lifetime;
+    if (!graph->cut[RS_START])
+        rs_find_roles(graph, roles);
     rs_boundaries *boundaries = RS_NEW(rs_boundaries, graph->own.count);
-    rs_status status = rs_find_step_boundaries(graph, steps, boundaries);
+    rs_status status = find_boundaries(graph, roles, steps, boundaries);
     struct rs_steps marked = *steps;
+    size_t skipped = 0;
     if (steps->source == RS_NO_STEPS)
         mark_one_step(graph, boundaries);
     else
-        steps->count = find_steady_steps(graph, steps, boundaries);
+        skipped = find_steady_steps(graph, steps, boundaries);
     steps->may_be_offset = steps->source != RS_NO_STEPS && may_be_offset(graph, steps);
     int64_t most_groups = graph->events / (int64_t)graph->rank_count / EVENTS_PER_GROUP;
     most_groups = RS_MIN(RS_MAX(most_groups, LEAST_GROUPS), MOST_GROUPS);
@@ -225,9 +265,9 @@ rs_status rs_find_steps(struct rs_graph *graph, struct rs_steps *steps) {
     steps->groups = RS_NEW(struct rs_step_group, steps->group_count);
     for (size_t i = 0; i < graph->own.count; i++) {
         if (has_boundaries(graph, &marked, boundaries, i)) {
-            group_boundaries(steps, &boundaries[i]);
+            group_boundaries(steps, skipped, &boundaries[i]);
             assign_steps(graph, &graph->own.items[i], &boundaries[i]);
-            measure_host_code(graph, &graph->own.items[i], &boundaries[i]);
+
             for (size_t group = 0; group < steps->group_count; group++) {
                 steps->groups[group].start_ns += boundaries[i].items[group] - graph->run.start;
                 struct rs_span time = {boundaries[i].items[group], boundaries[i].items[group + 1]};
@@ -241,5 +281,8 @@ rs_status rs_find_steps(struct rs_graph *graph, struct rs_steps *steps) {
     }
     free(boundaries);
     time_groups(graph, steps);
+    follow_paced(graph, steps);
+    if (graph->cut[RS_START])
+        rs_find_roles(graph, roles);
     return status;
 }

@@ -44,3 +44,15 @@ void rs_exchange_free(struct rs_exchange *exchange);
     (rs_exchange_join(team, &(vector)->items, &(vector)->count, sizeof *(vector)->items), \
      (vector)->capacity = (vector)->count)
 void rs_exchange_join(const struct rs_team *team, void *items, size_t *count, size_t item_size);
+
+/* Collective: each member's vector becomes a copy of member 0's. Its items are RS_SUMMED structs.
+ */
+#define RS_TEAM_SHARE(team, vector) \
+    ({ \
+        int64_t count_ = (team)->rank == 0 ? (int64_t)(vector)->count : 0; \
+        (vector)->count = (size_t)count_; \
+        rs_team_sum(team, &count_, 1); \
+        while ((vector)->count < (size_t)count_) \
+            RS_PUSH(vector, (__typeof__(*(vector)->items)){0}); \
+        RS_TEAM_SUM(team, (vector)->items, (vector)->count); \
+    })

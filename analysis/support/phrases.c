@@ -1,5 +1,7 @@
 #include "analysis/support/phrases.h"
 
+#include "analysis/support/allocation.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -37,13 +39,43 @@ struct rs_phrase rs_phrase_count(int64_t count, const char *noun) {
     return rs_phrase("%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
 }
 
+static int by_number(const int32_t *left, const int32_t *right) {
+    return RS_COMPARE(*left, *right);
+}
+
+/* How many go into the piece that begins there: a range of three or more, or else one. */
+static size_t piece_at(const rs_rank_list *ranks, size_t first) {
+    size_t length = 1;
+    while (first + length < ranks->count &&
+           ranks->items[first + length] - ranks->items[first] == (int32_t)length)
+        length++;
+    return length > 2 ? length : 1;
+}
+
 struct rs_phrase rs_phrase_ranks(const int32_t *ranks, size_t count) {
-    enum { MOST_LISTED = 4 };
-    struct rs_phrase list = rs_phrase("rank%s %d", count > 1 ? "s" : "", ranks[0]);
-    size_t listed = count > MOST_LISTED ? MOST_LISTED - 1 : count;
-    for (size_t i = 1; i < listed; i++)
-        list = rs_phrase("%s%s %d", list.text, i + 1 == count ? " and" : ",", ranks[i]);
-    return listed < count ? rs_phrase("%s and %zu more", list.text, count - listed) : list;
+    enum { MOST_PIECES = 4 };
+    rs_rank_list sorted = {0};
+    for (size_t i = 0; i < count; i++)
+        RS_PUSH(&sorted, ranks[i]);
+    rs_vector_sort(&sorted, by_number);
+    struct rs_phrase list = rs_phrase("rank%s", count > 1 ? "s" : "");
+    for (size_t first = 0, pieces = 1; first < count; pieces++) {
+        size_t end = first + piece_at(&sorted, first);
+        if (pieces == MOST_PIECES && end < count) {
+            list = rs_phrase("%s and %zu more", list.text, count - first);
+            break;
+        }
+        list = rs_phrase("%s%s %d", list.text,
+                         !first         ? ""
+                         : end == count ? " and"
+                                        : ",",
+                         sorted.items[first]);
+        if (end > first + 1)
+            list = rs_phrase("%s-%d", list.text, sorted.items[end - 1]);
+        first = end;
+    }
+    rs_vector_free(&sorted);
+    return list;
 }
 
 static bool continues_character(char byte) {

@@ -29,7 +29,7 @@ struct rs_phrase rs_phrase_count(int64_t count, const char *noun);
 
 typedef RS_VECTOR(int32_t) rs_rank_list;
 
-/* "rank 2", "ranks 2 and 5", "ranks 2, 5, 7 and 12 more". */
+/* "rank 2", "ranks 2 and 5", "ranks 2, 5-9, 11 and 12 more". They may come in any order. */
 struct rs_phrase rs_phrase_ranks(const int32_t *ranks, size_t count);
 
 /* The user's text, at most `width` characters, with nothing that a terminal would act on. */

@@ -1,5 +1,5 @@
 /* Every threshold by which the analysis judges a trace, with its reason. They were tuned on the
- * simulated jobs of tests/analysis/test_accuracy.py. Limits on memory and on the length of tables
+ * simulated jobs of tests/analysis. Limits on memory and on the length of tables
  * stand beside their code. */
 #pragma once
 
@@ -62,15 +62,39 @@
 #define RS_LEAST_THREAD_TURNS 8
 #define RS_LEAST_CALLS_A_TURN 4
 
-/* A rank's MPI calls are slow if they take this many times the usual, once their partners have
- * come. */
-#define RS_SLOW_CALL_FACTOR 1.5
+/* A thread that polls between pieces of work is at rest after this many of its usual pauses. */
+#define RS_LEAST_REST_PAUSES 2
+
+/* Messages move by themselves if one in so many ends before its partner is back in MPI. With fewer
+ * samples than the second, their times do not tell. */
+#define RS_OVERLAPS_PER_LONE_END 4
+#define RS_LEAST_PROGRESS_SAMPLES 16
+
+/* A shorter pause between two kernels is one between launches. A shared GPU has room for another
+ * rank's kernels if such pauses add up to this share of one rank's. */
+#define RS_LONGEST_LAUNCH_PAUSE_NS RS_MS
+#define RS_LEAST_ROOM 0.5
 
 /* With fewer undisturbed launches than these, a kernel's own time is not known. */
 #define RS_LEAST_CLEAN_LAUNCHES 3
 #define RS_LEAST_CLEAN_PERCENT 10
 
-/* ==== Steps ==== */
+/* ==== Roles ==== */
+
+/* A peer with so many times fewer messages than a rank's busiest is only for set-up or a log. */
+#define RS_MOST_PER_REGULAR_PEER 16
+
+/* Ranks are of one family if this share of their kernels, or else of their collectives, agree. A
+ * pipeline's ends and a grid's faces each have a few of their own. */
+#define RS_LEAST_LIKENESS 0.4
+
+/* A master works less than this share of what its workers do. */
+#define RS_MOST_WORK_OF_MASTER 0.5
+
+/* A later stage of a pipeline does at least this share of its work between a receive and a send. */
+#define RS_LEAST_PASSED_WORK 0.3
+
+/* ==== Steps and phases ==== */
 
 /* Fewer repeats than the first are no loop. A candidate with the second is preferred to any with
  * fewer. */
@@ -90,7 +114,35 @@
 #define RS_MOST_STEP_LENGTHS 3.0
 
 /* What follows the last boundary is a step only with this much of a step's work. */
-#define RS_LEAST_LAST_STEP 0.25
+#define RS_LEAST_LAST_STEP_PERCENT 60
+
+/* A loop whose inner one varies in length is the steps, if this share of the work is its own.
+ * Rebuilding lists of neighbours also comes after a varying number of steps, but takes less. */
+#define RS_LEAST_OUTER_WORK 0.2
+
+/* A call that comes after every so many turns, with less work of its own than that, is for a log.
+ * Fewer turns may be the stages of one step. */
+#define RS_LEAST_STEPS_PER_LOG 5
+
+/* Times at one place in a cycle differ by less than this share. */
+#define RS_ALIKE_IN_CYCLE 0.15
+
+/* Two stretches between the same anchors are one place if their times are within this factor. Below
+ * the second, times are too noisy to tell places apart. */
+#define RS_LIKE_STRETCHES 2.5
+#define RS_LEAST_TOLD_STRETCH_NS 100e3
+
+/* A loop's first turn is like the rest if its time is within this share of theirs. */
+#define RS_LIKE_FIRST_TURN 0.3
+
+/* Two places are in one loop if one follows the other in this share of its turns. */
+#define RS_LEAST_SHARE_OF_TURNS 0.25
+
+/* A loop with a smaller share of the run is no phase of its own. */
+#define RS_LEAST_PHASE 0.02
+
+/* An NVTX range names a phase if this share of the time in either is in both. */
+#define RS_LEAST_RANGE_OVERLAP 0.7
 
 /* ==== Comparing ranks ==== */
 
@@ -107,6 +159,40 @@
 #define RS_LEAST_KERNEL_EXCESS 0.04
 #define RS_LEAST_OTHER_EXCESS 0.10
 
+/* The same for host code, transfers and file access that come only once or twice. Loading a library
+ * or creating a context takes some ranks half as long again. */
+#define RS_LEAST_RARE_EXCESS 1.0
+
+/* An excess must also reach this many standard deviations among the family's ranks. A larger
+ * deviation than the second is no longer that of healthy GPUs. */
+#define RS_HEALTHY_DEVIATIONS 5.0
+#define RS_MOST_HEALTHY_DEVIATION 0.02
+
+/* A kernel that is off by less than this share may be so by chance, and gets no part of an excess.
+ */
+#define RS_CHANCE_GAP 0.03
+
+/* Work moves where its standard deviation among the ranks reaches these shares. Kernels' times
+ * scatter by up to 3% by chance and the host's by 10%, but grids not at all. */
+#define RS_LEAST_MOVING_GRIDS 0.02
+#define RS_LEAST_MOVING_KERNELS 0.06
+#define RS_LEAST_MOVING_HOST_CODE 0.15
+
+/* Among such work, a spike must reach this many standard deviations. */
+#define RS_OUTLIER_OF_MOVING 8.0
+
+/* If grids explain this share of that deviation, the rest is chance, which spreading would keep. */
+#define RS_MOSTLY_GRIDS 0.9
+
+/* A role with less than this share of the heaviest one's work has little by design. */
+#define RS_LEAST_SHARE_OF_STAGE 0.25
+
+/* A rank that writes this many times the usual bytes is a heavy writer. */
+#define RS_HEAVY_WRITER 2.0
+
+/* A task is a long one at this many times the length that nine in ten stay under. */
+#define RS_LONG_TASKS 2.5
+
 /* A rank makes up for an excess if less than this share of it shows in its whole work. */
 #define RS_MADE_UP_FOR 0.7
 
@@ -114,11 +200,26 @@
  * speed. */
 #define RS_WEIGHTY_KERNEL 0.03
 
-/* A slower GPU slows kernels unequally, so each may lie between these multiples of the overall
- * slowdown. Below the third, it takes its usual time. */
+/* The fast group lies within this factor of the fastest of so many ranks. */
+#define RS_FAST_GROUP 1.07
+#define RS_RANKS_PER_FASTEST 16
+
+/* Between these multiples of the overall slowdown, kernels are slowed alike. Below the third, or
+ * below the share that is the fourth, one takes its usual time. */
 #define RS_LEAST_LIKE_SLOWDOWN 0.6
 #define RS_MOST_LIKE_SLOWDOWN 1.4
-#define RS_NO_SLOWDOWN 0.25
+#define RS_NO_SLOWDOWN 0.08
+#define RS_CHANCE_SLOWDOWN 0.025
+
+/* Transfers are slow at this many times the usual; the second is for calls with several partners.
+ */
+#define RS_SLOW_TRANSFERS 2.0
+#define RS_SLOW_EXCHANGES 3.0
+
+/* A place is refuted by one sound route for so many slow ones. To be chosen over a narrower one, it
+ * must explain this many times as much. */
+#define RS_SLOW_PER_SOUND_ROUTE 4
+#define RS_WIDER_PLACE 1.15
 
 /* Up to this factor, launches and blocks count as equal, since a step may be cut at either end. */
 #define RS_EQUAL_COUNTS 1.01
@@ -132,19 +233,28 @@
 /* A rank is left out below this share of that rank's excess, or else of the usual step's. */
 #define RS_LEAST_BESIDE_WORST 0.25
 
+/* With this share, one phase, kernel or link stands for the whole. */
+#define RS_NEARLY_ALL 0.8
+
 /* ==== Replays and findings ==== */
 
 /* What a launch takes to reach a GPU that is free. */
 #define RS_LAUNCH_LATENCY_NS (10 * RS_US)
 
-/* Host code that a remedy cuts to less than this share is all excess, also where GPU work hid
- * it: that part too would hold up the faster run. */
-#define RS_ALL_EXCESS 0.1
+/* Host code that a remedy cuts to less than this share is cut also where GPU work hid it: that part
+ * too would hold up the faster run. */
+#define RS_MOSTLY_EXCESS 0.5
 
 /* Shares of the steady part of the run. Kernels' times are exact; the rest is noisy. */
 #define RS_LEAST_KERNEL_LOSS 0.01
 #define RS_LEAST_OTHER_LOSS 0.03
 #define RS_LEAST_JOB_NETWORK_LOSS 0.25
+
+/* Likewise for stages and moving work. Layers and sequences cannot be divided more finely. */
+#define RS_LEAST_SHARED_LOSS 0.05
+
+/* A share of the run, for what comes once or lies outside the steps. */
+#define RS_LEAST_RARE_LOSS 0.05
 
 /* Where the steps are a sliver of the run, a loss in them is not worth the user's time. */
 #define RS_LEAST_SHARE_OF_RUN 0.001
@@ -196,14 +306,13 @@
 /* And so is this much waiting, as a share of the run. */
 #define RS_NOTABLE_WAITING 0.1
 
-/* With more of the run in calls whose waits are not followed, losses may be far off. */
-#define RS_NOTABLE_UNFOLLOWED_PERCENT 5
-
-/* Likewise with more than this part of it in a second thread's MPI calls. */
+/* With more than this part of the run in a second thread's MPI calls, losses may be far off. */
 #define RS_RUN_PER_OTHER_THREADS 10
 
-/* With so few ranks, moving work to the others saves clearly less than removing it. */
-#define RS_FEW_RANKS 4
+/* Beyond the first ratio, the two times say more than it. Beyond the second, the lesser is almost
+ * nothing. */
+#define RS_MOST_TOLD_RATIO 10
+#define RS_OWN_PER_NOTHING 50
 
-/* Where the steps are less of the run than this, a user may expect more to be balanced. */
-#define RS_MOST_OF_RUN 0.75
+/* If balancing would save this share of the run beyond the findings, the report says so. */
+#define RS_NOTABLE_UNEXPLAINED 0.05

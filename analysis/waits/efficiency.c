@@ -36,28 +36,15 @@ static double balance(struct tally tally) {
 
 /* Totals hide a straggler that moves from rank to rank; every step still waits for one. */
 static double balance_by_step(const struct rs_graph *graph, const struct rs_steps *steps,
-                              const struct rs_loads *loads, size_t category, double ranks) {
+                              const struct rs_step_loads *loads, enum rs_load load, double ranks) {
     if (steps->source == RS_NO_STEPS || graph->compared_count < 2 || ranks <= 0)
         return NAN;
-    int64_t *most_ns = RS_NEW(int64_t, loads->groups);
-    for (size_t own = 0; own < graph->own.count; own++)
-        for (size_t group = 0; group < loads->groups; group++)
-            most_ns[group] = RS_MAX(most_ns[group],
-                                    rs_whole(loads->cells[rs_cell(loads, own, group) + category]));
-    rs_team_reduce(graph->team, most_ns, (int)loads->groups, MPI_MAX);
-    struct tally tally = {.count = ranks};
-    for (size_t group = 0; group < loads->groups; group++) {
-        tally.sum +=
-            loads->mean[rs_cell(loads, 0, group) + category] * (double)graph->compared_count;
-        tally.most += (double)most_ns[group];
-    }
-    free(most_ns);
-    return balance(tally);
+    return balance((struct tally){loads->all_ns[load], loads->most_ns[load], ranks});
 }
 
 struct rs_efficiencies rs_find_efficiencies(const struct rs_graph *graph,
                                             const struct rs_steps *steps,
-                                            const struct rs_loads *loads,
+                                            const struct rs_step_loads *loads,
                                             const struct rs_times *times, int64_t network_ns) {
     struct rs_efficiencies result;
     struct tally outside_mpi = {0}, rank_kernels = {0}, kernels = {0}, kernels_and_copies = {0};

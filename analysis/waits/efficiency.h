@@ -1,7 +1,7 @@
 /* The efficiencies of the POP Centre of Excellence and of TALP. One thread. */
 #pragma once
 
-#include "analysis/loads/loads.h"
+#include "analysis/structure/step_loads.h"
 #include "analysis/support/phrases.h"
 #include "analysis/waits/times.h"
 
@@ -26,8 +26,8 @@ struct rs_efficiencies {
     double values[RS_EFFICIENCY_COUNT];
 };
 
-/* Collective. `network_ns` is what an ideal network would save. */
+/* `network_ns` is what an ideal network would save. */
 struct rs_efficiencies rs_find_efficiencies(const struct rs_graph *graph,
                                             const struct rs_steps *steps,
-                                            const struct rs_loads *loads,
+                                            const struct rs_step_loads *loads,
                                             const struct rs_times *times, int64_t network_ns);

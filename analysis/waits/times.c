@@ -3,8 +3,6 @@
 #include "analysis/support/exchange.h"
 #include "analysis/waits/rank_waits.h"
 
-#include <fnmatch.h>
-
 enum { KINDS = RS_NODE_JUNCTION - RS_NODE_KERNEL };
 
 /* By kind of node; each kind counts only where no earlier one does. */
@@ -134,15 +132,4 @@ void rs_times_free(struct rs_times *times) {
     free(times->rank_gpus);
     free(times->communication);
     free(times->gpus);
-}
-
-int64_t rs_unfollowed_ns(const struct rs_graph *graph) {
-    int64_t sum_ns = 0;
-    RS_VECTOR_EACH (call, &graph->activities)
-        if (call->kind == RS_NODE_OTHER_MPI && graph->ranks[call->rank].compared &&
-            fnmatch("MPI_@(Win_*|File_*_all*)", graph->trace->strings[call->name], FNM_EXTMATCH) ==
-                0)
-            sum_ns += call->time_ns;
-    rs_team_sum(graph->team, &sum_ns, 1);
-    return sum_ns;
 }

@@ -34,6 +34,3 @@ struct rs_times {
 /* Collective. The graph must have its blame and its critical path. */
 struct rs_times rs_split_times(const struct rs_graph *graph);
 void rs_times_free(struct rs_times *times);
-
-/* Collective. The compared ranks' time in calls whose waits have no edges. */
-int64_t rs_unfollowed_ns(const struct rs_graph *graph);

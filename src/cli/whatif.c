@@ -49,8 +49,9 @@ static rs_status answer(const struct rs_analysis_options *analysis, const struct
     bool *balanced = rs_balanced_kernels(&input->trace, question);
     rs_status status =
         rs_report_begin(&input->trace, &analysis->team, &input->selection, balanced, &report);
+    struct rs_diagnosis_input parts = rs_diagnosis_input_of(&report);
     if (status == RS_OK)
-        status = rs_predict(&report.graph, &report.loads, question, balanced, &saved_ns);
+        status = rs_predict(&parts, question, balanced, &saved_ns);
     rs_progress_end();
     if (status == RS_OK && analysis->team.rank == 0)
         status = rs_whatif_print(&report, question, saved_ns, analysis->json, stdout);

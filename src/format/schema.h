@@ -89,13 +89,13 @@ enum rs_gap_kind { RS_GAP_RECORDS, RS_GAP_OVERWRITTEN, RS_GAP_GPU, RS_GAP_OTHER 
 
 /* Where /mpi, /requests or /nccl has the columns that they share. */
 struct rs_message_columns {
-    int event, comm, sequence, peer, tag;
+    int event, comm, sequence, peer, tag, bytes;
 };
 
 #define RS_MESSAGE_COLUMNS_OF(table) \
     (struct rs_message_columns) { \
         rs_##table##_event, rs_##table##_comm, rs_##table##_sequence, rs_##table##_peer, \
-            rs_##table##_tag \
+            rs_##table##_tag, rs_##table##_bytes \
     }
 
 static inline struct rs_message_columns rs_message_columns_of(enum rs_table_id table) {

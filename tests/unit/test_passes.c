@@ -154,8 +154,8 @@ static void call_sites_come_by_falling_time(void **state) {
 static void the_efficiencies_follow_their_definitions(void **state) {
     (void)state;
     struct rs_times times = rs_split_times(&graph);
-    struct rs_efficiencies found = rs_find_efficiencies(&graph, &(struct rs_steps){0},
-                                                        &(struct rs_loads){0}, &times, 10 * RS_MS);
+    struct rs_efficiencies found = rs_find_efficiencies(
+        &graph, &(struct rs_steps){0}, &(struct rs_step_loads){0}, &times, 10 * RS_MS);
     assert_float_equal(found.values[RS_LOAD_BALANCE], (119 + 30) / 2.0 / 119, 1e-6);
     assert_float_equal(found.values[RS_COMMUNICATION_EFFICIENCY], 119 / 130.0, 1e-6);
     assert_float_equal(found.values[RS_TRANSFER_EFFICIENCY], 120 / 130.0, 1e-6);
@@ -187,51 +187,62 @@ static void a_kernel_is_totalled_over_its_placements(void **state) {
     rs_kernel_totals_free(&totals);
 }
 
-/* The job, a hundred times slower, as one step. So its losses are more than a scheduler's noise. */
-static void find_loads(struct rs_steps *steps, struct rs_loads *loads) {
-    static struct rs_step_group group;
+static struct rs_roles roles;
+static struct rs_steps steps;
+static struct rs_work work;
+static struct rs_health health;
+static const struct rs_diagnosis_input input = {&graph, &roles, &steps, &work, &health};
+
+/* The job, a hundred times slower, so that its losses are more than a scheduler's noise. */
+static void find_work(void) {
     RS_VECTOR_EACH (node, &graph.nodes) {
         node->at[RS_START] *= 100;
         node->at[RS_END] *= 100;
-        node->amount *= 100;
     }
+    RS_VECTOR_EACH (own, &graph.own)
+        own->reported.items[0].end = own->lifetime.end *= 100;
     graph.reported_ns = graph.run.end *= 100;
-    *steps = (struct rs_steps){
-        .count = 1, .per_group = 1, .group_count = 1, .groups = &group, .steady_ns = graph.run.end};
-    rs_find_loads(&graph, steps, NULL, loads);
+    assert_int_equal(rs_find_steps(&graph, &roles, &steps), RS_OK);
+    rs_find_work(&graph, &roles, &steps, NULL, &work);
 }
 
-static void the_rank_with_more_host_code_is_the_finding(void **state) {
+static void free_work(void) {
+    rs_work_free(&work);
+    rs_roles_free(&roles);
+    free(steps.groups);
+}
+
+/* Rank 0 works 119 ms and rank 1 works 30. */
+static void of_two_ranks_the_busier_one_is_named_and_its_work_is_spread(void **state) {
     (void)state;
-    struct rs_steps steps;
-    struct rs_loads loads;
-    find_loads(&steps, &loads);
+    find_work();
+    rs_find_step_loads(&graph, &work, &steps);
     assert_int_equal(steps.groups->slowest_rank, 0);
-    struct rs_diagnosis diagnosis =
-        rs_diagnose(&(struct rs_diagnosis_input){&graph, &steps, &loads, &(struct rs_health){0}});
+    struct rs_diagnosis diagnosis = rs_diagnose(&input);
     assert_int_equal(diagnosis.findings.count, 1);
     const struct rs_finding *finding = diagnosis.findings.items;
     assert_int_equal(finding->cause, RS_HOST_WORK);
+    assert_int_equal(finding->remedy, RS_SPREAD);
     assert_int_equal(finding->worst_rank, 0);
-    assert_int_equal(finding->evidence.function, SEND);
-    assert_in_range(finding->lost_ns, 8 * RS_SECOND, 9 * RS_SECOND); /* at most the late send */
+    assert_int_equal(finding->suspects.items[0].name, SEND);
+    assert_in_range(finding->other_ns, 8 * RS_SECOND, 9 * RS_SECOND); /* at most the late send */
+    assert_in_range(finding->lost_ns, RS_SECOND / 2, finding->other_ns);
+    assert_int_equal(diagnosis.balanced_ns, finding->lost_ns);
     rs_diagnosis_free(&diagnosis);
-    rs_loads_free(&loads);
+    free_work();
 }
 
 static void a_question_about_an_unknown_kernel_fails(void **state) {
     (void)state;
-    struct rs_steps steps;
-    struct rs_loads loads;
-    find_loads(&steps, &loads);
+    find_work();
     int64_t saved_ns;
     struct rs_question question = {.ideal_network = true};
-    assert_int_equal(rs_predict(&graph, &loads, &question, NULL, &saved_ns), RS_OK);
+    assert_int_equal(rs_predict(&input, &question, NULL, &saved_ns), RS_OK);
     assert_int_equal(saved_ns, RS_SECOND);
     RS_PUSH(&question.scalings, (struct rs_scaling){"solve", 0.5});
-    assert_int_equal(rs_predict(&graph, &loads, &question, NULL, &saved_ns), RS_FAILED);
+    assert_int_equal(rs_predict(&input, &question, NULL, &saved_ns), RS_FAILED);
     rs_vector_free(&question.scalings);
-    rs_loads_free(&loads);
+    free_work();
 }
 
 #define ON_THE_JOB(test) cmocka_unit_test_setup_teardown(test, build, destroy)
@@ -244,7 +255,7 @@ int main(void) {
         ON_THE_JOB(call_sites_come_by_falling_time),
         ON_THE_JOB(the_efficiencies_follow_their_definitions),
         ON_THE_JOB(a_kernel_is_totalled_over_its_placements),
-        ON_THE_JOB(the_rank_with_more_host_code_is_the_finding),
+        ON_THE_JOB(of_two_ranks_the_busier_one_is_named_and_its_work_is_spread),
         ON_THE_JOB(a_question_about_an_unknown_kernel_fails)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -121,6 +121,7 @@ static void read_rank(struct reading *reading, struct rs_own_rank *own) {
     RS_VECTOR_EACH (span, &own->reported)
         *span = rs_span_clip(*span, own->lifetime);
     rs_finish_threads(builder);
+    rs_traffic_end_rank(builder);
     rs_map_free(&builder->activity_numbers);
     rs_map_free(&builder->communication_counts);
     rs_vector_free(&builder->threads);
@@ -145,6 +146,8 @@ static void read_ranks(struct reading *reading) {
     builder->subscriptions = rs_subscriptions_of(graph);
     builder->messages = rs_messages_start(builder);
     builder->collectives = rs_collectives_start(builder);
+    builder->one_sided = rs_one_sided_start(builder);
+    builder->traffic = rs_traffic_start(graph);
     for (size_t done = 0; done < graph->own.count; done++) {
         rs_progress("reading", done, graph->own.count);
         read_rank(reading, &graph->own.items[done]);
@@ -159,6 +162,8 @@ static void read_ranks(struct reading *reading) {
     rs_progress("matching", 0, 0);
     rs_messages_finish(builder->messages);
     rs_collectives_finish(builder->collectives);
+    rs_one_sided_finish(builder->one_sided);
+    rs_traffic_finish(builder->traffic);
     rs_links_finish(builder);
 }
 
@@ -223,8 +228,10 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
                                .has_rank_selection = selection->ranks != NULL};
     RS_PUSH(&graph->nodes, (struct rs_node){.kind = RS_NODE_GHOST});
     RS_PUSH(&graph->edges, (struct rs_edge){0});
+    struct rs_progress_tally progress[RS_PATHS] = {0};
     struct reading reading = {
         .builder = {.graph = graph,
+                    .progress = progress,
                     .name_kinds = rs_classify_names(trace, selection->comm_kernels)},
         .chosen_ranges = selection->nvtx ? rs_ranges_named(trace, selection->nvtx) : NULL};
     rs_status *status = &reading.builder.status;
@@ -254,7 +261,7 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     if (rs_team_agree(team, *status) != RS_OK || find_run(graph, selection) != RS_OK)
         return RS_FAILED;
     rs_pack_edges(graph);
-    rs_settle_guesses(graph);
+    rs_settle_guesses(graph, progress);
     rs_find_sharing(graph);
     rs_total_activities(graph);
     rs_find_latencies(graph);

@@ -1,6 +1,6 @@
 /* Learns from the trace what each MPI call takes once its partners have come. A call that was there
- * first shows the whole transfer, and one that came last only the part that cannot run ahead. So
- * the two are kept apart: else the ranks behind a straggler would seem to have a slow network. */
+ * first shows the whole transfer, and one that came last only the part that cannot run ahead. A
+ * replay needs both. */
 #include "analysis/graph/nodes/builder.h"
 #include "analysis/support/thresholds.h"
 
@@ -42,18 +42,15 @@ static void keep_usual(const struct rs_team *team, sample_list *samples) {
     RS_TEAM_JOIN(team, samples);
     rs_vector_sort(samples, by_key_then_time);
     struct sample *all = samples->items;
-    int64_t kept = 0;
+    size_t kept = 0;
     for (size_t first = 0, end = 0; first < samples->count; first = end) {
         while (end < samples->count && all[end].key == all[first].key &&
                all[end].situation == all[first].situation)
             end++;
         all[kept++] = all[first + (end - first - 1) / 4];
     }
-    rs_team_sum(team, &kept, 1);
-    samples->count = team->rank == 0 ? (size_t)kept : 0;
-    while (samples->count < (size_t)kept)
-        RS_PUSH(samples, (struct sample){0});
-    RS_TEAM_SUM(team, samples->items, samples->count);
+    samples->count = kept;
+    RS_TEAM_SHARE(team, samples);
 }
 
 void rs_find_latencies(struct rs_graph *graph) {
@@ -77,12 +74,8 @@ void rs_find_latencies(struct rs_graph *graph) {
                 sample->time_ns;
     }
     RS_VECTOR_EACH (call, &graph->activities) {
-        const struct tally *tally = &tallies[call - graph->activities.items];
         call->exposed_ns = usual_ns[(size_t)call->label * SITUATIONS + EXPOSED];
         call->hidden_ns = usual_ns[(size_t)call->label * SITUATIONS + HIDDEN];
-        double slow_ns = RS_SLOW_CALL_FACTOR * (double)call->exposed_ns;
-        call->is_slow = slow_ns > 0 && (tally->time_ns[EXPOSED] > slow_ns * tally->calls[EXPOSED] ||
-                                        tally->time_ns[HIDDEN] > slow_ns * tally->calls[HIDDEN]);
     }
     free(usual_ns);
     rs_vector_free(&samples);

@@ -21,8 +21,29 @@ static void mark_preempted(struct rs_graph *graph, const rs_node_list *work) {
     rs_vector_free(&turns);
 }
 
+/* Whether all ranks' kernels would fit into the pauses between one rank's, as where the launches
+ * are the limit. The kernels must be in the order of their ends. */
+static bool has_room(const struct rs_graph *graph, const rs_node_list *work) {
+    double busy_ns = 0, pauses_ns = 0;
+    int64_t sharers = 0;
+    const struct rs_node *last = NULL;
+    RS_VECTOR_EACH (number, work) {
+        const struct rs_node *node = &graph->nodes.items[*number];
+        if (node->kind != RS_NODE_KERNEL || (node->flags & RS_NODE_PREEMPTED))
+            continue;
+        busy_ns += (double)rs_span_length(rs_node_span(node));
+        int64_t pause_ns = last ? node->at[RS_START] - last->at[RS_END] : 0;
+        pauses_ns += pause_ns > 0 && pause_ns < RS_LONGEST_LAUNCH_PAUSE_NS ? (double)pause_ns : 0;
+        sharers = graph->sharers[rs_activity_of(graph, node)->gpu];
+        last = node;
+    }
+    return pauses_ns > RS_LEAST_ROOM * (double)(sharers - 1) * busy_ns;
+}
+
+/* Where there is room, a kernel that did not wait for its turn could have had an earlier one. */
 static void link_turns(struct rs_graph *graph, rs_node_list *work) {
     rs_sort_nodes(graph, work, RS_END);
+    bool keeps_order = !has_room(graph, work);
     uint32_t last = 0,
              last_of_another = 0; /* kernels; the second is of another rank than the first */
     RS_VECTOR_EACH (number, work) {
@@ -32,10 +53,10 @@ static void link_turns(struct rs_graph *graph, rs_node_list *work) {
         int64_t time_ns = rs_time_of(graph, source);
         bool inside = time_ns > node->at[RS_START] + RS_GPU_TOLERANCE_NS;
         /* A copy has an engine of its own, and needs a turn only where it was seen to wait. */
-        bool waits =
-            node->kind == RS_NODE_KERNEL ||
-            (node->kind == RS_NODE_COPY && !inside && node->edges &&
-             time_ns > rs_binding_of(graph, rs_point(*number, RS_START), RS_ALL_EDGES).ready_ns);
+        bool waits = node->kind == RS_NODE_KERNEL && (keeps_order || inside);
+        if (!waits && !inside && node->edges && node->kind != RS_NODE_COMMUNICATION)
+            waits =
+                time_ns > rs_binding_of(graph, rs_point(*number, RS_START), RS_ALL_EDGES).ready_ns;
         if (source > 1 && waits)
             rs_add_edge(graph, *number, source, inside ? RS_EDGE_TURN_INSIDE : RS_EDGE_TURN);
         if (node->kind == RS_NODE_KERNEL) {

@@ -15,6 +15,13 @@ enum rs_name_kind {
     RS_MEANS_WAIT,
     RS_MEANS_TEST,
     RS_MEANS_FILE_ACCESS,
+    RS_MEANS_EXPOSURE,     /* of a window: MPI_Win_post */
+    RS_MEANS_EXPOSURE_END, /* MPI_Win_wait */
+    RS_MEANS_ACCESS,       /* to other ranks' windows: MPI_Win_start */
+    RS_MEANS_ACCESS_END,   /* MPI_Win_complete */
+    RS_MEANS_LOCK,
+    RS_MEANS_UNLOCK,
+    RS_MEANS_ONE_SIDED,  /* a transfer or a flush */
     RS_MEANS_BROADCAST,  /* the root gives */
     RS_MEANS_REDUCTION,  /* the root takes */
     RS_MEANS_SOME_PEERS, /* a collective in which each member depends on a few others */
@@ -37,6 +44,7 @@ uint8_t *rs_classify_names(const struct rs_trace *trace, const bool *comm_kernel
 /* One rank's part in a message or a collective. */
 struct rs_operation {
     int32_t comm, sequence, peer, tag;
+    int64_t bytes;
     uint32_t posted, done; /* the nodes that began and completed it, or 0 */
     uint32_t resumed;      /* the call with which its thread last came back into MPI, or 0 */
     uint8_t event, meaning;
@@ -65,8 +73,10 @@ struct rs_marker {
 struct rs_thread_summary {
     uint32_t first, last; /* nodes */
     int64_t mpi_calls, calls, mpi_ns;
-    int64_t turns;    /* MPI calls that follow another thread's */
-    bool initialised; /* MPI */
+    int64_t turns;       /* MPI calls that follow another thread's */
+    bool initialised;    /* MPI */
+    rs_spans polls;      /* its loops of polls between pieces of work */
+    int64_t poll_pauses; /* in those */
 };
 
 typedef RS_VECTOR(uint32_t) rs_node_list;
@@ -84,6 +94,15 @@ struct rs_builder {
     struct rs_scanner host_tables[RS_HOST_TABLES], gpu_tables[RS_GPU_TABLES], nccl_table;
     struct rs_messages *messages;
     struct rs_collectives *collectives;
+    struct rs_one_sided *one_sided;
+    struct rs_traffic_tally *traffic;
+    struct rs_progress_tally {
+        /* By whether a send or a receive is the one that waits. See inference.c. */
+        struct rs_progress_sums {
+            RS_SUMMED(ended_alone, overlaps, since_post_us[2],
+                      since_return_us[2]); /* and squares */
+        } sums[2];
+    } * progress; /* by rs_path_of() */
     struct rs_exchange notices, subscriptions;
     int rows_since_flush;
 
@@ -162,6 +181,26 @@ void rs_classify_polls(struct rs_builder *builder);
 enum rs_polling { RS_POLLS_NEVER_FAIL, RS_POLLS_WAIT, RS_POLLS_BESIDE_WORK };
 enum rs_polling rs_polling_at(const struct rs_builder *builder, int64_t site);
 
+/* traffic.c: notes in the nodes what they move, and counts each rank's peers. */
+struct rs_traffic_tally *rs_traffic_start(const struct rs_graph *graph);
+void rs_traffic_add(struct rs_builder *builder, const struct rs_operation *operation);
+void rs_traffic_end_rank(struct rs_builder *builder);
+void rs_traffic_finish(struct rs_traffic_tally *tally);
+
+/* Messages of about one size, within a host or between hosts. */
+enum { RS_PATHS = 128 };
+static inline size_t rs_path_of(struct rs_traffic traffic) {
+    return traffic.size / 4U * 2 + traffic.is_remote;
+}
+
+/* one_sided.c. Exchanging and finishing are collective, and finishing frees. */
+struct rs_one_sided *rs_one_sided_start(struct rs_builder *builder);
+/* For each call of the current rank that names a window. `target` may be -1. */
+void rs_one_sided_add(struct rs_one_sided *all, uint32_t node, uint8_t meaning, int32_t window,
+                      int32_t target);
+void rs_one_sided_exchange(struct rs_one_sided *all);
+void rs_one_sided_finish(struct rs_one_sided *all);
+
 /* owners.c. Collective. Ranks that share a GPU get the same owner. */
 rs_status rs_assign_owners(struct rs_graph *graph);
 
@@ -202,11 +241,12 @@ void rs_join_kernel(struct rs_builder *builder, uint32_t node, const struct rs_s
 /* threads.c: after the rank's processes. */
 void rs_finish_threads(struct rs_builder *builder);
 
-/* After all ranks, in this order. All but the first are collective. */
-void rs_settle_guesses(struct rs_graph *graph);   /* inference.c */
-void rs_find_sharing(struct rs_graph *graph);     /* sharing.c */
-void rs_total_activities(struct rs_graph *graph); /* totals.c */
-void rs_find_latencies(struct rs_graph *graph);   /* latency.c */
+/* After all ranks, in this order. All are collective. */
+void rs_settle_guesses(struct rs_graph *graph,
+                       struct rs_progress_tally *progress); /* inference.c */
+void rs_find_sharing(struct rs_graph *graph);               /* sharing.c */
+void rs_total_activities(struct rs_graph *graph);           /* totals.c */
+void rs_find_latencies(struct rs_graph *graph);             /* latency.c */
 
 /* Whether a call may have been waiting for something that a partner did at that time. */
 bool rs_may_have_awaited(const struct rs_graph *graph, struct rs_span call, int64_t time_ns);

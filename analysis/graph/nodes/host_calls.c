@@ -20,6 +20,7 @@ struct thread {
     RS_VECTOR(struct rs_operation) tested; /* what such calls have completed */
     uint32_t probe; /* that found a message which has not been received yet */
     int32_t probe_peer;
+    int locks; /* of windows, that it holds */
 };
 
 struct sweep {
@@ -44,8 +45,7 @@ struct sweep {
 
 void rs_host_tables_open(struct rs_builder *builder) {
     const uint32_t columns[] = {[MPI] = RS_ALL_BITS,
-                                [REQUESTS] =
-                                    ~(RS_BIT(rs_requests_duration) | RS_BIT(rs_requests_bytes)),
+                                [REQUESTS] = ~RS_BIT(rs_requests_duration),
                                 [CUDA_CALLS] = ~RS_BIT(rs_cuda_calls_result),
                                 [SYNCHRONIZATIONS] = RS_ALL_BITS};
     const enum rs_table_id tables[] = {rs_table_mpi, rs_table_requests, rs_table_cuda_calls,
@@ -79,6 +79,7 @@ static uint32_t add_call(struct sweep *sweep, int kind, uint32_t activity, struc
         graph, (struct rs_node){.at = {span.start, RS_MAX(span.start, span.end)},
                                 .previous = thread->last ? rs_point(thread->last, RS_END) : 0,
                                 .activity = activity,
+                                .traffic.holds_lock = sweep->thread->locks > 0,
                                 .kind = (uint8_t)kind,
                                 .flags = inside ? 0 : RS_NODE_OUTSIDE});
     *(thread->last ? &graph->nodes.items[thread->last].next : &thread->first) = node;
@@ -91,6 +92,7 @@ static void complete(struct sweep *sweep, const struct rs_operation *operation) 
     struct rs_node *nodes = sweep->graph->nodes.items;
     if (operation->event == RS_EVENT_POSTED)
         return;
+    rs_traffic_add(sweep->builder, operation);
     if (operation->comm < 0 || operation->sequence < 0)
         nodes[operation->done].flags |= RS_NODE_UNMATCHED;
     else if (operation->event == RS_EVENT_COLLECTIVE)
@@ -150,6 +152,7 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
                                .sequence = (int32_t)rs_scanner_get(rows, at.sequence),
                                .peer = (int32_t)rs_scanner_get(rows, at.peer),
                                .tag = (int32_t)rs_scanner_get(rows, at.tag),
+                               .bytes = rs_scanner_get(rows, at.bytes),
                                .posted = thread->call,
                                .done = thread->call,
                                .resumed = thread->resumed,
@@ -222,6 +225,11 @@ static void read_poll(struct sweep *sweep, const struct rs_scanner *rows, uint32
     int64_t outside_ns = RS_MIN(rs_scanner_get(rows, rs_mpi_outside), rs_span_length(span));
     if (polling_of(sweep, rows) == RS_POLLS_WAIT)
         thread->polls_since = RS_MIN(thread->polls_since, span.start);
+    if (!thread->summary.initialised && outside_ns > rs_span_length(span) / 2) {
+        RS_PUSH(&thread->summary.polls, span);
+        thread->summary.poll_pauses =
+            rs_add_saturating(thread->summary.poll_pauses, rs_scanner_get(rows, rs_mpi_count) - 1);
+    }
     /* The loop that a cut or a kill left open has no call to end it. */
     if (span.end >= sweep->builder->covered.end && 2 * outside_ns < rs_span_length(span)) {
         uint32_t node =
@@ -231,6 +239,20 @@ static void read_poll(struct sweep *sweep, const struct rs_scanner *rows, uint32
         thread->polls_ns =
             RS_MIN(thread->polls_ns + rs_span_length(span) - outside_ns, RS_MOST_AMOUNT);
     }
+}
+
+static void read_access(struct sweep *sweep, const struct rs_scanner *rows, uint8_t meaning) {
+    struct thread *thread = sweep->thread;
+    struct rs_node *call = &sweep->graph->nodes.items[thread->call];
+    if (meaning == RS_MEANS_FILE_ACCESS) {
+        rs_activity_of(sweep->graph, call)->is_file_access = true;
+        call->traffic.size = rs_size_code(rs_scanner_get(rows, rs_mpi_bytes)) & UINT8_MAX;
+        return;
+    }
+    thread->locks += (meaning == RS_MEANS_LOCK) - (meaning == RS_MEANS_UNLOCK && thread->locks);
+    rs_one_sided_add(sweep->builder->one_sided, thread->call, meaning,
+                     (int32_t)rs_scanner_get(rows, rs_mpi_comm),
+                     (int32_t)rs_scanner_get(rows, rs_mpi_peer));
 }
 
 /* Returns false at MPI_Finalize. */
@@ -290,6 +312,8 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
     }
     if (meaning == RS_MEANS_PROBE || (flags & RS_CALL_UNFINISHED))
         sweep->graph->nodes.items[thread->call].flags |= RS_NODE_UNMATCHED;
+    if (meaning >= RS_MEANS_FILE_ACCESS && meaning <= RS_MEANS_ONE_SIDED)
+        read_access(sweep, rows, meaning);
     if (event)
         note_event(sweep, rows, rs_scanner_get(rows, rs_mpi_request),
                    flags & RS_CALL_SYNCHRONISING);

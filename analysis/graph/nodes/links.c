@@ -47,6 +47,7 @@ bool rs_exchange_mail(struct rs_builder *builder, bool is_reading) {
     builder->rows_since_flush = 0;
     rs_messages_exchange(builder->messages);
     rs_collectives_exchange(builder->collectives);
+    rs_one_sided_exchange(builder->one_sided);
     rs_exchange_flush(&builder->notices);
     rs_exchange_flush(&builder->subscriptions);
     int64_t readers = is_reading;

@@ -11,6 +11,7 @@ struct end {
     int64_t start_ns[MOMENTS], end_ns;
     uint32_t nodes[MOMENTS];
     int32_t rank;
+    uint8_t path;
     bool is_send, may_end_later;
 };
 
@@ -40,6 +41,30 @@ static void notify(struct rs_messages *messages, const struct end *target, const
     rs_exchange_send(&messages->builder->notices, graph->ranks[target->rank].owner, &notice);
 }
 
+static void add_sample(int64_t sums[2], int64_t time_ns) {
+    int64_t time_us = RS_MIN(time_ns, 10 * RS_SECOND) / RS_US;
+    sums[0] += time_us;
+    sums[1] += time_us * time_us;
+}
+
+/* Notes how one end fared while its partner was away from MPI. */
+static void tally_progress(const struct rs_messages *messages, const struct end *end,
+                           const struct end *partner) {
+    int64_t posted_ns = RS_MAX(end->start_ns[POSTED], partner->start_ns[POSTED]);
+    int64_t returned_ns = partner->start_ns[RESUMED];
+    if (!end->nodes[DONE] || partner->nodes[RESUMED] == partner->nodes[POSTED] ||
+        end->end_ns < posted_ns)
+        return;
+    struct rs_progress_sums *sums = &messages->builder->progress[end->path].sums[end->is_send];
+    if (end->end_ns + messages->builder->graph->margin_ns < returned_ns) {
+        sums->ended_alone++;
+    } else if (returned_ns > RS_MAX(end->start_ns[DONE], posted_ns) && returned_ns < end->end_ns) {
+        sums->overlaps++;
+        add_sample(sums->since_post_us, end->end_ns - posted_ns);
+        add_sample(sums->since_return_us, end->end_ns - returned_ns);
+    }
+}
+
 /* A receive always waits for its send. A large message also waits for its receive to be posted, and
  * without hardware support it moves only while both ranks are inside MPI. */
 static void pair(struct rs_messages *messages, const struct end *send, const struct end *receive) {
@@ -50,8 +75,10 @@ static void pair(struct rs_messages *messages, const struct end *send, const str
         if (send->nodes[moment] != send->nodes[moment - 1])
             notify(messages, receive, send, moment, RS_EDGE_GUESSED_SENDER);
         if (receive->nodes[moment] != receive->nodes[moment - 1])
-            notify(messages, send, receive, moment, RS_EDGE_GUESSED_RECEIVER);
+            notify(messages, send, receive, moment, RS_EDGE_GUESSED_RETURN);
     }
+    tally_progress(messages, send, receive);
+    tally_progress(messages, receive, send);
 }
 
 static void take_end(void *context, const void *item) {
@@ -99,6 +126,7 @@ void rs_messages_add(struct rs_messages *messages, const struct rs_operation *op
                       .nodes = {operation->posted, RS_MAX(operation->posted, operation->resumed),
                                 operation->done},
                       .rank = messages->builder->own->rank,
+                      .path = (uint8_t)rs_path_of(nodes[operation->done].traffic),
                       .is_send = operation->event == RS_EVENT_SENT,
                       .may_end_later = operation->may_end_later};
     for (enum moment moment = 0; moment < MOMENTS; moment++)

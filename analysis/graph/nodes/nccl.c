@@ -16,6 +16,7 @@ void rs_read_nccl(struct rs_builder *builder, size_t process) {
             .sequence = (int32_t)rs_scanner_get(rows, rs_nccl_sequence),
             .peer = (int32_t)rs_scanner_get(rows, rs_nccl_peer),
             .tag = (int32_t)rs_scanner_get(rows, rs_nccl_tag),
+            .bytes = rs_scanner_get(rows, rs_nccl_bytes),
             .event = (uint8_t)rs_scanner_get(rows, rs_nccl_event),
             .meaning = is_spread && !is_synchronising
                            ? RS_MEANS_SOME_PEERS
@@ -41,6 +42,7 @@ static void join_by_name(struct rs_builder *builder, uint32_t node, int32_t name
                                      .sequence = (int32_t)count->number++,
                                      .posted = node,
                                      .done = node};
+    builder->graph->nodes.items[node].traffic.joins = true;
     rs_collectives_add(builder->collectives, &operation);
 }
 
@@ -61,6 +63,7 @@ void rs_join_kernel(struct rs_builder *builder, uint32_t node, const struct rs_s
          next = builder->carried.items[next - 1].next) {
         struct rs_operation operation = builder->carried.items[next - 1].operation;
         operation.posted = operation.done = node;
+        rs_traffic_add(builder, &operation);
         if (operation.event == RS_EVENT_COLLECTIVE)
             rs_collectives_add(builder->collectives, &operation);
         else

@@ -146,6 +146,58 @@ static void link_threads(const struct rs_builder *builder, struct rs_thread_summ
     rs_vector_free(&calls);
 }
 
+/* Whether the thread makes each of its calls equally often for some call of the main thread's, as
+ * an OpenMP team does, and no thread that goes by the clock. */
+static bool keeps_step(const struct rs_builder *builder, const struct rs_thread_summary *thread) {
+    const struct rs_graph *graph = builder->graph;
+    if (!thread->mpi_calls || !thread->first ||
+        (graph->nodes.items[thread->first].flags & RS_NODE_MAIN))
+        return false;
+    RS_EACH_ACTIVITY (call, graph, builder->own)
+        if (call->has_main_calls && call->count >= RS_ENOUGH_STEPS &&
+            thread->calls % call->count == 0)
+            return true;
+    return false;
+}
+
+/* Each call of such a thread follows what the main thread did last, which may have set it going. */
+static void link_teamwork(const struct rs_builder *builder,
+                          const struct rs_thread_summary *thread) {
+    struct rs_graph *graph = builder->graph;
+    const struct rs_node *nodes = graph->nodes.items;
+    uint32_t last = 0, next = rs_point(builder->own->first_call, RS_START);
+    for (uint32_t call = thread->first; call; call = nodes[call].next) {
+        for (; next > 1 && rs_time_of(graph, next) < nodes[call].at[RS_START];
+             next = next % 2 ? rs_point(nodes[next / 2].next, RS_START) : next + 1)
+            last = next;
+        rs_activity_of(graph, &nodes[call])->is_teamwork = true;
+        if (last && nodes[call].previous &&
+            rs_time_of(graph, last) > rs_time_of(graph, nodes[call].previous))
+            rs_add_edge(graph, call, last, RS_EDGE_ORDER);
+        uint32_t after = nodes[call].next;
+        RS_PUSH(&builder->own->rests,
+                (struct rs_span){nodes[call].at[RS_START],
+                                 after ? nodes[after].at[RS_START] : RS_ALL_TIME.end});
+    }
+}
+
+/* A thread that polls between pieces of work is at rest where it stops for much longer. */
+static void add_rests(struct rs_own_rank *own, const struct rs_thread_summary *thread) {
+    int64_t pause_ns = 0;
+    RS_VECTOR_EACH (loop, &thread->polls)
+        pause_ns += rs_span_length(*loop) / RS_MAX(thread->poll_pauses, 1);
+    RS_VECTOR_EACH (loop, &thread->polls) {
+        struct rs_span rest = {loop->end,
+                               loop == RS_LAST(&thread->polls) ? RS_ALL_TIME.end : loop[1].start};
+        if (rs_span_length(rest) > RS_LEAST_REST_PAUSES * pause_ns)
+            RS_PUSH(&own->rests, rest);
+    }
+}
+
+static int by_start(const struct rs_span *a, const struct rs_span *b) {
+    return a->start != b->start ? RS_COMPARE(a->start, b->start) : RS_COMPARE(a->end, b->end);
+}
+
 static void mark_paging(struct rs_graph *graph, const struct rs_own_rank *own,
                         const rs_spans *migrations) {
     RS_EACH_NODE (node, graph, own) {
@@ -165,18 +217,27 @@ void rs_finish_threads(struct rs_builder *builder) {
     struct rs_thread_summary main = find_main(builder);
     join_turn_takers(builder, &main);
     own->mpi_ns = main.mpi_ns;
-    RS_VECTOR_EACH (thread, &builder->threads)
-        if (thread->first != main.first)
-            own->others_mpi_ns = RS_MAX(own->others_mpi_ns, thread->mpi_ns);
     add_finish(builder, main);
     if (graph->windows.program_count)
         add_pauses(builder);
     own->end_node = (uint32_t)graph->nodes.count;
     own->end_activity = (uint32_t)graph->activities.count;
-    RS_EACH_CALL (call, graph, own)
+    RS_EACH_CALL (call, graph, own) {
         call->flags |= RS_NODE_MAIN;
+        rs_activity_of(graph, call)->has_main_calls = rs_is_mpi(call->kind);
+    }
     if (builder->threads.count > 1)
         link_threads(builder, main);
+    RS_VECTOR_EACH (thread, &builder->threads) {
+        if (keeps_step(builder, thread))
+            link_teamwork(builder, thread);
+        else if (thread->first != main.first)
+            own->others_mpi_ns = RS_MAX(own->others_mpi_ns, thread->mpi_ns);
+        if (thread->first != main.first)
+            add_rests(own, thread);
+        rs_vector_free(&thread->polls);
+    }
+    rs_vector_sort(&own->rests, by_start);
     rs_spans_merge(&builder->migrations);
     if (builder->migrations.count)
         mark_paging(graph, own, &builder->migrations);

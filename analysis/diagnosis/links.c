@@ -1,0 +1,246 @@
+/* A call that completes several messages is slow if any of them is. So each candidate is judged by
+ * the slow calls that it would explain, and by the sound ones that it would have slowed. */
+#include "analysis/diagnosis/links.h"
+
+#include "base/hash.h"
+
+enum { MOST_PEERS = 32, MOST_PLACES = 4, MOST_CANDIDATES = 3 * MOST_PEERS + 2 };
+
+struct ends {
+    RS_SUMMED(rank, joins, count, peers[MOST_PEERS]);
+};
+
+/* One rank's transfers of one size with the same peers. */
+struct route {
+    struct ends ends;
+    uint64_t path;
+    double calls, exposed, time_ns, usual_ns, slow_ns;
+    int64_t excess_ns; /* 0 in a sound one, and once it is explained */
+    bool is_sound;
+};
+typedef RS_VECTOR(struct route) route_list;
+
+static void add_peer(struct ends *ends, int64_t peer) {
+    for (int64_t i = 0; i < ends->count; i++)
+        if (ends->peers[i] == peer)
+            return;
+    if (peer >= 0 && peer != ends->rank && ends->count < MOST_PEERS)
+        ends->peers[ends->count++] = peer;
+}
+
+static struct ends ends_of(const struct rs_graph *graph, const struct rs_node *node) {
+    struct rs_traffic traffic = node->traffic;
+    struct ends ends = {rs_activity_of(graph, node)->rank, traffic.joins, .count = 0};
+    if (traffic.joins && traffic.partner) {
+        struct rs_members members = rs_members_of(graph, traffic.partner - 1);
+        for (size_t i = 0; members.count <= MOST_PEERS && i < members.count; i++)
+            add_peer(&ends, members.ranks[i]);
+    } else if (traffic.partner) {
+        add_peer(&ends, traffic.partner - 1);
+    } else {
+        RS_EACH_EDGE (edge, graph, node)
+            if (edge->kind == RS_EDGE_LATE_SENDER)
+                add_peer(&ends, rs_origin_of(graph, edge->source).rank);
+        /* Edges come in an order that depends on the number of processes. */
+        for (int64_t i = 1; i < ends.count; i++) {
+            for (int64_t at = i; at > 0 && ends.peers[at - 1] > ends.peers[at]; at--) {
+                int64_t moved = ends.peers[at];
+                ends.peers[at] = ends.peers[at - 1];
+                ends.peers[at - 1] = moved;
+            }
+        }
+    }
+    return ends;
+}
+
+static uint64_t peers_key(const struct rs_graph *graph, const struct rs_node *node) {
+    uint64_t key = node->traffic.partner;
+    if (!key)
+        RS_EACH_EDGE (edge, graph, node)
+            if (edge->kind == RS_EDGE_LATE_SENDER)
+                key |= UINT64_C(1)
+                       << rs_hash_combine(0, rs_origin_of(graph, edge->source).rank) % 64;
+    return key;
+}
+
+static route_list find_routes(const struct rs_search *search, const struct rs_map *usual) {
+    const struct rs_graph *graph = search->graph;
+    route_list routes = {0};
+    struct rs_map numbers = {0};
+    RS_VECTOR_EACH (node, &graph->nodes) {
+        if (!rs_is_timed_transfer(search, node))
+            continue;
+        uint64_t path = rs_path_key(graph, node);
+        const struct rs_map_slot *known =
+            rs_map_find(usual, rs_transfer_key(path, node->traffic.size, 0));
+        if (!known)
+            continue;
+        double usual_ns = (double)known->value.number;
+        uint64_t key = rs_transfer_key(path, node->traffic.size, rs_activity_of(graph, node)->rank);
+        struct route *route =
+            RS_ITEM_AT(&numbers, rs_hash_combine(key, peers_key(graph, node)) | 1, &routes,
+                       (struct route){ends_of(graph, node), path, .usual_ns = usual_ns,
+                                      .slow_ns = rs_slow_transfer_ns(graph, usual_ns,
+                                                                     !node->traffic.partner)});
+        struct rs_binding binding =
+            rs_binding_of(graph, rs_point(rs_node_number(graph, node), RS_END), RS_ALL_EDGES);
+        int64_t own_ns = node->at[RS_END] - binding.ready_ns;
+        route->calls++;
+        route->exposed += rs_is_exposed(node, binding);
+        route->time_ns += (double)own_ns;
+        route->excess_ns += rs_slowness_ns(graph, &search->remedies, node, own_ns);
+    }
+    RS_VECTOR_EACH (route, &routes) {
+        bool is_slow = route->time_ns > route->slow_ns * route->calls ||
+                       (double)route->excess_ns > route->time_ns / 2;
+        route->excess_ns = is_slow ? route->excess_ns : 0;
+        route->is_sound = !is_slow && route->exposed >= RS_LEAST_STEPS;
+    }
+    rs_map_free(&numbers);
+    return routes;
+}
+
+/* From the narrowest. */
+enum place_kind { LINK, RANK, HOST };
+
+struct place {
+    enum place_kind kind;
+    int64_t a, b; /* ranks; `b` only for a link */
+};
+
+static bool has_peer(const struct ends *ends, int64_t rank) {
+    for (int64_t i = 0; i < ends->count; i++)
+        if (ends->peers[i] == rank)
+            return true;
+    return false;
+}
+
+static bool lies_on(const struct rs_graph *graph, struct place place, const struct ends *ends) {
+    const int64_t *hosts = RS_JOB(graph->trace, processes, host);
+    bool has_a = ends->rank == place.a || has_peer(ends, place.a);
+    if (place.kind == RANK)
+        return has_a;
+    if (place.kind == LINK)
+        return has_a && (ends->rank == place.b || has_peer(ends, place.b)) &&
+               (ends->joins || ends->rank == place.a || ends->rank == place.b);
+    for (int64_t i = 0; i < ends->count; i++)
+        if ((hosts[ends->rank] == hosts[place.a]) != (hosts[ends->peers[i]] == hosts[place.a]))
+            return true;
+    return false;
+}
+
+/* The slowest route that is not explained yet. */
+struct worst {
+    int64_t excess_ns, path;
+    struct ends ends;
+};
+
+/* Collective. */
+static struct worst find_worst(const struct rs_graph *graph, const route_list *routes) {
+    const struct route *own = NULL;
+    RS_VECTOR_EACH (route, routes)
+        own = route->excess_ns > (own ? own->excess_ns : 0) ? route : own;
+    struct worst worst = {.excess_ns = own ? own->excess_ns : 0};
+    rs_team_reduce(graph->team, &worst.excess_ns, 1, MPI_MAX);
+    int64_t rank = own && own->excess_ns == worst.excess_ns ? own->ends.rank : INT64_MAX;
+    rs_team_reduce(graph->team, &rank, 1, MPI_MIN);
+    if (own && own->ends.rank == rank) {
+        worst.path = (int64_t)own->path;
+        worst.ends = own->ends;
+    }
+    rs_team_sum(graph->team, &worst.path, 1);
+    RS_TEAM_SUM(graph->team, &worst.ends, 1);
+    return worst;
+}
+
+static size_t list_places(const struct ends *ends, struct place *places) {
+    size_t count = 0;
+    for (int64_t i = 0; i < ends->count; i++)
+        places[count++] = (struct place){LINK, ends->rank, ends->peers[i]};
+    for (enum place_kind kind = RANK; kind <= HOST; kind++)
+        for (int64_t i = -1; i < ends->count; i++)
+            places[count++] = (struct place){kind, i < 0 ? ends->rank : ends->peers[i], -1};
+    return count;
+}
+
+/* Collective. A wider place must explain clearly more. If all are refuted, it is the rank itself.
+ */
+static struct place choose_place(const struct rs_graph *graph, const route_list *routes,
+                                 const struct worst *worst) {
+    struct place places[MOST_CANDIDATES], best = {RANK, worst->ends.rank, -1};
+    struct {
+        RS_SUMMED(explained_ns, slow, sound);
+    } votes[MOST_CANDIDATES] = {{0}};
+    size_t count = list_places(&worst->ends, places);
+    RS_VECTOR_EACH (route, routes) {
+        bool refutes = route->is_sound && route->path == (uint64_t)worst->path;
+        for (size_t i = 0; (refutes || route->excess_ns) && i < count; i++) {
+            if (!lies_on(graph, places[i], &route->ends))
+                continue;
+            votes[i].explained_ns += route->excess_ns;
+            *(refutes ? &votes[i].sound : &votes[i].slow) += 1;
+        }
+    }
+    RS_TEAM_SUM(graph->team, votes, count);
+    double most_ns = 0;
+    for (size_t i = 0; i < count; i++) {
+        double lead = places[i].kind == best.kind ? 1 : RS_WIDER_PLACE;
+        if (RS_SLOW_PER_SOUND_ROUTE * votes[i].sound <= votes[i].slow &&
+            lies_on(graph, places[i], &worst->ends) &&
+            (double)votes[i].explained_ns > lead * most_ns) {
+            best = places[i];
+            most_ns = (double)votes[i].explained_ns;
+        }
+    }
+    return best;
+}
+
+/* Collective. Marks its routes as explained. */
+static struct rs_suspect explain(const struct rs_graph *graph, route_list *routes,
+                                 struct place place) {
+    struct rs_suspect suspect = {0};
+    RS_VECTOR_EACH (route, routes) {
+        if (route->excess_ns && lies_on(graph, place, &route->ends)) {
+            suspect.excess_ns += route->excess_ns;
+            suspect.own += rs_whole(route->time_ns);
+            suspect.typical += rs_whole(route->time_ns) - route->excess_ns;
+            route->excess_ns = 0;
+        }
+    }
+    RS_TEAM_SUM(graph->team, &suspect, 1);
+    suspect.gpu = suspect.name = suspect.site = -1;
+    suspect.detail = place.kind == LINK ? RS_ON_LINK : RS_PLAIN;
+    return suspect;
+}
+
+struct rs_suspect *rs_find_slow_links(const struct rs_search *search, const struct rs_map *usual) {
+    const struct rs_graph *graph = search->graph;
+    const int64_t *hosts = RS_JOB(graph->trace, processes, host);
+    struct rs_suspect *suspects = RS_NEW(struct rs_suspect, graph->rank_count);
+    route_list routes = find_routes(search, usual);
+    int64_t all_ns = 0, explained_ns = 0;
+    size_t places = 0, named = 0;
+    RS_VECTOR_EACH (route, &routes)
+        all_ns += route->excess_ns;
+    rs_team_sum(graph->team, &all_ns, 1);
+    for (; places < MOST_PLACES && (double)explained_ns < RS_NEARLY_ALL * (double)all_ns;
+         places++) {
+        struct worst worst = find_worst(graph, &routes);
+        struct place place = choose_place(graph, &routes, &worst);
+        struct rs_suspect suspect = explain(graph, &routes, place);
+        explained_ns += suspect.excess_ns;
+        for (int64_t rank = 0; (size_t)rank < graph->rank_count; rank++)
+            if (!suspects[rank].excess_ns && graph->ranks[rank].compared &&
+                (rank == place.a || rank == place.b ||
+                 (place.kind == HOST && hosts[rank] == hosts[place.a])))
+                suspects[rank] = suspect;
+    }
+    for (size_t rank = 0; rank < graph->rank_count; rank++)
+        named += suspects[rank].excess_ns > 0;
+    bool is_local =
+        2 * explained_ns >= all_ns && (places == 1 || 2 * named <= graph->compared_count);
+    for (size_t rank = 0; (graph->team->rank || !is_local) && rank < graph->rank_count; rank++)
+        suspects[rank] = (struct rs_suspect){0};
+    rs_vector_free(&routes);
+    return suspects;
+}

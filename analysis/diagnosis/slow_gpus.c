@@ -1,0 +1,385 @@
+/* Finds the GPUs that take longer over the same kernels and grids. The norm is the fast group, also
+ * where most are slow. */
+#include "analysis/diagnosis/cases.h"
+#include "analysis/diagnosis/series.h"
+#include "analysis/support/thresholds.h"
+#include "base/statistics.h"
+
+#include <math.h>
+
+/* What every process knows of each rank's GPU. */
+struct gpu {
+    RS_SUMMED(number, is_timed);
+};
+
+struct speeds {
+    struct rs_search *search;
+    struct rs_family_work *family;
+    struct gpu *gpus; /* these three are by rank */
+    double *slowness; /* its time for a unit of size, over all kernels */
+    bool *is_fast;
+    double *scales;          /* by role and category: a factor on the sizes */
+    struct rs_series series; /* the time that a rank would take for the family's mean sizes */
+    float *rates;            /* by cell: the fast ranks' time for a unit of size */
+};
+
+static double *scales_of(const struct speeds *speeds, int32_t rank) {
+    const struct rs_search *search = speeds->search;
+    return speeds->scales + (size_t)search->roles->role_of[rank] * search->work->categories;
+}
+
+static double slowness_of(const struct speeds *speeds, int32_t rank) {
+    const struct rs_work *work = speeds->search->work;
+    double time_ns = 0, size = 0;
+    for (size_t i = work->first_kernel; i < work->categories; i++) {
+        time_ns += (double)rs_totals_of(work, rank)[i].time_ns;
+        size += (double)rs_totals_of(work, rank)[i].size * scales_of(speeds, rank)[i];
+    }
+    return size > 0 ? time_ns / size : 1;
+}
+
+/* Marks those of a role, or with -1 of the family, that are about as fast as the fastest few. */
+static void mark_fast(const struct speeds *speeds, int32_t role) {
+    const struct rs_family *family = speeds->family->family;
+    const int32_t *role_of = speeds->search->roles->role_of;
+    double *values = RS_NEW(double, family->size);
+    size_t count = 0;
+    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++)
+        if (role < 0 || role_of[*rank] == role)
+            values[count++] = speeds->slowness[*rank] = slowness_of(speeds, *rank);
+    double limit = RS_FAST_GROUP * rs_select(values, count, (count - 1) / RS_RANKS_PER_FASTEST);
+    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++)
+        if (role < 0 || role_of[*rank] == role)
+            speeds->is_fast[*rank] = !(speeds->slowness[*rank] > limit);
+    free(values);
+}
+
+/* A whole stage that takes longer over equal grids has more to do in them, unless its clocks are
+ * low. So each stage of several ranks is measured by its own fast ones. */
+static void scale_stage(const struct speeds *speeds, int32_t role) {
+    const struct rs_search *search = speeds->search;
+    const struct rs_family *family = speeds->family->family;
+    const struct rs_work *work = search->work;
+    double times_ns[RS_MOST_CATEGORIES] = {0}, sizes[RS_MOST_CATEGORIES] = {0};
+    mark_fast(speeds, role);
+    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++) {
+        if (search->roles->role_of[*rank] != role || !speeds->is_fast[*rank] ||
+            rs_has_low_clock(search->health, speeds->gpus[*rank].number))
+            continue;
+        for (size_t i = work->first_kernel; i < work->categories; i++) {
+            times_ns[i] += (double)rs_totals_of(work, *rank)[i].time_ns;
+            sizes[i] += (double)rs_totals_of(work, *rank)[i].size;
+        }
+    }
+    for (size_t i = work->first_kernel; i < work->categories; i++)
+        speeds->scales[(size_t)role * work->categories + i] =
+            sizes[i] > 0 ? times_ns[i] / sizes[i] : 0;
+}
+
+/* A stage with low clocks is measured by the other stages. */
+static void scale_stages(const struct speeds *speeds) {
+    const struct rs_roles *roles = speeds->search->roles;
+    size_t categories = speeds->search->work->categories;
+    size_t first = 0, count = (size_t)speeds->family->family->stages;
+    while (&roles->families.items[roles->all.items[first].family] != speeds->family->family)
+        first++;
+    for (size_t role = first; role < first + count; role++)
+        scale_stage(speeds, (int32_t)role);
+    for (size_t i = speeds->search->work->first_kernel; i < categories; i++) {
+        double least = INFINITY, *scales = speeds->scales + first * categories + i;
+        for (size_t stage = 0; stage < count; stage++)
+            least =
+                scales[stage * categories] > 0 ? RS_MIN(least, scales[stage * categories]) : least;
+        for (size_t stage = 0; stage < count; stage++)
+            if (scales[stage * categories] <= 0)
+                scales[stage * categories] = isinf(least) ? 1 : least;
+    }
+}
+
+/* Most GPUs are not slow while NVML shows the same clock on all, and they are of one model. */
+static void doubt_slow_majority(const struct speeds *speeds) {
+    const struct rs_search *search = speeds->search;
+    const struct rs_family *family = speeds->family->family;
+    const int64_t *models = RS_JOB(search->graph->trace, gpus, model);
+    size_t sound = 0;
+    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++) {
+        int64_t gpu = speeds->gpus[*rank].number, first = speeds->gpus[family->ranks[0]].number;
+        if (gpu < 0 || first < 0 || models[gpu] != models[first])
+            return;
+        sound += !speeds->is_fast[*rank] && search->health->gpus[gpu].samples &&
+                 !rs_has_low_clock(search->health, gpu);
+    }
+    for (size_t i = 0; 2 * sound > family->size && i < family->size; i++)
+        speeds->is_fast[family->ranks[i]] = true;
+}
+
+static double scaled_size(const struct speeds *speeds, size_t own, size_t cell, size_t category) {
+    return speeds->search->work->own[own].sizes[cell] *
+           scales_of(speeds, speeds->search->graph->own.items[own].rank)[category];
+}
+
+/* Collective. Returns the fast ranks' mean size in each cell. */
+static float *find_rates(struct speeds *speeds) {
+    const struct rs_search *search = speeds->search;
+    const struct rs_family_work *family = speeds->family;
+    struct sums {
+        RS_SUMMED(time_ns, size);
+    } *sums = RS_NEW(struct sums, family->cell_count);
+    RS_VECTOR_EACH (own, &family->owns) {
+        for (size_t i = 0;
+             speeds->is_fast[search->graph->own.items[*own].rank] && i < family->count; i++) {
+            RS_EACH_CELL(cell, category, &family->stretches[i], search->work->sorts[RS_KERNELS]) {
+                sums[cell].time_ns += rs_whole(search->work->own[*own].times_ns[cell]);
+                sums[cell].size += rs_whole(scaled_size(speeds, *own, cell, category));
+            }
+        }
+    }
+    RS_TEAM_SUM(search->graph->team, sums, family->cell_count);
+    size_t fast = 0;
+    for (size_t i = 0; i < family->family->size; i++)
+        fast += speeds->is_fast[family->family->ranks[i]];
+    speeds->rates = RS_NEW(float, family->cell_count);
+    float *usual_ns = RS_NEW(float, family->cell_count);
+    for (size_t cell = 0; cell < family->cell_count; cell++) {
+        speeds->rates[cell] =
+            (float)((double)sums[cell].time_ns / (double)RS_MAX(sums[cell].size, 1));
+        usual_ns[cell] = (float)((double)sums[cell].time_ns / (double)fast);
+    }
+    free(sums);
+    return usual_ns;
+}
+
+/* What the fast ranks would take for a rank's cell; its own time where none of them has it. */
+static double expected_ns(const struct speeds *speeds, size_t own, size_t cell, size_t category) {
+    return speeds->rates[cell] > 0 ? speeds->rates[cell] * scaled_size(speeds, own, cell, category)
+                                   : speeds->search->work->own[own].times_ns[cell];
+}
+
+static void fill_series(const struct speeds *speeds, const float *usual_ns) {
+    const struct rs_work *work = speeds->search->work;
+    for (size_t row = 0; row < speeds->family->owns.count; row++) {
+        size_t own = speeds->family->owns.items[row];
+        for (size_t i = 0; i < speeds->series.count; i++) {
+            double time_ns = 1, fast_ns = 1, mean_ns = 0;
+            RS_EACH_CELL(cell, category, rs_stretch_at(&speeds->series, i),
+                         work->sorts[RS_KERNELS]) {
+                time_ns += work->own[own].times_ns[cell];
+                fast_ns += expected_ns(speeds, own, cell, category);
+                mean_ns += usual_ns[cell];
+            }
+            rs_row_of(&speeds->series, row)[i] = (float)(time_ns / fast_ns * mean_ns);
+        }
+    }
+}
+
+/* One rank's kernels, by category. */
+struct comparison {
+    double own_ns[RS_MOST_CATEGORIES], fast_ns[RS_MOST_CATEGORIES];
+    double all_own_ns, all_fast_ns, all_usual_ns;
+};
+
+/* A spell of slowness need not end with a stretch, so all of each step with an excess counts. */
+static struct comparison compare(const struct speeds *speeds, size_t own, const float *excess) {
+    const struct rs_series *series = &speeds->series;
+    const struct rs_work *work = speeds->search->work;
+    bool *is_active = RS_NEW(bool, speeds->search->steps->group_count + 2);
+    for (size_t i = 0; i < series->count; i++)
+        is_active[rs_stretch_at(series, i)->step] |= excess[i] > 0;
+    struct comparison sums = {.all_own_ns = 0};
+    for (size_t i = 0; i < series->count; i++) {
+        if (!is_active[rs_stretch_at(series, i)->step])
+            continue;
+        RS_EACH_CELL(cell, category, rs_stretch_at(series, i), work->sorts[RS_KERNELS]) {
+            double fast_ns = speeds->rates[cell] > 0 ? expected_ns(speeds, own, cell, category) : 0;
+            double own_ns = fast_ns > 0 ? work->own[own].times_ns[cell] : 0;
+            sums.own_ns[category] += own_ns;
+            sums.fast_ns[category] += fast_ns;
+            sums.all_own_ns += own_ns;
+            sums.all_fast_ns += fast_ns;
+        }
+        sums.all_usual_ns += series->medians[i];
+    }
+    free(is_active);
+    return sums;
+}
+
+/* All kernels of weight are slower, though a throttled GPU hardly slows those that wait for memory.
+ * One kernel alone can tell that only with NVML's help. A stage of one rank may have other work in
+ * the same kernels, so there all must be slower alike. */
+static bool is_slower(const struct speeds *speeds, const struct comparison *sums,
+                      struct rs_suspect *suspect) {
+    const struct rs_search *search = speeds->search;
+    const struct rs_family *family = speeds->family->family;
+    double slowdown = sums->all_own_ns / sums->all_fast_ns - 1;
+    int slower = 0, unmoved = 0, unlike = 0;
+    for (size_t i = search->work->first_kernel; i < search->work->categories; i++) {
+        if (sums->fast_ns[i] <= RS_WEIGHTY_KERNEL * sums->all_fast_ns)
+            continue;
+        double share = (sums->own_ns[i] / sums->fast_ns[i] - 1) / slowdown;
+        *(share > RS_NO_SLOWDOWN && share * slowdown > RS_CHANCE_SLOWDOWN ? &slower : &unmoved) +=
+            1;
+        unlike += share < RS_LEAST_LIKE_SLOWDOWN || share > RS_MOST_LIKE_SLOWDOWN;
+    }
+    suspect->detail = unlike ? RS_UNEQUALLY_SLOWER : RS_PLAIN;
+    if (!(slowdown > 0))
+        return false;
+    if (rs_has_low_clock(search->health, suspect->gpu))
+        return true;
+    /* Other grids need not take time in proportion. */
+    bool has_other_grids =
+        !family->stages && unlike && fabs(sums->all_fast_ns / sums->all_usual_ns - 1) > slowdown;
+    return slower >= 2 && !unmoved && !has_other_grids &&
+           !(unlike && (size_t)family->stages == family->size);
+}
+
+/* Sets the factors, and applies them to the times. */
+static void speed_up(const struct speeds *speeds, size_t own, const float *excess,
+                     struct rs_suspect *suspect) {
+    struct rs_search *search = speeds->search;
+    float *factors = rs_factors_at(&search->remedies, own, &search->remedies.own[own].speed);
+    float *times_ns = search->work->own[own].times_ns;
+    struct rs_total *totals = rs_totals_of(search->work, search->graph->own.items[own].rank);
+    uint32_t kernels = search->work->sorts[RS_KERNELS];
+    double all_ns = 0, saved_ns = 0;
+    for (size_t i = 0; i < speeds->series.count; i++) {
+        const struct rs_stretch *stretch = rs_stretch_at(&speeds->series, i);
+        double new_ns[RS_MOST_CATEGORIES], gaps_ns[RS_MOST_CATEGORIES], sum_ns = 0;
+        if (excess[i] <= 0)
+            continue;
+        RS_EACH_CELL(cell, category, stretch, kernels) {
+            sum_ns += new_ns[category] = times_ns[cell];
+            gaps_ns[category] = times_ns[cell] - expected_ns(speeds, own, cell, category);
+        }
+        double cut_ns = sum_ns * excess[i] / (speeds->series.medians[i] + excess[i]);
+        rs_share_out(stretch->categories & kernels, -cut_ns, gaps_ns, new_ns);
+        RS_EACH_CELL(cell, category, stretch, kernels) {
+            factors[cell] = times_ns[cell] > 0 ? (float)(new_ns[category] / times_ns[cell]) : 1;
+            totals[category].time_ns -= rs_whole(times_ns[cell] - new_ns[category]);
+            times_ns[cell] = (float)new_ns[category];
+        }
+        all_ns += sum_ns;
+        saved_ns += cut_ns;
+    }
+    suspect->excess_ns = rs_whole(saved_ns);
+    suspect->own = rs_whole(all_ns);
+    suspect->typical = rs_whole(all_ns - saved_ns);
+}
+
+static void examine_ranks(const struct speeds *speeds, struct rs_suspect *suspects) {
+    const struct rs_graph *graph = speeds->search->graph;
+    const struct rs_series *series = &speeds->series;
+    double usual_least =
+        rs_least_excess(speeds->family->family, speeds->slowness, RS_LEAST_KERNEL_EXCESS);
+    float *excess = RS_NEW(float, series->count);
+    for (size_t row = 0; row < speeds->family->owns.count; row++) {
+        size_t own = speeds->family->owns.items[row];
+        int32_t rank = graph->own.items[own].rank;
+        struct rs_suspect suspect = {.gpu = speeds->gpus[rank].number, .name = -1, .site = -1};
+        double least =
+            rs_is_shared(graph, (int32_t)suspect.gpu) ? RS_LEAST_OTHER_EXCESS : usual_least;
+        bool has_any = false;
+        rs_find_deviations(series, row, true, excess);
+        for (size_t i = 0; i < series->count; i++) {
+            excess[i] = excess[i] > least * series->medians[i] ? excess[i] : 0;
+            has_any |= excess[i] > 0;
+        }
+        if (!has_any || !speeds->gpus[rank].is_timed)
+            continue;
+        struct comparison sums = compare(speeds, own, excess);
+        if (is_slower(speeds, &sums, &suspect)) {
+            speed_up(speeds, own, excess, &suspect);
+            suspects[rank] = suspect;
+        }
+    }
+    free(excess);
+}
+
+/* Collective. The means become those of the new times. */
+static void update_sums(const struct speeds *speeds) {
+    struct rs_search *search = speeds->search;
+    struct rs_family_work *family = speeds->family;
+    int64_t *sums_ns = RS_NEW(int64_t, family->cell_count);
+    RS_VECTOR_EACH (own, &family->owns)
+        for (size_t cell = 0; cell < family->cell_count; cell++)
+            sums_ns[cell] += rs_whole(search->work->own[*own].times_ns[cell]);
+    rs_team_sum(search->graph->team, sums_ns, family->cell_count);
+    float *drag = rs_drag_of(&search->remedies, family, RS_KERNELS);
+    for (size_t i = 0; i < family->count; i++) {
+        double was_ns = 1, now_ns = 1;
+        RS_EACH_CELL(cell, category, &family->stretches[i], search->work->sorts[RS_KERNELS]) {
+            was_ns += family->means_ns[cell];
+            now_ns += family->means_ns[cell] =
+                (float)((double)sums_ns[cell] / (double)family->family->size);
+        }
+        drag[i] = (float)(was_ns / now_ns);
+    }
+    free(sums_ns);
+}
+
+/* Collective. */
+static void examine_family(struct speeds *speeds, struct rs_suspect *suspects) {
+    const struct rs_search *search = speeds->search;
+    const struct rs_family *family = speeds->family->family;
+    if (family->stages && (size_t)family->stages < family->size)
+        scale_stages(speeds);
+    mark_fast(speeds, -1);
+    doubt_slow_majority(speeds);
+    float *usual_ns = find_rates(speeds);
+    speeds->series = rs_series_of(speeds->family, search->work->sorts[RS_KERNELS]);
+    fill_series(speeds, usual_ns);
+    free(usual_ns);
+    struct rs_sample sample = rs_sample_of(search->graph, speeds->family, speeds->is_fast);
+    rs_series_summarise(&speeds->series, &sample);
+    examine_ranks(speeds, suspects);
+    rs_series_free(&speeds->series);
+    free(speeds->rates);
+    int64_t slow = 0;
+    RS_VECTOR_EACH (own, &speeds->family->owns)
+        slow += search->remedies.own[*own].speed != NULL;
+    rs_team_sum(search->graph->team, &slow, 1);
+    if (slow)
+        update_sums(speeds);
+}
+
+/* Collective. Each process has changed only its own ranks'. */
+static void share_totals(const struct rs_search *search) {
+    const struct rs_graph *graph = search->graph;
+    for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++)
+        for (size_t i = 0;
+             graph->ranks[rank].owner != graph->team->rank && i < search->work->categories; i++)
+            rs_totals_of(search->work, rank)[i] = (struct rs_total){0};
+    RS_TEAM_SUM(graph->team, search->work->totals, graph->rank_count * search->work->categories);
+}
+
+void rs_find_slow_gpus(struct rs_search *search) {
+    const struct rs_graph *graph = search->graph;
+    size_t scales = search->roles->all.count * search->work->categories;
+    struct speeds speeds = {search,
+                            NULL,
+                            RS_NEW(struct gpu, graph->rank_count),
+                            RS_NEW(double, graph->rank_count),
+                            RS_NEW(bool, graph->rank_count),
+                            RS_NEW(double, scales),
+                            .rates = NULL};
+    for (size_t i = 0; i < scales; i++)
+        speeds.scales[i] = 1;
+    RS_VECTOR_EACH (own, &graph->own) {
+        speeds.gpus[own->rank] = (struct gpu){rs_main_gpu(graph, own), .is_timed = true};
+        RS_EACH_ACTIVITY (kernel, graph, own)
+            speeds.gpus[own->rank].is_timed &= kernel->kind != RS_NODE_KERNEL || kernel->timed;
+    }
+    RS_TEAM_SUM(graph->team, speeds.gpus, graph->rank_count);
+    struct rs_suspect *suspects = RS_NEW(struct rs_suspect, graph->rank_count);
+    for (size_t i = 0; i < search->work->family_count; i++) {
+        speeds.family = &search->work->families[i];
+        if (speeds.family->family->has_gpu && rs_is_comparable(speeds.family->family))
+            examine_family(&speeds, suspects);
+    }
+    share_totals(search);
+    rs_add_cases(search, suspects,
+                 (struct rs_case){.finding.cause = RS_SLOWER_GPU, .fixes = {RS_FIX_SPEED}});
+    free(speeds.gpus);
+    free(speeds.slowness);
+    free(speeds.is_fast);
+    free(speeds.scales);
+}

@@ -5,5 +5,5 @@
 #include "analysis/diagnosis/cases.h"
 
 /* Collective. By role and category: a share of the family's mean, which may be negative. It applies
- * in the stretches that are not rare. The caller frees it. */
+ * in all but rare stretches without kernels. The caller frees it. */
 double *rs_find_allowances(const struct rs_search *search);

@@ -39,13 +39,6 @@ void rs_find_heavy_stages(struct rs_search *search);
 void rs_find_slow_paths(struct rs_search *search);
 void rs_find_farm_troubles(struct rs_search *search);
 
-/* writers.c, for uneven_work.c. `suspects` is by rank. */
-void rs_find_heavy_writers(struct rs_search *search, const struct rs_family_work *family,
-                           struct rs_suspect *suspects);
-/* Whether MPI may have had the rank write for others in that stretch. Not collective. */
-bool rs_may_aggregate(const struct rs_search *search, const struct rs_family_work *family,
-                      const struct rs_stretch *stretch, int32_t rank);
-
 /* uneven_work.c. Works out only how to spread the kernels, with no regard for roles. */
 void rs_even_out_kernels(struct rs_search *search);
 

@@ -173,6 +173,7 @@ static void find_steps(const struct rs_search *search, const struct course *cour
         first = active++ ? first : group;
         last = group;
     }
+    finding->peak_ns = rs_whole(usual_ns) / steps->per_group;
     finding->usual_group = find_usual_group(peaks_ns, usual_ns, first, last);
     finding->first_step = rs_first_step_of(steps, first);
     finding->last_step = RS_MIN(rs_first_step_of(steps, last + 1), steps->first + steps->count) - 1;
@@ -238,6 +239,13 @@ void rs_find_course(const struct rs_search *search, struct rs_case *one) {
         finding->steps = 0;
         finding->pattern = RS_SPIKES;
         find_holder(search->graph, &course, is_after ? course.count - 1 : 0, finding);
+    }
+    bool is_work = finding->cause == RS_MORE_WORK || finding->cause == RS_HOST_WORK;
+    if (is_work && finding->pattern == RS_MOVING && finding->remedy == RS_SPREAD) {
+        RS_VECTOR_EACH (suspect, &finding->suspects)
+            suspect->detail = finding->cause == RS_HOST_WORK ? RS_IN_HOST_CODE : suspect->detail;
+        finding->cause = RS_MOVING_WORK;
+        one->fixes[RS_REMOVE] = 0;
     }
     if (finding->cause == RS_MOVING_WORK)
         finding->pattern = RS_MOVING;

@@ -52,7 +52,8 @@ struct rs_suspect {
     RS_SUMMED(excess_ns, /* 0 if the rank is no suspect */
               rank, gpu, remedy, detail, own, typical, name,
               site, /* the kernel with most of it, or the call after that host code; or -1 */
-              group /* suspects with one cause, remedy and group make one finding */
+              stretch_kind, /* that has most of it */
+              group         /* suspects with one cause, remedy and group make one finding */
     );
 };
 
@@ -72,8 +73,9 @@ struct rs_finding {
 
     enum rs_pattern pattern;
     int64_t first_step, last_step, steps; /* in which it shows; no steps if it lies outside them */
-    int64_t period;                       /* of its spikes, in steps; or 0 */
-    int phase;                            /* that holds nearly all of it, or -1 */
+    int64_t peak_ns; /* the largest excess of any rank in a usual one of those */
+    int64_t period;  /* of its spikes, in steps; or 0 */
+    int phase;       /* that holds nearly all of it, or -1 */
     /* Where it has its usual size: a group of steps, or else one of that rank's stretches. */
     size_t usual_group, usual_stretch; /* the stretch is from 1 */
     int32_t usual_rank;

@@ -7,16 +7,18 @@
 enum { MOST_PEERS = 32, MOST_PLACES = 4, MOST_CANDIDATES = 3 * MOST_PEERS + 2 };
 
 struct ends {
-    RS_SUMMED(rank, joins, count, peers[MOST_PEERS]);
+    RS_SUMMED(rank, joins, count, peers[MOST_PEERS], has_more, /* peers, to which it sends */
+              is_remote);
 };
 
 /* One rank's transfers of one size with the same peers. */
 struct route {
     struct ends ends;
     uint64_t path;
-    double calls, exposed, time_ns, usual_ns, slow_ns;
+    double calls, exposed, time_ns, slow_ns;
+    double flight_ns;  /* since the latest sender began, which no transfer took longer than */
     int64_t excess_ns; /* 0 in a sound one, and once it is explained */
-    bool is_sound;
+    bool is_slow;
 };
 typedef RS_VECTOR(struct route) route_list;
 
@@ -30,7 +32,9 @@ static void add_peer(struct ends *ends, int64_t peer) {
 
 static struct ends ends_of(const struct rs_graph *graph, const struct rs_node *node) {
     struct rs_traffic traffic = node->traffic;
-    struct ends ends = {rs_activity_of(graph, node)->rank, traffic.joins, .count = 0};
+    struct ends ends = {rs_activity_of(graph, node)->rank, traffic.joins,
+                        .has_more = traffic.sends && !traffic.partner,
+                        .is_remote = traffic.is_remote};
     if (traffic.joins && traffic.partner) {
         struct rs_members members = rs_members_of(graph, traffic.partner - 1);
         for (size_t i = 0; members.count <= MOST_PEERS && i < members.count; i++)
@@ -79,7 +83,7 @@ static route_list find_routes(const struct rs_search *search, const struct rs_ma
         uint64_t key = rs_transfer_key(path, node->traffic.size, rs_activity_of(graph, node)->rank);
         struct route *route =
             RS_ITEM_AT(&numbers, rs_hash_combine(key, peers_key(graph, node)) | 1, &routes,
-                       (struct route){ends_of(graph, node), path, .usual_ns = usual_ns,
+                       (struct route){ends_of(graph, node), path,
                                       .slow_ns = rs_slow_transfer_ns(graph, usual_ns,
                                                                      !node->traffic.partner)});
         struct rs_binding binding =
@@ -88,13 +92,19 @@ static route_list find_routes(const struct rs_search *search, const struct rs_ma
         route->calls++;
         route->exposed += rs_is_exposed(node, binding);
         route->time_ns += (double)own_ns;
+        int64_t sent_ns = RS_ALL_TIME.start;
+        RS_EACH_EDGE (edge, graph, node)
+            sent_ns = edge->kind == RS_EDGE_LATE_SENDER
+                          ? RS_MAX(sent_ns, rs_time_of(graph, edge->source))
+                          : sent_ns;
+        route->flight_ns += (double)(node->at[RS_END] - sent_ns);
         route->excess_ns += rs_slowness_ns(graph, &search->remedies, node, own_ns);
     }
     RS_VECTOR_EACH (route, &routes) {
         bool is_slow = route->time_ns > route->slow_ns * route->calls ||
                        (double)route->excess_ns > route->time_ns / 2;
         route->excess_ns = is_slow ? route->excess_ns : 0;
-        route->is_sound = !is_slow && route->exposed >= RS_LEAST_STEPS;
+        route->is_slow = is_slow;
     }
     rs_map_free(&numbers);
     return routes;
@@ -129,26 +139,42 @@ static bool lies_on(const struct rs_graph *graph, struct place place, const stru
     return false;
 }
 
+/* The targets of a call's several sends are not known. */
+static bool may_lie_on(const struct rs_graph *graph, struct place place, const struct ends *ends) {
+    const int64_t *hosts = RS_JOB(graph->trace, processes, host);
+    return lies_on(graph, place, ends) ||
+           (ends->has_more &&
+            (place.kind == HOST ? ends->is_remote && hosts[ends->rank] == hosts[place.a]
+                                : ends->rank == place.a || ends->rank == place.b));
+}
+
 /* The slowest route that is not explained yet. */
 struct worst {
-    int64_t excess_ns, path;
+    int64_t excess_ns, path, call_ns;
     struct ends ends;
 };
+
+/* One whose peers are all known tells more. */
+static int64_t weight_of(const struct route *route) {
+    return route->ends.has_more ? (route->excess_ns + 3) / 4 : route->excess_ns;
+}
 
 /* Collective. */
 static struct worst find_worst(const struct rs_graph *graph, const route_list *routes) {
     const struct route *own = NULL;
     RS_VECTOR_EACH (route, routes)
-        own = route->excess_ns > (own ? own->excess_ns : 0) ? route : own;
-    struct worst worst = {.excess_ns = own ? own->excess_ns : 0};
+        own = weight_of(route) > (own ? weight_of(own) : 0) ? route : own;
+    struct worst worst = {.excess_ns = own ? weight_of(own) : 0};
     rs_team_reduce(graph->team, &worst.excess_ns, 1, MPI_MAX);
-    int64_t rank = own && own->excess_ns == worst.excess_ns ? own->ends.rank : INT64_MAX;
+    int64_t rank = own && weight_of(own) == worst.excess_ns ? own->ends.rank : INT64_MAX;
     rs_team_reduce(graph->team, &rank, 1, MPI_MIN);
     if (own && own->ends.rank == rank) {
         worst.path = (int64_t)own->path;
+        worst.call_ns = rs_whole(own->time_ns / own->calls);
         worst.ends = own->ends;
     }
     rs_team_sum(graph->team, &worst.path, 1);
+    rs_team_sum(graph->team, &worst.call_ns, 1);
     RS_TEAM_SUM(graph->team, &worst.ends, 1);
     return worst;
 }
@@ -173,9 +199,11 @@ static struct place choose_place(const struct rs_graph *graph, const route_list 
     } votes[MOST_CANDIDATES] = {{0}};
     size_t count = list_places(&worst->ends, places);
     RS_VECTOR_EACH (route, routes) {
-        bool refutes = route->is_sound && route->path == (uint64_t)worst->path;
+        bool refutes = !route->is_slow && route->path == (uint64_t)worst->path &&
+                       (route->exposed >= RS_LEAST_STEPS ||
+                        route->flight_ns < route->calls * (double)worst->call_ns);
         for (size_t i = 0; (refutes || route->excess_ns) && i < count; i++) {
-            if (!lies_on(graph, places[i], &route->ends))
+            if (!(refutes ? lies_on : may_lie_on)(graph, places[i], &route->ends))
                 continue;
             votes[i].explained_ns += route->excess_ns;
             *(refutes ? &votes[i].sound : &votes[i].slow) += 1;
@@ -186,7 +214,7 @@ static struct place choose_place(const struct rs_graph *graph, const route_list 
     for (size_t i = 0; i < count; i++) {
         double lead = places[i].kind == best.kind ? 1 : RS_WIDER_PLACE;
         if (RS_SLOW_PER_SOUND_ROUTE * votes[i].sound <= votes[i].slow &&
-            lies_on(graph, places[i], &worst->ends) &&
+            may_lie_on(graph, places[i], &worst->ends) &&
             (double)votes[i].explained_ns > lead * most_ns) {
             best = places[i];
             most_ns = (double)votes[i].explained_ns;
@@ -200,7 +228,7 @@ static struct rs_suspect explain(const struct rs_graph *graph, route_list *route
                                  struct place place) {
     struct rs_suspect suspect = {0};
     RS_VECTOR_EACH (route, routes) {
-        if (route->excess_ns && lies_on(graph, place, &route->ends)) {
+        if (route->excess_ns && may_lie_on(graph, place, &route->ends)) {
             suspect.excess_ns += route->excess_ns;
             suspect.own += rs_whole(route->time_ns);
             suspect.typical += rs_whole(route->time_ns) - route->excess_ns;

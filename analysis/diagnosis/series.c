@@ -27,6 +27,7 @@ void rs_series_free(struct rs_series *series) {
     free(series->values);
     free(series->medians);
     free(series->noise);
+    free(series->runs);
     free(series->usual);
 }
 
@@ -54,12 +55,12 @@ static double noise_at(struct part part, size_t lag) {
 }
 
 /* Stretches may take turns at different work, which is no noise. */
-static double noise_of(struct part part) {
+static double noise_of(struct part part, size_t lag) {
     enum { LONGEST_CYCLE = 4, LEAST_CYCLES = 6, CLEARLY_LESS = 8 };
-    double least = noise_at(part, 1);
-    for (size_t lag = 2; least > 0 && lag <= RS_MIN(part.count / LEAST_CYCLES, LONGEST_CYCLE);
-         lag++) {
-        double other = noise_at(part, lag);
+    double least = noise_at(part, lag);
+    for (size_t cycle = 2;
+         least > 0 && cycle <= RS_MIN(part.count / lag / LEAST_CYCLES, LONGEST_CYCLE); cycle++) {
+        double other = noise_at(part, cycle * lag);
         least = CLEARLY_LESS * other < least ? other : least;
     }
     return least;
@@ -87,8 +88,16 @@ static float *find_means(const struct rs_series *series, const struct rs_sample 
     return means;
 }
 
+/* How many stretches of the kind a step has; 1 if there are too few steps to compare. */
+static size_t count_per_step(const struct rs_series *series, size_t kind) {
+    size_t steps = 0, first = series->starts[kind], end = series->starts[kind + 1];
+    for (size_t i = first; i < end; i++)
+        steps += i == first || rs_stretch_at(series, i)->step != rs_stretch_at(series, i - 1)->step;
+    return steps < RS_LEAST_STEADY_STEPS ? 1 : (end - first + steps - 1) / steps;
+}
+
 void rs_series_summarise(struct rs_series *series, const struct rs_sample *sample) {
-    enum { FEW_RANKS = 6 };
+    enum { FEW_RANKS = 3 };
     const struct rs_family_work *family = series->family;
     size_t kinds = family->kinds.count;
     series->medians = RS_NEW(float, series->count);
@@ -96,26 +105,37 @@ void rs_series_summarise(struct rs_series *series, const struct rs_sample *sampl
     float *means =
         sample->size > 1 && sample->size <= FEW_RANKS ? find_means(series, sample) : NULL;
     double widening = means ? sqrt((double)sample->size / (double)(sample->size - 1)) : 1;
-    float *noise = RS_NEW(float, family->owns.count *kinds), *medians = RS_NEW(float, kinds);
+    series->runs = RS_NEW(size_t, kinds);
+    for (size_t kind = 0; kind < kinds; kind++)
+        series->runs[kind] = count_per_step(series, kind);
+    /* For each kind, from one stretch to the next and from one step to the next. */
+    float *noise = RS_NEW(float, family->owns.count * 2 * kinds),
+          *medians = RS_NEW(float, 2 * kinds);
     for (size_t place = 0; place < sample->size; place++) {
         size_t row = (size_t)sample->rows[place];
         for (size_t kind = 0; sample->rows[place] >= 0 && kind < kinds; kind++) {
             size_t first = series->starts[kind];
             struct part part = {rs_row_of(series, row) + first, series->medians + first,
                                 series->starts[kind + 1] - first};
+            float *own = &noise[2 * (row * kinds + kind)];
             if (part.count >= RS_LEAST_STEADY_STEPS) {
                 part.centres = means ? means + first : part.centres;
-                noise[row * kinds + kind] = (float)(widening * noise_of(part));
+                own[0] = (float)(widening * noise_of(part, 1));
+                own[1] = series->runs[kind] > 1
+                             ? (float)(widening * noise_of(part, series->runs[kind]))
+                             : 0;
             } else if (part.count && family->kinds.items[kind].is_rare && sample->size > 2) {
-                noise[row * kinds + kind] = (float)scatter_of(part);
+                own[0] = (float)scatter_of(part);
             }
         }
     }
-    rs_find_medians(sample, noise, kinds, true, medians);
+    rs_find_medians(sample, noise, 2 * kinds, true, medians);
     series->noise = RS_NEW(double, kinds);
     series->usual = RS_NEW(double, kinds);
     for (size_t kind = 0; kind < kinds; kind++) {
-        series->noise[kind] = medians[kind];
+        bool lasts = medians[2 * kind + 1] > RS_LASTING_NOISE * medians[2 * kind];
+        series->noise[kind] = medians[2 * kind + lasts];
+        series->runs[kind] = lasts ? series->runs[kind] : 1;
         for (size_t i = series->starts[kind]; i < series->starts[kind + 1]; i++)
             series->usual[kind] +=
                 series->medians[i] / (double)(series->starts[kind + 1] - series->starts[kind]);
@@ -125,13 +145,15 @@ void rs_series_summarise(struct rs_series *series, const struct rs_sample *sampl
     free(means);
 }
 
-static void find_level(struct part part, double noise, bool only_clear, float *deviations) {
+static void find_level(struct part part, double noise, size_t run, bool only_clear,
+                       float *deviations) {
     double samples[MOST_SAMPLES];
     size_t count = RS_MIN(part.count, MOST_SAMPLES);
     for (size_t i = 0; i < count; i++)
         samples[i] = distance_at(part, i * part.count / count);
     double level = rs_select(samples, count, (count - 1) / 2);
-    bool is_clear = fabs(level) > RS_CLEAR_LEVEL_DEVIATIONS * noise / sqrt((double)count);
+    bool is_clear = fabs(level) > RS_CLEAR_LEVEL_DEVIATIONS * noise /
+                                      sqrt((double)RS_MIN(count, RS_MAX(part.count / run, 1)));
     float kept = is_clear || !only_clear ? (float)level : 0;
     for (size_t i = 0; i < part.count; i++) {
         double own = distance_at(part, i);
@@ -151,12 +173,13 @@ void rs_find_deviations(const struct rs_series *series, size_t row, bool only_cl
             float own = values[i] - series->medians[i];
             deviations[i] = fabsf(own) > RS_CLEAR_LEVEL_DEVIATIONS * noise || !only_clear ? own : 0;
         }
-        size_t levels = RS_MAX(RS_MIN(count / LEAST_FOR_LEVEL, MOST_LEVELS), 1);
+        size_t levels =
+            RS_MAX(RS_MIN(count / series->runs[kind] / LEAST_FOR_LEVEL, MOST_LEVELS), 1);
         for (size_t level = 0; count >= RS_LEAST_STEADY_STEPS && level < levels; level++) {
             size_t first = start + level * count / levels,
                    end = start + (level + 1) * count / levels;
             find_level((struct part){values + first, series->medians + first, end - first}, noise,
-                       only_clear, deviations + first);
+                       series->runs[kind], only_clear, deviations + first);
         }
     }
 }

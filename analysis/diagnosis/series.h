@@ -14,13 +14,15 @@ struct rs_series {
 
     float *medians; /* over the ranks */
     double *noise;  /* by kind: a value's standard deviation, outliers aside */
-    double *usual;  /* by kind: the mean of the medians */
+    size_t
+        *runs; /* by kind: how many stretches in a row share their noise, as a batch's layers do */
+    double *usual; /* by kind: the mean of the medians */
 };
 
 struct rs_series rs_series_of(const struct rs_family_work *family, uint32_t categories);
 void rs_series_free(struct rs_series *series);
 
-/* Collective. Fills in the last three lists, from the sample's ranks. */
+/* Collective. Fills in the last four lists, from the sample's ranks. */
 void rs_series_summarise(struct rs_series *series, const struct rs_sample *sample);
 
 /* How far a row lies from the medians, without the noise. That is the level that it keeps in one

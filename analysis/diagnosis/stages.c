@@ -103,9 +103,9 @@ static void spread_unit(const struct unit *own, const struct unit *all, float *f
     }
     bool has_common = common_ns > mean_of(*all) / 2 && fixed_ns < mean_of(*all);
     for (size_t i = 0; i < RS_MOST_CATEGORIES; i++) {
-        if (!has_common)
+        if (!has_common && own->categories_ns[i])
             factors[i] = (float)(mean_of(*all) / mean_of(*own));
-        else if (all->categories_ns[i])
+        else if (has_common && all->categories_ns[i])
             factors[i] = (float)((double)all->categories_ns[i] / (double)all->ranks *
                                  (mean_of(*all) - fixed_ns) / common_ns /
                                  ((double)own->categories_ns[i] / (double)own->ranks));

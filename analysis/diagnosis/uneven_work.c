@@ -2,10 +2,10 @@
  * how to spread it. A false alarm costs the user a day, so an excess must be clear of the noise,
  * and not be made up for by other work in the same stretch. */
 #include "analysis/diagnosis/allowances.h"
-#include "analysis/diagnosis/series.h"
+#include "analysis/diagnosis/writers.h"
 #include "analysis/support/thresholds.h"
 
-#include <math.h>
+#include <string.h>
 
 /* The lists of suspects beyond one for each sort. */
 enum { RARE_HOST_CODE = RS_SORTS, HEAVY_WRITERS, MOVING, LISTS = MOVING + RS_HOST_CODE + 1 };
@@ -47,7 +47,8 @@ static const struct rs_stretch_kind *kind_of(const struct comparison *c,
 /* By category, or NULL if it has none there. */
 static const double *allowances_of(const struct comparison *c, size_t row,
                                    const struct rs_stretch *stretch) {
-    if (!c->allowances || kind_of(c, stretch)->is_rare)
+    if (!c->allowances || (kind_of(c, stretch)->is_rare &&
+                           !(stretch->categories & c->search->work->sorts[RS_KERNELS])))
         return NULL;
     return c->allowances +
            (size_t)c->search->roles->role_of[rank_at(c, row)->rank] * c->search->work->categories;
@@ -148,14 +149,10 @@ static double excess_at(const struct comparison *c, size_t row, size_t place) {
              rs_is_shared(c->search->graph, rs_main_gpu(c->search->graph, rank_at(c, row))))
         least = RS_LEAST_OTHER_EXCESS;
     /* Lengths have a long tail. */
-    if (c->is_moving[stretch->kind] &&
-        c->one.deviations[row * c->one.series.count + place] <
-            RS_OUTLIER_OF_MOVING * c->one.series.noise[stretch->kind] &&
-        !is_level(&c->one, row, place))
-        return 0;
-    if (c->sort == RS_FILES &&
-        ((c->marks[c->one.series.stretches[place]] >> RS_FILES & RS_MARK_UNEVEN) ||
-         rs_may_aggregate(c->search, c->family, stretch, rank_at(c, row)->rank)))
+    if (c->is_moving[stretch->kind] && !is_level(&c->one, row, place) &&
+        (kind_of(c, stretch)->is_rare ||
+         c->one.deviations[row * c->one.series.count + place] <
+             RS_OUTLIER_OF_MOVING * c->one.series.noise[stretch->kind]))
         return 0;
     if (excess_ns > least * c->one.norms_ns[place] && c->sort < RS_FILES && c->places)
         excess_ns = limit_to_total(c, row, c->one.series.stretches[place], excess_ns);
@@ -186,6 +183,8 @@ static void set_factors(const struct comparison *c, size_t row, size_t place, do
 struct tally {
     double own_ns[RS_MOST_CATEGORIES], cut_ns[RS_MOST_CATEGORIES];
     double size, usual_size;
+    double most_ns;
+    size_t kind; /* of the stretch with most */
 };
 
 static struct rs_suspect suspect_of(const struct comparison *c, size_t row,
@@ -210,6 +209,7 @@ static struct rs_suspect suspect_of(const struct comparison *c, size_t row,
         return suspect;
     suspect.gpu = rs_main_gpu(c->search->graph, rank_at(c, row));
     suspect.group = tally->cut_ns[most] >= RS_NEARLY_ALL * cut_ns ? (int64_t)most : 0;
+    suspect.stretch_kind = (int64_t)tally->kind;
     suspect.own = rs_whole(tally->own_ns[most]);
     suspect.typical = rs_whole(tally->own_ns[most] - tally->cut_ns[most]);
     const struct rs_total *totals = rs_totals_of(work, rank_at(c, row)->rank);
@@ -241,12 +241,16 @@ static void cut_excess(const struct comparison *c, size_t row, float *excess_ns)
             tally->own_ns[category] += cells->times_ns[cell];
             tally->cut_ns[category] += cells->times_ns[cell] * (1 - (double)(*cut)[cell]);
         }
+        tally->kind = excess_ns[i] > tally->most_ns ? stretch->kind : tally->kind;
+        tally->most_ns = RS_MAX(tally->most_ns, excess_ns[i]);
         tally->size += c->sizes.values ? rs_row_of(&c->sizes, row)[i] : 0;
         tally->usual_size += c->sizes.values ? c->sizes.medians[i] : 0;
     }
-    c->suspects[c->sort][rank_at(c, row)->rank] = suspect_of(c, row, &tallies[0]);
-    if (c->sort == RS_HOST_CODE)
-        c->suspects[RARE_HOST_CODE][rank_at(c, row)->rank] = suspect_of(c, row, &tallies[1]);
+    /* A rank's rare host code goes with the rest, or that with it, whichever has more excess. */
+    struct rs_suspect often = suspect_of(c, row, &tallies[0]),
+                      rare = suspect_of(c, row, &tallies[1]);
+    bool is_rare = rare.excess_ns > often.excess_ns;
+    c->suspects[is_rare ? RARE_HOST_CODE : c->sort][rank_at(c, row)->rank] = is_rare ? rare : often;
 }
 
 /* Collective. Marks the stretches with an excess. It is taken away where a few ranks stand out from
@@ -290,6 +294,7 @@ static enum rs_remedy choose_remedy(const struct comparison *c, const float *exc
  * scatter show that at a smaller size. */
 static void find_moving(const struct comparison *c) {
     const struct rs_series *series = &c->one.series;
+    double all_ns = 0, moving_ns = 0;
     for (size_t i = 0; c->sort <= RS_HOST_CODE && i < c->family->kinds.count; i++) {
         const struct rs_stretch_kind *kind = &c->family->kinds.items[i];
         double noise = series->noise[i], usual_ns = 0;
@@ -302,9 +307,17 @@ static void find_moving(const struct comparison *c) {
                                                                           : RS_LEAST_MOVING_KERNELS;
         c->is_moving[i] = series->starts[i + 1] - series->starts[i] >= RS_LEAST_STEADY_STEPS &&
                           noise > least * RS_MAX(usual_ns, kind->usual_ns / (double)kind->count);
-        for (size_t at = series->starts[i]; c->is_moving[i] && at < series->starts[i + 1]; at++)
-            c->marks[series->stretches[at]] |= (uint16_t)(RS_MARK_MOVING << c->sort);
+        all_ns += usual_ns * (double)(series->starts[i + 1] - series->starts[i]);
+        moving_ns +=
+            c->is_moving[i] ? usual_ns * (double)(series->starts[i + 1] - series->starts[i]) : 0;
     }
+    /* Then an unusual length, or the first step, is no kind of its own. */
+    for (size_t i = 0;
+         c->sort == RS_KERNELS && 2 * moving_ns > all_ns && i < c->family->kinds.count; i++)
+        c->is_moving[i] = true;
+    for (size_t at = 0; at < series->count; at++)
+        if (c->is_moving[rs_stretch_at(series, at)->kind])
+            c->marks[series->stretches[at]] |= (uint16_t)(RS_MARK_MOVING << c->sort);
 }
 
 /* What a rank has beyond the median that spreading can take from it. Chance stays as it was. */
@@ -347,18 +360,14 @@ static void spread_work(const struct comparison *c, float *excess_ns) {
     float *means_ns = find_means(c, series, excess_ns);
     for (size_t row = 0; row < c->family->owns.count; row++) {
         struct rs_own_remedies *factors = &c->search->remedies.own[c->family->owns.items[row]];
-        double moved_ns = 0, noise_ns = 0, usual_ns = 0;
+        double moved_ns = 0;
         for (size_t i = 0; i < series->count; i++) {
             size_t kind = rs_stretch_at(series, i)->kind;
             double change_ns = (double)means_ns[i] - excess_ns[row * series->count + i];
             if (change_ns != 0)
                 set_factors(c, row, i, change_ns, c->is_moving[kind] ? factors->cut : NULL,
                             &factors->even);
-            if (c->is_moving[kind]) {
-                moved_ns += RS_MAX(-change_ns, 0);
-                noise_ns += series->noise[kind];
-                usual_ns += series->usual[kind];
-            }
+            moved_ns += c->is_moving[kind] ? RS_MAX(-change_ns, 0) : 0;
         }
         if (moved_ns > 0)
             c->suspects[MOVING + c->sort][rank_at(c, row)->rank] =
@@ -368,8 +377,7 @@ static void spread_work(const struct comparison *c, float *excess_ns) {
                                     .detail = c->sort == RS_HOST_CODE ? RS_IN_HOST_CODE
                                               : c->sizes.values       ? RS_MORE_BLOCKS
                                                                       : RS_PLAIN,
-                                    .own = rs_whole(noise_ns),
-                                    .typical = rs_whole(usual_ns),
+
                                     .name = -1,
                                     .site = -1};
     }
@@ -410,6 +418,11 @@ static void compare_sort(struct comparison *c, enum rs_sort sort) {
     /* Work under a lock would still have to be done outside it. */
     c->one = measure_of(
         c, c->categories | (sort == RS_HOST_CODE ? c->search->work->sorts[RS_LOCKED] : 0), true);
+    if (sort == RS_FILES) {
+        rs_allow_for_collectives(c->search, &c->one.series, c->one.deviations);
+        /* A rank that writes less does not make the others slow. */
+        memcpy(c->one.norms_ns, c->one.series.medians, c->one.series.count * sizeof(float));
+    }
     c->sizes = (struct rs_series){0};
     if (sort == RS_KERNELS && sizes_differ) {
         c->sizes = rs_series_of(c->family, c->categories);
@@ -473,7 +486,8 @@ void rs_find_uneven_work(struct rs_search *search) {
         [RS_KERNELS] = {.finding.cause = RS_MORE_WORK,
                         .fixes = {RS_FIX_CUT << RS_KERNELS, RS_FIX_SPREAD << RS_KERNELS}},
         [RS_HOST_CODE] = {.finding.cause = RS_HOST_WORK,
-                          .fixes = {RS_FIX_CUT << RS_HOST_CODE, RS_FIX_SPREAD << RS_HOST_CODE}},
+                          .fixes = {RS_FIX_CUT << RS_HOST_CODE | RS_FIX_CUT_RARE,
+                                    RS_FIX_SPREAD << RS_HOST_CODE}},
         [RS_TRANSFER] = {.finding.cause = RS_TRANSFERS,
                          .fixes = {RS_FIX_CUT << RS_TRANSFER, RS_FIX_SPREAD << RS_TRANSFER}},
         [RS_FILES] = {.finding.cause = RS_IO, .fixes = {RS_FIX_CUT << RS_FILES}},

@@ -1,7 +1,5 @@
-/* In a collective read or write, MPI has a few ranks do the work of all. So the times do not show
- * whose data it is, but the bytes do. */
-#include "analysis/diagnosis/cases.h"
-#include "analysis/diagnosis/series.h"
+#include "analysis/diagnosis/writers.h"
+
 #include "analysis/support/thresholds.h"
 
 #include <fnmatch.h>
@@ -16,10 +14,34 @@ static bool is_collective(const struct rs_search *search, const struct rs_family
 }
 
 /* Unless it is told otherwise, MPI chooses the first rank of each host. */
-bool rs_may_aggregate(const struct rs_search *search, const struct rs_family_work *family,
-                      const struct rs_stretch *stretch, int32_t rank) {
-    const int64_t *hosts = RS_JOB(search->graph->trace, processes, host);
-    return (rank == 0 || hosts[rank - 1] != hosts[rank]) && is_collective(search, family, stretch);
+void rs_allow_for_collectives(const struct rs_search *search, const struct rs_series *times,
+                              float *deviations) {
+    const struct rs_graph *graph = search->graph;
+    const struct rs_family_work *family = times->family;
+    const int64_t *hosts = RS_JOB(graph->trace, processes, host);
+    const int32_t *ranks = family->family->ranks;
+    const uint16_t *marks = search->remedies.families[family - search->work->families].marks;
+    bool *is_first = RS_NEW(bool, graph->rank_count);
+    for (size_t i = 0; i < family->family->size; i++)
+        is_first[ranks[i]] = !i || hosts[ranks[i]] != hosts[ranks[i - 1]];
+    struct rs_sample sample = rs_sample_of(graph, family, is_first);
+    float *usual_ns = RS_NEW(float, times->count);
+    rs_find_medians(&sample, times->values, times->count, false, usual_ns);
+    for (size_t i = 0; i < times->count; i++) {
+        bool is_explained = marks[times->stretches[i]] >> RS_FILES & RS_MARK_UNEVEN;
+        float common_ns = is_collective(search, family, rs_stretch_at(times, i))
+                              ? RS_MAX(usual_ns[i] - times->medians[i], 0)
+                              : 0;
+        for (size_t row = 0; row < family->owns.count; row++) {
+            float *own_ns = &deviations[row * times->count + i];
+            if (is_explained)
+                *own_ns = 0;
+            else if (*own_ns > 0 && is_first[graph->own.items[family->owns.items[row]].rank])
+                *own_ns = *own_ns > 2 * common_ns ? *own_ns - common_ns : 0;
+        }
+    }
+    free(usual_ns);
+    free(is_first);
 }
 
 /* The data is still on its way in the calls that follow, such as the one that closes the file. */

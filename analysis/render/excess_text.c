@@ -154,7 +154,7 @@ static void print_models(const struct rs_report *report, const struct rs_finding
     free(is_named);
 }
 
-/* Ranks may be late in different stretches of a step. */
+/* Ranks may be late in different stretches of a step. The first one's kernel is told already. */
 static void print_places(const struct rs_report *report, const struct rs_finding *finding,
                          FILE *out) {
     enum { MOST_PLACES = 3 };
@@ -167,10 +167,17 @@ static void print_places(const struct rs_report *report, const struct rs_finding
         if (is_new)
             told[count++] = suspect;
     }
-    for (size_t i = 0; i < count; i++)
-        fprintf(out, "\nMost of %s excess comes before %s.",
-                count > 1 ? rs_phrase("rank %" PRId64 "'s", told[i]->rank).text : "the",
-                rs_phrase_call(report, (int32_t)told[i]->name, (int32_t)told[i]->site).text);
+    for (size_t i = finding->cause == RS_MORE_WORK; i < count; i++) {
+        struct rs_phrase whose =
+            count > 1 ? rs_phrase("rank %" PRId64 "'s", told[i]->rank) : rs_phrase("the");
+        const struct rs_kernel *kernel = rs_kernel_of(&report->kernels, (int32_t)told[i]->name);
+        if (finding->cause == RS_HOST_WORK)
+            fprintf(out, "\nMost of %s excess comes before %s.", whose.text,
+                    rs_phrase_call(report, (int32_t)told[i]->name, (int32_t)told[i]->site).text);
+        else if (kernel)
+            fprintf(out, "\nMost of %s excess is in %s.", whose.text,
+                    rs_phrase_kernel(kernel->short_name, 48).text);
+    }
 }
 
 /* Returns false for an excess that is told in the usual way. */
@@ -178,8 +185,8 @@ static bool print_special(const struct rs_finding *finding, FILE *out) {
     const struct rs_suspect *worst = finding->suspects.items;
     const char *work = worst->detail == RS_IN_HOST_CODE ? "Host code takes" : "Kernels take";
     if (finding->cause == RS_MOVING_WORK) {
-        fprintf(out, "%s about %.0f%% more or less than the mean, and on other ranks in each step.",
-                work, 100 * (double)worst->own / (double)RS_MAX(worst->typical, 1));
+        fprintf(out, "%s %s more than the mean on a step's busiest rank, and that rank changes.",
+                work, RS_TIME_TEXT(finding->peak_ns));
         if (worst->detail == RS_MORE_BLOCKS)
             fputs("\nTheir grids differ too.", out);
     } else if (finding->cause == RS_STAGE) {
@@ -242,7 +249,7 @@ static void print_excess(const struct rs_report *report, const struct rs_finding
     }
     if (rs_is_in_kernels(finding->cause))
         print_kernel_metrics(report, finding, out);
-    if (finding->cause == RS_HOST_WORK)
+    if (finding->cause == RS_HOST_WORK || finding->cause == RS_MORE_WORK)
         print_places(report, finding, out);
     if (finding->cause == RS_TRANSFERS)
         print_transfer(report, finding->worst_rank, out);

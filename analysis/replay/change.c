@@ -126,6 +126,15 @@ bool rs_change_ends_turns(const struct rs_graph *graph, const struct rs_change *
     return crowding_of(graph, change, node) == 0;
 }
 
+/* A point that follows no other. Without MPI, host code comes before a rank's first call. */
+static int64_t time_first(const struct rs_graph *graph, const struct rs_change *change,
+                          const struct rs_node *node, uint32_t point) {
+    if (point % 2 == RS_END || !(node->flags & RS_NODE_MAIN))
+        return node->at[point % 2];
+    int64_t code_ns = rs_whole(node->amount);
+    return node->at[RS_START] - code_ns + change_delay(graph, change, node, NULL, code_ns);
+}
+
 /* Most changes are to a few ranks. */
 static bool may_touch(const struct rs_change *change, const struct rs_node *node, size_t own) {
     return change->scales || change->crowding || (change->fixes && change->fixes[own]) ||
@@ -145,7 +154,7 @@ void rs_change_times(const struct rs_graph *graph, const struct rs_change *chang
             time_ns = time_receive(graph, change, node, (struct moved){base.was_ns, base.now_ns[i]},
                                    (struct moved){sources.was_ns, sources.now_ns[i]});
         else if (ready_ns == -RS_LATEST_TIME)
-            time_ns = node->at[point % 2];
+            time_ns = time_first(graph, change, node, point);
         else if (own_ns <= 0 || !(awaited->running || may_touch(change, node, awaited->own)))
             time_ns = ready_ns + own_ns;
         else if (point % 2 == RS_END)

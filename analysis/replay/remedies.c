@@ -100,8 +100,7 @@ double rs_remedy_factor(const struct rs_graph *graph, const struct rs_remedies *
         factor *= factor_in(shared->drag[sort], number);
     if (sort == RS_KERNELS && (balances || (fixes & RS_FIX_SPEED)))
         factor *= factor_in(factors->speed, cell);
-    if (family->kinds.items[stretch->kind].is_rare ||
-        sort != (family->family->has_gpu ? RS_KERNELS : RS_HOST_CODE))
+    if (is_rare || sort != (family->family->has_gpu ? RS_KERNELS : RS_HOST_CODE))
         return factor;
     return factor * (balances || (fixes & RS_FIX_STAGE) ? factors->stage_even[category]
                      : fixes & RS_FIX_CUT_STAGE         ? factors->stage_cut

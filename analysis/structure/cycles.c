@@ -1,55 +1,87 @@
-/* One function of the program's may make several calls of a step, and a pipeline may have no other
- * operations than those of its microbatches. Then the marks repeat in a cycle, which is the step.
+/* One function of the program's may make several calls of a step, and a model may have no other
+ * operations than those of its layers or microbatches. Then the marks repeat in a cycle, which is
+ * the step.
  */
 #include "analysis/structure/boundaries.h"
+#include "base/hash.h"
 #include "base/statistics.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { MOST_TURNS = 512, LONGEST_CYCLE_OF_WORK = 6, LEAST_CYCLES_OF_WORK = 8 };
+enum { MOST_TURNS = 512, KERNEL_NAMES = 32, LONGEST_CYCLE_OF_WORK = 6, LEAST_CYCLES_OF_WORK = 8 };
 
 /* What a rank does from each boundary to the next. */
 struct turns {
     size_t count;
     double outside_mpi_ns[MOST_TURNS];
     int64_t receives[MOST_TURNS];
+    int64_t kernels[MOST_TURNS];                /* a hash of their names, in any order */
+    float kernels_ns[MOST_TURNS][KERNEL_NAMES]; /* by a hash of the name */
 };
 
 /* The first and the last are left out, since they may hold other things. */
 static void read_turns(const struct rs_graph *graph, const struct rs_own_rank *own,
-                       const rs_boundaries *boundaries, bool is_pipeline, struct turns *turns) {
+                       const rs_boundaries *boundaries, struct turns *turns) {
     const int64_t *starts = boundaries->items + 1;
     turns->count = RS_MIN(boundaries->count - 3, MOST_TURNS);
+    memset(turns->kernels_ns, 0, turns->count * sizeof *turns->kernels_ns);
     for (size_t i = 0; i < turns->count; i++) {
         turns->outside_mpi_ns[i] = (double)(starts[i + 1] - starts[i]);
-        turns->receives[i] = 0;
+        turns->receives[i] = turns->kernels[i] = 0;
     }
+    size_t passed = 0; /* nodes come nearly in order, so this moves little */
     RS_EACH_NODE (node, graph, own) {
-        if (!is_pipeline && node->at[RS_START] >= starts[turns->count] && rs_is_host(node->kind))
-            break;
         bool is_call = rs_is_mpi(node->kind) && (node->flags & RS_NODE_MAIN);
-        if (!is_call && !node->traffic.receives)
+        if (!is_call && !node->traffic.receives && node->kind != RS_NODE_KERNEL)
             continue;
         int64_t time_ns = is_call ? node->at[RS_START] : rs_launch_time(graph, node);
-        size_t passed = RS_BISECT(i, 0, turns->count + 1, starts[i] <= time_ns);
+        while (passed <= turns->count && starts[passed] <= time_ns)
+            passed++;
+        while (passed && starts[passed - 1] > time_ns)
+            passed--;
         if (!passed || passed > turns->count)
             continue;
         turns->outside_mpi_ns[passed - 1] -=
             is_call ? (double)rs_span_length(rs_node_span(node)) : 0;
         turns->receives[passed - 1] += node->traffic.receives;
+        if (node->kind == RS_NODE_KERNEL) {
+            uint64_t hash = rs_hash_combine(0, (uint64_t)rs_activity_of(graph, node)->name);
+            turns->kernels[passed - 1] += (int64_t)(hash >> 32);
+            turns->kernels_ns[passed - 1][hash % KERNEL_NAMES] +=
+                (float)rs_span_length(rs_node_span(node));
+        }
     }
 }
 
-/* While a pipeline fills, its first stage sends without receiving. */
-static int64_t cycle_of_messages(const struct turns *turns) {
-    for (size_t cycle = 1; cycle <= turns->count / 2; cycle++) {
+static size_t period_of(const int64_t *values, size_t count) {
+    for (size_t cycle = 1; cycle <= count / 2; cycle++) {
         size_t same = cycle;
-        while (same < turns->count && turns->receives[same] == turns->receives[same - cycle])
+        while (same < count && values[same] == values[same - cycle])
             same++;
-        if (same == turns->count)
-            return (int64_t)cycle;
+        if (same == count)
+            return cycle;
     }
     return 1;
+}
+
+/* Where each turn does nearly all that the others do, those are the steps, and something more
+ * happens in some. */
+static size_t cycle_of_kernels(const struct turns *turns, double most_in_common) {
+    size_t cycle = period_of(turns->kernels, turns->count);
+    double common_ns = 0, all_ns = 0;
+    for (size_t name = 0; name < KERNEL_NAMES && cycle <= turns->count; name++) {
+        double least_ns = INFINITY;
+        for (size_t place = 0; place < cycle; place++) {
+            double sum_ns = 0;
+            for (size_t i = place; i < turns->count / cycle * cycle; i += cycle)
+                sum_ns += turns->kernels_ns[i][name];
+            least_ns = RS_MIN(least_ns, sum_ns);
+            all_ns += sum_ns;
+        }
+        common_ns += (double)cycle * least_ns;
+    }
+    return common_ns < most_in_common * all_ns ? cycle : 1;
 }
 
 /* Whether each place in the cycle has a steady time of its own. Where most places are alike, those
@@ -86,16 +118,20 @@ static size_t cycle_of_work(const struct turns *turns) {
 
 static int64_t find_cycle(const struct rs_graph *graph, bool is_pipeline,
                           const struct rs_steps *steps, const rs_boundaries *boundaries) {
-    int64_t longest = 1, votes[LONGEST_CYCLE_OF_WORK + 1] = {0};
+    int64_t longest = 1, votes[MOST_TURNS / 2 + 1] = {0};
+    double most_in_common =
+        steps->source == RS_STEPS_FROM_NCCL ? RS_MOST_IN_EACH_LAYER : RS_MOST_IN_EACH_PART;
     struct turns *turns = RS_NEW(struct turns, 1);
     for (size_t i = 0; i < graph->own.count; i++) {
         if ((int64_t)boundaries[i].count != steps->count + 1)
             continue;
-        read_turns(graph, &graph->own.items[i], &boundaries[i], is_pipeline, turns);
+        read_turns(graph, &graph->own.items[i], &boundaries[i], turns);
+        /* While a pipeline fills, its first stage sends without receiving. */
         if (is_pipeline)
-            longest = RS_MAX(longest, cycle_of_messages(turns));
-        else if (!graph->own.items[i].has_gpu)
-            votes[cycle_of_work(turns)]++;
+            longest = RS_MAX(longest, (int64_t)period_of(turns->receives, turns->count));
+        else
+            votes[graph->own.items[i].has_gpu ? cycle_of_kernels(turns, most_in_common)
+                                              : cycle_of_work(turns)]++;
     }
     free(turns);
     rs_team_reduce(graph->team, &longest, 1, MPI_MAX);
@@ -107,8 +143,7 @@ static int64_t find_cycle(const struct rs_graph *graph, bool is_pipeline,
 
 void rs_merge_cycles(const struct rs_graph *graph, bool is_pipeline, struct rs_steps *steps,
                      rs_boundaries *boundaries) {
-    if (!is_pipeline && steps->source != RS_STEPS_FROM_MPI)
-        return;
+
     int64_t cycle = find_cycle(graph, is_pipeline, steps, boundaries);
     int64_t count = (steps->count + cycle - 1) / cycle;
     if (count < RS_LEAST_STEPS)

@@ -46,7 +46,8 @@ static bool is_same_call(const struct repeat *a, const struct repeat *b) {
     return a->name == b->name && a->site == b->site;
 }
 
-/* The rank's own call that is most like the candidate; or NULL. */
+/* The rank's own call that is most like the candidate, or NULL. Of several it is the last, so that
+ * ranks with the same code take the same. */
 static const struct repeat *find_like(const struct rs_graph *graph, const struct rs_own_rank *own,
                                       const struct repeat *repeats,
                                       const struct repeat *candidate) {
@@ -58,7 +59,7 @@ static const struct repeat *find_like(const struct rs_graph *graph, const struct
             continue;
         if (is_same_call(each, candidate))
             return each;
-        if (!best || (best->receives == each->receives ? each->time_us > best->time_us
+        if (!best || (best->receives == each->receives ? each->last_us >= best->last_us
                                                        : each->receives == candidate->receives))
             best = each;
     }
@@ -149,14 +150,18 @@ static size_t choose_loop(const struct rs_graph *graph, const struct rs_own_rank
             struct nesting nesting = find_nesting(graph, own, other, first);
             outer = nesting.varies && nesting.own_share >= RS_LEAST_OUTER_WORK ? i : outer;
         }
-        if (is_fit[i] && other->count >= RS_LEAST_STEPS_PER_LOG * (first->count - 1) &&
+        if (is_fit[i] && other->count >= RS_LEAST_STEPS * (first->count - 1) &&
             (inner == chosen || other->count < candidates[inner].count - 1))
             inner = i;
     }
     if (outer != chosen || inner == chosen)
         return outer;
     struct nesting nesting = find_nesting(graph, own, first, &candidates[inner]);
-    return !nesting.varies && nesting.own_share < RS_LEAST_OUTER_WORK ? inner : chosen;
+    bool may_be_stages = candidates[inner].count < RS_LEAST_STEPS_PER_LOG * (first->count - 1);
+    return !nesting.varies &&
+                   nesting.own_share < (may_be_stages ? RS_MOST_WORK_FOR_LOG : RS_LEAST_OUTER_WORK)
+               ? inner
+               : chosen;
 }
 
 /* Rather one that synchronises all ranks, and one that repeats often; then the one in which most

@@ -1,12 +1,13 @@
 /* Cuts a family's run into stretches, at the ends of its steps and at its anchors. An anchor is a
  * call or a communication kernel that may wait, and that all its ranks make equally often in each
- * step. A pipeline's stages are in different microbatches at any time, and so have none. */
+ * step. A pipeline's stages are in different microbatches at any time, and so have only the
+ * collectives of all ranks. */
 #include "analysis/structure/boundaries.h"
 #include "analysis/structure/work.h"
 #include "base/hash.h"
 
 /* Each attempt takes fewer, for a family whose ranks pass them in different orders. */
-enum attempt { ALL_ANCHORS, ONLY_COLLECTIVES, NO_ANCHORS };
+enum attempt { ALL_ANCHORS, ONLY_COLLECTIVES, ONLY_OF_ALL_RANKS, NO_ANCHORS };
 
 struct mark {
     int64_t time_ns; /* the stretch holds what is called or launched until then */
@@ -40,6 +41,10 @@ static bool is_compared(const struct cutting *cutting, const struct rs_node *nod
 static bool may_anchor(const struct cutting *cutting, const struct rs_node *node) {
     if (node->kind != RS_NODE_COMMUNICATION && !(node->flags & RS_NODE_MAIN))
         return false;
+    if (cutting->attempt == ONLY_OF_ALL_RANKS)
+        return node->traffic.joins && node->traffic.partner &&
+               rs_members_of(cutting->graph, node->traffic.partner - 1).count >=
+                   cutting->family->family->size;
     return node->traffic.joins ||
            (cutting->attempt == ALL_ANCHORS &&
             (node->traffic.receives || rs_is_file_access(cutting->graph, node)));
@@ -200,8 +205,10 @@ void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *step
     const struct rs_family *ranks = family->family;
     struct cutting cutting = {graph, steps, family, graph->ranks[ranks->ranks[0]].paced,
                               .attempt = ALL_ANCHORS};
-    if ((ranks->stages && steps->source != RS_NO_STEPS) || ranks->is_on_demand || ranks->is_master)
+    if (ranks->is_on_demand || ranks->is_master)
         cutting.attempt = NO_ANCHORS;
+    else if (ranks->stages)
+        cutting.attempt = ONLY_OF_ALL_RANKS;
     else if (has_teamwork(graph, family))
         cutting.attempt = ONLY_COLLECTIVES;
     if (cutting.attempt != NO_ANCHORS)

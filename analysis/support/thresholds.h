@@ -121,8 +121,14 @@
 #define RS_LEAST_OUTER_WORK 0.2
 
 /* A call that comes after every so many turns, with less work of its own than that, is for a log.
- * Fewer turns may be the stages of one step. */
+ * Fewer turns may be the stages of one step, unless it has less work than the second share. */
 #define RS_LEAST_STEPS_PER_LOG 5
+#define RS_MOST_WORK_FOR_LOG 0.015
+
+/* Turns are parts of a step if what they all do is less than this share of the kernels' time. The
+ * second is for NCCL, where each layer's turn has a backward pass, two thirds of the work. */
+#define RS_MOST_IN_EACH_PART 0.5
+#define RS_MOST_IN_EACH_LAYER 0.75
 
 /* Times at one place in a cycle differ by less than this share. */
 #define RS_ALIKE_IN_CYCLE 0.15
@@ -153,6 +159,9 @@
  * are compared, so chance reaches far. */
 #define RS_OUTLIER_DEVIATIONS 4.0
 #define RS_CLEAR_LEVEL_DEVIATIONS 6.0
+
+/* Noise lasts for a step if it is this many times larger between steps than within one. */
+#define RS_LASTING_NOISE 2.0
 
 /* Shares of the typical rank's load. Healthy GPUs of one model differ by a few percent, and
  * ranks that share one disturb each other's caches. */

@@ -64,7 +64,7 @@ static uint32_t add_rank(int32_t rank, int32_t call, int64_t start_ms, int64_t e
     own.finish = add_call(&own, RS_NODE_FINISH, -1, finish_ms, 130);
     RS_PUSH(&own.reported, own.lifetime);
     RS_PUSH(&graph.own, own);
-    graph.ranks[rank] = (struct rs_rank){0, (uint32_t)rank, true, true, true, true};
+    graph.ranks[rank] = (struct rs_rank){0, (uint32_t)rank, true, true, true, true, true};
     return message;
 }
 

@@ -79,40 +79,6 @@ static void name_ranks(const struct rs_graph *graph, struct rs_finding *finding)
         rs_vector_sort(&finding->ranks, by_number);
 }
 
-/* Ranks that are late in different stretches of the same steps do not hide each other, and are one
- * trouble. */
-static bool take_turns(const struct rs_finding *a, const struct rs_finding *b) {
-    return a->remedy == b->remedy && a->pattern == RS_STEADY && b->pattern == RS_STEADY &&
-           a->suspects.items[0].stretch_kind != b->suspects.items[0].stretch_kind &&
-           2 * (RS_MIN(a->last_step, b->last_step) - RS_MAX(a->first_step, b->first_step)) >=
-               RS_MAX(a->steps, b->steps);
-}
-
-static void describe(const struct rs_search *search, struct rs_case *one) {
-    rs_vector_sort(&one->finding.suspects, by_falling_excess);
-    rs_find_course(search, one);
-}
-
-/* Of the cases from `first` on. */
-static void merge_cases(struct rs_search *search, size_t first) {
-    struct rs_case *cases = search->cases.items;
-    size_t kept = first;
-    for (size_t i = first; i < search->cases.count; i++) {
-        size_t other = first;
-        while (other < kept && !take_turns(&cases[other].finding, &cases[i].finding))
-            other++;
-        if (other == kept) {
-            cases[kept++] = cases[i];
-            continue;
-        }
-        RS_VECTOR_EACH (suspect, &cases[i].finding.suspects)
-            RS_PUSH(&cases[other].finding.suspects, *suspect);
-        rs_vector_free(&cases[i].finding.suspects);
-        describe(search, &cases[other]);
-    }
-    search->cases.count = kept;
-}
-
 void rs_add_cases(struct rs_search *search, struct rs_suspect *suspects, struct rs_case pattern) {
     const struct rs_graph *graph = search->graph;
     RS_TEAM_SUM(graph->team, suspects, graph->rank_count);
@@ -130,11 +96,12 @@ void rs_add_cases(struct rs_search *search, struct rs_suspect *suspects, struct 
                        &search->cases, pattern);
         RS_PUSH(&one->finding.suspects, suspect);
     }
-    for (size_t i = first; i < search->cases.count; i++)
-        describe(search, &search->cases.items[i]);
-    merge_cases(search, first);
-    for (size_t i = first; i < search->cases.count; i++)
-        name_ranks(graph, &search->cases.items[i].finding);
+    for (size_t i = first; i < search->cases.count; i++) {
+        struct rs_case *one = &search->cases.items[i];
+        rs_vector_sort(&one->finding.suspects, by_falling_excess);
+        rs_find_course(search, one);
+        name_ranks(graph, &one->finding);
+    }
     rs_map_free(&numbers);
     free(suspects);
 }

@@ -52,8 +52,7 @@ struct rs_suspect {
     RS_SUMMED(excess_ns, /* 0 if the rank is no suspect */
               rank, gpu, remedy, detail, own, typical, name,
               site, /* the kernel with most of it, or the call after that host code; or -1 */
-              stretch_kind, /* that has most of it */
-              group         /* suspects with one cause, remedy and group make one finding */
+              group /* suspects with one cause, remedy and group make one finding */
     );
 };
 

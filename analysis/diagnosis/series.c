@@ -145,7 +145,7 @@ void rs_series_summarise(struct rs_series *series, const struct rs_sample *sampl
     free(means);
 }
 
-static void find_level(struct part part, double noise, size_t run, bool only_clear,
+static void find_level(struct part part, double noise, size_t run, double far, bool only_clear,
                        float *deviations) {
     double samples[MOST_SAMPLES];
     size_t count = RS_MIN(part.count, MOST_SAMPLES);
@@ -157,15 +157,19 @@ static void find_level(struct part part, double noise, size_t run, bool only_cle
     float kept = is_clear || !only_clear ? (float)level : 0;
     for (size_t i = 0; i < part.count; i++) {
         double own = distance_at(part, i);
-        deviations[i] = fabs(own - level) <= RS_OUTLIER_DEVIATIONS * noise         ? kept
-                        : fabs(own) > RS_OUTLIER_DEVIATIONS * noise || !only_clear ? (float)own
-                                                                                   : 0;
+        deviations[i] = fabs(own - level) <= far * noise         ? kept
+                        : fabs(own) > far * noise || !only_clear ? (float)own
+                                                                 : 0;
     }
 }
 
 void rs_find_deviations(const struct rs_series *series, size_t row, bool only_clear,
                         float *deviations) {
     const float *values = rs_row_of(series, row);
+    /* Among more values, chance reaches further. */
+    double far = RS_MAX(RS_OUTLIER_DEVIATIONS,
+                        sqrt(2 * log(RS_RUNS_PER_CHANCE_OUTLIER *
+                                     (double)(series->family->family->size * series->count + 1))));
     for (size_t kind = 0; kind < series->family->kinds.count; kind++) {
         size_t start = series->starts[kind], count = series->starts[kind + 1] - start;
         double noise = series->noise[kind];
@@ -179,7 +183,7 @@ void rs_find_deviations(const struct rs_series *series, size_t row, bool only_cl
             size_t first = start + level * count / levels,
                    end = start + (level + 1) * count / levels;
             find_level((struct part){values + first, series->medians + first, end - first}, noise,
-                       series->runs[kind], only_clear, deviations + first);
+                       series->runs[kind], far, only_clear, deviations + first);
         }
     }
 }

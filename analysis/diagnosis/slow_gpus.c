@@ -1,144 +1,52 @@
-/* Finds the GPUs that take longer over the same kernels and grids. The norm is the fast group, also
- * where most are slow. */
-#include "analysis/diagnosis/cases.h"
+/* Finds the GPUs that take longer over the same kernels and grids. */
+#include "analysis/diagnosis/fast_group.h"
 #include "analysis/diagnosis/series.h"
 #include "analysis/support/thresholds.h"
-#include "base/statistics.h"
 
 #include <math.h>
-
-/* What every process knows of each rank's GPU. */
-struct gpu {
-    RS_SUMMED(number, is_timed);
-};
 
 struct speeds {
     struct rs_search *search;
     struct rs_family_work *family;
-    struct gpu *gpus; /* these three are by rank */
-    double *slowness; /* its time for a unit of size, over all kernels */
-    bool *is_fast;
-    double *scales;          /* by role and category: a factor on the sizes */
-    struct rs_series series; /* the time that a rank would take for the family's mean sizes */
+    struct rs_fast_group group;
+    struct rs_series series; /* the time that a rank would take for the fast ranks' sizes */
     float *rates;            /* by cell: the fast ranks' time for a unit of size */
 };
 
-static double *scales_of(const struct speeds *speeds, int32_t rank) {
-    const struct rs_search *search = speeds->search;
-    return speeds->scales + (size_t)search->roles->role_of[rank] * search->work->categories;
+/* Whether a rank counts as fast in a stretch. Once the series has its medians, it must be so there.
+ */
+static bool is_fast_at(const struct speeds *speeds, size_t row, size_t place) {
+    const struct rs_series *series = &speeds->series;
+    if (series->medians)
+        return rs_row_of(series, row)[place] <=
+               (1 + RS_LEAST_KERNEL_EXCESS) * series->medians[place];
+    return speeds->group
+        .is_fast[speeds->search->graph->own.items[speeds->family->owns.items[row]].rank];
 }
 
-static double slowness_of(const struct speeds *speeds, int32_t rank) {
-    const struct rs_work *work = speeds->search->work;
-    double time_ns = 0, size = 0;
-    for (size_t i = work->first_kernel; i < work->categories; i++) {
-        time_ns += (double)rs_totals_of(work, rank)[i].time_ns;
-        size += (double)rs_totals_of(work, rank)[i].size * scales_of(speeds, rank)[i];
-    }
-    return size > 0 ? time_ns / size : 1;
-}
-
-/* Marks those of a role, or with -1 of the family, that are about as fast as the fastest few. */
-static void mark_fast(const struct speeds *speeds, int32_t role) {
-    const struct rs_family *family = speeds->family->family;
-    const int32_t *role_of = speeds->search->roles->role_of;
-    double *values = RS_NEW(double, family->size);
-    size_t count = 0;
-    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++)
-        if (role < 0 || role_of[*rank] == role)
-            values[count++] = speeds->slowness[*rank] = slowness_of(speeds, *rank);
-    double limit = RS_FAST_GROUP * rs_select(values, count, (count - 1) / RS_RANKS_PER_FASTEST);
-    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++)
-        if (role < 0 || role_of[*rank] == role)
-            speeds->is_fast[*rank] = !(speeds->slowness[*rank] > limit);
-    free(values);
-}
-
-/* A whole stage that takes longer over equal grids has more to do in them, unless its clocks are
- * low. So each stage of several ranks is measured by its own fast ones. */
-static void scale_stage(const struct speeds *speeds, int32_t role) {
-    const struct rs_search *search = speeds->search;
-    const struct rs_family *family = speeds->family->family;
-    const struct rs_work *work = search->work;
-    double times_ns[RS_MOST_CATEGORIES] = {0}, sizes[RS_MOST_CATEGORIES] = {0};
-    mark_fast(speeds, role);
-    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++) {
-        if (search->roles->role_of[*rank] != role || !speeds->is_fast[*rank] ||
-            rs_has_low_clock(search->health, speeds->gpus[*rank].number))
-            continue;
-        for (size_t i = work->first_kernel; i < work->categories; i++) {
-            times_ns[i] += (double)rs_totals_of(work, *rank)[i].time_ns;
-            sizes[i] += (double)rs_totals_of(work, *rank)[i].size;
-        }
-    }
-    for (size_t i = work->first_kernel; i < work->categories; i++)
-        speeds->scales[(size_t)role * work->categories + i] =
-            sizes[i] > 0 ? times_ns[i] / sizes[i] : 0;
-}
-
-/* A stage with low clocks is measured by the other stages. */
-static void scale_stages(const struct speeds *speeds) {
-    const struct rs_roles *roles = speeds->search->roles;
-    size_t categories = speeds->search->work->categories;
-    size_t first = 0, count = (size_t)speeds->family->family->stages;
-    while (&roles->families.items[roles->all.items[first].family] != speeds->family->family)
-        first++;
-    for (size_t role = first; role < first + count; role++)
-        scale_stage(speeds, (int32_t)role);
-    for (size_t i = speeds->search->work->first_kernel; i < categories; i++) {
-        double least = INFINITY, *scales = speeds->scales + first * categories + i;
-        for (size_t stage = 0; stage < count; stage++)
-            least =
-                scales[stage * categories] > 0 ? RS_MIN(least, scales[stage * categories]) : least;
-        for (size_t stage = 0; stage < count; stage++)
-            if (scales[stage * categories] <= 0)
-                scales[stage * categories] = isinf(least) ? 1 : least;
-    }
-}
-
-/* Most GPUs are not slow while NVML shows the same clock on all, and they are of one model. */
-static void doubt_slow_majority(const struct speeds *speeds) {
-    const struct rs_search *search = speeds->search;
-    const struct rs_family *family = speeds->family->family;
-    const int64_t *models = RS_JOB(search->graph->trace, gpus, model);
-    size_t sound = 0;
-    for (const int32_t *rank = family->ranks; rank < family->ranks + family->size; rank++) {
-        int64_t gpu = speeds->gpus[*rank].number, first = speeds->gpus[family->ranks[0]].number;
-        if (gpu < 0 || first < 0 || models[gpu] != models[first])
-            return;
-        sound += !speeds->is_fast[*rank] && search->health->gpus[gpu].samples &&
-                 !rs_has_low_clock(search->health, gpu);
-    }
-    for (size_t i = 0; 2 * sound > family->size && i < family->size; i++)
-        speeds->is_fast[family->ranks[i]] = true;
-}
-
-static double scaled_size(const struct speeds *speeds, size_t own, size_t cell, size_t category) {
-    return speeds->search->work->own[own].sizes[cell] *
-           scales_of(speeds, speeds->search->graph->own.items[own].rank)[category];
-}
-
-/* Collective. Returns the fast ranks' mean size in each cell. */
+/* Collective. Returns the fast group's mean time in each cell. */
 static float *find_rates(struct speeds *speeds) {
     const struct rs_search *search = speeds->search;
     const struct rs_family_work *family = speeds->family;
     struct sums {
         RS_SUMMED(time_ns, size);
     } *sums = RS_NEW(struct sums, family->cell_count);
-    RS_VECTOR_EACH (own, &family->owns) {
-        for (size_t i = 0;
-             speeds->is_fast[search->graph->own.items[*own].rank] && i < family->count; i++) {
-            RS_EACH_CELL(cell, category, &family->stretches[i], search->work->sorts[RS_KERNELS]) {
-                sums[cell].time_ns += rs_whole(search->work->own[*own].times_ns[cell]);
-                sums[cell].size += rs_whole(scaled_size(speeds, *own, cell, category));
+    for (size_t row = 0; row < family->owns.count; row++) {
+        size_t own = family->owns.items[row];
+        for (size_t i = 0; i < speeds->series.count; i++) {
+            if (!is_fast_at(speeds, row, i))
+                continue;
+            RS_EACH_CELL(cell, category, rs_stretch_at(&speeds->series, i),
+                         search->work->sorts[RS_KERNELS]) {
+                sums[cell].time_ns += rs_whole(search->work->own[own].times_ns[cell]);
+                sums[cell].size += rs_whole(rs_scaled_size(&speeds->group, own, cell, category));
             }
         }
     }
     RS_TEAM_SUM(search->graph->team, sums, family->cell_count);
     size_t fast = 0;
     for (size_t i = 0; i < family->family->size; i++)
-        fast += speeds->is_fast[family->family->ranks[i]];
-    speeds->rates = RS_NEW(float, family->cell_count);
+        fast += speeds->group.is_fast[family->family->ranks[i]];
     float *usual_ns = RS_NEW(float, family->cell_count);
     for (size_t cell = 0; cell < family->cell_count; cell++) {
         speeds->rates[cell] =
@@ -151,8 +59,9 @@ static float *find_rates(struct speeds *speeds) {
 
 /* What the fast ranks would take for a rank's cell; its own time where none of them has it. */
 static double expected_ns(const struct speeds *speeds, size_t own, size_t cell, size_t category) {
-    return speeds->rates[cell] > 0 ? speeds->rates[cell] * scaled_size(speeds, own, cell, category)
-                                   : speeds->search->work->own[own].times_ns[cell];
+    return speeds->rates[cell] > 0
+               ? speeds->rates[cell] * rs_scaled_size(&speeds->group, own, cell, category)
+               : speeds->search->work->own[own].times_ns[cell];
 }
 
 static void fill_series(const struct speeds *speeds, const float *usual_ns) {
@@ -178,26 +87,32 @@ struct comparison {
     double all_own_ns, all_fast_ns, all_usual_ns;
 };
 
-/* A spell of slowness need not end with a stretch, so all of each step with an excess counts. */
+/* All of each step with an excess counts. A spell of slowness need not end with a step, so what the
+ * neighbouring ones take beyond the fast time is added. */
 static struct comparison compare(const struct speeds *speeds, size_t own, const float *excess) {
     const struct rs_series *series = &speeds->series;
     const struct rs_work *work = speeds->search->work;
-    bool *is_active = RS_NEW(bool, speeds->search->steps->group_count + 2);
+    bool *is_active = RS_NEW(bool, speeds->search->steps->group_count + 4);
     for (size_t i = 0; i < series->count; i++)
-        is_active[rs_stretch_at(series, i)->step] |= excess[i] > 0;
+        is_active[rs_stretch_at(series, i)->step + 1] |= excess[i] > 0;
     struct comparison sums = {.all_own_ns = 0};
     for (size_t i = 0; i < series->count; i++) {
-        if (!is_active[rs_stretch_at(series, i)->step])
+        const bool *near = &is_active[rs_stretch_at(series, i)->step];
+        if (!near[0] && !near[1] && !near[2])
             continue;
         RS_EACH_CELL(cell, category, rs_stretch_at(series, i), work->sorts[RS_KERNELS]) {
             double fast_ns = speeds->rates[cell] > 0 ? expected_ns(speeds, own, cell, category) : 0;
             double own_ns = fast_ns > 0 ? work->own[own].times_ns[cell] : 0;
+            if (!near[1]) {
+                own_ns -= fast_ns;
+                fast_ns = 0;
+            }
             sums.own_ns[category] += own_ns;
             sums.fast_ns[category] += fast_ns;
             sums.all_own_ns += own_ns;
             sums.all_fast_ns += fast_ns;
         }
-        sums.all_usual_ns += series->medians[i];
+        sums.all_usual_ns += near[1] ? series->medians[i] : 0;
     }
     free(is_active);
     return sums;
@@ -269,12 +184,13 @@ static void examine_ranks(const struct speeds *speeds, struct rs_suspect *suspec
     const struct rs_graph *graph = speeds->search->graph;
     const struct rs_series *series = &speeds->series;
     double usual_least =
-        rs_least_excess(speeds->family->family, speeds->slowness, RS_LEAST_KERNEL_EXCESS);
+        rs_least_excess(speeds->family->family, speeds->group.slowness, RS_LEAST_KERNEL_EXCESS);
     float *excess = RS_NEW(float, series->count);
     for (size_t row = 0; row < speeds->family->owns.count; row++) {
         size_t own = speeds->family->owns.items[row];
         int32_t rank = graph->own.items[own].rank;
-        struct rs_suspect suspect = {.gpu = speeds->gpus[rank].number, .name = -1, .site = -1};
+        struct rs_suspect suspect = {
+            .gpu = speeds->group.gpus[rank].number, .name = -1, .site = -1};
         double least =
             rs_is_shared(graph, (int32_t)suspect.gpu) ? RS_LEAST_OTHER_EXCESS : usual_least;
         bool has_any = false;
@@ -283,7 +199,7 @@ static void examine_ranks(const struct speeds *speeds, struct rs_suspect *suspec
             excess[i] = excess[i] > least * series->medians[i] ? excess[i] : 0;
             has_any |= excess[i] > 0;
         }
-        if (!has_any || !speeds->gpus[rank].is_timed)
+        if (!has_any || !speeds->group.gpus[rank].is_timed)
             continue;
         struct comparison sums = compare(speeds, own, excess);
         if (is_slower(speeds, &sums, &suspect)) {
@@ -319,17 +235,15 @@ static void update_sums(const struct speeds *speeds) {
 /* Collective. */
 static void examine_family(struct speeds *speeds, struct rs_suspect *suspects) {
     const struct rs_search *search = speeds->search;
-    const struct rs_family *family = speeds->family->family;
-    if (family->stages && (size_t)family->stages < family->size)
-        scale_stages(speeds);
-    mark_fast(speeds, -1);
-    doubt_slow_majority(speeds);
-    float *usual_ns = find_rates(speeds);
+    rs_find_fast_group(&speeds->group, speeds->family);
     speeds->series = rs_series_of(speeds->family, search->work->sorts[RS_KERNELS]);
+    speeds->rates = RS_NEW(float, speeds->family->cell_count);
+    float *usual_ns = find_rates(speeds);
     fill_series(speeds, usual_ns);
     free(usual_ns);
-    struct rs_sample sample = rs_sample_of(search->graph, speeds->family, speeds->is_fast);
+    struct rs_sample sample = rs_sample_of(search->graph, speeds->family, speeds->group.is_fast);
     rs_series_summarise(&speeds->series, &sample);
+    free(find_rates(speeds));
     examine_ranks(speeds, suspects);
     rs_series_free(&speeds->series);
     free(speeds->rates);
@@ -353,22 +267,7 @@ static void share_totals(const struct rs_search *search) {
 
 void rs_find_slow_gpus(struct rs_search *search) {
     const struct rs_graph *graph = search->graph;
-    size_t scales = search->roles->all.count * search->work->categories;
-    struct speeds speeds = {search,
-                            NULL,
-                            RS_NEW(struct gpu, graph->rank_count),
-                            RS_NEW(double, graph->rank_count),
-                            RS_NEW(bool, graph->rank_count),
-                            RS_NEW(double, scales),
-                            .rates = NULL};
-    for (size_t i = 0; i < scales; i++)
-        speeds.scales[i] = 1;
-    RS_VECTOR_EACH (own, &graph->own) {
-        speeds.gpus[own->rank] = (struct gpu){rs_main_gpu(graph, own), .is_timed = true};
-        RS_EACH_ACTIVITY (kernel, graph, own)
-            speeds.gpus[own->rank].is_timed &= kernel->kind != RS_NODE_KERNEL || kernel->timed;
-    }
-    RS_TEAM_SUM(graph->team, speeds.gpus, graph->rank_count);
+    struct speeds speeds = {search, .group = rs_fast_group_of(search)};
     struct rs_suspect *suspects = RS_NEW(struct rs_suspect, graph->rank_count);
     for (size_t i = 0; i < search->work->family_count; i++) {
         speeds.family = &search->work->families[i];
@@ -378,8 +277,5 @@ void rs_find_slow_gpus(struct rs_search *search) {
     share_totals(search);
     rs_add_cases(search, suspects,
                  (struct rs_case){.finding.cause = RS_SLOWER_GPU, .fixes = {RS_FIX_SPEED}});
-    free(speeds.gpus);
-    free(speeds.slowness);
-    free(speeds.is_fast);
-    free(speeds.scales);
+    rs_fast_group_free(&speeds.group);
 }

@@ -183,8 +183,6 @@ static void set_factors(const struct comparison *c, size_t row, size_t place, do
 struct tally {
     double own_ns[RS_MOST_CATEGORIES], cut_ns[RS_MOST_CATEGORIES];
     double size, usual_size;
-    double most_ns;
-    size_t kind; /* of the stretch with most */
 };
 
 static struct rs_suspect suspect_of(const struct comparison *c, size_t row,
@@ -209,7 +207,7 @@ static struct rs_suspect suspect_of(const struct comparison *c, size_t row,
         return suspect;
     suspect.gpu = rs_main_gpu(c->search->graph, rank_at(c, row));
     suspect.group = tally->cut_ns[most] >= RS_NEARLY_ALL * cut_ns ? (int64_t)most : 0;
-    suspect.stretch_kind = (int64_t)tally->kind;
+
     suspect.own = rs_whole(tally->own_ns[most]);
     suspect.typical = rs_whole(tally->own_ns[most] - tally->cut_ns[most]);
     const struct rs_total *totals = rs_totals_of(work, rank_at(c, row)->rank);
@@ -241,8 +239,6 @@ static void cut_excess(const struct comparison *c, size_t row, float *excess_ns)
             tally->own_ns[category] += cells->times_ns[cell];
             tally->cut_ns[category] += cells->times_ns[cell] * (1 - (double)(*cut)[cell]);
         }
-        tally->kind = excess_ns[i] > tally->most_ns ? stretch->kind : tally->kind;
-        tally->most_ns = RS_MAX(tally->most_ns, excess_ns[i]);
         tally->size += c->sizes.values ? rs_row_of(&c->sizes, row)[i] : 0;
         tally->usual_size += c->sizes.values ? c->sizes.medians[i] : 0;
     }

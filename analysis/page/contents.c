@@ -2,6 +2,7 @@
 
 #include "analysis/render/activity_text.h"
 #include "analysis/render/diff_text.h"
+#include "analysis/render/structure_text.h"
 #include "analysis/render/text.h"
 #include "analysis/support/printing.h"
 #include "analysis/trace/symbols.h"
@@ -104,6 +105,21 @@ static json_t *steps_of(const struct rs_steps *steps) {
     return json_pack("{sI sI sI sI so}", "first", (json_int_t)steps->first, "count",
                      (json_int_t)steps->count, "per_entry", (json_int_t)steps->per_group,
                      "steady_ns", (json_int_t)steps->steady_ns, "series", series);
+}
+
+/* structure.js names the parts of a block. */
+static json_t *schedule_of(const struct rs_report *report) {
+    const struct rs_schedule *schedule = &report->schedule;
+    if (!schedule->blocks.count)
+        return json_null();
+    json_t *blocks = json_array();
+    RS_VECTOR_EACH (block, &schedule->blocks)
+        blocks = rs_json_append(blocks, json_pack("[iiII]", block->stage, block->pass,
+                                                  (json_int_t)block->time.start,
+                                                  (json_int_t)block->time.end));
+    return json_pack("{sI so so}", "step",
+                     (json_int_t)rs_first_step_of(&report->steps, schedule->group), "ranks",
+                     rs_json_ranks(schedule->ranks.items, schedule->ranks.count), "blocks", blocks);
 }
 
 /* By selected rank. One with several GPUs counts as its busiest; one with none, or with missing
@@ -221,7 +237,7 @@ json_t *rs_page_run(const struct rs_report *report) {
     }
     RS_VECTOR_EACH (line, &report->words.ending)
         ending = rs_json_append(ending, json_string(*line));
-    return json_pack("{so so so so so so so so so so so sI so}",
+    return json_pack("{so so so so so so so so so so so so so so sI so}",
                      "file", rs_json_text(report->trace->path),
                      "title", text_of(rs_report_print_title, report),
                      "warnings", rs_json_warnings(report),
@@ -232,6 +248,9 @@ json_t *rs_page_run(const struct rs_report *report) {
                      "hosts", hosts,
                      "map", map_of(report),
                      "steps", steps_of(&report->steps),
+                     "roles", rs_json_roles(report),
+                     "phases", rs_json_phases(report),
+                     "schedule", schedule_of(report),
                      "kernels", kernels_of(report),
                      "kernel_count", (json_int_t)report->kernels.all.count,
                      "text", text_of(rs_report_print_text, report));

@@ -68,14 +68,19 @@ function showPage({version, runs, diff}) {
     map: drawHeatMap,
     scene: drawScene,
     steps: drawSteps,
-    kernels: drawKernels
+    kernels: drawKernels,
+    pipeline: drawPipeline,
+    roles: drawRoles,
+    phases: drawPhases,
   };
   const main = document.querySelector("main");
   if (diff) {
     const sides = ["Before", "After"].map(
         (name, i) => html("section", {}, html("h2", {}, name), runHeader(runs[i], "p")));
-    const pairs = ["map", "steps", "kernels", "findings", "scene"].flatMap(
-        (name) => views.map((view, i) => part(name, kinds[name], view, i ? "after" : "before")));
+    const pairs =
+        ["map", "steps", "kernels", "findings", "scene", "pipeline", "roles", "phases"].flatMap(
+            (name) =>
+                views.map((view, i) => part(name, kinds[name], view, i ? "after" : "before")));
     filled(main, {}, [
       comparisonHeader(diff), findingsTable(diff),
       html("div", {class: "columns even"}, sides, pairs), changeTables(diff),
@@ -83,8 +88,14 @@ function showPage({version, runs, diff}) {
     ]);
   } else {
     const [view] = views;
-    const stacked =
-        {findings: !view.finding, map: !view.finding, scene: true, steps: !view.run.kernels.length};
+    const stacked = {
+      findings: !view.finding,
+      map: !view.finding,
+      scene: true,
+      pipeline: true,
+      phases: !hasRoles(view.run),
+      steps: !view.run.kernels.length
+    };
     const sections = Object.entries(kinds).map(
         ([name, draw]) => part(name, draw, view, stacked[name] ? "stacked" : ""));
     main.append(

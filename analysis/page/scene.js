@@ -20,6 +20,9 @@ const CAUSES = {
   host_work: "host code, GPU idle",
   transfers: "copies, paging or allocation",
   network: "messages on their way",
+  stage: "work",
+  moving: "work",
+  io: "file access",
 };
 const LANE_NAMES = ["host", "other threads", "", "", "GPU", "", "", "", ""];
 const LANE_PIXELS = 26;

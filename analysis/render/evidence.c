@@ -4,6 +4,8 @@
 #include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
 
+#include "analysis/support/thresholds.h"
+
 #include <inttypes.h>
 
 static void print_phase(const struct rs_report *report, const struct rs_finding *finding,
@@ -54,7 +56,7 @@ static void print_course(const struct rs_report *report, const struct rs_finding
         fputs("\nIt stays there", out);
     if (from_first && to_last)
         fprintf(out, " %s all %" PRId64 "%s.", finding->pattern == RS_SPIKES ? "of" : "through",
-                steps->count, finding->pattern == RS_SPIKES ? "" : " steps");
+                steps->all, finding->pattern == RS_SPIKES ? "" : " steps");
     else if (to_last)
         fprintf(out, " from step %" PRId64 " on.", finding->first_step);
     else
@@ -133,7 +135,9 @@ static void print_remedy(const struct rs_finding *finding, FILE *out) {
     if (finding->other_ns >= 0)
         fprintf(out, "; %s would save %s",
                 finding->remedy == RS_REMOVE ? "spreading it" : "taking the excess away",
-                finding->other_ns ? RS_TIME_TEXT(finding->other_ns) : "nothing");
+                finding->other_ns > finding->lost_ns / RS_OWN_PER_NOTHING
+                    ? RS_TIME_TEXT(finding->other_ns)
+                    : "almost nothing");
     fputc('.', out);
 }
 

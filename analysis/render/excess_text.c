@@ -5,6 +5,9 @@
 #include "base/statistics.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#define TYPICAL_RANK "a typical rank"
 
 struct shape {
     double launches, blocks;
@@ -115,6 +118,9 @@ static void print_ratio(const struct rs_suspect *suspect, const char *others, FI
                     ? "almost nothing"
                     : RS_TIME_TEXT(suspect->typical),
                 others);
+    else if (strcmp(others, TYPICAL_RANK) == 0)
+        fprintf(out, ", %.2fx the typical %s.", (double)suspect->own / (double)suspect->typical,
+                RS_TIME_TEXT(suspect->typical));
     else
         fprintf(out, ", %.2fx the %s of %s.", (double)suspect->own / (double)suspect->typical,
                 RS_TIME_TEXT(suspect->typical), others);
@@ -126,10 +132,10 @@ static struct rs_phrase phrase_peers(const struct rs_report *report,
     const struct rs_family *family = rs_family_of(&report->roles, finding->worst_rank);
     if (finding->cause == RS_SLOWER_GPU && 2 * finding->ranks.count > family->size)
         return rs_phrase("the fast GPUs");
-    return rs_phrase(family->is_served ? "a typical worker"
-                     : report->roles.all.count > 1 && (size_t)family->stages < family->size
-                         ? "a typical rank of its role"
-                         : "a typical rank");
+    return rs_phrase("%s", family->is_served ? "a typical worker"
+                           : report->roles.all.count > 1 && (size_t)family->stages < family->size
+                               ? "a typical rank of its role"
+                               : TYPICAL_RANK);
 }
 
 /* Of a fast GPU in the family, where that differs. */

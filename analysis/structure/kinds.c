@@ -83,7 +83,7 @@ static void join_first_turns(struct rs_family_work *family, const uint64_t *plac
     }
 }
 
-void rs_find_kinds(const struct rs_graph *graph, const struct rs_work *work,
+void rs_find_kinds(const struct rs_graph *graph, const struct rs_work *work, bool has_steps,
                    struct rs_family_work *family) {
     float *usual_ns = weigh(graph, work, family);
     struct rs_map numbers = {0};
@@ -107,7 +107,8 @@ void rs_find_kinds(const struct rs_graph *graph, const struct rs_work *work,
     free(places);
     size_t first = 0;
     RS_VECTOR_EACH (kind, &family->kinds) {
-        kind->is_rare = kind->count < RS_LEAST_STEADY_STEPS && 2 * kind->usual_ns < all_ns;
+        kind->is_rare = kind->count < RS_LEAST_STEADY_STEPS &&
+                        (2 * kind->usual_ns < all_ns || (has_steps && kind->count == 1));
         kind->first = first;
         first += kind->count;
         kind->count = 0;

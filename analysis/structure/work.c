@@ -198,7 +198,7 @@ void rs_find_work(struct rs_graph *graph, const struct rs_roles *roles,
     RS_TEAM_SUM(graph->team, filling->shapes[0], (size_t)RS_MOST_CATEGORIES * GRID_SIZES);
     for (size_t i = 0; i < work->family_count; i++) {
         fill_cells(filling, &work->families[i]);
-        rs_find_kinds(graph, work, &work->families[i]);
+        rs_find_kinds(graph, work, steps->source != RS_NO_STEPS, &work->families[i]);
     }
     RS_TEAM_SUM(graph->team, work->totals, graph->rank_count * work->categories);
     free(filling);

@@ -31,7 +31,7 @@ struct rs_stretch {
 struct rs_stretch_kind {
     size_t first, count; /* in `order` */
     double usual_ns;     /* all their work on a typical rank */
-    bool is_rare;        /* too few to show what is chance; but not most of the run */
+    bool is_rare;        /* too few to show what is chance; but not the job's main work */
 };
 
 /* A call or a communication kernel. */
@@ -92,7 +92,7 @@ void rs_measure_host_code(const struct rs_graph *graph, const struct rs_own_rank
 void rs_choose_categories(struct rs_graph *graph, const bool *pinned, struct rs_work *work);
 void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *steps,
                        struct rs_family_work *family, uint32_t *stretch_of);
-void rs_find_kinds(const struct rs_graph *graph, const struct rs_work *work,
+void rs_find_kinds(const struct rs_graph *graph, const struct rs_work *work, bool has_steps,
                    struct rs_family_work *family);
 
 static inline size_t rs_cell_of(const struct rs_stretch *stretch, int category) {

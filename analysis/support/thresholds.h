@@ -160,6 +160,9 @@
 #define RS_OUTLIER_DEVIATIONS 4.0
 #define RS_CLEAR_LEVEL_DEVIATIONS 6.0
 
+/* An outlier must also lie so far out that chance gives one in this many runs. */
+#define RS_RUNS_PER_CHANCE_OUTLIER 20
+
 /* Noise lasts for a step if it is this many times larger between steps than within one. */
 #define RS_LASTING_NOISE 2.0
 

@@ -50,7 +50,7 @@ def test_the_course_is_told(victims, course, words):
 def test_trouble_on_all_ranks_of_a_node_is_one_finding_on_that_node(cause):
     (finding,) = findings_of(Job("stencil", 16, faults=(fault_on(range(8, 12), cause),)))
     assert (finding["cause"], finding["node"]) == (cause, "node0002")
-    assert finding["title"].startswith("Node node0002 (ranks 8, 9, 10 and 11) ")
+    assert finding["title"].startswith("Node node0002 (ranks 8-11) ")
 
 
 def test_a_crowded_gpu_is_one_finding_on_that_gpu():

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import RANKSCOPE, our_lines, rankscope, report, report_text, run, whatif
+from harness import RANKSCOPE, our_lines, rankscope, report, run, whatif
 from simulator import Job, Run, fault_on, programs, simulate
 
 pytestmark = pytest.mark.sanitized
@@ -53,10 +53,13 @@ def test_balanced_work_is_spread_and_not_removed(words):
     assert result["predicted_ns"] == pytest.approx(rerun_ns(replace(HEAVY, faults=(spread,))), 0.02)
 
 
-def test_a_balance_of_steps_that_are_a_small_part_of_the_run_says_so():
-    assert whatif("--balance", path=simulate(HEAVY))["warnings"] == []
-    (warning,) = whatif("--balance", path=simulate(replace(HEAVY, startup_ns=20e9)))["warnings"]
-    assert warning.startswith("Only the steps are balanced")
+def test_the_report_and_the_prediction_agree_on_what_balancing_saves():
+    result, balanced = report(simulate(HEAVY)), whatif("--balance")
+    assert result["balanced_ns"] == balanced["measured_ns"] - balanced["predicted_ns"]
+    (finding,) = result["findings"]
+    assert finding["remedy"] == "remove"
+    assert finding["other_remedy_ns"] == pytest.approx(result["balanced_ns"], 0.02)
+    assert finding["other_remedy_ns"] == pytest.approx(7 / 8 * finding["lost_ns"], 0.03)
 
 
 def test_balancing_another_kernel_saves_nothing():
@@ -135,7 +138,9 @@ def test_an_nvtx_range_narrows_the_report():
     assert {each["launches"] for each in train["kernels"]} == {8 * 16}
     assert validate["lost_ns"] == pytest.approx(8 * 0.6 * Job.step_ns, 0.1)
     assert report()["waiting"]["outside_steps_ns"] == pytest.approx(7 * validate["lost_ns"], 0.2)
-    assert "In start-up and wind-down, which findings leave out, ranks wait" in report_text()
+    whole = report()
+    assert whole["lost_ns"] == pytest.approx(validate["lost_ns"], 0.02)
+    assert named(whole) == [("slower_gpu", [3])]
 
 
 def test_a_diff_shows_what_went_what_stayed_and_what_came():

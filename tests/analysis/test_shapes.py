@@ -43,21 +43,21 @@ def healthy(tmp_path_factory):
     return outcomes(shapes.healthy, HEALTHY, tmp_path_factory)
 
 
-def answer(case, findings):
+def answer(case, result):
     """The first finding's cause, ranks and loss. Two ranks with more work in different kernels may
-    have a finding each."""
-    first, *others = findings
+    have a finding each, and then the loss is that of both."""
+    first, *others = result["findings"]
     cause, ranks, lost_ns = first["cause"], set(first["ranks"]), first["lost_ns"]
     split = case.fault == "more_work_in_stretches" and len(ranks) == 1
     if split and others and others[0]["cause"] == cause:
-        return cause, ranks | set(others[0]["ranks"]), lost_ns + others[0]["lost_ns"]
+        return cause, ranks | set(others[0]["ranks"]), result["lost_ns"]
     return cause, ranks, lost_ns
 
 
 def is_right(case, result):
     if not result["findings"]:
         return False
-    cause, ranks, lost_ns = answer(case, result["findings"])
+    cause, ranks, lost_ns = answer(case, result)
     return (
         cause == case.cause
         and (case.culprits is None or ranks == set(case.culprits))

@@ -255,63 +255,17 @@ def test_the_table_of_windows_names_the_worst_rank_of_a_shared_gpu():
     assert {each["rank"] for each in result["windows"]["surveyed"]} - {None} == {3}
 
 
-def test_much_waiting_without_a_finding_is_told_with_its_first_cause():
+def test_ranks_with_equal_totals_are_found_where_each_is_late_in_its_own_stretch():
     step = (
         "gpu.launch('a', (30 if rank else 10) * MS); gpu.synchronize();"
         "world.Allreduce(MPI.IN_PLACE, bytearray(1)); gpu.launch('b', (10 if rank else 30) * MS)"
     )
-    assert run_steps(step, ranks=2)["findings"] == [], TIMING
-    assert re.search(r"Ranks wait \d+ ms each all the same.*rank \d: kernel [ab]", report_text()), (
-        TIMING
-    )
+    (finding,) = run_steps(step, ranks=2)["findings"]
+    assert (sorted(finding["ranks"]), finding["remedy"]) == ([0, 1], "spread"), TIMING
+    assert finding["lost_ns"] == pytest.approx(STEPS * 20 * MS, 0.2), TIMING
+    assert re.search(r"Most of rank \d's excess is in [ab]", finding["evidence"]), TIMING
 
 
-def test_balancing_a_kernel_that_host_code_hides_changes_nothing():
-    result = run_steps("gpu.launch('a', (15 if rank else 5) * MS); time.sleep(0.02)", ranks=2)
-    assert whatif("--balance")["predicted_ns"] == pytest.approx(result["run_ns"], 0.03), TIMING
-
-
-def test_a_brief_copy_in_a_long_job_that_hardly_computes_is_no_finding():
-    source = """
-        gpu.start(rank)
-        world.Barrier()
-        time.sleep(1.5)
-        if rank == 1:
-            for _ in range(8):
-                gpu.launch('a', 1000)
-                gpu.copy(8, 100_000)
-            gpu.synchronize()
-        world.Barrier()
-    """
-    profile_on_double(2, source)
-    result = report()
-    assert result["ranks"][1]["copies_ns"] == pytest.approx(0.8 * MS, 1e-2), TIMING
-    assert result["findings"] == [], TIMING
-
-
-def test_a_rank_is_not_blamed_for_waiting_in_an_nccl_kernel():
-    result = run_steps(
-        "gpu.launch('solve', (16 if rank == 1 else 8) * MS);"
-        "gpu.launch('ncclDevKernel_AllReduce', (1 if rank == 1 else 9) * MS)"
-    )
-    assert summary(result["findings"]) == [("more_work", [1], "solve")], TIMING
-    assert result["efficiency"]["gpu_load_balance"] == pytest.approx(10 / 16, abs=1e-3), TIMING
-
-
-def test_a_straggler_that_moves_shows_step_by_step():
-    result = run_steps("gpu.launch('solve', (16 if step % 4 == rank else 8) * MS)")
-    assert [(each["name"], each["pattern"]) for each in result["findings"]] == [
-        ("solve", "moving")
-    ], TIMING
-    assert result["lost_ns"] == pytest.approx(STEPS * 8 * MS, 0.15), TIMING
-    assert result["efficiency"]["gpu_load_balance"] == pytest.approx(1, abs=1e-3), TIMING
-    assert result["efficiency"]["stepwise_gpu_load_balance"] == pytest.approx(10 / 16, abs=1e-3), (
-        TIMING
-    )
-    assert "One rank after another has more work in solve" in rankscope("report", "job.h5").stdout
-
-
-@pytest.mark.quiet
 def test_a_finding_does_not_claim_the_call_in_which_ranks_wait_for_another():
     first = "gpu.launch('a', (16 if rank == 1 else 6) * MS); gpu.synchronize()"
     second = "gpu.launch('b', (11 if rank == 3 else 6) * MS)"

@@ -1,8 +1,10 @@
 """Waiting, blame and predictions on real ranks, with times that the programs plant."""
 
+import re
+
 import pytest
 
-from harness import TIMING, profile, python, report, whatif
+from harness import TIMING, profile, python, report, report_text, whatif
 from reading import Trace
 
 pytestmark = pytest.mark.quiet
@@ -158,10 +160,12 @@ def test_work_between_tests_is_told_from_naps_between_them(step):
     assert whatif("--ideal-network")["predicted_ns"] > 0.9 * result["run_ns"], TIMING
 
 
-def test_a_prediction_warns_of_waiting_for_a_lock():
+def test_ranks_that_take_turns_at_a_lock_wait_for_each_other_and_none_is_blamed():
     step = "window.Lock(0); time.sleep(0.02); window.Unlock(0); world.Barrier()"
-    run_steps(2, step, 8, before="window = MPI.Win.Allocate(8, comm=world)")
-    assert "one-sided synchronisation" in whatif("--balance")["warnings"][0]
+    result = run_steps(2, step, 8, before="window = MPI.Win.Allocate(8, comm=world)")
+    assert (result["findings"], result["warnings"]) == ([], []), TIMING
+    assert result["waiting"]["late_sender_ns"] == pytest.approx(8 * 20e6, 0.3), TIMING
+    assert re.search(r"Ranks wait \d+ ms each all the same.*before MPI_Win_unlock", report_text())
 
 
 def test_sends_that_overlap_are_not_taken_to_wait_for_each_other():

@@ -76,7 +76,7 @@ def test_in_an_even_run_on_a_shared_gpu_the_waiting_goes_back_to_the_turns(flags
 
 def test_a_slow_loader_costs_what_the_even_run_saves():
     even, slow = (report(RECORDED / f"ddp-{mode}.h5") for mode in ("even", "loader"))
-    assert (even["steps"]["source"], even["steps"]["count"]) == ("nccl", 39)
+    assert (even["steps"]["source"], even["steps"]["count"]) == ("nccl", 40)
     lost_ns = slow["steps"]["steady_ns"] - even["steps"]["steady_ns"]
     assert slow["findings"][0]["lost_ns"] == pytest.approx(lost_ns, 0.1)
 

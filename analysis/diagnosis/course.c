@@ -181,6 +181,9 @@ static void find_steps(const struct rs_search *search, const struct course *cour
         RS_MIN((int64_t)active * steps->per_group, finding->last_step - finding->first_step + 1);
     finding->period = steps->per_group == 1 ? find_period(&distances, active) : 0;
     rs_map_free(&distances.counts);
+    /* What follows the last step may be its checkpoint. */
+    finding->steps += finding->period && steps->group_count - last == (size_t)finding->period &&
+                      (double)peaks_ns[steps->group_count] >= RS_LEAST_BESIDE_WORST * usual_ns;
     if (2 * active <= count_chances(search, finding, first, last) + (finding->period > 0) ||
         (active < RS_LEAST_STEPS && steps->group_count > 2 * active))
         finding->pattern = RS_SPIKES;

@@ -78,8 +78,9 @@ static const struct rs_call_site *find_busiest_site(const struct rs_report *repo
 static void print_waiting(const struct rs_report *report, const struct rs_finding *finding,
                           FILE *out) {
     const struct rs_family *family = rs_family_of(&report->roles, finding->worst_rank);
-    /* There, most waiting is by design. */
-    if (family && (family->is_on_demand || finding->cause == RS_STAGE))
+    /* There, most waiting is by design, or is for the ranks that write for others. */
+    if (family && (family->is_on_demand || finding->cause == RS_STAGE ||
+                   finding->suspects.items[0].detail == RS_MORE_BYTES))
         return;
     if (finding->cause != RS_SHARED_GPU && rs_is_shared(&report->graph, finding->gpu)) {
         fprintf(out, "\n%s behind it for the same GPU.",

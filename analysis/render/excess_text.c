@@ -204,8 +204,10 @@ static bool print_special(const struct rs_finding *finding, FILE *out) {
                 RS_TIME_TEXT(worst->own));
         print_ratio(worst, "others of their size", out);
     } else if (worst->detail == RS_MORE_BYTES) {
-        fprintf(out, "Rank %d moves about %s, against %s on a typical rank.", finding->worst_rank,
-                rs_phrase_bytes((double)worst->own).text,
+        fprintf(out,
+                "Rank %d moves about %s, against %s on a typical rank.\nMPI may have other ranks "
+                "do that for it, and the waiting is then charged to those.",
+                finding->worst_rank, rs_phrase_bytes((double)worst->own).text,
                 rs_phrase_bytes((double)worst->typical).text);
     } else if (worst->detail == RS_LONG_TASK) {
         fprintf(out,

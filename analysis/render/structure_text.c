@@ -115,7 +115,7 @@ static void print_phases(const struct rs_report *report, FILE *out) {
                 phase->steps ? rs_phrase("%" PRId64, phase->steps).text : "",
                 RS_TIME_TEXT(phase->imbalance_ns),
                 rs_phrase_name(rs_phrase_phase(report, phase).text, 50).text);
-        if (phase->visits > 1)
+        if (phase->visits > 1 && phase->kind != RS_WIND_DOWN && phase->kind != RS_SET_UP)
             fprintf(out, ", %" PRId64 " times", phase->visits);
         fputc('\n', out);
     }

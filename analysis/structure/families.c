@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { KERNEL_WORDS = 8, MOST_FAMILIES = 32 };
+enum { SET_WORDS = 8, MOST_FAMILIES = 32 };
 
 /* The first that a function's name holds counts. */
 static const char *const collectives[] = {"allreduce", "alltoall", "allgather", "barrier", "bcast",
@@ -15,11 +15,28 @@ enum { COLLECTIVES = RS_COUNT_OF(collectives) };
 
 /* What one rank does again and again. */
 struct habits {
-    RS_SUMMED(kernels[KERNEL_WORDS], /* a bit for the hash of each one's name */
-              collectives[COLLECTIVES], peers, last_peer, outside_mpi_ns, receives,
-              replies /* sends straight back to the rank that it has just heard from */
-    );
+    /* The first three have a bit for the hash of each. Sites and functions are of its frequent MPI
+     * calls, and replies go straight back to the rank that it has just heard from. */
+    RS_SUMMED(kernels[SET_WORDS], sites[SET_WORDS], functions[SET_WORDS], collectives[COLLECTIVES],
+              peers, last_peer, outside_mpi_ns, sends, receives, replies);
 };
+
+static void add_to_set(int64_t *set, uint64_t key) {
+    uint64_t bit = rs_hash_combine(0, key) % (UINT64_C(64) * SET_WORDS);
+    set[bit / 64] |= (int64_t)(UINT64_C(1) << bit % 64);
+}
+
+static int count_common(const int64_t *a, const int64_t *b) {
+    int count = 0;
+    for (size_t i = 0; i < SET_WORDS; i++)
+        count += __builtin_popcountll((uint64_t)(a[i] & b[i]));
+    return count;
+}
+
+/* The share of the smaller set that is in the other too; 0 if one is empty. */
+static double overlap_of(const int64_t *a, const int64_t *b) {
+    return (double)count_common(a, b) / RS_MAX(RS_MIN(count_common(a, a), count_common(b, b)), 1);
+}
 
 static void note_kernels(const struct rs_graph *graph, const struct rs_own_rank *own,
                          struct habits *habits) {
@@ -30,8 +47,7 @@ static void note_kernels(const struct rs_graph *graph, const struct rs_own_rank 
         if (kernel->kind != RS_NODE_KERNEL || !kernel->count ||
             kernel->count < RS_MIN(most, RS_LEAST_STEPS))
             continue;
-        uint64_t bit = rs_hash_combine(0, (uint64_t)kernel->name) % (UINT64_C(64) * KERNEL_WORDS);
-        habits->kernels[bit / 64] |= (int64_t)(UINT64_C(1) << bit % 64);
+        add_to_set(habits->kernels, (uint64_t)kernel->name);
     }
 }
 
@@ -45,6 +61,7 @@ static void note_calls(const struct rs_graph *graph, const struct rs_own_rank *o
         joins[call->activity] += call->traffic.joins;
         habits->replies += call->traffic.sends && heard && call->traffic.partner == heard;
         habits->receives += call->traffic.receives;
+        habits->sends += call->traffic.sends;
         heard = call->traffic.receives ? call->traffic.partner : call->traffic.sends ? 0 : heard;
     }
     RS_EACH_ACTIVITY (call, graph, own) {
@@ -58,6 +75,20 @@ static void note_calls(const struct rs_graph *graph, const struct rs_own_rank *o
     }
 }
 
+static void note_sites(const struct rs_graph *graph, const struct rs_own_rank *own,
+                       struct habits *habits) {
+    int64_t most = 0;
+    RS_EACH_ACTIVITY (call, graph, own)
+        most = RS_MAX(most, call->kind == RS_NODE_MESSAGE ? call->count : 0);
+    RS_EACH_ACTIVITY (call, graph, own) {
+        if (call->kind == RS_NODE_MESSAGE && call->site >= 0 &&
+            call->count >= RS_MAX(most / RS_MOST_PER_FREQUENT_CALL, RS_ENOUGH_STEPS)) {
+            add_to_set(habits->sites, graph->labels.items[call->label]);
+            add_to_set(habits->functions, (uint64_t)call->name);
+        }
+    }
+}
+
 static struct habits *find_habits(const struct rs_graph *graph) {
     struct habits *all = RS_NEW(struct habits, graph->rank_count);
     int64_t *joins = RS_NEW(int64_t, graph->activities.count);
@@ -66,6 +97,7 @@ static struct habits *find_habits(const struct rs_graph *graph) {
         note_kernels(graph, own, habits);
         if (own->has_mpi)
             note_calls(graph, own, joins, habits);
+        note_sites(graph, own, habits);
         habits->peers = own->peers;
         habits->last_peer = own->last_peer;
         habits->outside_mpi_ns = rs_spans_within(&own->reported, RS_ALL_TIME) - own->mpi_ns;
@@ -75,18 +107,29 @@ static struct habits *find_habits(const struct rs_graph *graph) {
     return all;
 }
 
-static int count_kernels(const struct habits *a, const struct habits *b) {
-    int count = 0;
-    for (size_t i = 0; i < KERNEL_WORDS; i++)
-        count += __builtin_popcountll((uint64_t)(a->kernels[i] & b->kernels[i]));
-    return count;
+static bool has_kernels(const struct habits *habits) {
+    return count_common(habits->kernels, habits->kernels) > 0;
 }
 
-/* From 0 to 1: by the kernels where there are any, and else by the collectives. */
+static bool is_two_way(const struct habits *habits) {
+    return count_common(habits->sites, habits->sites) &&
+           RS_MIN(habits->sends, habits->receives) >= RS_ENOUGH_STEPS;
+}
+
+/* The two ends of an exchange may be different branches of one code, but those use the same
+ * functions, or go one way. */
+static bool run_other_code(const struct habits *a, const struct habits *b) {
+    return is_two_way(a) && is_two_way(b) &&
+           memcmp(a->functions, b->functions, sizeof a->functions) != 0 &&
+           overlap_of(a->sites, b->sites) < RS_LEAST_LIKENESS;
+}
+
+/* From 0 to 1: by the kernels where there are any, and else by the MPI calls. */
 static double likeness_of(const struct habits *a, const struct habits *b) {
-    int in_a = count_kernels(a, a), in_b = count_kernels(b, b);
-    if (in_a || in_b)
-        return in_a && in_b ? (double)count_kernels(a, b) / RS_MIN(in_a, in_b) : 0;
+    if (has_kernels(a) || has_kernels(b))
+        return overlap_of(a->kernels, b->kernels);
+    if (run_other_code(a, b))
+        return 0;
     double common = 0, either = 0;
     for (size_t i = 0; i < COLLECTIVES; i++) {
         common += (double)RS_MIN(a->collectives[i], b->collectives[i]);
@@ -178,7 +221,7 @@ void rs_find_families(const struct rs_graph *graph, struct rs_roles *roles) {
     for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
         const struct habits *habits = &all[rank];
         struct star hub = habits->peers == 1 ? stars[habits->last_peer] : (struct star){.most = 0};
-        struct rs_family fresh = {.has_gpu = count_kernels(habits, habits) > 0,
+        struct rs_family fresh = {.has_gpu = has_kernels(habits),
                                   .is_master = stars[rank].is_master,
                                   .is_served = hub.is_master,
                                   .is_on_demand = hub.is_on_demand};

@@ -11,9 +11,10 @@ struct search {
     const struct rs_work *work;
     struct rs_family_work *family;
     int64_t *ends_ns; /* by stretch */
+    double step_ns;   /* or 0 */
     /* By kind. A loop is named by one of its kinds. */
     struct part {
-        size_t parent;
+        size_t parent, visits;
         double time_ns;
         size_t phase; /* from 1 */
     } * parts;
@@ -53,13 +54,18 @@ static size_t loop_of(const struct search *search, size_t kind) {
     return kind;
 }
 
-/* The waiting that follows a write belongs to it. */
+/* The waiting that follows a write belongs to it, and so does the packing between two calls. */
 static bool is_file_access(const struct search *search, size_t number) {
     const struct rs_stretch *stretch = &search->family->stretches[number];
     uint32_t files = search->work->sorts[RS_FILES];
     double work_ns = rs_sum_cells(search->family->means_ns, stretch, UINT32_MAX) -
                      rs_sum_cells(search->family->means_ns, stretch, files);
-    return ((stretch->categories & files) || (number && stretch[-1].categories == files)) &&
+    const struct rs_stretch_kind *kind = &search->family->kinds.items[stretch->kind];
+    bool follows = number && stretch[-1].categories == files;
+    if (follows && number + 1 < search->family->count && stretch[1].categories == files &&
+        kind->usual_ns < (double)kind->count * search->step_ns / 2)
+        return true;
+    return ((stretch->categories & files) || follows) &&
            2 * work_ns < (double)rs_span_length(time_of(search, number));
 }
 
@@ -94,10 +100,25 @@ static void join_loops(const struct search *search, double share, size_t least) 
     rs_map_free(&counts);
 }
 
+/* What takes about a step each time is a step with more to do, such as rebuilding a list. */
 static bool is_in_loop(const struct search *search, size_t number) {
-    return may_loop(search, number) &&
-           search->parts[loop_of(search, search->family->stretches[number].kind)].time_ns >=
-               RS_LEAST_PHASE * (double)rs_span_length(search->graph->run);
+    if (!may_loop(search, number))
+        return false;
+    const struct part *loop =
+        &search->parts[loop_of(search, search->family->stretches[number].kind)];
+    return loop->time_ns >= RS_LEAST_PHASE * (double)rs_span_length(search->graph->run) &&
+           loop->time_ns >= RS_LEAST_STEPS_IN_PHASE * search->step_ns * (double)loop->visits;
+}
+
+static void total_loops(const struct search *search) {
+    for (size_t i = 0, before = SIZE_MAX; i < search->family->count; i++) {
+        if (!may_loop(search, i))
+            continue;
+        size_t loop = loop_of(search, search->family->stretches[i].kind);
+        search->parts[loop].time_ns += (double)rs_span_length(time_of(search, i));
+        search->parts[loop].visits += loop != before;
+        before = loop;
+    }
 }
 
 /* `number` is from 1, and 0 for a phase that has not begun. */
@@ -112,7 +133,8 @@ static size_t enter(rs_phases *phases, size_t *number, enum rs_phase_kind kind) 
 
 static void assign_phases(const struct search *search, rs_phases *phases) {
     struct rs_family_work *family = search->family;
-    size_t first = family->count, last = 0, fixed[RS_WIND_DOWN + 1] = {0}, current = SIZE_MAX;
+    size_t first = family->count, last = 0, fixed[RS_WIND_DOWN + 1] = {0}, current = SIZE_MAX,
+           last_loop = 0;
     for (size_t i = 0; i < family->count; i++) {
         first = is_in_loop(search, i) ? RS_MIN(first, i) : first;
         last = is_in_loop(search, i) ? i : last;
@@ -123,14 +145,16 @@ static void assign_phases(const struct search *search, rs_phases *phases) {
         struct rs_span time = time_of(search, i);
         if (!stretch->categories)
             continue;
-        size_t *loop = &search->parts[loop_of(search, stretch->kind)].phase, phase = current;
+        size_t *loop = &search->parts[loop_of(search, stretch->kind)].phase, phase = last_loop;
         enum rs_phase_kind kind = is_file_access(search, i) ? RS_FILE_ACCESS
                                   : i < first               ? RS_SET_UP
                                   : i > last                ? RS_WIND_DOWN
                                                             : RS_BETWEEN_LOOPS;
         if (is_in_loop(search, i) && (*loop || phases->count < MOST_LOOPS))
-            phase = enter(phases, loop, RS_LOOP);
-        else if (kind != RS_BETWEEN_LOOPS || (double)rs_span_length(time) >= least_ns)
+            phase = last_loop = enter(phases, loop, RS_LOOP);
+        else if (kind != RS_BETWEEN_LOOPS ||
+                 (double)rs_span_length(time) >=
+                     RS_MAX(least_ns, RS_LEAST_STEPS_IN_PHASE * search->step_ns))
             phase = enter(phases, &fixed[kind], kind);
         struct rs_phase *entered = &phases->items[phase];
         entered->start_ns = entered->visits ? entered->start_ns : time.start;
@@ -141,9 +165,10 @@ static void assign_phases(const struct search *search, rs_phases *phases) {
     }
 }
 
-/* A loop that holds the job's steps has those. Another counts the turns of its outermost part. */
+/* A loop that holds the job's steps has those. Another counts the turns of its outermost part.
+ * `other_ns` is the time in the steps that is in no loop. */
 static void describe_loop(const struct search *search, const struct rs_steps *steps,
-                          struct rs_phase *phase, size_t number) {
+                          int64_t other_ns, struct rs_phase *phase, size_t number) {
     const struct rs_family_work *family = search->family;
     double kernels_ns[RS_MOST_CATEGORIES] = {0}, steady_ns = 0, most_ns = 0;
     struct anchored {
@@ -174,7 +199,8 @@ static void describe_loop(const struct search *search, const struct rs_steps *st
     }
     phase->function = longest ? family->anchors[longest - 1].name : -1;
     phase->site = longest ? family->anchors[longest - 1].site : -1;
-    if (steps->source != RS_NO_STEPS && 2 * steady_ns > (double)steps->steady_ns)
+    if (steps->source != RS_NO_STEPS &&
+        steady_ns > RS_NEARLY_ALL * (double)(steps->steady_ns - other_ns))
         phase->steps = steps->all;
 }
 
@@ -231,6 +257,8 @@ rs_status rs_find_phases(const struct rs_graph *graph, const struct rs_roles *ro
     struct search search = {graph, work, family,
                             .parts = RS_NEW(struct part, family->kinds.count + 1)};
     search.ends_ns = find_ends(&search, own);
+    search.step_ns =
+        steps->source == RS_NO_STEPS ? 0 : (double)steps->steady_ns / (double)steps->count;
     for (size_t kind = 0; kind <= family->kinds.count; kind++)
         search.parts[kind].parent = kind;
     join_loops(&search, RS_LEAST_SHARE_OF_TURNS, 0);
@@ -238,14 +266,18 @@ rs_status rs_find_phases(const struct rs_graph *graph, const struct rs_roles *ro
     join_loops(&search, 0,
                steps->source == RS_NO_STEPS ? RS_ENOUGH_STEPS
                                             : (size_t)RS_MAX(steps->count / RS_LEAST_STEPS, 2));
-    for (size_t i = 0; i < family->count; i++)
-        if (may_loop(&search, i))
-            search.parts[loop_of(&search, family->stretches[i].kind)].time_ns +=
-                (double)rs_span_length(time_of(&search, i));
+    total_loops(&search);
     assign_phases(&search, phases);
+    int64_t other_ns = 0;
+    for (size_t i = 0; phases->count && i < family->count; i++) {
+        const struct rs_stretch *stretch = &family->stretches[i];
+        if (stretch->categories && stretch->step && stretch->step <= steps->group_count &&
+            phases->items[stretch->phase].kind != RS_LOOP)
+            other_ns += rs_span_length(time_of(&search, i));
+    }
     for (size_t i = 0; i < phases->count; i++)
         if (phases->items[i].kind == RS_LOOP)
-            describe_loop(&search, steps, &phases->items[i], i);
+            describe_loop(&search, steps, other_ns, &phases->items[i], i);
     rs_status status = name_phases(&search, own, phases);
     free(search.parts);
     free(search.ends_ns);

@@ -11,14 +11,25 @@ struct place {
               peers);
 };
 
-static bool is_message(const struct rs_node *node) {
-    return (node->traffic.sends || node->traffic.receives) && !node->traffic.joins;
+/* The calls that deal out the data at the start are few. */
+static bool is_message(const struct rs_graph *graph, const struct rs_node *node,
+                       int64_t least_calls) {
+    return (node->traffic.sends || node->traffic.receives) && !node->traffic.joins &&
+           rs_activity_of(graph, node)->count >= least_calls;
 }
 
-static unsigned largest_size(const struct rs_graph *graph, const struct rs_own_rank *own) {
+static int64_t least_calls_of(const struct rs_graph *graph, const struct rs_own_rank *own) {
+    int64_t most = 0;
+    RS_EACH_ACTIVITY (call, graph, own)
+        most = RS_MAX(most, call->kind == RS_NODE_MESSAGE ? call->count : 0);
+    return RS_MAX(most / RS_MOST_PER_REGULAR_PEER, RS_LEAST_STEPS);
+}
+
+static unsigned largest_size(const struct rs_graph *graph, const struct rs_own_rank *own,
+                             int64_t least_calls) {
     unsigned most = 0, seen = 0;
     RS_EACH_NODE (node, graph, own) {
-        if (!is_message(node) || node->at[RS_END] < own->steady.start)
+        if (!is_message(graph, node, least_calls) || node->at[RS_END] < own->steady.start)
             continue;
         most = RS_MAX(most, node->traffic.size);
         if (++seen == MESSAGES_READ)
@@ -30,12 +41,14 @@ static unsigned largest_size(const struct rs_graph *graph, const struct rs_own_r
 /* A later stage begins by receiving from one rank, and works between a receive and a send. In a
  * halo exchange, a rank that receives first sends at once. Returns that rank from 1, or 0. */
 static int64_t find_upstream(const struct rs_graph *graph, const struct rs_own_rank *own) {
-    unsigned largest = largest_size(graph, own), seen = 0;
+    int64_t least_calls = least_calls_of(graph, own);
+    unsigned largest = largest_size(graph, own, least_calls), seen = 0;
     const struct rs_node *first = NULL, *last = NULL;
     double passing_ns = 0, all_ns = 0;
     bool sends = false;
     RS_EACH_NODE (node, graph, own) {
-        if (!is_message(node) || node->traffic.size + (unsigned)CODES_OF_PAYLOAD < largest ||
+        if (!is_message(graph, node, least_calls) ||
+            node->traffic.size + (unsigned)CODES_OF_PAYLOAD < largest ||
             node->at[RS_END] < own->steady.start)
             continue;
         first = first ? first : node;

@@ -53,15 +53,15 @@ static size_t piece_at(const rs_rank_list *ranks, size_t first) {
 }
 
 struct rs_phrase rs_phrase_ranks(const int32_t *ranks, size_t count) {
-    enum { MOST_PIECES = 4 };
+    enum { ENOUGH_CHARACTERS = 24 };
     rs_rank_list sorted = {0};
     for (size_t i = 0; i < count; i++)
         RS_PUSH(&sorted, ranks[i]);
     rs_vector_sort(&sorted, by_number);
     struct rs_phrase list = rs_phrase("rank%s", count > 1 ? "s" : "");
-    for (size_t first = 0, pieces = 1; first < count; pieces++) {
+    for (size_t first = 0; first < count;) {
         size_t end = first + piece_at(&sorted, first);
-        if (pieces == MOST_PIECES && end < count) {
+        if (strlen(list.text) >= ENOUGH_CHARACTERS && end < count) {
             list = rs_phrase("%s and %zu more", list.text, count - first);
             break;
         }

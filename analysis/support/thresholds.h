@@ -84,6 +84,9 @@
 /* A peer with so many times fewer messages than a rank's busiest is only for set-up or a log. */
 #define RS_MOST_PER_REGULAR_PEER 16
 
+/* Likewise for a call, beside a rank's most frequent. */
+#define RS_MOST_PER_FREQUENT_CALL 8
+
 /* Ranks are of one family if this share of their kernels, or else of their collectives, agree. A
  * pipeline's ends and a grid's faces each have a few of their own. */
 #define RS_LEAST_LIKENESS 0.4
@@ -146,6 +149,9 @@
 
 /* A loop with a smaller share of the run is no phase of its own. */
 #define RS_LEAST_PHASE 0.02
+
+/* Nor is what takes fewer steps' time than this whenever it comes. */
+#define RS_LEAST_STEPS_IN_PHASE 1.5
 
 /* An NVTX range names a phase if this share of the time in either is in both. */
 #define RS_LEAST_RANGE_OVERLAP 0.7

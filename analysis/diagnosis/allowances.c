@@ -113,8 +113,9 @@ static void allow(const struct table *table, double *allowances) {
     free(values);
     for (const struct rs_stretch *stretch = family->stretches;
          stretch < family->stretches + family->count; stretch++)
-        RS_EACH_CELL(cell, category, stretch, UINT32_MAX)
-    means_ns[category] += family->kinds.items[stretch->kind].is_rare ? 0 : family->means_ns[cell];
+        RS_EACH_CELL (cell, category, stretch, UINT32_MAX)
+            means_ns[category] +=
+                family->kinds.items[stretch->kind].is_rare ? 0 : family->means_ns[cell];
     uint32_t staged = work->sorts[family->family->has_gpu ? RS_KERNELS : RS_HOST_CODE];
     for (size_t role = 0; role < table->count; role++) {
         bool is_whole =

@@ -79,6 +79,23 @@ static void name_ranks(const struct rs_graph *graph, struct rs_finding *finding)
         rs_vector_sort(&finding->ranks, by_number);
 }
 
+/* Of the cases from `first` on, those whose whole excess is less than any finding's loss. */
+static void drop_slight_cases(struct rs_search *search, size_t first) {
+    size_t kept = first;
+    for (size_t i = first; i < search->cases.count; i++) {
+        struct rs_case *one = &search->cases.items[i];
+        double excess_ns = 0;
+        RS_VECTOR_EACH (suspect, &one->finding.suspects)
+            excess_ns += (double)suspect->excess_ns;
+        if (one->finding.cause == RS_SHARED_GPU ||
+            excess_ns >= RS_LEAST_KERNEL_LOSS / 2 * (double)search->steps->steady_ns)
+            search->cases.items[kept++] = *one;
+        else
+            rs_vector_free(&one->finding.suspects);
+    }
+    search->cases.count = kept;
+}
+
 void rs_add_cases(struct rs_search *search, struct rs_suspect *suspects, struct rs_case pattern) {
     const struct rs_graph *graph = search->graph;
     RS_TEAM_SUM(graph->team, suspects, graph->rank_count);
@@ -96,6 +113,7 @@ void rs_add_cases(struct rs_search *search, struct rs_suspect *suspects, struct 
                        &search->cases, pattern);
         RS_PUSH(&one->finding.suspects, suspect);
     }
+    drop_slight_cases(search, first);
     for (size_t i = first; i < search->cases.count; i++) {
         struct rs_case *one = &search->cases.items[i];
         rs_vector_sort(&one->finding.suspects, by_falling_excess);

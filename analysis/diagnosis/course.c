@@ -23,7 +23,7 @@ struct course {
 static void add_transfers(const struct rs_search *search, size_t own, double *excess_ns) {
     const struct rs_graph *graph = search->graph;
     RS_EACH_NODE (node, graph, &graph->own.items[own]) {
-        uint32_t number = rs_node_number(graph, node), stretch = search->work->stretch_of[number];
+        uint32_t number = rs_node_number(graph, node), stretch = node->stretch;
         if (stretch && rs_shows_network(graph, node))
             excess_ns[stretch - 1] += (double)rs_slowness_ns(
                 graph, &search->remedies, node,
@@ -42,9 +42,10 @@ static double *find_excess(const struct rs_search *search, size_t own, uint32_t 
     }
     for (size_t i = 0; i < cells->family->count; i++) {
         const struct rs_stretch *stretch = &cells->family->stretches[i];
-        RS_EACH_CELL(cell, category, stretch, UINT32_MAX) {
-            double factor = rs_remedy_factor(search->graph, &search->remedies, fixes, own, stretch,
-                                             (int)category, NULL);
+        RS_EACH_CELL (cell, category, stretch, UINT32_MAX) {
+            struct rs_factors factors =
+                rs_factors_of(search->graph, &search->remedies, own, stretch, (int)category, NULL);
+            double factor = rs_factor_under(&factors, fixes);
             /* A slower GPU's times have been multiplied already. */
             excess_ns[i] += cells->times_ns[cell] * (1 - factor) /
                             (fixes == RS_FIX_SPEED && factor > 0 ? factor : 1);

@@ -17,7 +17,7 @@ static double slowness_of(const struct rs_fast_group *group, size_t own,
         const struct rs_stretch *stretch =
             &group->family->stretches[group->family->order[kind->first + i * kind->count / count]];
         double time_ns = 1, size = 1;
-        RS_EACH_CELL(cell, category, stretch, work->sorts[RS_KERNELS]) {
+        RS_EACH_CELL (cell, category, stretch, work->sorts[RS_KERNELS]) {
             time_ns += work->own[own].times_ns[cell];
             size += rs_scaled_size(group, own, cell, category);
         }

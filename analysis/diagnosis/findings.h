@@ -105,7 +105,7 @@ struct rs_diagnosis {
     struct rs_balance balance;
 };
 
-/* Collective. It reads nothing that rs_find_blame() writes, so the two may run side by side. */
+/* Collective. */
 struct rs_diagnosis rs_diagnose(const struct rs_diagnosis_input *input);
 void rs_diagnosis_free(struct rs_diagnosis *diagnosis);
 

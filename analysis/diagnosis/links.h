@@ -10,9 +10,8 @@ struct rs_suspect *rs_find_slow_links(const struct rs_search *search, const stru
 
 static inline bool rs_is_timed_transfer(const struct rs_search *search,
                                         const struct rs_node *node) {
-    return rs_shows_network(search->graph, node) &&
-           (node->kind == RS_NODE_COMMUNICATION || (node->flags & RS_NODE_MAIN)) &&
-           search->work->stretch_of[rs_node_number(search->graph, node)];
+    return (node->edges || node->traffic.size) && rs_shows_network(search->graph, node) &&
+           (node->kind == RS_NODE_COMMUNICATION || (node->flags & RS_NODE_MAIN)) && node->stretch;
 }
 
 /* NCCL moves nothing before both kernels run. */

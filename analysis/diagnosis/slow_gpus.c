@@ -36,8 +36,8 @@ static float *find_rates(struct speeds *speeds) {
         for (size_t i = 0; i < speeds->series.count; i++) {
             if (!is_fast_at(speeds, row, i))
                 continue;
-            RS_EACH_CELL(cell, category, rs_stretch_at(&speeds->series, i),
-                         search->work->sorts[RS_KERNELS]) {
+            RS_EACH_CELL (cell, category, rs_stretch_at(&speeds->series, i),
+                          search->work->sorts[RS_KERNELS]) {
                 sums[cell].time_ns += rs_whole(search->work->own[own].times_ns[cell]);
                 sums[cell].size += rs_whole(rs_scaled_size(&speeds->group, own, cell, category));
             }
@@ -70,8 +70,8 @@ static void fill_series(const struct speeds *speeds, const float *usual_ns) {
         size_t own = speeds->family->owns.items[row];
         for (size_t i = 0; i < speeds->series.count; i++) {
             double time_ns = 1, fast_ns = 1, mean_ns = 0;
-            RS_EACH_CELL(cell, category, rs_stretch_at(&speeds->series, i),
-                         work->sorts[RS_KERNELS]) {
+            RS_EACH_CELL (cell, category, rs_stretch_at(&speeds->series, i),
+                          work->sorts[RS_KERNELS]) {
                 time_ns += work->own[own].times_ns[cell];
                 fast_ns += expected_ns(speeds, own, cell, category);
                 mean_ns += usual_ns[cell];
@@ -100,7 +100,7 @@ static struct comparison compare(const struct speeds *speeds, size_t own, const 
         const bool *near = &is_active[rs_stretch_at(series, i)->step];
         if (!near[0] && !near[1] && !near[2])
             continue;
-        RS_EACH_CELL(cell, category, rs_stretch_at(series, i), work->sorts[RS_KERNELS]) {
+        RS_EACH_CELL (cell, category, rs_stretch_at(series, i), work->sorts[RS_KERNELS]) {
             double fast_ns = speeds->rates[cell] > 0 ? expected_ns(speeds, own, cell, category) : 0;
             double own_ns = fast_ns > 0 ? work->own[own].times_ns[cell] : 0;
             if (!near[1]) {
@@ -161,13 +161,13 @@ static void speed_up(const struct speeds *speeds, size_t own, const float *exces
         double new_ns[RS_MOST_CATEGORIES], gaps_ns[RS_MOST_CATEGORIES], sum_ns = 0;
         if (excess[i] <= 0)
             continue;
-        RS_EACH_CELL(cell, category, stretch, kernels) {
+        RS_EACH_CELL (cell, category, stretch, kernels) {
             sum_ns += new_ns[category] = times_ns[cell];
             gaps_ns[category] = times_ns[cell] - expected_ns(speeds, own, cell, category);
         }
         double cut_ns = sum_ns * excess[i] / (speeds->series.medians[i] + excess[i]);
         rs_share_out(stretch->categories & kernels, -cut_ns, gaps_ns, new_ns);
-        RS_EACH_CELL(cell, category, stretch, kernels) {
+        RS_EACH_CELL (cell, category, stretch, kernels) {
             factors[cell] = times_ns[cell] > 0 ? (float)(new_ns[category] / times_ns[cell]) : 1;
             totals[category].time_ns -= rs_whole(times_ns[cell] - new_ns[category]);
             times_ns[cell] = (float)new_ns[category];
@@ -222,7 +222,7 @@ static void update_sums(const struct speeds *speeds) {
     float *drag = rs_drag_of(&search->remedies, family, RS_KERNELS);
     for (size_t i = 0; i < family->count; i++) {
         double was_ns = 1, now_ns = 1;
-        RS_EACH_CELL(cell, category, &family->stretches[i], search->work->sorts[RS_KERNELS]) {
+        RS_EACH_CELL (cell, category, &family->stretches[i], search->work->sorts[RS_KERNELS]) {
             was_ns += family->means_ns[cell];
             now_ns += family->means_ns[cell] =
                 (float)((double)sums_ns[cell] / (double)family->family->size);

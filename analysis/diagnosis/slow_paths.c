@@ -159,11 +159,14 @@ void rs_find_slow_paths(struct rs_search *search) {
         rs_map_at(&search->remedies.usual_transfers,
                   rs_transfer_key(tally->path, tally->size, tally->rank))
             ->number = known->value.number;
-        slow_us = rs_add_saturating(
-            slow_us, rs_whole(tally->time_ns[EXPOSED] + tally->time_ns[HIDDEN]) / RS_US);
+        slow_us =
+            rs_add_saturating(slow_us, rs_whole(tally->time_ns[EXPOSED] + tally->time_ns[HIDDEN] -
+                                                usual_ns * tally->calls[EXPOSED]) /
+                                           RS_US);
     }
     rs_team_sum(graph->team, &slow_us, 1);
-    if ((double)slow_us * RS_US > RS_LEAST_STEADY_HOST_NS)
+    if ((double)slow_us * RS_US >
+        RS_MAX(RS_LEAST_STEADY_HOST_NS, RS_LEAST_OTHER_LOSS * (double)search->steps->steady_ns))
         rs_add_cases(search, rs_find_slow_links(search, &usual),
                      (struct rs_case){.finding.cause = RS_NETWORK,
                                       .fixes = {RS_FIX_NETWORK},

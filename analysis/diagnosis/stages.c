@@ -25,11 +25,12 @@ static void add_load(const struct rs_search *search, size_t own, uint32_t fixes,
          stretch < family->stretches + family->count; stretch++) {
         if (!stretch->categories || family->kinds.items[stretch->kind].is_rare)
             continue;
-        RS_EACH_CELL(cell, category, stretch, categories)
-        sums_ns[category] += cells->times_ns[cell] *
-                             (fixes ? rs_remedy_factor(search->graph, &search->remedies, fixes, own,
-                                                       stretch, (int)category, NULL)
-                                    : 1);
+        RS_EACH_CELL (cell, category, stretch, categories) {
+            struct rs_factors factors = fixes ? rs_factors_of(search->graph, &search->remedies, own,
+                                                              stretch, (int)category, NULL)
+                                              : (struct rs_factors){.changes = false};
+            sums_ns[category] += cells->times_ns[cell] * rs_factor_under(&factors, fixes);
+        }
     }
     for (size_t i = 0; i < RS_MOST_CATEGORIES; i++) {
         unit->categories_ns[i] += rs_whole(sums_ns[i]);

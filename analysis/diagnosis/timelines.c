@@ -42,8 +42,7 @@ static struct rs_span choose_late_rank(const struct rs_diagnosis_input *input,
     if (late->owner == graph->team->rank && late->has_data) {
         RS_EACH_NODE (node, graph, &graph->own.items[late->own]) {
             if (node->kind < RS_NODE_JUNCTION &&
-                (stretch ? input->work->stretch_of[rs_node_number(graph, node)] == stretch
-                         : node->step == finding->usual_group + 1)) {
+                (stretch ? node->stretch == stretch : node->step == finding->usual_group + 1)) {
                 latest_ns[RS_START] = RS_MAX(latest_ns[RS_START], -node->at[RS_START]);
                 latest_ns[RS_END] = RS_MAX(latest_ns[RS_END], node->at[RS_END]);
             }
@@ -188,7 +187,7 @@ static void add_piece(struct drawing *drawing, const struct rs_node *node,
 static void add_node(struct drawing *drawing, const struct rs_node *node) {
     const struct rs_graph *graph = drawing->input->graph;
     uint32_t start = rs_point(rs_node_number(graph, node), RS_START);
-    bool start_on_path = node->flags & RS_NODE_START_ON_PATH;
+    bool start_on_path = rs_is_on_path(graph, start);
     int32_t late;
     struct rs_span held = hold_up(graph, start, &late);
     if (node->flags & RS_NODE_MAIN)
@@ -208,7 +207,7 @@ static void add_node(struct drawing *drawing, const struct rs_node *node) {
                                     : RS_BAR_KIND_QUEUE;
     add_piece(drawing, node, bar_kind, (struct rs_span){node->at[RS_START], held.end}, false, late);
     add_piece(drawing, node, bar_kind_of(node), (struct rs_span){held.end, node->at[RS_END]},
-              node->flags & RS_NODE_END_ON_PATH, -1);
+              rs_is_on_path(graph, start + 1), -1);
 }
 
 static int by_side_and_time(const struct rs_bar *a, const struct rs_bar *b) {

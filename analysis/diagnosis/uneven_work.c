@@ -63,9 +63,9 @@ static void fill_series(const struct comparison *c, struct rs_series *series, ui
         for (size_t i = 0; i < series->count; i++) {
             const double *allowances = allowances_of(c, row, rs_stretch_at(series, i));
             double sum = 0;
-            RS_EACH_CELL(cell, category, rs_stretch_at(series, i), categories)
-            sum +=
-                cells[cell] - (allowances ? allowances[category] * c->family->means_ns[cell] : 0);
+            RS_EACH_CELL (cell, category, rs_stretch_at(series, i), categories)
+                sum += cells[cell] -
+                       (allowances ? allowances[category] * c->family->means_ns[cell] : 0);
             rs_row_of(series, row)[i] = (float)sum;
         }
     }
@@ -168,15 +168,15 @@ static void set_factors(const struct comparison *c, size_t row, size_t place, do
     const float *times_ns = c->search->work->own[own].times_ns;
     const double *allowances = allowances_of(c, row, stretch);
     double old_ns[RS_MOST_CATEGORIES], new_ns[RS_MOST_CATEGORIES], gaps_ns[RS_MOST_CATEGORIES];
-    RS_EACH_CELL(cell, category, stretch, c->categories) {
+    RS_EACH_CELL (cell, category, stretch, c->categories) {
         old_ns[category] = new_ns[category] = times_ns[cell] * (before ? before[cell] : 1.0);
         gaps_ns[category] = old_ns[category] - c->family->means_ns[cell] *
                                                    (1 + (allowances ? allowances[category] : 0));
     }
     rs_share_out(stretch->categories & c->categories, change_ns, gaps_ns, new_ns);
     float *cells = rs_factors_at(&c->search->remedies, own, factors);
-    RS_EACH_CELL(cell, category, stretch, c->categories)
-    cells[cell] = old_ns[category] > 0 ? (float)(new_ns[category] / old_ns[category]) : 1;
+    RS_EACH_CELL (cell, category, stretch, c->categories)
+        cells[cell] = old_ns[category] > 0 ? (float)(new_ns[category] / old_ns[category]) : 1;
 }
 
 /* One rank's excess in some stretches, by category. */
@@ -235,7 +235,7 @@ static void cut_excess(const struct comparison *c, size_t row, float *excess_ns)
         const struct rs_stretch *stretch = rs_stretch_at(&c->one.series, i);
         struct tally *tally = &tallies[c->sort == RS_HOST_CODE && kind_of(c, stretch)->is_rare];
         set_factors(c, row, i, -excess_ns[i], NULL, cut);
-        RS_EACH_CELL(cell, category, stretch, c->categories) {
+        RS_EACH_CELL (cell, category, stretch, c->categories) {
             tally->own_ns[category] += cells->times_ns[cell];
             tally->cut_ns[category] += cells->times_ns[cell] * (1 - (double)(*cut)[cell]);
         }

@@ -12,7 +12,7 @@ static rs_status add_waits(const struct rs_trace *trace, const struct rs_team *t
     struct rs_selection selection = {
         .time = RS_ALL_TIME, .window = window, .leaner_option = "--shares-only"};
     struct rs_report report;
-    rs_status status = rs_report_begin(trace, team, &selection, NULL, &report);
+    rs_status status = rs_report_begin(trace, team, &selection, &report);
     if (status == RS_OK)
         rs_find_blame(&report.graph, overview);
     rs_report_free(&report);

@@ -52,6 +52,7 @@ void rs_graph_free(struct rs_graph *graph) {
     rs_map_free(&graph->label_numbers);
     free(graph->ranks);
     free(graph->sharers);
+    free(graph->on_path);
 }
 
 void rs_graph_free_nodes(struct rs_graph *graph) {

@@ -36,8 +36,6 @@ enum rs_node_flag {
     RS_NODE_SYNCHRONISES = 8, /* it ends a collective that no rank leaves before all have come */
     RS_NODE_PREEMPTED = 16,   /* its time includes another rank's turn on the GPU */
     RS_NODE_PAGING = 32,      /* pages migrated during this kernel, or the code before this call */
-    RS_NODE_START_ON_PATH = 64, /* the critical one */
-    RS_NODE_END_ON_PATH = 128
 };
 
 enum { RS_PARTNER_BITS = 19 };
@@ -83,7 +81,8 @@ struct rs_node {
      * work hides. */
     float amount;
     struct rs_traffic traffic;
-    uint16_t step; /* its group of steps, from 1; 0 outside the steady part */
+    uint32_t stretch; /* from 1; 0 if it is not compared. See structure/work.h. */
+    uint16_t step;    /* its group of steps, from 1; 0 outside the steady part */
     uint8_t kind, flags;
 };
 
@@ -205,6 +204,8 @@ struct rs_own_rank {
     /* Each begins when another of its threads has finished a piece of work, and ends when that
      * thread is next seen. In the order of their starts. */
     rs_spans rests;
+    /* From the launch of its first kernel to the end of its last, or else its lifetime. */
+    struct rs_span computing;
     struct rs_span steady; /* from its first step to its last */
     /* By rs_find_blame(): the waiting, and the part of it that lies outside the steps. */
     int64_t waits_ns[RS_WAIT_STATES], unsteady_ns;
@@ -235,6 +236,7 @@ struct rs_graph {
     RS_VECTOR(struct rs_node) nodes;   /* the first is unused, so that 0 means none */
     RS_VECTOR(struct rs_edge) edges;   /* likewise */
     RS_VECTOR(struct rs_relay) relays; /* in the order of their points */
+    uint64_t *on_path;                 /* a bit for each point, once the critical path is known */
     rs_activities activities;
     RS_VECTOR(uint64_t) labels; /* each one's key, which is the same in every process */
     struct rs_map label_numbers;
@@ -358,6 +360,10 @@ RS_INLINE void rs_prefetch_sources(const struct rs_graph *graph, const struct rs
         __builtin_prefetch(rs_node_of(graph, edge[AHEAD].source));
         __builtin_prefetch(rs_node_of(graph, edge[-AHEAD].source));
     }
+}
+
+static inline bool rs_is_on_path(const struct rs_graph *graph, uint32_t point) {
+    return graph->on_path[point / 64] >> point % 64 & 1;
 }
 
 static inline uint32_t rs_node_number(const struct rs_graph *graph, const struct rs_node *node) {

@@ -27,6 +27,7 @@ static rs_status check_kernels(const struct rs_graph *graph, const bool *found, 
 /* The diagnosis has the balance of all work, so that the report and the prediction agree. */
 static struct rs_balance find_balance(const struct rs_diagnosis_input *input,
                                       const bool *balanced) {
+    rs_find_work(input->graph, input->roles, input->steps, balanced, input->work);
     if (balanced) {
         uint32_t categories = 0;
         for (size_t i = input->work->first_kernel; i + 1 < input->work->categories; i++)

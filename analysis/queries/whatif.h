@@ -21,6 +21,6 @@ struct rs_question {
  * The caller frees it. */
 bool *rs_balanced_kernels(const struct rs_trace *trace, const struct rs_question *question);
 
-/* Collective. Changes the input's work. */
+/* Collective. It finds the input's work itself, if it needs that. */
 rs_status rs_predict(const struct rs_diagnosis_input *input, const struct rs_question *question,
                      const bool *balanced, int64_t *saved_ns);

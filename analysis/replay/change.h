@@ -13,6 +13,16 @@ struct rs_change {
     bool ideal_network; /* a message or a collective is done as soon as all partners have come */
 };
 
+/* Those of one replay, which must have the same remedies or none. */
+struct rs_changes {
+    const struct rs_change *each;
+    size_t count;
+    const struct rs_remedies *remedies;
+    bool reach_gpus; /* by a scale or by crowding */
+};
+
+struct rs_changes rs_changes_of(const struct rs_change *each, size_t count);
+
 /* No replayed time lies beyond this. Its negative stands for none. */
 #define RS_LATEST_TIME (INT64_C(1) << 62)
 
@@ -37,5 +47,5 @@ bool rs_change_ends_turns(const struct rs_graph *graph, const struct rs_change *
                           const struct rs_node *node);
 
 /* Replaces the base's times with the point's. */
-void rs_change_times(const struct rs_graph *graph, const struct rs_change *changes, size_t count,
-                     uint32_t point, const struct rs_awaited *awaited);
+void rs_change_times(const struct rs_graph *graph, const struct rs_changes *changes, uint32_t point,
+                     const struct rs_awaited *awaited);

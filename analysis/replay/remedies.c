@@ -53,58 +53,48 @@ float *rs_drag_of(const struct rs_remedies *remedies, const struct rs_family_wor
                    family->count);
 }
 
-static double factor_in(const float *factors, size_t cell) {
+static float factor_in(const float *factors, size_t cell) {
     return factors ? factors[cell] : 1;
 }
 
 /* A pipeline's microbatches are all in one stretch, and are evened out among themselves. */
-static double level_of(const struct rs_graph *graph, const struct rs_family_work *family,
-                       const float *even, size_t cell, const struct rs_node *kernel) {
-    if (!kernel || !family->family->stages)
-        return factor_in(even, cell);
+static float level_of(const struct rs_graph *graph, const struct rs_node *kernel) {
     const struct rs_activity *all = rs_activity_of(graph, kernel);
-    return all->ns_per_block * all->blocks / (double)RS_MAX(all->count, 1) /
-           RS_MAX(rs_kernel_own_ns(graph, kernel), 1);
+    return (float)(all->ns_per_block * all->blocks / (double)RS_MAX(all->count, 1) /
+                   RS_MAX(rs_kernel_own_ns(graph, kernel), 1));
 }
 
-double rs_remedy_factor(const struct rs_graph *graph, const struct rs_remedies *remedies,
-                        uint32_t fixes, size_t own, const struct rs_stretch *stretch, int category,
-                        const struct rs_node *kernel) {
+struct rs_factors rs_factors_of(const struct rs_graph *graph, const struct rs_remedies *remedies,
+                                size_t own, const struct rs_stretch *stretch, int category,
+                                const struct rs_node *kernel) {
     const struct rs_work *work = remedies->work;
-    int sort = 0;
+    uint8_t sort = 0;
     while (sort < RS_SORTS && !(work->sorts[sort] >> category & 1))
         sort++;
     if (sort == RS_SORTS || !(stretch->categories >> category & 1))
-        return 1;
+        return (struct rs_factors){.changes = false};
     const struct rs_family_work *family = work->own[own].family;
     const struct rs_family_remedies *shared = &remedies->families[family - work->families];
-    const struct rs_own_remedies *factors = &remedies->own[own];
+    const struct rs_own_remedies *lists = &remedies->own[own];
     size_t number = (size_t)(stretch - family->stretches), cell = rs_cell_of(stretch, category);
-    unsigned marks = (unsigned)shared->marks[number] >> sort;
+    uint8_t marks = (uint8_t)(shared->marks[number] >> sort);
     bool is_rare = sort == RS_HOST_CODE && family->kinds.items[stretch->kind].is_rare;
-    bool balances = fixes >> sort & RS_FIX_BALANCE;
-    bool cuts = is_rare ? fixes & RS_FIX_CUT_RARE : fixes >> sort & RS_FIX_CUT;
-    bool spreads = !is_rare && (fixes >> sort & RS_FIX_SPREAD);
-
-    spreads = balances || (spreads && (marks & RS_MARK_UNEVEN));
-
-    double factor = 1;
-    if (marks & RS_MARK_MOVING) {
-        factor *= cuts || spreads ? factor_in(factors->cut, cell) : 1;
-        if (balances || (fixes >> sort & RS_FIX_LEVEL))
-            factor *= level_of(graph, family, factors->even, cell, kernel);
-    } else if (spreads || cuts) {
-        factor = factor_in(spreads ? factors->even : factors->cut, cell);
-    }
-    if (sort <= RS_HOST_CODE && (balances || (spreads && (marks & RS_MARK_MOVING))))
-        factor *= factor_in(shared->drag[sort], number);
-    if (sort == RS_KERNELS && (balances || (fixes & RS_FIX_SPEED)))
-        factor *= factor_in(factors->speed, cell);
-    if (is_rare || sort != (family->family->has_gpu ? RS_KERNELS : RS_HOST_CODE))
-        return factor;
-    return factor * (balances || (fixes & RS_FIX_STAGE) ? factors->stage_even[category]
-                     : fixes & RS_FIX_CUT_STAGE         ? factors->stage_cut
-                                                        : 1);
+    bool is_staged = !is_rare && sort == (family->family->has_gpu ? RS_KERNELS : RS_HOST_CODE);
+    struct rs_factors factors = {
+        .is_rare = is_rare,
+        .sort = sort,
+        .marks = marks,
+        .cut = factor_in(lists->cut, cell),
+        .even = (marks & RS_MARK_MOVING) && kernel && family->family->stages
+                    ? level_of(graph, kernel)
+                    : factor_in(lists->even, cell),
+        .speed = factor_in(lists->speed, cell),
+        .drag = sort <= RS_HOST_CODE ? factor_in(shared->drag[sort], number) : 1,
+        .stage_even = is_staged ? lists->stage_even[category] : 1,
+        .stage_cut = is_staged ? lists->stage_cut : 1};
+    factors.changes = factors.cut != 1 || factors.even != 1 || factors.speed != 1 ||
+                      factors.drag != 1 || factors.stage_even != 1 || factors.stage_cut != 1;
+    return factors;
 }
 
 uint64_t rs_path_key(const struct rs_graph *graph, const struct rs_node *node) {

@@ -48,10 +48,38 @@ float *rs_factors_at(const struct rs_remedies *remedies, size_t own, float **fac
 float *rs_drag_of(const struct rs_remedies *remedies, const struct rs_family_work *family,
                   enum rs_sort sort);
 
+/* All that can apply to one cell. */
+struct rs_factors {
+    bool changes; /* else the rest is not filled in */
+    bool is_rare;
+    uint8_t sort, marks; /* the marks are not shifted */
+    float cut, even, speed, drag, stage_even, stage_cut;
+};
+
 /* `kernel` is the launch, or NULL for all of the cell. */
-double rs_remedy_factor(const struct rs_graph *graph, const struct rs_remedies *remedies,
-                        uint32_t fixes, size_t own, const struct rs_stretch *stretch, int category,
-                        const struct rs_node *kernel);
+struct rs_factors rs_factors_of(const struct rs_graph *graph, const struct rs_remedies *remedies,
+                                size_t own, const struct rs_stretch *stretch, int category,
+                                const struct rs_node *kernel);
+
+static inline double rs_factor_under(const struct rs_factors *factors, uint32_t fixes) {
+    if (!factors->changes || !fixes)
+        return 1;
+    uint32_t own = fixes >> factors->sort;
+    bool balances = own & RS_FIX_BALANCE, is_moving = factors->marks & RS_MARK_MOVING;
+    bool cuts = factors->is_rare ? fixes & RS_FIX_CUT_RARE : own & RS_FIX_CUT;
+    bool spreads = balances || (!factors->is_rare && (own & RS_FIX_SPREAD) &&
+                                (factors->marks & RS_MARK_UNEVEN));
+    double factor = balances || (spreads && is_moving) ? factors->drag : 1;
+    if (is_moving ? cuts || spreads : cuts && !spreads)
+        factor *= factors->cut;
+    if (is_moving ? balances || (own & RS_FIX_LEVEL) : spreads)
+        factor *= factors->even;
+    if (balances || (fixes & RS_FIX_SPEED))
+        factor *= factors->speed;
+    return factor * (balances || (fixes & RS_FIX_STAGE) ? factors->stage_even
+                     : fixes & RS_FIX_CUT_STAGE         ? factors->stage_cut
+                                                        : 1);
+}
 
 /* The same for calls or kernels that move like data over a like path, whatever its size. */
 uint64_t rs_path_key(const struct rs_graph *graph, const struct rs_node *node);

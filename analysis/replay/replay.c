@@ -40,8 +40,8 @@ struct arrival {
 
 struct replay {
     const struct rs_graph *graph;
-    const struct rs_change *changes;
-    size_t count;
+    struct rs_changes changes;
+    size_t count;      /* of those */
     uint32_t *states;  /* by point */
     uint64_t *relayed; /* a bit for each point */
     RS_VECTOR(int64_t) rows;
@@ -194,11 +194,11 @@ static void time_point(struct replay *replay, uint32_t point, uint32_t own, int6
         for (size_t i = 0; i < replay->count; i++) {
             int64_t now_ns = is_read ? times_ns[i] : was_ns + base_ns[i] - awaited.base.was_ns;
             if (!(RS_TURNS >> edge->kind & 1) ||
-                !rs_change_ends_turns(graph, &replay->changes[i], node))
+                !rs_change_ends_turns(graph, &replay->changes.each[i], node))
                 sources_ns[i] = RS_MAX(sources_ns[i], now_ns - error_ns);
         }
     }
-    rs_change_times(graph, replay->changes, replay->count, point, &awaited);
+    rs_change_times(graph, &replay->changes, point, &awaited);
     set_times(replay, point, base_ns);
 }
 
@@ -293,7 +293,7 @@ static bool run(const struct rs_graph *graph, const struct rs_change *changes, s
                 int64_t *end_ns) {
     size_t arrival_size = offsetof(struct arrival, times_ns) + count * sizeof(int64_t);
     struct replay replay = {graph,
-                            changes,
+                            rs_changes_of(changes, count),
                             count,
                             RS_NEW(uint32_t, 2 * graph->nodes.count),
                             RS_NEW(uint64_t, 2 * graph->nodes.count / 64 + 1),

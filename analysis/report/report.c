@@ -7,8 +7,7 @@
 #include "analysis/waits/blame.h"
 
 rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *team,
-                          const struct rs_selection *selection, const bool *pinned,
-                          struct rs_report *report) {
+                          const struct rs_selection *selection, struct rs_report *report) {
     *report = (struct rs_report){.trace = trace, .team = team, .selection = selection};
     if (rs_team_agree(team, team->rank == 0 ? rs_ending_read(trace, &report->ending) : RS_OK) !=
         RS_OK)
@@ -19,7 +18,7 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
     if (rs_graph_build(trace, team, selection, until_ns, &report->graph) != RS_OK ||
         rs_find_steps(&report->graph, &report->roles, &report->steps) != RS_OK)
         return RS_FAILED;
-    rs_find_work(&report->graph, &report->roles, &report->steps, pinned, &report->work);
+
     struct rs_span steady = {report->steps.groups[0].start_ns, report->graph.run.end};
     return rs_health_read(trace, team, steady, &report->health);
 }
@@ -46,9 +45,7 @@ static rs_status build_overview(const struct rs_report *report, struct rs_overvi
 /* The passes that read the trace again, and so can fail. */
 static rs_status read_tables(struct rs_report *report) {
     const struct rs_team *team = report->team;
-    if ((report->selection->with_pictures && build_overview(report, &report->overview) != RS_OK) ||
-        rs_find_phases(&report->graph, &report->roles, &report->steps, &report->work,
-                       &report->phases) != RS_OK)
+    if (report->selection->with_pictures && build_overview(report, &report->overview) != RS_OK)
         return RS_FAILED;
     return rs_team_agree(team, team->rank == 0
                                    ? rs_kernel_metrics_read(report->trace, report->selection,
@@ -56,9 +53,13 @@ static rs_status read_tables(struct rs_report *report) {
                                    : RS_OK);
 }
 
-static void *find_blame(void *argument) {
+/* These passes write nothing that the diagnosis reads, nor read what it writes. */
+static void *follow_waits(void *argument) {
     struct rs_report *report = argument;
     rs_find_blame(&report->graph, report->selection->with_pictures ? &report->overview : NULL);
+    rs_find_critical_path(&report->graph);
+    report->times = rs_split_times(&report->graph);
+    report->outside_mpi = rs_loads_outside_mpi(&report->graph, &report->steps);
     return NULL;
 }
 
@@ -66,24 +67,28 @@ rs_status rs_report_complete(struct rs_report *report) {
     if (read_tables(report) != RS_OK)
         return RS_FAILED;
     struct rs_graph *graph = &report->graph;
-    struct rs_diagnosis_input input = rs_diagnosis_input_of(report);
-    struct rs_step_loads loads = rs_find_step_loads(graph, &report->work, &report->steps);
 
     /* Several processes would mix up the messages of two passes that run side by side. */
-    struct rs_background_task blame = {0};
+    struct rs_background_task waits = {0};
     rs_progress("following the waits", 0, 0);
     if (report->team->size == 1)
-        rs_background_task_start(&blame, find_blame, report);
+        rs_background_task_start(&waits, follow_waits, report);
     else
-        find_blame(report);
-    report->diagnosis = rs_diagnose(&input);
+        follow_waits(report);
+    rs_find_work(graph, &report->roles, &report->steps, NULL, &report->work);
+    struct rs_step_loads loads = rs_find_step_loads(graph, &report->work, &report->steps);
+    rs_status status =
+        rs_find_phases(graph, &report->roles, &report->steps, &report->work, &report->phases);
+    struct rs_diagnosis_input input = rs_diagnosis_input_of(report);
+    if (status == RS_OK)
+        report->diagnosis = rs_diagnose(&input);
     rs_balance_free(&report->diagnosis.balance);
-    rs_background_task_await(&blame);
+    rs_background_task_await(&waits);
+    if (status != RS_OK)
+        return RS_FAILED;
 
-    rs_find_critical_path(graph);
-    report->times = rs_split_times(graph);
-    report->efficiencies = rs_find_efficiencies(graph, &report->steps, &loads, &report->times,
-                                                report->diagnosis.network_ns);
+    report->efficiencies = rs_find_efficiencies(graph, &report->steps, report->outside_mpi, loads,
+                                                &report->times, report->diagnosis.network_ns);
     report->timelines = RS_NEW(struct rs_timeline, report->diagnosis.findings.count);
     RS_VECTOR_EACH (finding, &report->diagnosis.findings)
         if (report->selection->with_pictures)

@@ -48,13 +48,15 @@ struct rs_report {
     struct rs_graph graph;
     struct rs_roles roles;
     struct rs_steps steps;
-    struct rs_work work; /* until the report is complete */
+
     struct rs_health health;
 
     /* From rs_report_complete(). */
+    struct rs_work work; /* only meanwhile */
     rs_phases phases;
     struct rs_diagnosis diagnosis;
     struct rs_times times;
+    struct rs_step_loads outside_mpi;
     struct rs_efficiencies efficiencies;
     struct rs_overview overview;   /* of the steady part; only with pictures */
     struct rs_timeline *timelines; /* by finding; likewise */
@@ -74,11 +76,9 @@ struct rs_report {
 };
 
 /* Both are collective, and their arguments must outlive the report. Free it after a failure too.
- * Beginning makes the graph, the roles, the steps and the work; `pinned` is as for rs_find_work().
- */
+ * Beginning makes the graph, the roles and the steps. */
 rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *team,
-                          const struct rs_selection *selection, const bool *pinned,
-                          struct rs_report *report);
+                          const struct rs_selection *selection, struct rs_report *report);
 rs_status rs_report_complete(struct rs_report *report);
 void rs_report_free(struct rs_report *report);
 

@@ -46,9 +46,8 @@ static rs_status report_anew(size_t window, struct rs_selection *selection,
     const struct rs_team *team = report->team;
     rs_report_free(report);
     selection->window = window;
-    return rs_report_begin(trace, team, selection, NULL, report) == RS_OK
-               ? rs_report_complete(report)
-               : RS_FAILED;
+    return rs_report_begin(trace, team, selection, report) == RS_OK ? rs_report_complete(report)
+                                                                    : RS_FAILED;
 }
 
 rs_status rs_report_worst_window(struct rs_selection *selection, struct rs_report *report) {

@@ -40,7 +40,7 @@ static inline bool rs_is_reported(const struct rs_own_rank *own, int64_t time_ns
     return rs_spans_contain(&own->reported, time_ns);
 }
 
-/* From the launch of the rank's first kernel to the end of its last, or else its lifetime. */
+/* For the rank's `computing`. */
 struct rs_span rs_computing_span(const struct rs_graph *graph, const struct rs_own_rank *own);
 
 /* When GPU work was launched, or else when it began. */

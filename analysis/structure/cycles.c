@@ -9,7 +9,13 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_TURNS = 512, KERNEL_NAMES = 32, LONGEST_CYCLE_OF_WORK = 6, LEAST_CYCLES_OF_WORK = 8 };
+enum {
+    MOST_TURNS = 512,
+    MOST_VOTERS = 16,
+    KERNEL_NAMES = 32,
+    LONGEST_CYCLE_OF_WORK = 6,
+    LEAST_CYCLES_OF_WORK = 8
+};
 
 /* What a rank does from each boundary to the next. */
 struct turns {
@@ -40,6 +46,8 @@ static void read_turns(const struct rs_graph *graph, const struct rs_own_rank *o
             passed++;
         while (passed && starts[passed - 1] > time_ns)
             passed--;
+        if (passed > turns->count && !own->has_gpu)
+            break;
         if (!passed || passed > turns->count)
             continue;
         turns->outside_mpi_ns[passed - 1] -=
@@ -118,13 +126,17 @@ static size_t cycle_of_work(const struct turns *turns) {
 
 static int64_t find_cycle(const struct rs_graph *graph, bool is_pipeline,
                           const struct rs_steps *steps, const rs_boundaries *boundaries) {
-    int64_t longest = 1, votes[MOST_TURNS / 2 + 1] = {0};
+    int64_t longest = 1, votes[MOST_TURNS / 2 + 1] = {0}; /* by cycle; the first counts all */
     double most_in_common =
         steps->source == RS_STEPS_FROM_NCCL ? RS_MOST_IN_EACH_LAYER : RS_MOST_IN_EACH_PART;
     struct turns *turns = RS_NEW(struct turns, 1);
     for (size_t i = 0; i < graph->own.count; i++) {
-        if ((int64_t)boundaries[i].count != steps->count + 1)
+        /* A few ranks tell what most do. */
+        size_t stride = is_pipeline ? 1 : graph->rank_count / MOST_VOTERS | 1;
+        if ((int64_t)boundaries[i].count != steps->count + 1 ||
+            (size_t)graph->own.items[i].rank % stride)
             continue;
+        votes[0]++;
         read_turns(graph, &graph->own.items[i], &boundaries[i], turns);
         /* While a pipeline fills, its first stage sends without receiving. */
         if (is_pipeline)
@@ -137,7 +149,7 @@ static int64_t find_cycle(const struct rs_graph *graph, bool is_pipeline,
     rs_team_reduce(graph->team, &longest, 1, MPI_MAX);
     rs_team_sum(graph->team, votes, RS_COUNT_OF(votes));
     for (size_t cycle = 2; cycle < RS_COUNT_OF(votes); cycle++)
-        longest = 2 * votes[cycle] > (int64_t)graph->paced_count ? (int64_t)cycle : longest;
+        longest = 2 * votes[cycle] > votes[0] ? (int64_t)cycle : longest;
     return longest;
 }
 

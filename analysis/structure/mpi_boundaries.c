@@ -17,7 +17,7 @@ struct repeat {
 /* By activity; returns what that clock reads at the end. */
 static int64_t find_repeats(const struct rs_graph *graph, const struct rs_own_rank *own,
                             struct repeat *repeats) {
-    struct rs_span computing = rs_computing_span(graph, own);
+    struct rs_span computing = own->computing;
     int64_t clock_ns = 0, since_ns = own->lifetime.start;
     size_t next = 0;
     RS_EACH_CALL (call, graph, own) {
@@ -35,8 +35,7 @@ static int64_t find_repeats(const struct rs_graph *graph, const struct rs_own_ra
             *repeat = (struct repeat){1, activity->time_ns / RS_US, .first_us = clock_ns / RS_US,
                                       .name = activity->name, .site = activity->site};
         repeat->synchronises |= (call->flags & RS_NODE_SYNCHRONISES) != 0;
-        RS_EACH_EDGE (edge, graph, call)
-            repeat->receives |= edge->kind == RS_EDGE_LATE_SENDER;
+        repeat->receives |= call->traffic.receives;
         repeat->last_us = clock_ns / RS_US;
     }
     return clock_ns / RS_US;

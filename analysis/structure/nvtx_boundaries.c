@@ -46,7 +46,7 @@ static void choose_range(const struct rs_graph *graph, struct rs_ranges *ranges,
     RS_VECTOR_EACH (own, &graph->own) {
         if (graph->ranks[own->rank].paced) {
             tally_ranges(ranges, own, &tallies);
-            computing_us += rs_spans_within(&own->reported, rs_computing_span(graph, own)) / RS_US;
+            computing_us += rs_spans_within(&own->reported, own->computing) / RS_US;
         }
     }
     rs_team_reduce(graph->team, tallies.fewest, (int)(2 * stems), MPI_MAX);

@@ -26,7 +26,7 @@ static int64_t *find_ends(const struct search *search, const struct rs_own_rank 
     int64_t *ends_ns = RS_NEW(int64_t, family->count);
     for (const struct rs_node *node = own ? graph->nodes.items + own->first_node : NULL;
          own && node < graph->nodes.items + own->end_node; node++) {
-        size_t stretch = search->work->stretch_of[rs_node_number(graph, node)];
+        size_t stretch = node->stretch;
         if (!stretch--)
             continue;
         if (rs_is_file_access(graph, node)) {
@@ -58,6 +58,8 @@ static size_t loop_of(const struct search *search, size_t kind) {
 static bool is_file_access(const struct search *search, size_t number) {
     const struct rs_stretch *stretch = &search->family->stretches[number];
     uint32_t files = search->work->sorts[RS_FILES];
+    if (!((stretch->categories | stretch[number ? -1 : 0].categories) & files))
+        return false;
     double work_ns = rs_sum_cells(search->family->means_ns, stretch, UINT32_MAX) -
                      rs_sum_cells(search->family->means_ns, stretch, files);
     const struct rs_stretch_kind *kind = &search->family->kinds.items[stretch->kind];
@@ -180,8 +182,8 @@ static void describe_loop(const struct search *search, const struct rs_steps *st
         double time_ns = (double)rs_span_length(time_of(search, i));
         if (stretch->phase != number || !stretch->categories)
             continue;
-        RS_EACH_CELL(cell, category, stretch, search->work->sorts[RS_KERNELS])
-        kernels_ns[category] += family->means_ns[cell];
+        RS_EACH_CELL (cell, category, stretch, search->work->sorts[RS_KERNELS])
+            kernels_ns[category] += family->means_ns[cell];
         anchors[stretch->anchor].time_ns += time_ns;
         anchors[stretch->anchor].count++;
         steady_ns += stretch->step && stretch->step <= steps->group_count ? time_ns : 0;

@@ -20,9 +20,12 @@ static double time_outside_mpi(const struct rs_graph *graph, const struct rs_own
                                const int64_t *boundary) {
     struct rs_span step = {boundary[0], boundary[1]};
     int64_t time_ns = rs_span_length(step);
-    RS_EACH_CALL (call, graph, own) {
-        if (call->at[RS_START] >= step.end)
-            break;
+    /* From the nearer end of the run. */
+    bool is_late = step.start - own->lifetime.start > own->lifetime.end - step.end;
+    for (const struct rs_node *call = &graph->nodes.items[is_late ? own->finish : own->first_call];
+         call > graph->nodes.items &&
+         (is_late ? call->at[RS_END] > step.start : call->at[RS_START] < step.end);
+         call = is_late ? rs_node_of(graph, call->previous) : &graph->nodes.items[call->next]) {
         time_ns -=
             rs_is_mpi(call->kind) ? rs_span_length(rs_span_clip(rs_node_span(call), step)) : 0;
     }
@@ -69,7 +72,7 @@ static void measure_ends(const struct rs_graph *graph, const struct rs_own_rank 
                          : head_ns > RS_MOST_STEP_LENGTHS * usual_ns;
     if (steps->source != RS_STEPS_FROM_MPI)
         return;
-    struct rs_span computing = rs_computing_span(graph, own);
+    struct rs_span computing = own->computing;
     double tail_ns = time_outside_mpi(graph, own, &boundary[count - 1]);
     if (tail_ns <= RS_MOST_STEP_LENGTHS * usual_ns)
         tail_ns = RS_MIN(tail_ns, (double)(computing.end - boundary[count - 1]));
@@ -142,7 +145,7 @@ static void mark_one_step(const struct rs_graph *graph, rs_boundaries *boundarie
     int64_t latest_ns = graph->run.start;
     for (size_t i = 0; i < graph->own.count; i++) {
         const struct rs_own_rank *own = &graph->own.items[i];
-        RS_PUSH(&boundaries[i], rs_computing_span(graph, own).start);
+        RS_PUSH(&boundaries[i], own->computing.start);
         RS_PUSH(&boundaries[i], own->lifetime.end + 1);
         if (boundaries[i].items[0] > own->lifetime.start)
             latest_ns = RS_MAX(latest_ns, boundaries[i].items[0]);
@@ -245,8 +248,10 @@ static void follow_paced(const struct rs_graph *graph, const struct rs_steps *st
 rs_status rs_find_steps(struct rs_graph *graph, struct rs_roles *roles, struct rs_steps *steps) {
     rs_progress("finding the steps", 0, 0);
     rs_find_families(graph, roles);
-    RS_VECTOR_EACH (own, &graph->own)
+    RS_VECTOR_EACH (own, &graph->own) {
         own->steady = own->lifetime;
+        own->computing = own->has_gpu ? rs_computing_span(graph, own) : own->lifetime;
+    }
     if (!graph->cut[RS_START])
         rs_find_roles(graph, roles);
     rs_boundaries *boundaries = RS_NEW(rs_boundaries, graph->own.count);

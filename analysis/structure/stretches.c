@@ -38,7 +38,7 @@ static bool is_compared(const struct cutting *cutting, const struct rs_node *nod
            (node->step || !cutting->graph->cut[step ? RS_END : RS_START]);
 }
 
-static bool may_anchor(const struct cutting *cutting, const struct rs_node *node) {
+RS_INLINE bool may_anchor(const struct cutting *cutting, const struct rs_node *node) {
     if (node->kind != RS_NODE_COMMUNICATION && !(node->flags & RS_NODE_MAIN))
         return false;
     if (cutting->attempt == ONLY_OF_ALL_RANKS)
@@ -146,8 +146,7 @@ static void keep_common(struct cutting *cutting) {
         cutting->is_common[i] = ranges[i].most == -ranges[i].negated_least;
 }
 
-static void assign(const struct cutting *cutting, const struct rs_own_rank *own,
-                   uint32_t *stretch_of) {
+static void assign(const struct cutting *cutting, const struct rs_own_rank *own) {
     const struct rs_graph *graph = cutting->graph;
     const struct mark *marks = cutting->marks.items;
     size_t passed = 0; /* nodes come nearly in order, so this moves little */
@@ -160,19 +159,19 @@ static void assign(const struct cutting *cutting, const struct rs_own_rank *own,
         while (passed && marks[passed - 1].time_ns >= time_ns)
             passed--;
         uint16_t step = step_of(cutting, own, node, time_ns);
-        stretch_of[rs_node_number(graph, node)] =
+        node->stretch =
             is_compared(cutting, node, step) ? (uint32_t)passed + pace_of(cutting, step) + 1 : 0;
     }
 }
 
-/* Collective. Gives each stretch its step and its anchor, as they are on the first rank. */
-static void describe(struct cutting *cutting) {
+/* Collective. Gives each stretch its step and its anchor. They are those of the first rank, whose
+ * marks were listed last. */
+static void describe(const struct cutting *cutting) {
     const struct rs_graph *graph = cutting->graph;
     struct rs_family_work *family = cutting->family;
     const struct rs_rank *first = &graph->ranks[family->family->ranks[0]];
     int64_t *words = RS_NEW(int64_t, family->count);
     if (first->owner == graph->team->rank) {
-        list_marks(cutting, &graph->own.items[first->own]);
         size_t passed = 0;
         for (size_t i = 0; i < family->count; i++) {
             const struct mark *next =
@@ -201,7 +200,7 @@ static bool has_teamwork(const struct rs_graph *graph, const struct rs_family_wo
 }
 
 void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *steps,
-                       struct rs_family_work *family, uint32_t *stretch_of) {
+                       struct rs_family_work *family) {
     const struct rs_family *ranks = family->family;
     struct cutting cutting = {graph, steps, family, graph->ranks[ranks->ranks[0]].paced,
                               .attempt = ALL_ANCHORS};
@@ -213,12 +212,12 @@ void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *step
         cutting.attempt = ONLY_COLLECTIVES;
     if (cutting.attempt != NO_ANCHORS)
         list_anchors(&cutting);
-    if (ranks->size > 1)
-        keep_common(&cutting);
-    for (;; cutting.attempt++) {
+    for (bool is_sifted = false;; is_sifted = true) {
         enum { ORDER, COUNT, RANGES };
         struct range ranges[RANGES] = {empty_range, empty_range};
-        RS_VECTOR_EACH (own, &family->owns) {
+        /* The first rank comes last. */
+        for (size_t row = family->owns.count; row-- > 0;) {
+            const uint32_t *own = &family->owns.items[row];
             uint64_t hash = 0;
             list_marks(&cutting, &graph->own.items[*own]);
             RS_VECTOR_EACH (mark, &cutting.marks)
@@ -226,13 +225,17 @@ void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *step
                     hash * 1000003 + ((uint64_t)pace_of(&cutting, mark->step) << 8 | mark->anchor);
             widen(&ranges[ORDER], 2 * hash);
             widen(&ranges[COUNT], 2 * cutting.marks.count);
-            assign(&cutting, &graph->own.items[*own], stretch_of);
+            assign(&cutting, &graph->own.items[*own]);
         }
         rs_team_reduce(graph->team, (void *)ranges, 2 * RANGES, MPI_MAX);
         family->count =
             (size_t)ranges[COUNT].most + (cutting.is_paced ? steps->group_count + 2 : 1);
         if (ranges[ORDER].most == -ranges[ORDER].negated_least)
             break;
+        if (is_sifted)
+            cutting.attempt++;
+        else
+            keep_common(&cutting);
     }
     describe(&cutting);
     rs_vector_free(&cutting.marks);

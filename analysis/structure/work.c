@@ -54,7 +54,7 @@ static void lay_out_cells(struct filling *filling, struct rs_family_work *family
     int64_t *categories = RS_NEW(int64_t, family->count);
     RS_VECTOR_EACH (own, &family->owns) {
         RS_EACH_NODE (node, graph, &graph->own.items[*own]) {
-            uint32_t stretch = filling->work->stretch_of[rs_node_number(graph, node)];
+            uint32_t stretch = node->stretch;
             if (stretch)
                 note_node(filling, family, node, stretch - 1, categories);
         }
@@ -64,7 +64,7 @@ static void lay_out_cells(struct filling *filling, struct rs_family_work *family
         rs_require(family->cell_count >> 31 ? RS_FAILED : RS_OK);
         family->stretches[i].categories = (uint32_t)categories[i];
         family->stretches[i].first_cell = (uint32_t)family->cell_count;
-        family->cell_count += (size_t)__builtin_popcount(family->stretches[i].categories);
+        family->cell_count += rs_count_bits(family->stretches[i].categories);
     }
     free(categories);
 }
@@ -150,12 +150,12 @@ static void fill_cells(struct filling *filling, struct rs_family_work *family) {
             (struct rs_own_work){family, RS_NEW(float, family->cell_count),
                                  RS_NEW(float, family->cell_count), find_kernel_share(graph, own)};
         RS_EACH_NODE (node, graph, own) {
-            uint32_t stretch = work->stretch_of[rs_node_number(graph, node)];
+            uint32_t stretch = node->stretch;
             if (stretch)
                 add_node(filling, row, node, &family->stretches[stretch - 1]);
         }
         for (size_t i = 0; i < family->count; i++) {
-            RS_EACH_CELL(cell, category, &family->stretches[i], UINT32_MAX) {
+            RS_EACH_CELL (cell, category, &family->stretches[i], UINT32_MAX) {
                 int64_t time_ns = rs_whole(row.own->times_ns[cell]);
                 sums_ns[cell] += time_ns;
                 row.totals[category].time_ns += time_ns;
@@ -176,8 +176,7 @@ void rs_find_work(struct rs_graph *graph, const struct rs_roles *roles,
     *work = (struct rs_work){.families = RS_NEW(struct rs_family_work, roles->families.count),
                              .family_count = roles->families.count,
                              .own = RS_NEW(struct rs_own_work, graph->own.count),
-                             .own_count = graph->own.count,
-                             .stretch_of = RS_NEW(uint32_t, graph->nodes.count)};
+                             .own_count = graph->own.count};
     for (uint32_t own = 0; own < graph->own.count; own++) {
         int32_t family = roles->family_of[graph->own.items[own].rank];
         if (family >= 0) {
@@ -192,7 +191,7 @@ void rs_find_work(struct rs_graph *graph, const struct rs_roles *roles,
     filling->work = work;
     for (size_t i = 0; i < work->family_count; i++) {
         work->families[i].family = &roles->families.items[i];
-        rs_find_stretches(graph, steps, &work->families[i], work->stretch_of);
+        rs_find_stretches(graph, steps, &work->families[i]);
         lay_out_cells(filling, &work->families[i]);
     }
     RS_TEAM_SUM(graph->team, filling->shapes[0], (size_t)RS_MOST_CATEGORIES * GRID_SIZES);
@@ -226,7 +225,7 @@ void rs_work_free(struct rs_work *work) {
     }
     free(work->families);
     free(work->own);
-    free(work->stretch_of);
+
     free(work->totals);
     *work = (struct rs_work){0};
 }

@@ -73,7 +73,6 @@ struct rs_work {
     size_t family_count;
     struct rs_own_work *own;
     size_t own_count;
-    uint32_t *stretch_of; /* by node, from 1; 0 if it is not compared */
     /* By rank and category, over the whole run. */
     struct rs_total {
         RS_SUMMED(count, time_ns, size);
@@ -81,7 +80,7 @@ struct rs_work {
 };
 
 /* Collective. Kernels whose names are `pinned` (by string number; may be NULL) come first. It gives
- * each call of a main thread its amount of host code. */
+ * each node its stretch, and each call of a main thread its amount of host code. */
 void rs_find_work(struct rs_graph *graph, const struct rs_roles *roles,
                   const struct rs_steps *steps, const bool *pinned, struct rs_work *work);
 void rs_work_free_sizes(struct rs_work *work); /* which no replay needs */
@@ -91,13 +90,20 @@ void rs_work_free(struct rs_work *work);
 void rs_measure_host_code(const struct rs_graph *graph, const struct rs_own_rank *own);
 void rs_choose_categories(struct rs_graph *graph, const bool *pinned, struct rs_work *work);
 void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *steps,
-                       struct rs_family_work *family, uint32_t *stretch_of);
+                       struct rs_family_work *family);
 void rs_find_kinds(const struct rs_graph *graph, const struct rs_work *work, bool has_steps,
                    struct rs_family_work *family);
 
+/* Without a newer instruction set, the compiler's own would be a call. */
+static inline uint32_t rs_count_bits(uint32_t bits) {
+    bits -= bits >> 1 & 0x55555555;
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
+}
+
 static inline size_t rs_cell_of(const struct rs_stretch *stretch, int category) {
     return stretch->first_cell +
-           (size_t)__builtin_popcount(stretch->categories & ((UINT32_C(1) << category) - 1));
+           rs_count_bits(stretch->categories & ((UINT32_C(1) << category) - 1));
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the first two arguments are declared here
@@ -113,8 +119,8 @@ static inline size_t rs_cell_of(const struct rs_stretch *stretch, int category) 
 static inline double rs_sum_cells(const float *cells, const struct rs_stretch *stretch,
                                   uint32_t categories) {
     double sum = 0;
-    RS_EACH_CELL(cell, category, stretch, categories)
-    sum += cells[cell];
+    RS_EACH_CELL (cell, category, stretch, categories)
+        sum += cells[cell];
     return sum;
 }
 

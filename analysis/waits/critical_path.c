@@ -1,7 +1,7 @@
 /* Walks back from the last rank's finish, always to whatever a point waited for last. The walk
  * moves from process to process, and only one of them has it at a time. */
 #include "analysis/support/exchange.h"
-#include "analysis/support/progress.h"
+
 #include "analysis/waits/blame.h"
 
 struct position {
@@ -19,13 +19,13 @@ static void follow(void *context, const void *item) {
     struct rs_graph *graph = path->graph;
     struct position at = *(const struct position *)item;
     while (at.time_ns > graph->run.start) {
-        struct rs_node *node = rs_node_of(graph, at.point);
+        const struct rs_node *node = rs_node_of(graph, at.point);
         bool is_end = at.point % 2 == RS_END;
         struct rs_binding binding = rs_binding_of(graph, at.point, RS_ALL_EDGES);
-        uint8_t visited = is_end ? RS_NODE_END_ON_PATH : RS_NODE_START_ON_PATH;
-        if (node->flags & visited) /* a cycle, which a thread or a stream alone cannot have */
+        if (rs_is_on_path(graph,
+                          at.point)) /* a cycle, which a thread or a stream alone cannot have */
             binding = rs_binding_of(graph, at.point, 0);
-        node->flags |= visited;
+        graph->on_path[at.point / 64] |= UINT64_C(1) << at.point % 64;
         int64_t ready_ns = RS_MAX(RS_MIN(binding.ready_ns, at.time_ns), graph->run.start);
         int part = is_end || rs_is_gpu(node->kind) ? RS_PART_OWN : RS_PART_HOST;
         if (!(node->flags & RS_NODE_OUTSIDE))
@@ -42,7 +42,7 @@ static void follow(void *context, const void *item) {
 }
 
 void rs_find_critical_path(struct rs_graph *graph) {
-    rs_progress("following the critical path", 0, 0);
+    graph->on_path = RS_NEW(uint64_t, 2 * graph->nodes.count / 64 + 1);
     struct path path = {graph, {graph->team, sizeof(struct position), follow, &path, NULL, 0}};
     int64_t last = INT64_MAX;
     RS_VECTOR_EACH (own, &graph->own)

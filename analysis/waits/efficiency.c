@@ -36,15 +36,16 @@ static double balance(struct tally tally) {
 
 /* Totals hide a straggler that moves from rank to rank; every step still waits for one. */
 static double balance_by_step(const struct rs_graph *graph, const struct rs_steps *steps,
-                              const struct rs_step_loads *loads, enum rs_load load, double ranks) {
+                              struct rs_step_loads loads, double ranks) {
     if (steps->source == RS_NO_STEPS || graph->compared_count < 2 || ranks <= 0)
         return NAN;
-    return balance((struct tally){loads->all_ns[load], loads->most_ns[load], ranks});
+    return balance((struct tally){loads.all_ns, loads.most_ns, ranks});
 }
 
 struct rs_efficiencies rs_find_efficiencies(const struct rs_graph *graph,
                                             const struct rs_steps *steps,
-                                            const struct rs_step_loads *loads,
+                                            struct rs_step_loads outside_mpi_by_step,
+                                            struct rs_step_loads kernels_by_step,
                                             const struct rs_times *times, int64_t network_ns) {
     struct rs_efficiencies result;
     struct tally outside_mpi = {0}, rank_kernels = {0}, kernels = {0}, kernels_and_copies = {0};
@@ -72,7 +73,7 @@ struct rs_efficiencies rs_find_efficiencies(const struct rs_graph *graph,
     double ideal_ns = run_ns - (double)network_ns;
     efficiency[RS_LOAD_BALANCE] = balance(outside_mpi);
     efficiency[RS_STEPWISE_LOAD_BALANCE] = balance_by_step(
-        graph, steps, loads, RS_LOAD_OUTSIDE_MPI, has_mpi ? (double)graph->compared_count : 0);
+        graph, steps, outside_mpi_by_step, has_mpi ? (double)graph->compared_count : 0);
     efficiency[RS_COMMUNICATION_EFFICIENCY] = has_mpi ? ratio(outside_mpi.most, run_ns) : NAN;
     efficiency[RS_SERIALISATION_EFFICIENCY] = has_mpi ? ratio(outside_mpi.most, ideal_ns) : NAN;
     efficiency[RS_TRANSFER_EFFICIENCY] =
@@ -80,7 +81,7 @@ struct rs_efficiencies rs_find_efficiencies(const struct rs_graph *graph,
     efficiency[RS_GPU_LOAD_BALANCE] = balance(kernels);
     efficiency[RS_GPU_LOAD_BALANCE_BY_RANK] = balance(rank_kernels);
     efficiency[RS_STEPWISE_GPU_LOAD_BALANCE] =
-        balance_by_step(graph, steps, loads, RS_LOAD_KERNELS, compared_with_gpu);
+        balance_by_step(graph, steps, kernels_by_step, compared_with_gpu);
     efficiency[RS_GPU_COMMUNICATION_EFFICIENCY] = ratio(kernels.most, kernels_and_copies.most);
     efficiency[RS_ORCHESTRATION] = kernels.count > 0 ? ratio(kernels_and_copies.most, run_ns) : NAN;
     return result;

@@ -29,5 +29,6 @@ struct rs_efficiencies {
 /* `network_ns` is what an ideal network would save. */
 struct rs_efficiencies rs_find_efficiencies(const struct rs_graph *graph,
                                             const struct rs_steps *steps,
-                                            const struct rs_step_loads *loads,
+                                            struct rs_step_loads outside_mpi_by_step,
+                                            struct rs_step_loads kernels_by_step,
                                             const struct rs_times *times, int64_t network_ns);

@@ -111,7 +111,7 @@ void rs_input_close(struct rs_input *input) {
 rs_status rs_input_report(const struct rs_analysis_options *analysis, struct rs_input *input,
                           bool of_worst_window, struct rs_report *report) {
     const struct rs_team *team = &analysis->team;
-    if (rs_report_begin(&input->trace, team, &input->selection, NULL, report) != RS_OK ||
+    if (rs_report_begin(&input->trace, team, &input->selection, report) != RS_OK ||
         rs_report_complete(report) != RS_OK ||
         (of_worst_window && rs_report_worst_window(&input->selection, report) != RS_OK))
         return RS_FAILED;

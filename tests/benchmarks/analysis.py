@@ -97,7 +97,7 @@ def main():
     ratio, growth, size = map(max, zip(*results, strict=True))
     print_row("the slowest report", ratio, 5, "times h5py")
     print_row("ten times the events", growth, 12, "times the time")
-    print_row("the largest report", size, 100, "bytes an event")
+    print_row("the largest report", size, 120, "bytes an event")
 
 
 if __name__ == "__main__":

@@ -154,8 +154,9 @@ static void call_sites_come_by_falling_time(void **state) {
 static void the_efficiencies_follow_their_definitions(void **state) {
     (void)state;
     struct rs_times times = rs_split_times(&graph);
-    struct rs_efficiencies found = rs_find_efficiencies(
-        &graph, &(struct rs_steps){0}, &(struct rs_step_loads){0}, &times, 10 * RS_MS);
+    struct rs_efficiencies found =
+        rs_find_efficiencies(&graph, &(struct rs_steps){0}, (struct rs_step_loads){0},
+                             (struct rs_step_loads){0}, &times, 10 * RS_MS);
     assert_float_equal(found.values[RS_LOAD_BALANCE], (119 + 30) / 2.0 / 119, 1e-6);
     assert_float_equal(found.values[RS_COMMUNICATION_EFFICIENCY], 119 / 130.0, 1e-6);
     assert_float_equal(found.values[RS_TRANSFER_EFFICIENCY], 120 / 130.0, 1e-6);
@@ -194,7 +195,7 @@ static struct rs_health health;
 static const struct rs_diagnosis_input input = {&graph, &roles, &steps, &work, &health};
 
 /* The job, a hundred times slower, so that its losses are more than a scheduler's noise. */
-static void find_work(void) {
+static void find_steps(void) {
     RS_VECTOR_EACH (node, &graph.nodes) {
         node->at[RS_START] *= 100;
         node->at[RS_END] *= 100;
@@ -203,7 +204,6 @@ static void find_work(void) {
         own->reported.items[0].end = own->lifetime.end *= 100;
     graph.reported_ns = graph.run.end *= 100;
     assert_int_equal(rs_find_steps(&graph, &roles, &steps), RS_OK);
-    rs_find_work(&graph, &roles, &steps, NULL, &work);
 }
 
 static void free_work(void) {
@@ -215,7 +215,8 @@ static void free_work(void) {
 /* Rank 0 works 119 ms and rank 1 works 30. */
 static void of_two_ranks_the_busier_one_is_named_and_its_work_is_spread(void **state) {
     (void)state;
-    find_work();
+    find_steps();
+    rs_find_work(&graph, &roles, &steps, NULL, &work);
     rs_find_step_loads(&graph, &work, &steps);
     assert_int_equal(steps.groups->slowest_rank, 0);
     struct rs_diagnosis diagnosis = rs_diagnose(&input);
@@ -234,7 +235,7 @@ static void of_two_ranks_the_busier_one_is_named_and_its_work_is_spread(void **s
 
 static void a_question_about_an_unknown_kernel_fails(void **state) {
     (void)state;
-    find_work();
+    find_steps();
     int64_t saved_ns;
     struct rs_question question = {.ideal_network = true};
     assert_int_equal(rs_predict(&input, &question, NULL, &saved_ns), RS_OK);

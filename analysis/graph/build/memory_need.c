@@ -8,8 +8,8 @@
 /* At the analysis's peak, for each row, in the dearest of the traces in docs/measurements.md. An
  * MPI call that can wait for another rank takes more, and so does work that can queue for a GPU. */
 static const int64_t bytes_by_table[RS_TABLE_COUNT] = {
-    [rs_table_mpi] = 60,    [rs_table_requests] = 64,         [rs_table_kernels] = 80,
-    [rs_table_copies] = 80, [rs_table_memsets] = 80,          [rs_table_cuda_calls] = 60,
+    [rs_table_mpi] = 72,    [rs_table_requests] = 64,         [rs_table_kernels] = 96,
+    [rs_table_copies] = 96, [rs_table_memsets] = 88,          [rs_table_cuda_calls] = 72,
     [rs_table_nccl] = 64,   [rs_table_synchronizations] = 16, [rs_table_nvtx] = 16};
 enum { BYTES_BY_PARTNER = 55, BYTES_BY_TURN = 110, BYTES_BY_STRING = 60 };
 #define OTHER_BYTES (64 * RS_MIB)

@@ -6,7 +6,13 @@
 #include "analysis/diagnosis/findings.h"
 
 /* What can be fixed in a farm. */
-enum { RS_FARM_GPUS = 1, RS_FARM_HOSTS = 2, RS_FARM_ORDER = 4, RS_FARM_FIXES = 8 };
+enum {
+    RS_FARM_GPUS = 1,
+    RS_FARM_HOSTS = 2,
+    RS_FARM_ORDER = 4,
+    RS_FARM_MASTER = 8,
+    RS_FARM_FIXES = 16
+};
 
 struct rs_case {
     struct rs_finding finding;

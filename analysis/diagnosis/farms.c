@@ -1,6 +1,6 @@
 /* In a farm that deals out tasks on demand, a slow worker just gets fewer, so the loss is in
- * throughput. And a long task that comes late leaves the others idle. The first process does the
- * reckoning. */
+ * throughput. And a long task that comes late leaves the others idle. The first process does
+ * that reckoning. In any farm, the master may keep its workers waiting. */
 #include "analysis/diagnosis/cases.h"
 #include "analysis/diagnosis/tasks.h"
 #include "analysis/support/thresholds.h"
@@ -135,16 +135,62 @@ static void find_tail(const struct farm *farm) {
 static void price_fixes(const struct farm *farm, int64_t *saved_ns) {
     size_t ranks = farm->search->graph->rank_count;
     struct rs_slowness *now = RS_NEW(struct rs_slowness, ranks);
-    double measured_ns = rs_deal_tasks(&farm->tasks, ranks, farm->slowness, farm->slowness, false);
+    double measured_ns =
+        rs_deal_tasks(&farm->tasks, ranks, farm->slowness, farm->slowness, false, true);
     for (unsigned fixes = 1; fixes < RS_FARM_FIXES; fixes++) {
         for (size_t rank = 0; rank < ranks; rank++)
             for (size_t part = 0; part < RS_TASK_PARTS; part++)
                 now[rank].parts[part] = fixes >> part & 1 ? 1 : farm->slowness[rank].parts[part];
-        double new_ns =
-            rs_deal_tasks(&farm->tasks, ranks, farm->slowness, now, fixes & RS_FARM_ORDER);
+        double new_ns = rs_deal_tasks(&farm->tasks, ranks, farm->slowness, now,
+                                      fixes & RS_FARM_ORDER, !(fixes & RS_FARM_MASTER));
         saved_ns[fixes] = RS_MAX(saved_ns[fixes], rs_whole(measured_ns - new_ns));
     }
     free(now);
+}
+
+/* The host code that a master runs again and again, between its messages. */
+static struct rs_suspect cut_master(struct rs_search *search, size_t own) {
+    const struct rs_work *work = search->work;
+    const struct rs_family_work *family = work->own[own].family;
+    const struct rs_total *totals = rs_totals_of(work, search->graph->own.items[own].rank);
+    float *factors = rs_factors_at(&search->remedies, own, &search->remedies.own[own].cut);
+    struct rs_suspect suspect = {.gpu = -1, .detail = RS_BUSY_MASTER, .name = -1, .site = -1};
+    int64_t most_ns = 0;
+    for (size_t i = 0; i < family->count; i++) {
+        RS_EACH_CELL (cell, category, &family->stretches[i], work->sorts[RS_HOST_CODE]) {
+            if (totals[category].count < RS_ENOUGH_STEPS)
+                continue;
+            factors[cell] = 0;
+            suspect.own = suspect.excess_ns += rs_whole(work->own[own].times_ns[cell]);
+            if (totals[category].time_ns > most_ns) {
+                most_ns = totals[category].time_ns;
+                suspect.name = work->names[category].name;
+                suspect.site = work->names[category].site;
+            }
+        }
+    }
+    return suspect;
+}
+
+/* Workers on demand pause for their messages too, so that counts as the master's doing only if it
+ * is busy for much of the time. */
+static void find_busy_masters(struct rs_search *search, bool on_demand) {
+    const struct rs_graph *graph = search->graph;
+    struct rs_suspect *suspects = RS_NEW(struct rs_suspect, graph->rank_count);
+    for (size_t own = 0; own < graph->own.count; own++) {
+        const struct rs_family_work *family = search->work->own[own].family;
+        if (!family || !family->family->is_master)
+            continue;
+        struct rs_suspect suspect = cut_master(search, own);
+        if (!on_demand || (double)suspect.own > RS_LEAST_BUSY_MASTER * (double)graph->reported_ns)
+            suspects[graph->own.items[own].rank] = suspect;
+    }
+    struct rs_case pattern = {.finding.cause = RS_HOST_WORK};
+    if (on_demand)
+        pattern.farm_fixes = RS_FARM_MASTER;
+    else
+        pattern.fixes[RS_REMOVE] = RS_FIX_CUT << RS_HOST_CODE | RS_FIX_CUT_RARE;
+    rs_add_cases(search, suspects, pattern);
 }
 
 void rs_find_farm_troubles(struct rs_search *search) {
@@ -180,4 +226,5 @@ void rs_find_farm_troubles(struct rs_search *search) {
                      (struct rs_case){.finding.cause = causes[i], .farm_fixes = 1U << i});
     free(farm.gpus);
     free(farm.slowness);
+    find_busy_masters(search, farm.workers != NULL);
 }

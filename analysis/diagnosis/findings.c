@@ -42,10 +42,15 @@ static bool matters(const struct rs_search *search, const struct rs_case *one, i
         (!is_steady || 4 * finding->steps < 3 * (finding->last_step - finding->first_step + 1)))
         return false;
     double run_ns = (double)search->graph->reported_ns;
-    bool is_exact =
-        rs_is_in_kernels(finding->cause) && finding->pattern == RS_STEADY && !one->farm_fixes;
+    /* Stages that take turns on one GPU do unlike work there, and disturb each other. */
+    bool is_disturbed = rs_is_shared(search->graph, finding->gpu) &&
+                        search->roles->families.items[search->roles->largest].stages;
+    bool is_exact = rs_is_in_kernels(finding->cause) && finding->pattern == RS_STEADY &&
+                    !one->farm_fixes && !is_disturbed;
     bool is_shared_out = finding->cause == RS_STAGE || finding->cause == RS_MOVING_WORK;
+    bool is_master = finding->suspects.items[0].detail == RS_BUSY_MASTER;
     double least_ns = (is_exact        ? RS_LEAST_KERNEL_LOSS
+                       : is_master     ? RS_LEAST_MASTER_LOSS
                        : is_shared_out ? RS_LEAST_SHARED_LOSS
                                        : RS_LEAST_OTHER_LOSS) *
                       (double)search->steps->steady_ns;

@@ -43,6 +43,7 @@ enum rs_detail {
     RS_MORE_BYTES, /* which the figures are then in */
     RS_IN_EACH_TASK,
     RS_LONG_TASK,
+    RS_BUSY_MASTER,
     RS_ON_LINK,     /* between two ranks, and not on all of one's paths */
     RS_IN_HOST_CODE /* for a stage, or moving work */
 };

@@ -94,7 +94,7 @@ static int by_falling_length(const void *left, const void *right, void *slowness
 }
 
 double rs_deal_tasks(const rs_tasks *tasks, size_t rank_count, const struct rs_slowness *was,
-                     const struct rs_slowness *now, bool longest_first) {
+                     const struct rs_slowness *now, bool longest_first, bool pauses) {
     struct worker *heap = RS_NEW(struct worker, rank_count);
     size_t *joined = RS_NEW(size_t, rank_count); /* the round's first task, from 1 */
     struct rs_task *queue = RS_NEW(struct rs_task, tasks->count);
@@ -117,7 +117,7 @@ double rs_deal_tasks(const rs_tasks *tasks, size_t rank_count, const struct rs_s
                 heap->free_ns += task->parts_ns[part] / was[task->rank].parts[part] *
                                  now[heap->rank].parts[part];
             end_ns = RS_MAX(end_ns, heap->free_ns);
-            heap->free_ns += task->pause_ns;
+            heap->free_ns += pauses ? task->pause_ns : 0;
             sink_first(heap, workers);
         }
         sum_ns += end_ns;

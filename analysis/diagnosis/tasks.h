@@ -30,6 +30,7 @@ struct rs_slowness {
 double rs_task_length_ns(const struct rs_task *task, const struct rs_slowness *slowness);
 
 /* Deals the tasks out to whichever worker is free, and returns the sum of the rounds' ends. The
- * workers had the slowness `was`, and now have `now`. */
+ * workers had the slowness `was`, and now have `now`. Without `pauses`, the master serves each at
+ * once. */
 double rs_deal_tasks(const rs_tasks *tasks, size_t rank_count, const struct rs_slowness *was,
-                     const struct rs_slowness *now, bool longest_first);
+                     const struct rs_slowness *now, bool longest_first, bool pauses);

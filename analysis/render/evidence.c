@@ -147,7 +147,9 @@ static void print_doubts(const struct rs_report *report, const struct rs_finding
     const struct rs_graph *graph = &report->graph;
     if (finding->alone_ns < finding->lost_ns / 10 * 9)
         fprintf(out, "\nOther findings hide some of it: fixing only this one saves %s.",
-                RS_TIME_TEXT(RS_MAX(finding->alone_ns, 0)));
+                finding->alone_ns > finding->lost_ns / RS_OWN_PER_NOTHING
+                    ? RS_TIME_TEXT(finding->alone_ns)
+                    : "almost nothing");
     if (finding->certain)
         return;
     fprintf(out, "\nUncertain: %s.",

@@ -138,9 +138,9 @@ static struct rs_phrase phrase_peers(const struct rs_report *report,
                                : TYPICAL_RANK);
 }
 
-/* Of a fast GPU in the family, where that differs. */
-static void print_models(const struct rs_report *report, const struct rs_finding *finding,
-                         FILE *out) {
+int64_t rs_model_of_fast_gpus(const struct rs_report *report, const struct rs_finding *finding) {
+    if (finding->gpu < 0)
+        return -1;
     const int64_t *models = RS_JOB(report->trace, gpus, model);
     bool *is_named = RS_NEW(bool, report->graph.rank_count);
     RS_VECTOR_EACH (rank, &finding->ranks)
@@ -153,11 +153,18 @@ static void print_models(const struct rs_report *report, const struct rs_finding
         same += models[kernel->gpu] == models[finding->gpu];
         other = models[kernel->gpu];
     }
-    if (other >= 0 && !same)
-        fprintf(out, "\nIts model is %s, and that of the fast ones %s.",
-                rs_phrase_name(report->trace->strings[models[finding->gpu]], 40).text,
-                rs_phrase_name(report->trace->strings[other], 40).text);
     free(is_named);
+    return same ? -1 : other;
+}
+
+static void print_models(const struct rs_report *report, const struct rs_finding *finding,
+                         FILE *out) {
+    int64_t own = RS_JOB(report->trace, gpus, model)[finding->gpu],
+            other = rs_model_of_fast_gpus(report, finding);
+    if (other >= 0)
+        fprintf(out, "\nIts model is %s, and that of the fast ones %s.",
+                rs_phrase_name(report->trace->strings[own], 40).text,
+                rs_phrase_name(report->trace->strings[other], 40).text);
 }
 
 /* Ranks may be late in different stretches of a step. The first one's kernel is told already. */
@@ -209,6 +216,9 @@ static bool print_special(const struct rs_finding *finding, FILE *out) {
                 "do that for it, and the waiting is then charged to those.",
                 finding->worst_rank, rs_phrase_bytes((double)worst->own).text,
                 rs_phrase_bytes((double)worst->typical).text);
+    } else if (worst->detail == RS_BUSY_MASTER) {
+        fprintf(out, "The master's host code between its messages takes %s.",
+                RS_TIME_TEXT(worst->own));
     } else if (worst->detail == RS_LONG_TASK) {
         fprintf(out,
                 "That task takes %s, against %s for a typical one, and the other workers run out "

@@ -47,6 +47,9 @@ static const char *special_verb(const struct rs_finding *finding, bool is_plural
                          : "moves more data in a collective file access";
     case RS_LONG_TASK:
         return "runs one long task at the end";
+    case RS_BUSY_MASTER:
+        return is_plural ? "are too busy to serve their workers"
+                         : "is too busy to serve its workers";
     case RS_ON_LINK:
         return is_plural ? "have a slow link between them" : NULL;
     case RS_IN_EACH_TASK:
@@ -102,6 +105,8 @@ static const char *advice_on_work(const struct rs_report *report,
 static const char *advice_on_host_code(const struct rs_finding *finding) {
     if (finding->suspects.items[0].detail == RS_HOLDS_LOCK)
         return "Do that work before taking the lock, or after releasing it.";
+    if (finding->suspects.items[0].detail == RS_BUSY_MASTER)
+        return "Leave that work to the workers, hand out larger tasks, or add masters.";
     if (finding->pattern == RS_STEADY)
         return finding->remedy == RS_SPREAD
                    ? "Spread the CPU work evenly over the ranks."
@@ -157,7 +162,9 @@ static void print_advice(const struct rs_report *report, const struct rs_finding
         fputs(advice_on_work(report, finding), out);
         break;
     case RS_SLOWER_GPU:
-        if (finding->pattern == RS_MOVING)
+        if (rs_model_of_fast_gpus(report, finding) >= 0)
+            fputs("Ask for GPUs of one model, or give the slower ones less work.", out);
+        else if (finding->pattern == RS_MOVING)
             fputs("Check the GPUs' cooling and power limits. If a run with locked clocks has the "
                   "delay too, the data is the cause.",
                   out);

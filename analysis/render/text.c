@@ -117,6 +117,10 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
                 percent_of(report, report->diagnosis.balanced_ns));
         return;
     }
+    if (report->diagnosis.findings.count) {
+        fputs("The time is lost in communication, and not in uneven work.\n", out);
+        return;
+    }
     fprintf(out, "%s rank%s steadily holds the others up.\n",
             report->ending.hung ? "Before that, no" : "No",
             report->selection->ranks                ? " of those"

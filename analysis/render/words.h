@@ -12,6 +12,8 @@ rs_status rs_word_ending(struct rs_report *report);
 struct rs_finding_words rs_word_finding(const struct rs_report *report,
                                         const struct rs_finding *finding);
 void rs_print_excess(const struct rs_report *report, const struct rs_finding *finding, FILE *out);
+/* Its string, where no fast GPU in the family has the model of the finding's; else -1. */
+int64_t rs_model_of_fast_gpus(const struct rs_report *report, const struct rs_finding *finding);
 void rs_print_evidence(const struct rs_report *report, const struct rs_finding *finding, FILE *out);
 
 /* Adds one, and gives it a capital. */

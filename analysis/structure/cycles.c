@@ -153,9 +153,41 @@ static int64_t find_cycle(const struct rs_graph *graph, bool is_pipeline,
     return longest;
 }
 
+struct launch {
+    int64_t time_ns, name;
+};
+
+static int by_time(const struct launch *a, const struct launch *b) {
+    return a->time_ns != b->time_ns ? RS_COMPARE(a->time_ns, b->time_ns)
+                                    : RS_COMPARE(a->name, b->name);
+}
+
+/* Each stage has its mark at another place in the step. The kernels that follow its last mark as
+ * they follow the one before are the rest of that step, so all its boundaries move behind those. */
+static void end_with_work(const struct rs_graph *graph, const struct rs_own_rank *own,
+                          rs_boundaries *boundaries) {
+    RS_VECTOR(struct launch) launches = {0};
+    RS_EACH_NODE (node, graph, own)
+        if (node->kind == RS_NODE_KERNEL && !(node->flags & RS_NODE_OUTSIDE))
+            RS_PUSH(&launches, (struct launch){rs_launch_time(graph, node),
+                                               rs_activity_of(graph, node)->name});
+    rs_vector_sort(&launches, by_time);
+    const struct launch *all = launches.items;
+    int64_t *last = RS_LAST(boundaries);
+    size_t before = RS_BISECT(i, 0, launches.count, all[i].time_ns < last[-1]);
+    size_t after = RS_BISECT(i, before, launches.count, all[i].time_ns < *last), rest = 0;
+    while (before + rest < after && after + rest < launches.count &&
+           all[before + rest].name == all[after + rest].name)
+        rest++;
+    for (int64_t *boundary = boundaries->items + 1; rest && boundary <= last; boundary++) {
+        size_t first = RS_BISECT(i, 0, after, all[i].time_ns < *boundary);
+        *boundary = RS_MAX(all[first + rest - 1].time_ns + 1, boundary[-1]);
+    }
+    rs_vector_free(&launches);
+}
+
 void rs_merge_cycles(const struct rs_graph *graph, bool is_pipeline, struct rs_steps *steps,
                      rs_boundaries *boundaries) {
-
     int64_t cycle = find_cycle(graph, is_pipeline, steps, boundaries);
     int64_t count = (steps->count + cycle - 1) / cycle;
     if (count < RS_LEAST_STEPS)
@@ -166,6 +198,8 @@ void rs_merge_cycles(const struct rs_graph *graph, bool is_pipeline, struct rs_s
         for (int64_t step = 0; step <= count; step++)
             boundaries[i].items[step] = boundaries[i].items[RS_MIN(step * cycle, steps->count)];
         boundaries[i].count = (size_t)count + 1;
+        if (is_pipeline && cycle > 1 && steps->source == RS_STEPS_FROM_NCCL && !rs_is_cut(graph))
+            end_with_work(graph, &graph->own.items[i], &boundaries[i]);
     }
     steps->count = count;
 }

@@ -18,7 +18,7 @@ struct habits {
     /* The first three have a bit for the hash of each. Sites and functions are of its frequent MPI
      * calls, and replies go straight back to the rank that it has just heard from. */
     RS_SUMMED(kernels[SET_WORDS], sites[SET_WORDS], functions[SET_WORDS], collectives[COLLECTIVES],
-              peers, last_peer, outside_mpi_ns, sends, receives, replies);
+              peers, last_peer, outside_mpi_ns, sends, receives, replies, replying_ns);
 };
 
 static void add_to_set(int64_t *set, uint64_t key) {
@@ -55,11 +55,16 @@ static void note_kernels(const struct rs_graph *graph, const struct rs_own_rank 
 static void note_calls(const struct rs_graph *graph, const struct rs_own_rank *own, int64_t *joins,
                        struct habits *habits) {
     uint32_t heard = 0;
+    int64_t heard_ns = 0;
     RS_EACH_CALL (call, graph, own) {
         if (call->kind != RS_NODE_MESSAGE)
             continue;
         joins[call->activity] += call->traffic.joins;
-        habits->replies += call->traffic.sends && heard && call->traffic.partner == heard;
+        if (call->traffic.sends && heard && call->traffic.partner == heard) {
+            habits->replies++;
+            habits->replying_ns += call->at[RS_START] - heard_ns;
+        }
+        heard_ns = call->traffic.receives ? call->at[RS_END] : heard_ns;
         habits->receives += call->traffic.receives;
         habits->sends += call->traffic.sends;
         heard = call->traffic.receives ? call->traffic.partner : call->traffic.sends ? 0 : heard;
@@ -146,15 +151,18 @@ struct star {
 };
 
 /* A hub that works as much as the others only gathers their results, unless it serves them
- * unequally often. */
+ * unequally often, or does that work while one waits for its reply. */
 static void judge_hub(const struct habits *hub, struct star *star) {
     size_t count = star->outside_mpi_ns.count;
     if (count < 2 || (int64_t)count < hub->peers)
         return;
     double usual_ns = rs_spread_of(star->outside_mpi_ns.items, count).median;
     bool replies = 3 * hub->replies > hub->receives;
-    star->is_master = (double)hub->outside_mpi_ns < RS_MOST_WORK_OF_MASTER * usual_ns ||
-                      (replies && star->most > star->fewest + 2);
+    star->is_master =
+        (double)hub->outside_mpi_ns <
+            (count > 2 ? RS_MOST_WORK_OF_MASTER : RS_MOST_WORK_BETWEEN_TWO) * usual_ns ||
+        (replies && (star->most > star->fewest + 2 ||
+                     (count > 2 && 2 * hub->replying_ns > hub->outside_mpi_ns)));
     star->is_on_demand = star->is_master && replies;
 }
 

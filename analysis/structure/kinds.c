@@ -105,10 +105,16 @@ void rs_find_kinds(const struct rs_graph *graph, const struct rs_work *work, boo
     }
     join_first_turns(family, places, usual_ns);
     free(places);
+    double repeated_ns = 0;
+    RS_VECTOR_EACH (kind, &family->kinds)
+        repeated_ns += kind->count < RS_LEAST_STEADY_STEPS ? 0 : kind->usual_ns;
+    /* Beside a GPU's work, the host's is mostly start-up. */
+    bool has_loop = repeated_ns > RS_LEAST_PHASE * all_ns || family->family->has_gpu;
     size_t first = 0;
     RS_VECTOR_EACH (kind, &family->kinds) {
-        kind->is_rare = kind->count < RS_LEAST_STEADY_STEPS &&
-                        (2 * kind->usual_ns < all_ns || (has_steps && kind->count == 1));
+        bool is_main = has_loop ? 2 * kind->usual_ns >= all_ns && !(has_steps && kind->count == 1)
+                                : kind->usual_ns >= RS_LEAST_MAIN_WORK * all_ns;
+        kind->is_rare = kind->count < RS_LEAST_STEADY_STEPS && !is_main;
         kind->first = first;
         first += kind->count;
         kind->count = 0;

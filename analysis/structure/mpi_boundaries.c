@@ -185,7 +185,9 @@ static struct repeat choose_call(const struct rs_graph *graph, const struct repe
     size_t best = 0;
     bool is_fit[MOST_CANDIDATES];
     for (size_t i = 0; i < MOST_CANDIDATES; i++) {
-        int class = 2 * (candidates[i].count >= RS_ENOUGH_STEPS) + (int)candidates[i].synchronises;
+        /* Ranks that feed each other are at different places when they pass their messages. */
+        int class = (is_pipeline ? 1 : 2) * (candidates[i].count >= RS_ENOUGH_STEPS) +
+                    (is_pipeline ? 2 : 1) * (int)candidates[i].synchronises;
         is_fit[i] = votes[i].ranks == (int64_t)graph->paced_count &&
                     (double)votes[i].covered_us >= RS_LEAST_STEP_COVERAGE * (double)clock_us;
         if (is_fit[i] && (class > best_class ||

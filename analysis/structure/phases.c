@@ -77,15 +77,23 @@ static bool may_loop(const struct search *search, size_t number) {
            search->family->kinds.items[stretch->kind].count >= RS_LEAST_STEPS;
 }
 
+/* What takes about a step each time is a part of one, or a step with more to do, such as rebuilding
+ * a list. */
+static bool is_brief(const struct search *search, size_t loop) {
+    const struct part *part = &search->parts[loop];
+    return part->time_ns < RS_LEAST_STEPS_IN_PHASE * search->step_ns * (double)part->visits;
+}
+
 /* Joins the loops that follow each other in more than a share of their turns, or `least` times. */
-static void join_loops(const struct search *search, double share, size_t least) {
+static void join_loops(const struct search *search, double share, size_t least, bool only_brief) {
     struct rs_map counts = {0};
     RS_VECTOR(uint64_t) joins = {0};
     for (size_t i = 0, before = SIZE_MAX; i < search->family->count; i++) {
         if (!may_loop(search, i))
             continue;
         size_t loop = loop_of(search, search->family->stretches[i].kind);
-        if (before != SIZE_MAX && before != loop) {
+        if (before != SIZE_MAX && before != loop &&
+            (!only_brief || (is_brief(search, before) && is_brief(search, loop)))) {
             uint64_t key = (uint64_t)before << 32 | (loop + 1);
             size_t turns = RS_MAX(search->family->kinds.items[before].count,
                                   search->family->kinds.items[loop].count);
@@ -102,17 +110,18 @@ static void join_loops(const struct search *search, double share, size_t least) 
     rs_map_free(&counts);
 }
 
-/* What takes about a step each time is a step with more to do, such as rebuilding a list. */
 static bool is_in_loop(const struct search *search, size_t number) {
     if (!may_loop(search, number))
         return false;
-    const struct part *loop =
-        &search->parts[loop_of(search, search->family->stretches[number].kind)];
-    return loop->time_ns >= RS_LEAST_PHASE * (double)rs_span_length(search->graph->run) &&
-           loop->time_ns >= RS_LEAST_STEPS_IN_PHASE * search->step_ns * (double)loop->visits;
+    size_t loop = loop_of(search, search->family->stretches[number].kind);
+    return search->parts[loop].time_ns >=
+               RS_LEAST_PHASE * (double)rs_span_length(search->graph->run) &&
+           !is_brief(search, loop);
 }
 
 static void total_loops(const struct search *search) {
+    for (size_t kind = 0; kind <= search->family->kinds.count; kind++)
+        search->parts[kind] = (struct part){.parent = search->parts[kind].parent};
     for (size_t i = 0, before = SIZE_MAX; i < search->family->count; i++) {
         if (!may_loop(search, i))
             continue;
@@ -263,11 +272,14 @@ rs_status rs_find_phases(const struct rs_graph *graph, const struct rs_roles *ro
         steps->source == RS_NO_STEPS ? 0 : (double)steps->steady_ns / (double)steps->count;
     for (size_t kind = 0; kind <= family->kinds.count; kind++)
         search.parts[kind].parent = kind;
-    join_loops(&search, RS_LEAST_SHARE_OF_TURNS, 0);
+    join_loops(&search, RS_LEAST_SHARE_OF_TURNS, 0, false);
     /* What comes in many of the steps is a part of them. */
     join_loops(&search, 0,
                steps->source == RS_NO_STEPS ? RS_ENOUGH_STEPS
-                                            : (size_t)RS_MAX(steps->count / RS_LEAST_STEPS, 2));
+                                            : (size_t)RS_MAX(steps->count / RS_LEAST_STEPS, 2),
+               false);
+    total_loops(&search);
+    join_loops(&search, 0, 1, true);
     total_loops(&search);
     assign_phases(&search, phases);
     int64_t other_ns = 0;

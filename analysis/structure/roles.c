@@ -55,7 +55,11 @@ static int64_t find_upstream(const struct rs_graph *graph, const struct rs_own_r
         if (first->traffic.sends || ++seen == MESSAGES_READ)
             break;
         double gap_ns = last ? (double)RS_MAX(node->at[RS_START] - last->at[RS_END], 0) : 0;
-        passing_ns += last && last->traffic.receives && node->traffic.sends ? gap_ns : 0;
+        /* A last stage may take in all its microbatches, and then send them all back. */
+        bool repeats = last && last->traffic.sends == node->traffic.sends &&
+                       node->traffic.partner == first->traffic.partner;
+        passing_ns +=
+            repeats || (last && last->traffic.receives && node->traffic.sends) ? gap_ns : 0;
         all_ns += gap_ns;
         sends |= node->traffic.sends;
         last = node;
@@ -136,6 +140,10 @@ void rs_find_roles(const struct rs_graph *graph, struct rs_roles *roles) {
     int32_t *marks = RS_NEW(int32_t, graph->rank_count);
     RS_VECTOR_EACH (family, &roles->families) {
         family->stages = count_stages(family, roles, marks);
+        size_t fed = 0;
+        for (size_t i = 0; i < family->size; i++)
+            fed += roles->upstream[family->ranks[i]] >= 0;
+        family->is_fed = family->stages || (fed + 1 == family->size && is_grid(family, places));
         bool has_grid = !family->stages && is_grid(family, places);
         for (size_t i = 0; !family->stages && i < family->size; i++)
             marks[family->ranks[i]] = has_grid ? (int32_t)places[family->ranks[i]].peers : 0;

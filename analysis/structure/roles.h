@@ -11,6 +11,7 @@ struct rs_family {
     bool has_gpu, is_master;
     bool is_served;    /* its ranks are a master's workers */
     bool is_on_demand; /* and each gets a task whenever it asks */
+    bool is_fed;       /* its ranks get their input from each other, in a pipeline or a sweep */
     int32_t stages;    /* of its pipelines, or 0 */
 };
 

@@ -53,7 +53,7 @@ static bool is_warm_up(const struct rs_graph *graph, const struct rs_own_rank *o
 }
 
 /* The work before the first of MPI's marks, and after the last, as a share of a step's; the most of
- * any rank, in percent. */
+ * any rank, in percent. Before NCCL's first, only whether there is any. */
 enum { HEAD, TAIL, WARM_UP, ENDS };
 
 static void measure_ends(const struct rs_graph *graph, const struct rs_own_rank *own,
@@ -70,6 +70,8 @@ static void measure_ends(const struct rs_graph *graph, const struct rs_own_rank 
     ends[WARM_UP] |= steps->source == RS_STEPS_FROM_NCCL
                          ? is_warm_up(graph, own, boundaries)
                          : head_ns > RS_MOST_STEP_LENGTHS * usual_ns;
+    if (steps->source == RS_STEPS_FROM_NCCL)
+        ends[HEAD] |= own->computing.start < boundary[1];
     if (steps->source != RS_STEPS_FROM_MPI)
         return;
     struct rs_span computing = own->computing;
@@ -96,8 +98,10 @@ static size_t find_steady_steps(const struct rs_graph *graph, struct rs_steps *s
     bool has_tail =
         !rs_is_cut(graph) && (!from_mpi || (ends[TAIL] > RS_LEAST_LAST_STEP_PERCENT &&
                                             (double)ends[TAIL] <= 100 * RS_MOST_STEP_LENGTHS));
-    bool lacks_head = from_mpi && has_tail &&
-                      (ends[WARM_UP] || ends[HEAD] + ends[TAIL] < 100 + RS_LEAST_LAST_STEP_PERCENT);
+    bool lacks_head =
+        from_mpi ? has_tail &&
+                       (ends[WARM_UP] || ends[HEAD] + ends[TAIL] < 100 + RS_LEAST_LAST_STEP_PERCENT)
+                 : steps->source == RS_STEPS_FROM_NCCL && !ends[HEAD] && !graph->cut[RS_START];
     bool is_cut = steps->source != RS_STEPS_FROM_NVTX && graph->cut[RS_START];
     steps->first = (ends[WARM_UP] && !lacks_head) || is_cut;
     steps->count -= steps->first + lacks_head + !has_tail;
@@ -217,7 +221,7 @@ static void choose_paced(struct rs_graph *graph, const struct rs_roles *roles,
 static rs_status find_boundaries(struct rs_graph *graph, const struct rs_roles *roles,
                                  struct rs_steps *steps, rs_boundaries *boundaries) {
     const struct rs_family *largest = roles->families.items + roles->largest;
-    bool is_pipeline = roles->families.count && largest->stages;
+    bool is_pipeline = roles->families.count && largest->is_fed;
     choose_paced(graph, roles, NULL, false);
     size_t all = graph->paced_count;
     rs_status status = rs_find_step_boundaries(graph, is_pipeline, steps, boundaries);

@@ -91,8 +91,10 @@
  * pipeline's ends and a grid's faces each have a few of their own. */
 #define RS_LEAST_LIKENESS 0.4
 
-/* A master works less than this share of what its workers do. */
-#define RS_MOST_WORK_OF_MASTER 0.5
+/* A master works less than this share of what its workers do. The second is for a rank with just
+ * two peers, which may be the middle one of a row. */
+#define RS_MOST_WORK_OF_MASTER 0.8
+#define RS_MOST_WORK_BETWEEN_TWO 0.5
 
 /* A later stage of a pipeline does at least this share of its work between a receive and a send. */
 #define RS_LEAST_PASSED_WORK 0.3
@@ -152,6 +154,8 @@
 
 /* Nor is what takes fewer steps' time than this whenever it comes. */
 #define RS_LEAST_STEPS_IN_PHASE 1.5
+/* In a job without a loop, what takes this share of the work is no set-up. */
+#define RS_LEAST_MAIN_WORK 0.1
 
 /* An NVTX range names a phase if this share of the time in either is in both. */
 #define RS_LEAST_RANGE_OVERLAP 0.7
@@ -208,6 +212,8 @@
 /* A rank that writes this many times the usual bytes is a heavy writer. */
 #define RS_HEAVY_WRITER 2.0
 
+/* With this share of the run in its host code, a master is what workers on demand wait for. */
+#define RS_LEAST_BUSY_MASTER 0.5
 /* A task is a long one at this many times the length that nine in ten stay under. */
 #define RS_LONG_TASKS 2.5
 
@@ -271,6 +277,8 @@
 /* Likewise for stages and moving work. Layers and sequences cannot be divided more finely. */
 #define RS_LEAST_SHARED_LOSS 0.05
 
+/* And for a master's own work, some of which every farm has. */
+#define RS_LEAST_MASTER_LOSS 0.15
 /* A share of the run, for what comes once or lies outside the steps. */
 #define RS_LEAST_RARE_LOSS 0.05
 

@@ -4,7 +4,7 @@ import h5py
 import pytest
 
 from harness import BUILD, RANKSCOPE, RECORDED, mpirun, our_lines, rankscope, report
-from simulator import Job, cases, fault_on, simulate
+from simulator import Job, cases, fault_on, shapes, simulate
 
 pytestmark = pytest.mark.sanitized
 
@@ -18,6 +18,23 @@ def assert_same(processes, *arguments):
 )
 def test_planted_cases(seed):
     assert_same(2 + seed % 4, "report", "--json", simulate(cases.planted(seed)[0]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "fault"),
+    [
+        ("pipeline", "heavy_stage"),
+        ("pipeline", "moving"),
+        ("particles", "slow_link"),
+        ("halo", "slow_nic"),
+        ("phases", "slow_writer"),
+        ("fsdp", "most_gpus_slow"),
+        ("farm_on_demand", "slow_gpu"),
+    ],
+)
+def test_jobs_with_roles_and_phases(shape, fault):
+    path = shapes.write(shapes.planted(0, shape, 27 if shape == "halo" else 16, fault), "job.h5")
+    assert_same(3, "report", "--html", "-", path)
 
 
 @pytest.mark.threaded

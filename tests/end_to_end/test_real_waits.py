@@ -179,3 +179,61 @@ def test_long_waits_of_a_second_thread_are_warned_of():
     step = "time.sleep(0.02); world.Barrier(); step == 9 and world.Send(data, rank)"
     (warning,) = run_steps(1, step, 10, before=listener)["warnings"]
     assert warning.startswith("Rank 0: a second thread spends much time in MPI")
+
+
+def test_threads_that_work_while_the_main_one_waits_show_that_work_by_their_polls():
+    """The others' threads work 8 ms beside the reduction, so only 24 ms of 32 are excess."""
+    before = """import concurrent.futures; pool = concurrent.futures.ThreadPoolExecutor(1)
+def work(): [(time.sleep(0.016 if rank == 1 else 0.004), world.Iprobe()) for _ in "ab"]"""
+    result = run_steps(3, "it = pool.submit(work); world.Barrier(); it.result()", 30, before=before)
+    assert result["findings"][0]["ranks"] == [1], TIMING
+    assert result["lost_ns"] == pytest.approx(30 * 24e6, 0.15), TIMING
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+def test_a_job_of_few_steps_loses_in_each(steps):
+    result = run_steps(3, "time.sleep(0.5 if rank == 2 else 0.3); world.Barrier()", steps)
+    assert result["findings"][0]["ranks"] == [2], TIMING
+    assert result["lost_ns"] == pytest.approx(steps * 0.2e9, 0.1), TIMING
+
+
+def test_a_sweep_over_a_grid_blames_only_its_slow_rank():
+    before = """x, y = rank % 3, rank // 3
+first, last = [rank - 1] * (x > 0) + [rank - 3] * y, [rank + 1] * (x < 2) + [rank + 3] * (1 - y)
+def sweep(sources, targets):
+    for block in range(6):
+        [world.Recv(data, source) for source in sources]
+        time.sleep(0.016 if rank == 4 else 0.008)
+        [world.Send(data, target) for target in targets]"""
+    step = "sweep(first, last); sweep(last, first); world.Allreduce(MPI.IN_PLACE, data)"
+    result = run_steps(6, step, 5, before=before)
+    assert [each["ranks"] for each in result["findings"]] == [[4]], TIMING
+    assert result["steps"]["count"] == 5
+
+
+def test_a_master_that_deals_out_a_round_slowly_is_named():
+    """Without its 10 ms for each of three workers, a round would take only their 60 ms."""
+    before = """def deal():
+    for worker in (1, 2, 3): time.sleep(0.01); world.Send(data, worker)
+    for worker in (1, 2, 3): world.Recv(data, worker)
+def work(): world.Recv(data, 0); time.sleep(0.06); world.Send(data, 0)"""
+    (finding,) = run_steps(4, "work() if rank else deal()", 15, before=before)["findings"]
+    assert "too busy to serve its workers" in finding["title"]
+    assert (finding["ranks"], finding["lost_ns"]) == ([0], pytest.approx(15 * 30e6, 0.15)), TIMING
+
+
+def test_a_master_that_workers_queue_for_is_named():
+    """Each of 60 results takes the master 15 ms, where three workers could finish one in 5."""
+    before = """def deal():
+    status = MPI.Status()
+    for worker in (1, 2, 3): world.Send(data, worker, 1)
+    for task in range(60):
+        world.Recv(data, status=status); time.sleep(0.015)
+        world.Send(data, status.source, int(task < 57))
+def work():
+    status = MPI.Status()
+    while world.Recv(data, 0, status=status) or status.tag:
+        time.sleep(0.015); world.Send(data, 0)"""
+    (finding,) = run_steps(4, "work() if rank else deal()", before=before)["findings"]
+    assert "too busy to serve its workers" in finding["title"]
+    assert (finding["ranks"], finding["lost_ns"]) == ([0], pytest.approx(60 * 10e6, 0.15)), TIMING

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from harness import STIFF, profile_and_kill, python, recovered, report
-from simulator import Fault, Job, fault_on, simulate
+from simulator import Fault, Job, fault_on, shapes, simulate
 from simulator.writing import keep_rows
 
 UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
@@ -232,3 +232,21 @@ def test_a_hang_comes_first(show):
     page = show("report", recovered())
     assert page.texts(".ending")[0] == report()["ending"]["summary"]
     assert page.find(".ending").first.bounding_box()["y"] < page.find("h1").bounding_box()["y"]
+
+
+def test_a_pipeline_is_drawn_with_its_microbatches_beside_its_roles_and_phases(show):
+    case = shapes.planted(2, "pipeline", 12, "heavy_stage")
+    run = shapes.run_of(case.job, case.details)
+    page = show("report", shapes.write(case, "job.h5"))
+    stages = [text for text in page.texts(".pipeline text") if text.startswith("stage")]
+    assert [text.split(",")[0] for text in stages] == [f"stage {i}" for i in range(run.depth)]
+    (marked,) = page.texts(".pipeline .marked")
+    assert int(marked.split()[-1]) in case.culprits
+    tips = [page.point_at(block)[0] for block in page.find(".pipeline rect").all()]
+    for stage in range(run.depth):
+        passes = re.findall(
+            r"[FB]\d+", " ".join(t for t in tips if t.startswith(f"Stage {stage}:"))
+        )
+        assert sorted(passes) == [f"{way}{i + 1}" for way in "BF" for i in range(run.batches)]
+    assert len(page.texts(".roles .strong")) == run.depth
+    assert any(f"({case.steps} steps)" in text for text in page.texts(".phases .strong"))

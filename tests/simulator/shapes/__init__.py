@@ -117,7 +117,8 @@ def planted(seed, shape=None, ranks=None, fault=None):
     raise ValueError(f"{clean.job} has no place for the fault {fault}")
 
 
-def write(case, path):
+def write(case, path, edit=None):
+    """`edit` may change the tables and the strings, as in `writing.write`."""
     run = run_of(case.job, case.details, record=True)
     kinds, members = zip(*run.machine.communicators, strict=True)
     sizes = np.array([len(each) for each in members])
@@ -135,5 +136,7 @@ def write(case, path):
         }
         tables["processes"]["local_rank"] = run.all % case.job.ranks_per_node
         tables["kernels"]["block_x"] = 256
+        if edit:
+            edit(tables, strings)
 
     return writing.write(run, path, compress=True, edit=complete)

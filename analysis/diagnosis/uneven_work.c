@@ -1,62 +1,30 @@
-/* Finds the ranks that have more to do than their family, and works out how to take that away and
- * how to spread it. A false alarm costs the user a day, so an excess must be clear of the noise,
- * and not be made up for by other work in the same stretch. */
-#include "analysis/diagnosis/allowances.h"
+/* Finds the ranks that have more to do than their family, and works out how to take that away. A
+ * false alarm costs the user a day, so an excess must be clear of the noise, and not be made up for
+ * by other work in the same stretch. */
+#include "analysis/diagnosis/comparison.h"
 #include "analysis/diagnosis/writers.h"
 #include "analysis/support/thresholds.h"
 
 #include <string.h>
 
-/* The lists of suspects beyond one for each sort. */
-enum { RARE_HOST_CODE = RS_SORTS, HEAVY_WRITERS, MOVING, LISTS = MOVING + RS_HOST_CODE + 1 };
-
-/* One family's times in one set of categories. */
-struct measure {
-    struct rs_series series;
-    float *deviations; /* a row for each own rank */
-    float *norms_ns;   /* the median, or the mean if that is lower, as where one rank has less */
-};
-
-struct comparison {
-    struct rs_search *search;
-    const double *allowances; /* or NULL */
-    struct rs_suspect *suspects[LISTS];
-
-    const struct rs_family_work *family;
-    uint16_t *marks;
-    struct measure all;
-    uint32_t *places; /* by stretch: its place in that */
-
-    enum rs_sort sort;
-    uint32_t categories;
-    struct measure one;
-    double least;           /* excess, as a share of the norm */
-    bool *is_moving;        /* by kind */
-    struct rs_series sizes; /* of the kernels, if they differ among the ranks */
-};
-
-static const struct rs_own_rank *rank_at(const struct comparison *c, size_t row) {
-    return &c->search->graph->own.items[c->family->owns.items[row]];
-}
-
-static const struct rs_stretch_kind *kind_of(const struct comparison *c,
+static const struct rs_stretch_kind *kind_of(const struct rs_comparison *c,
                                              const struct rs_stretch *stretch) {
     return &c->family->kinds.items[stretch->kind];
 }
 
 /* By category, or NULL if it has none there. */
-static const double *allowances_of(const struct comparison *c, size_t row,
+static const double *allowances_of(const struct rs_comparison *c, size_t row,
                                    const struct rs_stretch *stretch) {
     if (!c->allowances || (kind_of(c, stretch)->is_rare &&
                            !(stretch->categories & c->search->work->sorts[RS_KERNELS])))
         return NULL;
-    return c->allowances +
-           (size_t)c->search->roles->role_of[rank_at(c, row)->rank] * c->search->work->categories;
+    return c->allowances + (size_t)c->search->roles->role_of[rs_rank_at(c, row)->rank] *
+                               c->search->work->categories;
 }
 
 /* Collective. */
-static void fill_series(const struct comparison *c, struct rs_series *series, uint32_t categories,
-                        bool of_sizes) {
+static void fill_series(const struct rs_comparison *c, struct rs_series *series,
+                        uint32_t categories, bool of_sizes) {
     for (size_t row = 0; row < c->family->owns.count; row++) {
         const struct rs_own_work *own = &c->search->work->own[c->family->owns.items[row]];
         const float *cells = of_sizes ? own->sizes : own->times_ns;
@@ -73,9 +41,8 @@ static void fill_series(const struct comparison *c, struct rs_series *series, ui
     rs_series_summarise(series, &sample);
 }
 
-/* Collective. The mean of `rows` in each stretch, over the ranks that have such work there. */
-static float *find_means(const struct comparison *c, const struct rs_series *series,
-                         const float *rows) {
+float *rs_means_of_rows(const struct rs_comparison *c, const struct rs_series *series,
+                        const float *rows) {
     struct sums {
         RS_SUMMED(sum_ns, ranks);
     } *sums = RS_NEW(struct sums, series->count);
@@ -95,39 +62,40 @@ static float *find_means(const struct comparison *c, const struct rs_series *ser
 }
 
 /* Collective. */
-static struct measure measure_of(const struct comparison *c, uint32_t categories, bool only_clear) {
-    struct measure measure = {.series = rs_series_of(c->family, categories)};
+static struct rs_measure measure_of(const struct rs_comparison *c, uint32_t categories,
+                                    bool only_clear) {
+    struct rs_measure measure = {.series = rs_series_of(c->family, categories)};
     size_t count = measure.series.count;
     fill_series(c, &measure.series, categories, false);
     measure.deviations = RS_NEW(float, c->family->owns.count *count);
     for (size_t row = 0; row < c->family->owns.count; row++)
         rs_find_deviations(&measure.series, row, only_clear, measure.deviations + row * count);
-    measure.norms_ns = find_means(c, &measure.series, measure.deviations);
+    measure.norms_ns = rs_means_of_rows(c, &measure.series, measure.deviations);
     for (size_t i = 0; i < count; i++)
         measure.norms_ns[i] = measure.series.medians[i] + RS_MIN(measure.norms_ns[i], 0);
     return measure;
 }
 
-static void free_measure(struct measure *measure) {
+static void free_measure(struct rs_measure *measure) {
     rs_series_free(&measure->series);
     free(measure->deviations);
     free(measure->norms_ns);
 }
 
-static double above_norm(const struct measure *measure, size_t row, size_t place) {
+static double above_norm(const struct rs_measure *measure, size_t row, size_t place) {
     return (double)measure->series.medians[place] - measure->norms_ns[place] +
            measure->deviations[row * measure->series.count + place];
 }
 
 /* Whether the deviation there is one that the rank keeps, and not that stretch's own. */
-static bool is_level(const struct measure *measure, size_t row, size_t place) {
+static bool is_level(const struct rs_measure *measure, size_t row, size_t place) {
     const float *deviations = measure->deviations + row * measure->series.count;
     return (place > 0 && deviations[place - 1] == deviations[place]) ||
            (place + 1 < measure->series.count && deviations[place + 1] == deviations[place]);
 }
 
 /* A spike may be clear in its own sort of work, and only likely in the noisier total. */
-static double limit_to_total(const struct comparison *c, size_t row, size_t stretch,
+static double limit_to_total(const struct rs_comparison *c, size_t row, size_t stretch,
                              double excess_ns) {
     size_t place = c->places[stretch];
     double measured_ns = (double)rs_row_of(&c->all.series, row)[place] - c->all.norms_ns[place];
@@ -138,7 +106,7 @@ static double limit_to_total(const struct comparison *c, size_t row, size_t stre
     return limit_ns < RS_MADE_UP_FOR * excess_ns ? RS_MAX(limit_ns, 0) : excess_ns;
 }
 
-static double excess_at(const struct comparison *c, size_t row, size_t place) {
+static double excess_at(const struct rs_comparison *c, size_t row, size_t place) {
     const struct rs_stretch *stretch = rs_stretch_at(&c->one.series, place);
     double excess_ns = above_norm(&c->one, row, place), least = c->least;
     if (excess_ns <= least * c->one.norms_ns[place] || excess_ns <= 0)
@@ -146,7 +114,7 @@ static double excess_at(const struct comparison *c, size_t row, size_t place) {
     if (kind_of(c, stretch)->is_rare)
         least = c->sort == RS_KERNELS ? RS_LEAST_OTHER_EXCESS : RS_LEAST_RARE_EXCESS;
     else if (c->sort == RS_KERNELS &&
-             rs_is_shared(c->search->graph, rs_main_gpu(c->search->graph, rank_at(c, row))))
+             rs_is_shared(c->search->graph, rs_main_gpu(c->search->graph, rs_rank_at(c, row))))
         least = RS_LEAST_OTHER_EXCESS;
     /* Lengths have a long tail. */
     if (c->is_moving[stretch->kind] && !is_level(&c->one, row, place) &&
@@ -159,10 +127,8 @@ static double excess_at(const struct comparison *c, size_t row, size_t place) {
     return excess_ns > least * c->one.norms_ns[place] ? excess_ns : 0;
 }
 
-/* Changes a rank's time in one stretch. `before` has factors that these go on top of, or is NULL.
- */
-static void set_factors(const struct comparison *c, size_t row, size_t place, double change_ns,
-                        const float *before, float **factors) {
+void rs_set_factors(const struct rs_comparison *c, size_t row, size_t place, double change_ns,
+                    const float *before, float **factors) {
     size_t own = c->family->owns.items[row];
     const struct rs_stretch *stretch = rs_stretch_at(&c->one.series, place);
     const float *times_ns = c->search->work->own[own].times_ns;
@@ -185,7 +151,7 @@ struct tally {
     double size, usual_size;
 };
 
-static struct rs_suspect suspect_of(const struct comparison *c, size_t row,
+static struct rs_suspect suspect_of(const struct rs_comparison *c, size_t row,
                                     const struct tally *tally) {
     const struct rs_work *work = c->search->work;
     double own_ns = 0, cut_ns = 0;
@@ -205,12 +171,12 @@ static struct rs_suspect suspect_of(const struct comparison *c, size_t row,
         .site = most < RS_FIRST_HOST_CATEGORY ? -1 : work->names[most].site};
     if (c->sort != RS_KERNELS || cut_ns <= 0)
         return suspect;
-    suspect.gpu = rs_main_gpu(c->search->graph, rank_at(c, row));
+    suspect.gpu = rs_main_gpu(c->search->graph, rs_rank_at(c, row));
     suspect.group = tally->cut_ns[most] >= RS_NEARLY_ALL * cut_ns ? (int64_t)most : 0;
 
     suspect.own = rs_whole(tally->own_ns[most]);
     suspect.typical = rs_whole(tally->own_ns[most] - tally->cut_ns[most]);
-    const struct rs_total *totals = rs_totals_of(work, rank_at(c, row)->rank);
+    const struct rs_total *totals = rs_totals_of(work, rs_rank_at(c, row)->rank);
     double all_ns = 0;
     for (size_t i = work->first_kernel; i < work->categories; i++)
         all_ns += (double)totals[i].time_ns;
@@ -224,7 +190,7 @@ static struct rs_suspect suspect_of(const struct comparison *c, size_t row,
 }
 
 /* Sets the rank's factors for a cut, and makes it a suspect. */
-static void cut_excess(const struct comparison *c, size_t row, float *excess_ns) {
+static void cut_excess(const struct rs_comparison *c, size_t row, float *excess_ns) {
     size_t own = c->family->owns.items[row];
     const struct rs_own_work *cells = &c->search->work->own[own];
     float **cut = &c->search->remedies.own[own].cut;
@@ -234,7 +200,7 @@ static void cut_excess(const struct comparison *c, size_t row, float *excess_ns)
             continue;
         const struct rs_stretch *stretch = rs_stretch_at(&c->one.series, i);
         struct tally *tally = &tallies[c->sort == RS_HOST_CODE && kind_of(c, stretch)->is_rare];
-        set_factors(c, row, i, -excess_ns[i], NULL, cut);
+        rs_set_factors(c, row, i, -excess_ns[i], NULL, cut);
         RS_EACH_CELL (cell, category, stretch, c->categories) {
             tally->own_ns[category] += cells->times_ns[cell];
             tally->cut_ns[category] += cells->times_ns[cell] * (1 - (double)(*cut)[cell]);
@@ -246,13 +212,14 @@ static void cut_excess(const struct comparison *c, size_t row, float *excess_ns)
     struct rs_suspect often = suspect_of(c, row, &tallies[0]),
                       rare = suspect_of(c, row, &tallies[1]);
     bool is_rare = rare.excess_ns > often.excess_ns;
-    c->suspects[is_rare ? RARE_HOST_CODE : c->sort][rank_at(c, row)->rank] = is_rare ? rare : often;
+    c->suspects[is_rare ? RS_RARE_HOST_CODE : c->sort][rs_rank_at(c, row)->rank] =
+        is_rare ? rare : often;
 }
 
 /* Collective. Marks the stretches with an excess. It is taken away where a few ranks stand out from
  * an even rest. Beside GPU work, host code and transfers are no share of the job that another rank
  * could take over, so there half of the ranks are still few. */
-static enum rs_remedy choose_remedy(const struct comparison *c, const float *excess_ns) {
+static enum rs_remedy choose_remedy(const struct rs_comparison *c, const float *excess_ns) {
     const struct rs_series *series = &c->one.series;
     struct extremes {
         RS_SUMMED(above_ns, below_ns);
@@ -286,103 +253,9 @@ static enum rs_remedy choose_remedy(const struct comparison *c, const float *exc
     return votes_ns[RS_SPREAD] > votes_ns[RS_REMOVE] && can_spread ? RS_SPREAD : RS_REMOVE;
 }
 
-/* Work is uneven anew in each step where it scatters far more than times do by chance. Grids that
- * scatter show that at a smaller size. */
-static void find_moving(const struct comparison *c) {
-    const struct rs_series *series = &c->one.series;
-    double all_ns = 0, moving_ns = 0;
-    for (size_t i = 0; c->sort <= RS_HOST_CODE && i < c->family->kinds.count; i++) {
-        const struct rs_stretch_kind *kind = &c->family->kinds.items[i];
-        double noise = series->noise[i], usual_ns = 0;
-        for (size_t at = series->starts[i]; at < series->starts[i + 1]; at++)
-            usual_ns +=
-                rs_sum_cells(c->family->means_ns, rs_stretch_at(series, at), c->categories) /
-                (double)(series->starts[i + 1] - series->starts[i]);
-        double least = c->sort == RS_HOST_CODE ? RS_LEAST_MOVING_HOST_CODE
-                       : c->sizes.values && c->sizes.noise[i] > noise / 2 ? RS_LEAST_MOVING_GRIDS
-                                                                          : RS_LEAST_MOVING_KERNELS;
-        c->is_moving[i] = series->starts[i + 1] - series->starts[i] >= RS_LEAST_STEADY_STEPS &&
-                          noise > least * RS_MAX(usual_ns, kind->usual_ns / (double)kind->count);
-        all_ns += usual_ns * (double)(series->starts[i + 1] - series->starts[i]);
-        moving_ns +=
-            c->is_moving[i] ? usual_ns * (double)(series->starts[i + 1] - series->starts[i]) : 0;
-    }
-    /* Then an unusual length, or the first step, is no kind of its own. */
-    for (size_t i = 0;
-         c->sort == RS_KERNELS && 2 * moving_ns > all_ns && i < c->family->kinds.count; i++)
-        c->is_moving[i] = true;
-    for (size_t at = 0; at < series->count; at++)
-        if (c->is_moving[rs_stretch_at(series, at)->kind])
-            c->marks[series->stretches[at]] |= (uint16_t)(RS_MARK_MOVING << c->sort);
-}
-
-/* What a rank has beyond the median that spreading can take from it. Chance stays as it was. */
-static float movable_ns(const struct comparison *c, size_t row, size_t place, double excess_ns) {
-    const struct rs_series *series = &c->one.series;
-    size_t kind = rs_stretch_at(series, place)->kind;
-    if (!c->is_moving[kind]) {
-        bool is_chance = c->family->kinds.items[kind].is_rare &&
-                         !(c->marks[series->stretches[place]] >> c->sort & RS_MARK_UNEVEN);
-        return is_chance ? 0 : c->one.deviations[row * series->count + place];
-    }
-    if (c->sizes.values && excess_ns <= 0 &&
-        c->sizes.noise[kind] > RS_MOSTLY_GRIDS * series->noise[kind])
-        return (rs_row_of(&c->sizes, row)[place] / RS_MAX(c->sizes.medians[place], 1) - 1) *
-               series->medians[place];
-    return (float)(rs_row_of(series, row)[place] - series->medians[place] - excess_ns);
-}
-
-/* Collective. Moving work is evened out after a cut, so a balance must deal that back out. */
-static void keep_cut_work(const struct comparison *c, const float *excess_ns) {
-    const struct rs_series *series = &c->one.series;
-    float *cut_ns = find_means(c, series, excess_ns);
-    for (size_t i = 0; i < series->count; i++) {
-        const struct rs_stretch *stretch = rs_stretch_at(series, i);
-        double mean_ns = rs_sum_cells(c->family->means_ns, stretch, c->categories);
-        if (c->is_moving[stretch->kind] && cut_ns[i] > 0 && mean_ns > cut_ns[i])
-            rs_drag_of(&c->search->remedies, c->family, c->sort)[series->stretches[i]] *=
-                (float)(mean_ns / (mean_ns - cut_ns[i]));
-    }
-    free(cut_ns);
-}
-
-/* Collective. Sets the factors that spread the work, and overwrites `excess_ns`. */
-static void spread_work(const struct comparison *c, float *excess_ns) {
-    const struct rs_series *series = &c->one.series;
-    for (size_t row = 0; row < c->family->owns.count; row++)
-        for (size_t i = 0; i < series->count; i++)
-            excess_ns[row * series->count + i] =
-                movable_ns(c, row, i, excess_ns[row * series->count + i]);
-    float *means_ns = find_means(c, series, excess_ns);
-    for (size_t row = 0; row < c->family->owns.count; row++) {
-        struct rs_own_remedies *factors = &c->search->remedies.own[c->family->owns.items[row]];
-        double moved_ns = 0;
-        for (size_t i = 0; i < series->count; i++) {
-            size_t kind = rs_stretch_at(series, i)->kind;
-            double change_ns = (double)means_ns[i] - excess_ns[row * series->count + i];
-            if (change_ns != 0)
-                set_factors(c, row, i, change_ns, c->is_moving[kind] ? factors->cut : NULL,
-                            &factors->even);
-            moved_ns += c->is_moving[kind] ? RS_MAX(-change_ns, 0) : 0;
-        }
-        if (moved_ns > 0)
-            c->suspects[MOVING + c->sort][rank_at(c, row)->rank] =
-                (struct rs_suspect){rs_whole(moved_ns),
-                                    .gpu = -1,
-                                    .remedy = RS_SPREAD,
-                                    .detail = c->sort == RS_HOST_CODE ? RS_IN_HOST_CODE
-                                              : c->sizes.values       ? RS_MORE_BLOCKS
-                                                                      : RS_PLAIN,
-
-                                    .name = -1,
-                                    .site = -1};
-    }
-    free(means_ns);
-}
-
 /* Over the whole run: the most that any rank has, and whether the ranks' kernels differ in size. It
  * sets the least excess too. */
-static double survey(struct comparison *c, bool *sizes_differ) {
+static double survey(struct rs_comparison *c, bool *sizes_differ) {
     const struct rs_family *family = c->family->family;
     const struct rs_work *work = c->search->work;
     double *totals_ns = RS_NEW(double, c->search->graph->rank_count), most_ns = 0;
@@ -403,14 +276,14 @@ static double survey(struct comparison *c, bool *sizes_differ) {
 }
 
 /* Collective. */
-static void compare_sort(struct comparison *c, enum rs_sort sort) {
+static void compare_sort(struct rs_comparison *c, enum rs_sort sort) {
     bool sizes_differ = false;
     c->sort = sort;
     c->categories = c->search->work->sorts[sort];
     if (survey(c, &sizes_differ) <= RS_LEAST_SHARE_OF_RUN * (double)c->search->graph->reported_ns)
         return;
     if (sort == RS_FILES)
-        rs_find_heavy_writers(c->search, c->family, c->suspects[HEAVY_WRITERS]);
+        rs_find_heavy_writers(c->search, c->family, c->suspects[RS_HEAVY_WRITERS]);
     /* Work under a lock would still have to be done outside it. */
     c->one = measure_of(
         c, c->categories | (sort == RS_HOST_CODE ? c->search->work->sorts[RS_LOCKED] : 0), true);
@@ -425,20 +298,20 @@ static void compare_sort(struct comparison *c, enum rs_sort sort) {
         fill_series(c, &c->sizes, c->categories, true);
     }
     c->is_moving = RS_NEW(bool, c->family->kinds.count);
-    find_moving(c);
+    rs_find_moving(c);
     size_t count = c->one.series.count;
     float *excess_ns = RS_NEW(float, c->family->owns.count *count);
     for (size_t row = 0; row < c->family->owns.count; row++)
         cut_excess(c, row, excess_ns + row * count);
     enum rs_remedy remedy = choose_remedy(c, excess_ns);
     for (size_t row = 0; remedy == RS_SPREAD && row < c->family->owns.count; row++) {
-        c->suspects[sort][rank_at(c, row)->rank].remedy = RS_SPREAD;
-        c->suspects[sort][rank_at(c, row)->rank].group = 0;
+        c->suspects[sort][rs_rank_at(c, row)->rank].remedy = RS_SPREAD;
+        c->suspects[sort][rs_rank_at(c, row)->rank].group = 0;
     }
     if (sort <= RS_HOST_CODE)
-        keep_cut_work(c, excess_ns);
+        rs_keep_cut_work(c, excess_ns);
     if (sort < RS_FILES)
-        spread_work(c, excess_ns);
+        rs_spread_work(c, excess_ns);
     free(excess_ns);
     free(c->is_moving);
     rs_series_free(&c->sizes);
@@ -446,9 +319,9 @@ static void compare_sort(struct comparison *c, enum rs_sort sort) {
 }
 
 /* Without `all_sorts`, it looks at the kernels alone. */
-static void compare_families(struct comparison *c, bool all_sorts) {
+static void compare_families(struct rs_comparison *c, bool all_sorts) {
     const struct rs_work *work = c->search->work;
-    for (size_t i = 0; i < LISTS; i++)
+    for (size_t i = 0; i < RS_SUSPECT_LISTS; i++)
         c->suspects[i] = RS_NEW(struct rs_suspect, c->search->graph->rank_count);
     for (size_t i = 0; i < work->family_count; i++) {
         c->family = &work->families[i];
@@ -459,7 +332,8 @@ static void compare_families(struct comparison *c, bool all_sorts) {
         for (size_t at = 0; at < c->family->count; at++)
             present |= c->family->stretches[at].categories;
         bool is_mixed = all_sorts && (present & ~work->sorts[RS_HOST_CODE]);
-        c->all = is_mixed ? measure_of(c, UINT32_MAX, false) : (struct measure){.norms_ns = NULL};
+        c->all =
+            is_mixed ? measure_of(c, UINT32_MAX, false) : (struct rs_measure){.norms_ns = NULL};
         c->places = is_mixed ? RS_NEW(uint32_t, c->family->count) : NULL;
         for (uint32_t place = 0; place < c->all.series.count; place++)
             c->places[c->all.series.stretches[place]] = place;
@@ -471,14 +345,14 @@ static void compare_families(struct comparison *c, bool all_sorts) {
 }
 
 void rs_even_out_kernels(struct rs_search *search) {
-    struct comparison c = {.search = search};
+    struct rs_comparison c = {.search = search};
     compare_families(&c, false);
-    for (size_t i = 0; i < LISTS; i++)
+    for (size_t i = 0; i < RS_SUSPECT_LISTS; i++)
         free(c.suspects[i]);
 }
 
 void rs_find_uneven_work(struct rs_search *search) {
-    static const struct rs_case patterns[LISTS] = {
+    static const struct rs_case patterns[RS_SUSPECT_LISTS] = {
         [RS_KERNELS] = {.finding.cause = RS_MORE_WORK,
                         .fixes = {RS_FIX_CUT << RS_KERNELS, RS_FIX_SPREAD << RS_KERNELS}},
         [RS_HOST_CODE] = {.finding.cause = RS_HOST_WORK,
@@ -488,18 +362,18 @@ void rs_find_uneven_work(struct rs_search *search) {
                          .fixes = {RS_FIX_CUT << RS_TRANSFER, RS_FIX_SPREAD << RS_TRANSFER}},
         [RS_FILES] = {.finding.cause = RS_IO, .fixes = {RS_FIX_CUT << RS_FILES}},
         [RS_LOCKED] = {.finding.cause = RS_HOST_WORK, .fixes = {RS_FIX_CUT << RS_LOCKED}},
-        [RARE_HOST_CODE] = {.finding.cause = RS_HOST_WORK, .fixes = {RS_FIX_CUT_RARE}},
-        [HEAVY_WRITERS] = {.finding.cause = RS_IO,
-                           .fixes = {RS_FIX_CUT << RS_FILES},
-                           .reaches_family = true},
-        [MOVING + RS_KERNELS] = {.finding.cause = RS_MOVING_WORK,
-                                 .fixes = {0, RS_FIX_LEVEL << RS_KERNELS}},
-        [MOVING + RS_HOST_CODE] = {.finding.cause = RS_MOVING_WORK,
-                                   .fixes = {0, RS_FIX_LEVEL << RS_HOST_CODE}}};
+        [RS_RARE_HOST_CODE] = {.finding.cause = RS_HOST_WORK, .fixes = {RS_FIX_CUT_RARE}},
+        [RS_HEAVY_WRITERS] = {.finding.cause = RS_IO,
+                              .fixes = {RS_FIX_CUT << RS_FILES},
+                              .reaches_family = true},
+        [RS_FIRST_MOVING + RS_KERNELS] = {.finding.cause = RS_MOVING_WORK,
+                                          .fixes = {0, RS_FIX_LEVEL << RS_KERNELS}},
+        [RS_FIRST_MOVING + RS_HOST_CODE] = {.finding.cause = RS_MOVING_WORK,
+                                            .fixes = {0, RS_FIX_LEVEL << RS_HOST_CODE}}};
     double *allowances = rs_find_allowances(search);
-    struct comparison c = {.search = search, .allowances = allowances};
+    struct rs_comparison c = {.search = search, .allowances = allowances};
     compare_families(&c, true);
     free(allowances);
-    for (size_t i = 0; i < LISTS; i++)
+    for (size_t i = 0; i < RS_SUSPECT_LISTS; i++)
         rs_add_cases(search, c.suspects[i], patterns[i]);
 }

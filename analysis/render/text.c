@@ -153,6 +153,18 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("The totals are even, but single steps are not: the slowest rank changes.\n", out);
 }
 
+/* Where most of the run is start-up, the share of the steps is what a longer run would lose. */
+static struct rs_phrase phrase_share_of_steps(const struct rs_report *report) {
+    bool is_told = report->steps.source != RS_NO_STEPS &&
+                   2 * report->steps.steady_ns < report->graph.reported_ns &&
+                   report->diagnosis.lost_ns < report->steps.steady_ns;
+    RS_VECTOR_EACH (finding, &report->diagnosis.findings)
+        is_told &= finding->steps > 0;
+    return is_told ? rs_phrase(", %.1f%% of its steps", 100 * (double)report->diagnosis.lost_ns /
+                                                            (double)report->steps.steady_ns)
+                   : rs_phrase("%s", "");
+}
+
 void rs_report_print_summary(const struct rs_report *report, FILE *out) {
     const struct rs_finding *first = NULL;
     RS_VECTOR_EACH (finding, &report->diagnosis.findings)
@@ -160,10 +172,10 @@ void rs_report_print_summary(const struct rs_report *report, FILE *out) {
     bool is_part = report->graph.windows.chosen || report->graph.windows.program_count ||
                    report->selection->nvtx || rs_selects_time(report->selection);
     if (first)
-        fprintf(out, "%s costs %s (%.1f%% of %s).\n",
-                first->gpu >= 0 ? "GPU imbalance" : "Imbalance",
-                RS_TIME_TEXT(report->diagnosis.lost_ns),
-                percent_of(report, report->diagnosis.lost_ns), is_part ? "that time" : "the run");
+        fprintf(
+            out, "%s costs %s (%.1f%% of %s%s).\n", first->gpu >= 0 ? "GPU imbalance" : "Imbalance",
+            RS_TIME_TEXT(report->diagnosis.lost_ns), percent_of(report, report->diagnosis.lost_ns),
+            is_part ? "that time" : "the run", phrase_share_of_steps(report).text);
     else
         print_no_finding(report, out);
     if (first && leaves_much_unexplained(report))

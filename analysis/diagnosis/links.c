@@ -195,29 +195,37 @@ static struct place choose_place(const struct rs_graph *graph, const route_list 
                                  const struct worst *worst) {
     struct place places[MOST_CANDIDATES], best = {RANK, worst->ends.rank, -1};
     struct {
-        RS_SUMMED(explained_ns, slow, sound);
+        RS_SUMMED(explained_ns, slow, sound, spared);
     } votes[MOST_CANDIDATES] = {{0}};
     size_t count = list_places(&worst->ends, places);
     RS_VECTOR_EACH (route, routes) {
-        bool refutes = !route->is_slow && route->path == (uint64_t)worst->path &&
-                       (route->exposed >= RS_LEAST_STEPS ||
-                        route->flight_ns < route->calls * (double)worst->call_ns);
-        for (size_t i = 0; (refutes || route->excess_ns) && i < count; i++) {
-            if (!(refutes ? lies_on : may_lie_on)(graph, places[i], &route->ends))
-                continue;
-            votes[i].explained_ns += route->excess_ns;
-            *(refutes ? &votes[i].sound : &votes[i].slow) += 1;
+        bool refutes = route->exposed >= RS_LEAST_STEPS ||
+                       route->flight_ns < route->calls * (double)worst->call_ns;
+        for (size_t i = 0; i < count; i++) {
+            if (route->excess_ns && may_lie_on(graph, places[i], &route->ends)) {
+                votes[i].explained_ns += route->excess_ns;
+                votes[i].slow++;
+            } else if (!route->is_slow && route->path == (uint64_t)worst->path &&
+                       lies_on(graph, places[i], &route->ends)) {
+                votes[i].sound += refutes;
+                votes[i].spared++;
+            }
         }
     }
     RS_TEAM_SUM(graph->team, votes, count);
     double most_ns = 0;
+    int64_t spared = 0;
     for (size_t i = 0; i < count; i++) {
-        double lead = places[i].kind == best.kind ? 1 : RS_WIDER_PLACE;
+        /* Of two like places, one that would have slowed more routes must explain more too. */
+        double lead = places[i].kind != best.kind || votes[i].spared > spared ? RS_WIDER_PLACE
+                      : votes[i].spared < spared                              ? 1 / RS_WIDER_PLACE
+                                                                              : 1;
         if (RS_SLOW_PER_SOUND_ROUTE * votes[i].sound <= votes[i].slow &&
             may_lie_on(graph, places[i], &worst->ends) &&
             (double)votes[i].explained_ns > lead * most_ns) {
             best = places[i];
             most_ns = (double)votes[i].explained_ns;
+            spared = votes[i].spared;
         }
     }
     return best;

@@ -178,3 +178,9 @@ def test_a_pipeline_needs_neither_ranges_nor_collectives(
     findings = [(each["cause"], sorted(each["ranks"])) for each in result["findings"]]
     assert findings == ([(case.cause, list(case.culprits))] if fault else [])
     assert result["lost_ns"] == pytest.approx(case.lost_ns if fault else 0, 0.15)
+
+
+def test_a_slow_node_at_the_end_of_a_row_is_not_taken_for_its_neighbour():
+    case = shapes.planted(2161)
+    assert (case.shape, case.fault, min(case.culprits)) == ("halo", "slow_nic", 0)
+    assert report_on(case)["findings"][0]["ranks"] == list(case.culprits)

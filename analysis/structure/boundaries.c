@@ -57,15 +57,16 @@ static void align_boundaries(const struct rs_graph *graph, struct rs_steps *step
         *steps = no_steps;
 }
 
-rs_status rs_find_step_boundaries(const struct rs_graph *graph, bool is_pipeline,
+rs_status rs_find_step_boundaries(const struct rs_graph *graph, enum rs_flow flow,
                                   struct rs_steps *steps, rs_boundaries *boundaries) {
     rs_status status = RS_OK;
+    bool is_pipeline = flow == RS_PIPELINE;
     int64_t *earlier = RS_NEW(int64_t, graph->own.count);
     *steps = no_steps;
     if (graph->paced_count && graph->trace->row_count[rs_table_nvtx])
         status = rs_find_nvtx_boundaries(graph, steps, boundaries, earlier);
     if (graph->paced_count && steps->source == RS_NO_STEPS)
-        rs_find_mpi_boundaries(graph, is_pipeline, steps, boundaries, earlier);
+        rs_find_mpi_boundaries(graph, flow, steps, boundaries, earlier);
     if (graph->paced_count && steps->source != RS_STEPS_FROM_NVTX &&
         graph->trace->row_count[rs_table_nccl] &&
         rs_find_nccl_boundaries(graph, is_pipeline, steps, boundaries, earlier) != RS_OK)

@@ -5,16 +5,19 @@
 #include "analysis/structure/steps.h"
 #include "analysis/support/thresholds.h"
 
+/* How the ranks pass their work on to each other. */
+enum rs_flow { RS_NO_FLOW, RS_SWEEP, RS_PIPELINE };
+
 /* Each own rank's boundaries between steps, `count` + 1 of them. Collective. */
 typedef RS_VECTOR(int64_t) rs_boundaries;
-rs_status rs_find_step_boundaries(const struct rs_graph *graph, bool is_pipeline,
+rs_status rs_find_step_boundaries(const struct rs_graph *graph, enum rs_flow flow,
                                   struct rs_steps *steps, rs_boundaries *boundaries);
 
 /* The three sources, each collective. They also give each own rank's steps before the run. NCCL's
  * leaves those from MPI as they are, unless it finds many more. */
 rs_status rs_find_nvtx_boundaries(const struct rs_graph *graph, struct rs_steps *steps,
                                   rs_boundaries *boundaries, int64_t *earlier);
-void rs_find_mpi_boundaries(const struct rs_graph *graph, bool is_pipeline, struct rs_steps *steps,
+void rs_find_mpi_boundaries(const struct rs_graph *graph, enum rs_flow flow, struct rs_steps *steps,
                             rs_boundaries *boundaries, int64_t *earlier);
 rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, bool is_pipeline,
                                   struct rs_steps *steps, rs_boundaries *boundaries,

@@ -166,7 +166,7 @@ static size_t choose_loop(const struct rs_graph *graph, const struct rs_own_rank
 /* Rather one that synchronises all ranks, and one that repeats often; then the one in which most
  * time passes. Its count is 0 if there is none. */
 static struct repeat choose_call(const struct rs_graph *graph, const struct repeat *repeats,
-                                 int64_t clock_us, bool is_pipeline) {
+                                 int64_t clock_us, enum rs_flow flow) {
     struct repeat candidates[MOST_CANDIDATES] = {{0}};
     struct {
         RS_SUMMED(ranks, time_us, covered_us);
@@ -185,9 +185,9 @@ static struct repeat choose_call(const struct rs_graph *graph, const struct repe
     size_t best = 0;
     bool is_fit[MOST_CANDIDATES];
     for (size_t i = 0; i < MOST_CANDIDATES; i++) {
-        /* Ranks that feed each other are at different places when they pass their messages. */
-        int class = (is_pipeline ? 1 : 2) * (candidates[i].count >= RS_ENOUGH_STEPS) +
-                    (is_pipeline ? 2 : 1) * (int)candidates[i].synchronises;
+        /* In a sweep, a message does not lie at the same place of the work on all ranks. */
+        int class = 2 * (candidates[i].count >= RS_ENOUGH_STEPS) +
+                    (flow == RS_SWEEP ? 3 : 1) * (int)candidates[i].synchronises;
         is_fit[i] = votes[i].ranks == (int64_t)graph->paced_count &&
                     (double)votes[i].covered_us >= RS_LEAST_STEP_COVERAGE * (double)clock_us;
         if (is_fit[i] && (class > best_class ||
@@ -199,9 +199,10 @@ static struct repeat choose_call(const struct rs_graph *graph, const struct repe
     if (best_class < 0)
         return (struct repeat){0};
     const struct rs_own_rank *own = middle_rank(graph);
-    int64_t chosen = !own          ? 0
-                     : is_pipeline ? (int64_t)best
-                                   : (int64_t)choose_loop(graph, own, candidates, is_fit, best);
+    int64_t chosen = !own ? 0
+                     : flow != RS_NO_FLOW
+                         ? (int64_t)best
+                         : (int64_t)choose_loop(graph, own, candidates, is_fit, best);
     rs_team_sum(graph->team, &chosen, 1);
     return candidates[chosen];
 }
@@ -225,14 +226,14 @@ static void mark_calls(const struct rs_graph *graph, const struct rs_own_rank *o
     RS_PUSH(boundaries, own->lifetime.end + 1);
 }
 
-void rs_find_mpi_boundaries(const struct rs_graph *graph, bool is_pipeline, struct rs_steps *steps,
+void rs_find_mpi_boundaries(const struct rs_graph *graph, enum rs_flow flow, struct rs_steps *steps,
                             rs_boundaries *boundaries, int64_t *earlier) {
     struct repeat *repeats = RS_NEW(struct repeat, graph->activities.count);
     int64_t clock_us = 0, fewest = INT64_MAX;
     RS_VECTOR_EACH (own, &graph->own)
         clock_us += graph->ranks[own->rank].paced ? find_repeats(graph, own, repeats) : 0;
     rs_team_sum(graph->team, &clock_us, 1);
-    struct repeat chosen = choose_call(graph, repeats, clock_us, is_pipeline);
+    struct repeat chosen = choose_call(graph, repeats, clock_us, flow);
     RS_VECTOR_EACH (own, &graph->own) {
         const struct repeat *like = find_like(graph, own, repeats, &chosen);
         fewest = like ? RS_MIN(fewest, like->count) : fewest;

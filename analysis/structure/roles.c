@@ -143,8 +143,8 @@ void rs_find_roles(const struct rs_graph *graph, struct rs_roles *roles) {
         size_t fed = 0;
         for (size_t i = 0; i < family->size; i++)
             fed += roles->upstream[family->ranks[i]] >= 0;
-        family->is_fed = family->stages || (fed + 1 == family->size && is_grid(family, places));
         bool has_grid = !family->stages && is_grid(family, places);
+        family->is_sweep = has_grid && fed + 1 == family->size;
         for (size_t i = 0; !family->stages && i < family->size; i++)
             marks[family->ranks[i]] = has_grid ? (int32_t)places[family->ranks[i]].peers : 0;
         add_roles(roles, family, marks, has_grid);

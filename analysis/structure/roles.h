@@ -11,7 +11,7 @@ struct rs_family {
     bool has_gpu, is_master;
     bool is_served;    /* its ranks are a master's workers */
     bool is_on_demand; /* and each gets a task whenever it asks */
-    bool is_fed;       /* its ranks get their input from each other, in a pipeline or a sweep */
+    bool is_sweep;     /* a grid in which each rank but one gets its input from a neighbour */
     int32_t stages;    /* of its pipelines, or 0 */
 };
 

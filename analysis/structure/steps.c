@@ -221,15 +221,18 @@ static void choose_paced(struct rs_graph *graph, const struct rs_roles *roles,
 static rs_status find_boundaries(struct rs_graph *graph, const struct rs_roles *roles,
                                  struct rs_steps *steps, rs_boundaries *boundaries) {
     const struct rs_family *largest = roles->families.items + roles->largest;
-    bool is_pipeline = roles->families.count && largest->is_fed;
+    enum rs_flow flow = !roles->families.count ? RS_NO_FLOW
+                        : largest->stages      ? RS_PIPELINE
+                        : largest->is_sweep    ? RS_SWEEP
+                                               : RS_NO_FLOW;
     choose_paced(graph, roles, NULL, false);
     size_t all = graph->paced_count;
-    rs_status status = rs_find_step_boundaries(graph, is_pipeline, steps, boundaries);
+    rs_status status = rs_find_step_boundaries(graph, flow, steps, boundaries);
     if (status == RS_OK && steps->source == RS_NO_STEPS && all && all > largest->size) {
         for (size_t i = 0; i < graph->own.count; i++)
             boundaries[i].count = 0;
         choose_paced(graph, roles, largest, false);
-        status = rs_find_step_boundaries(graph, is_pipeline, steps, boundaries);
+        status = rs_find_step_boundaries(graph, flow, steps, boundaries);
     }
     if (steps->source == RS_NO_STEPS)
         choose_paced(graph, roles, NULL, true);

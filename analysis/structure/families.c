@@ -225,7 +225,7 @@ void rs_find_families(const struct rs_graph *graph, struct rs_roles *roles) {
     *roles = (struct rs_roles){.family_of = RS_NEW(int32_t, graph->rank_count)};
     struct habits *all = find_habits(graph);
     struct star *stars = find_stars(graph, all);
-    int32_t firsts[MOST_FAMILIES];
+    int32_t firsts[MOST_FAMILIES] = {0};
     for (int32_t rank = 0; (size_t)rank < graph->rank_count; rank++) {
         const struct habits *habits = &all[rank];
         struct star hub = habits->peers == 1 ? stars[habits->last_peer] : (struct star){.most = 0};

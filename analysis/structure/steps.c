@@ -244,8 +244,8 @@ static void follow_paced(const struct rs_graph *graph, const struct rs_steps *st
     rs_boundaries boundaries = {0};
     for (size_t group = 0; group < steps->group_count; group++)
         RS_PUSH(&boundaries, steps->groups[group].start_ns);
-    int64_t end_ns = *RS_LAST(&boundaries) + steps->groups[steps->group_count - 1].duration_ns;
-    RS_PUSH(&boundaries, end_ns);
+    const struct rs_step_group *last = &steps->groups[steps->group_count - 1];
+    RS_PUSH(&boundaries, last->start_ns + last->duration_ns);
     RS_VECTOR_EACH (own, &graph->own)
         if (graph->ranks[own->rank].compared && !graph->ranks[own->rank].paced)
             assign_steps(graph, own, &boundaries);

@@ -13,8 +13,6 @@ from harness import (
     profile_on_double,
     rankscope,
     report,
-    report_text,
-    whatif,
 )
 from reading import Trace
 

@@ -100,6 +100,10 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("The ranks' times cannot be compared; see the warning.\n", out);
         return;
     }
+    if (report->words.has_merged_ranks) {
+        fputs("Not all ranks can be told apart; see the warning.\n", out);
+        return;
+    }
     if (comparable < 2) {
         fputs(report->graph.rank_count == 1 || (report->selection->ranks && comparable)
                   ? "With one rank, there is no imbalance to find.\n"

@@ -2,8 +2,6 @@
 
 #include "base/numbers.h"
 
-#include <string.h>
-
 #define DESCRIBE_COLUMN(table, name, spool_type, file_type, role, fallback, unit, description) \
     {#name, unit, description, RS_TYPE_##file_type, RS_ROLE_##role, fallback},
 
@@ -50,20 +48,4 @@ void rs_record_unpack(const struct rs_table *table, const void *record, size_t s
 #define LIST_UNPACKER(table, ...) unpack_##table,
     static __typeof__(unpack_mpi) *const unpackers[] = {RS_TABLES(LIST_UNPACKER)};
     unpackers[table - rs_tables](record, size, thread, row);
-}
-
-/* Only the function's own name counts, not the types of its parameters. */
-static bool begins_with(const char *symbol, const char *prefix) {
-    if (strncmp(symbol, "_Z", 2) == 0)
-        symbol += strspn(symbol, "_ZNL0123456789");
-    return strncmp(symbol, prefix, strlen(prefix)) == 0;
-}
-
-bool rs_is_nccl_kernel(const char *symbol) {
-    return begins_with(symbol, "ncclDevKernel") || begins_with(symbol, "ncclKernel") ||
-           begins_with(symbol, "ncclSym");
-}
-
-bool rs_is_communication_kernel(const char *symbol) {
-    return rs_is_nccl_kernel(symbol) || begins_with(symbol, "nvshmem");
 }

@@ -159,10 +159,6 @@ struct rs_table {
 
 extern const struct rs_table rs_tables[RS_TABLE_COUNT];
 
-/* Such a kernel spins until its peers arrive; as compute, it would make fast ranks look busy. */
-bool rs_is_communication_kernel(const char *symbol);
-bool rs_is_nccl_kernel(const char *symbol);
-
 size_t rs_file_type_size(enum rs_file_type type);
 
 /* Widens a spool record of `size` bytes to a value per column. */

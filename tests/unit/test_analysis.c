@@ -92,9 +92,8 @@ static void phrases_round_and_cut_cleanly(void **state) {
     (void)state;
     assert_string_equal(rs_phrase_time(999.6).text, "1.00 us");
     assert_string_equal(rs_phrase_time(24.24e9).text, "24.2 s");
-    assert_string_equal(rs_phrase_ranks((int32_t[]){1, 2, 3}, 3).text, "ranks 1, 2 and 3");
-    assert_string_equal(rs_phrase_ranks((int32_t[]){1, 2, 3, 4, 5}, 5).text,
-                        "ranks 1, 2, 3 and 2 more");
+    assert_string_equal(rs_phrase_ranks((int32_t[]){1, 2, 3}, 3).text, "ranks 1-3");
+    assert_string_equal(rs_phrase_ranks((int32_t[]){7, 1, 2, 3, 5}, 5).text, "ranks 1-3, 5 and 7");
     assert_string_equal(rs_phrase_name("ééééééé", 6).text, "ééé...");
     assert_string_equal(rs_phrase_name("a\033b", 6).text, "a?b");
     char wide[301] = "";

@@ -1,4 +1,5 @@
 #include "analysis/graph/nodes/builder.h"
+#include "format/kernel_names.h"
 
 #include <fnmatch.h>
 

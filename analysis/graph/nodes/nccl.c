@@ -1,6 +1,7 @@
 /* An operation of NCCL's begins when its kernel starts, and is done when that ends. */
 #include "analysis/graph/nodes/builder.h"
 #include "base/hash.h"
+#include "format/kernel_names.h"
 
 static uint64_t kernel_key(int64_t correlation, int64_t graph_node) {
     return rs_hash_combine((uint64_t)correlation, (uint64_t)graph_node) | 1;

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/map.h"
 #include "cuda/control/launch_gate.h"
+#include "format/kernel_names.h"
 #include "preload/interface.h"
 
 #include <regex.h>

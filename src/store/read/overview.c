@@ -1,6 +1,7 @@
 #include "store/read/overview.h"
 
 #include "base/statistics.h"
+#include "format/kernel_names.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "store/write/read_back.h"
 
+#include "format/kernel_names.h"
 #include "store/hdf5/column_sum.h"
 #include "store/write/definitions.h"
 

@@ -16,7 +16,7 @@ from harness import PYTHON, SOURCE, TESTS, run
         ("src/runtime/new.c", "store/read/reader.h"),
         ("src/cuda/nccl/new.c", "cuda/callbacks.h"),
         ("analysis/waits/new.c", "analysis/report/report.h"),
-        ("analysis/render/new.c", "analysis/diagnosis/suspects.h"),
+        ("analysis/render/new.c", "analysis/diagnosis/cases.h"),
         ("wrappers/new.c", "cupti.h"),
     ],
 )

@@ -189,12 +189,25 @@ static struct rs_suspect suspect_of(const struct rs_comparison *c, size_t row,
     return suspect;
 }
 
+/* Where the ranks' steps may be out of line, a heavy step of all looks like an excess in one step
+ * and a lack in another. */
+static bool is_out_of_line(const struct rs_comparison *c, size_t row) {
+    double excess_ns = 0, net_ns = 0;
+    for (size_t i = 0; c->search->steps->may_be_offset && i < c->one.series.count; i++) {
+        excess_ns += excess_at(c, row, i);
+        net_ns += (double)rs_row_of(&c->one.series, row)[i] - c->one.series.medians[i];
+    }
+    return net_ns < RS_MADE_UP_FOR * excess_ns;
+}
+
 /* Sets the rank's factors for a cut, and makes it a suspect. */
 static void cut_excess(const struct rs_comparison *c, size_t row, float *excess_ns) {
     size_t own = c->family->owns.items[row];
     const struct rs_own_work *cells = &c->search->work->own[own];
     float **cut = &c->search->remedies.own[own].cut;
     struct tally tallies[2] = {{.size = 0}}; /* the second is for rare host code */
+    if (is_out_of_line(c, row))
+        return;
     for (size_t i = 0; i < c->one.series.count; i++) {
         if ((excess_ns[i] = (float)excess_at(c, row, i)) <= 0)
             continue;

@@ -66,7 +66,7 @@ static bool keeps_pace_with_work(const struct rs_graph *graph, const struct rs_o
 /* Keeps the kinds of weight that go on through much of the rank's computing, unlike the broadcasts
  * that set a model up. */
 static void keep_candidates(const struct rs_graph *graph, const struct rs_own_rank *own,
-                            bool is_pipeline, kind_list *kinds) {
+                            kind_list *kinds) {
     RS_VECTOR(int64_t) launches = {0};
     RS_EACH_NODE (node, graph, own)
         if (node->kind == RS_NODE_KERNEL && !(node->flags & RS_NODE_OUTSIDE))
@@ -87,14 +87,8 @@ static void keep_candidates(const struct rs_graph *graph, const struct rs_own_ra
     }
     kinds->count = kept;
     kept = 0;
-    /* Stages that reduce no gradients may meet only to sum the loss. */
-    bool takes_light = is_pipeline;
-    RS_VECTOR_EACH (kind, kinds)
-        takes_light &=
-            kind->event != RS_EVENT_COLLECTIVE || kind->bytes < RS_LEAST_NCCL_WEIGHT * most_bytes;
     RS_VECTOR_EACH (kind, kinds)
         if (kind->bytes >= RS_LEAST_NCCL_WEIGHT * most_bytes ||
-            (takes_light && kind->event == RS_EVENT_COLLECTIVE) ||
             keeps_pace_with_work(graph, own, kind->count))
             kinds->items[kept++] = *kind;
     kinds->count = kept;
@@ -153,7 +147,7 @@ rs_status rs_find_nccl_boundaries(const struct rs_graph *graph, bool is_pipeline
     for (size_t i = 0; i < graph->own.count; i++) {
         if (graph->ranks[graph->own.items[i].rank].paced) {
             kinds[i] = tally_kinds(&rows, &graph->own.items[i]);
-            keep_candidates(graph, &graph->own.items[i], is_pipeline, &kinds[i]);
+            keep_candidates(graph, &graph->own.items[i], &kinds[i]);
             wanted = RS_MAX(wanted, own_count(&kinds[i], is_pipeline));
         }
     }

@@ -9,6 +9,7 @@ import pytest
 
 from harness import (
     RANKSCOPE,
+    TIMING,
     built,
     mpirun,
     on_two_hosts,
@@ -67,6 +68,7 @@ def test_offsets_of_seconds_and_drifts_of_100_ppm_leave_under_2_us():
     assert re.search(r", clocks within [\d.]+ [nu]s, ", first_line)
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("later_ppm", [[], [-60]], ids=["steady", "changing"])
 def test_over_tcp_the_bound_holds_and_is_at_most_a_round_trip(later_ppm):
     command = [*script("clock_marks.py"), 2, *later_ppm]
@@ -79,7 +81,7 @@ def test_over_tcp_the_bound_holds_and_is_at_most_a_round_trip(later_ppm):
     round_trip = int(result.stdout)
     bound = max(bounds_while_messages_flowed(trace))
     print("true errors", errors, "bound", bound, "round trip", round_trip)
-    assert 0 < bound <= round_trip
+    assert 0 < bound <= round_trip, TIMING
 
 
 def test_without_probes_the_jobs_own_messages_align_the_ranks():

@@ -40,9 +40,7 @@ static double overlap_of(const int64_t *a, const int64_t *b) {
 
 static void note_kernels(const struct rs_graph *graph, const struct rs_own_rank *own,
                          struct habits *habits) {
-    int64_t most = 0;
-    RS_EACH_ACTIVITY (kernel, graph, own)
-        most = RS_MAX(most, kernel->kind == RS_NODE_KERNEL ? kernel->count : 0);
+    int64_t most = rs_highest_count(graph, own, RS_NODE_KERNEL);
     RS_EACH_ACTIVITY (kernel, graph, own) {
         if (kernel->kind != RS_NODE_KERNEL || !kernel->count ||
             kernel->count < RS_MIN(most, RS_LEAST_STEPS))
@@ -82,9 +80,7 @@ static void note_calls(const struct rs_graph *graph, const struct rs_own_rank *o
 
 static void note_sites(const struct rs_graph *graph, const struct rs_own_rank *own,
                        struct habits *habits) {
-    int64_t most = 0;
-    RS_EACH_ACTIVITY (call, graph, own)
-        most = RS_MAX(most, call->kind == RS_NODE_MESSAGE ? call->count : 0);
+    int64_t most = rs_highest_count(graph, own, RS_NODE_MESSAGE);
     RS_EACH_ACTIVITY (call, graph, own) {
         if (call->kind == RS_NODE_MESSAGE && call->site >= 0 &&
             call->count >= RS_MAX(most / RS_MOST_PER_FREQUENT_CALL, RS_ENOUGH_STEPS)) {

@@ -19,9 +19,7 @@ static bool is_message(const struct rs_graph *graph, const struct rs_node *node,
 }
 
 static int64_t least_calls_of(const struct rs_graph *graph, const struct rs_own_rank *own) {
-    int64_t most = 0;
-    RS_EACH_ACTIVITY (call, graph, own)
-        most = RS_MAX(most, call->kind == RS_NODE_MESSAGE ? call->count : 0);
+    int64_t most = rs_highest_count(graph, own, RS_NODE_MESSAGE);
     return RS_MAX(most / RS_MOST_PER_REGULAR_PEER, RS_LEAST_STEPS);
 }
 

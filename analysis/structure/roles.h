@@ -45,3 +45,12 @@ static inline bool rs_is_comparable(const struct rs_family *family) {
 static inline const struct rs_family *rs_family_of(const struct rs_roles *roles, int32_t rank) {
     return roles->family_of[rank] < 0 ? NULL : &roles->families.items[roles->family_of[rank]];
 }
+
+/* How often a rank's most frequent activity of that kind comes. */
+static inline int64_t rs_highest_count(const struct rs_graph *graph, const struct rs_own_rank *own,
+                                       enum rs_node_kind kind) {
+    int64_t most = 0;
+    RS_EACH_ACTIVITY (activity, graph, own)
+        most = RS_MAX(most, activity->kind == kind ? activity->count : 0);
+    return most;
+}

@@ -89,9 +89,9 @@ def test_launches_of_four_threads_are_measured_one_at_a_time_and_only_in_a_windo
     for rank in range(2):
         rows = trace.rows("counters", rank, metric=BYTES)
         assert [each.value for each in rows] == [5 * 4096] * 50
-        assert {each.correlation for each in rows} <= {
-            each.correlation for each in trace.rows("kernels", rank)
-        }
+        traced = {each.correlation for each in trace.rows("kernels", rank)}
+        # One thread opens the window. Each of the others may have begun a launch just before.
+        assert len({each.correlation for each in rows} - traced) <= 3
 
 
 def test_an_unknown_metric_gets_near_matches_and_the_others_are_measured():

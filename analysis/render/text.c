@@ -100,7 +100,7 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("The ranks' times cannot be compared; see the warning.\n", out);
         return;
     }
-    if (report->words.has_merged_ranks) {
+    if (report->words.has_unknown_ranks) {
         fputs("Not all ranks can be told apart; see the warning.\n", out);
         return;
     }

@@ -2,6 +2,7 @@
 #include "analysis/render/activity_text.h"
 #include "analysis/render/words.h"
 #include "analysis/support/thresholds.h"
+#include "analysis/trace/rank_doubts.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "format/kernel_names.h"
@@ -195,24 +196,21 @@ static bool lacks_nccl_calls(const struct rs_report *report) {
     return has_kernels && !report->trace->row_count[rs_table_nccl];
 }
 
-/* Whether one rank is several members of a communicator, as it can be of NCCL's. */
-static bool has_merged_ranks(const struct rs_trace *trace) {
-    size_t *seen_in = RS_NEW(size_t, trace->rank_count); /* from 1 */
-    bool is_merged = false;
-    for (size_t comm = 0; comm < (size_t)trace->row_count[rs_table_communicators]; comm++) {
-        const int64_t *ranks =
-            RS_JOB(trace, members, rank) + RS_JOB(trace, communicators, first_member)[comm];
-        const char *kind = trace->strings[RS_JOB(trace, communicators, kind)[comm]];
-        for (int64_t i = 0;
-             strncmp(kind, "NCCL", 4) == 0 && i < RS_JOB(trace, communicators, size)[comm]; i++) {
-            if (ranks[i] < 0)
-                continue;
-            is_merged |= seen_in[ranks[i]] == comm + 1;
-            seen_in[ranks[i]] = comm + 1;
-        }
-    }
-    free(seen_in);
-    return is_merged;
+static void warn_of_doubts(struct rs_report *report) {
+    struct rs_rank_doubts doubts = rs_find_rank_doubts(report->trace);
+    report->words.has_unknown_ranks = doubts.has_merged_ranks || doubts.lacks_members;
+    if (doubts.has_merged_ranks)
+        rs_report_warn(report,
+                       "several workers count as one rank here, so a slow one among them gets no "
+                       "finding. Workers are told apart by NCCL, or by RANK in their environment.");
+    if (doubts.lacks_members)
+        rs_report_warn(report,
+                       "some members of NCCL's communicators are not in this file, so waiting for "
+                       "them gets no finding. Record all of the job's processes, with one -o.");
+    if (doubts.are_in_order)
+        rs_report_warn(report,
+                       "no variable and no communicator numbers all workers, so the ranks here "
+                       "may not be those that the program prints. Go by their hosts and GPUs.");
 }
 
 rs_status rs_word_warnings(struct rs_report *report) {
@@ -224,11 +222,7 @@ rs_status rs_word_warnings(struct rs_report *report) {
     if (warn_of_gaps(report) != RS_OK)
         return RS_FAILED;
     report->words.nothing_missing = report->words.warnings.count == 0;
-    report->words.has_merged_ranks = has_merged_ranks(report->trace);
-    if (report->words.has_merged_ranks)
-        rs_report_warn(report,
-                       "several of NCCL's ranks count as one here, so a slow one among them gets "
-                       "no finding. Start a process for each GPU with torchrun, mpirun or srun.");
+    warn_of_doubts(report);
     warn_of_spool(report);
     warn_of_windows(report);
     warn_of_clipping(report);

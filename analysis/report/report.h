@@ -30,7 +30,7 @@ typedef RS_VECTOR(char *) rs_lines;
 /* The sentences that all outputs share. render/words.h makes them from the finished report. */
 struct rs_words {
     rs_lines warnings;
-    bool nothing_missing, has_merged_ranks;
+    bool nothing_missing, has_unknown_ranks;
     rs_lines ending;    /* the first is a summary */
     const char **doing; /* by rank: one of those lines, for the first few that never arrived */
     struct rs_finding_words {

@@ -326,6 +326,9 @@
 
 /* ==== Remarks and warnings ==== */
 
+/* A helper launches so many times fewer kernels than its worker, at the least. */
+#define RS_MOST_KERNELS_PER_PEERS 2
+
 /* Below this a balance is worth a remark, even without a finding. */
 #define RS_GOOD_BALANCE 0.9
 

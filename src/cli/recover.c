@@ -4,6 +4,7 @@
 #include "format/spool_folder.h"
 #include "store/read/reader.h"
 #include "store/recover/at_exit.h"
+#include "store/recover/launches.h"
 #include "store/recover/process_trees.h"
 #include "store/recover/recovery.h"
 #include "store/recover/spool_list.h"
@@ -45,19 +46,33 @@ static rs_status recover_trees(const struct rs_recovery *recovery, const rs_spoo
     return status;
 }
 
+/* A killed process may linger for a moment, and its folder must not move while it runs. */
+static rs_status merge_launches(const char *home, rs_spool_list *spools) {
+    bool has_others = false;
+    RS_VECTOR_EACH (found, spools)
+        has_others |= strncmp(found->path, home, strlen(home)) != 0;
+    if (!has_others)
+        return RS_OK;
+    rs_spool_list_examine(spools, false);
+    return rs_spool_list_first_live(spools, true) ? rs_fail("the job is still running")
+                                                  : rs_launches_merge(home, spools);
+}
+
 static rs_status recover_run(const struct rs_recovery *recovery, const char *from) {
     const struct rs_team *team = &recovery->team;
     rs_bytes folder = {0};
     rs_spool_list spools = {0};
-    rs_status status =
-        rs_team_agree(team, team->rank == 0 ? rs_spool_list_find_run(recovery->output, from, false,
-                                                                     &folder, &spools)
-                                            : RS_OK);
+    rs_status status = team->rank == 0
+                           ? rs_launches_find_run(recovery->output, from, false, &folder, &spools)
+                           : RS_OK;
     int64_t has_ranks = spools.count && !spools.items[0].in_tree;
-    if (spools.count && !has_ranks) {
+    if (status == RS_OK && spools.count && !has_ranks) {
         rs_spool_list_examine(&spools, true);
         has_ranks = rs_process_trees_are_job(recovery->output, (const char *)folder.items, &spools);
+        if (has_ranks)
+            status = merge_launches((const char *)folder.items, &spools);
     }
+    status = rs_team_agree(team, status);
     rs_team_reduce(team, &has_ranks, 1, MPI_MAX);
     if (status == RS_OK && rs_team_broadcast(team, &folder) == RS_OK) {
         status = has_ranks ? rs_recover_job(recovery, (const char *)folder.items)
@@ -102,7 +117,7 @@ static bool is_due(const char *path, const char *folder, const rs_spool_list *sp
 /* `folder` stays empty unless a run is due. */
 static void find_due_run(const char *path, rs_bytes *folder) {
     rs_spool_list spools = {0};
-    bool found = rs_spool_list_find_run(path, NULL, true, folder, &spools) == RS_OK;
+    bool found = rs_launches_find_run(path, NULL, true, folder, &spools) == RS_OK;
     if (found)
         rs_spool_list_glance(&spools);
     if (!found || !is_due(path, (const char *)folder->items, &spools))

@@ -1,5 +1,6 @@
 #include "format/commands.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "system/path.h"
 
@@ -26,7 +27,11 @@ char *rs_copy_path(const char *entry) {
     return mark_beside(entry, ".copy-");
 }
 
-bool rs_command_is_for(const struct rs_command *command, int rank) {
+int64_t rs_command_process_key(const char *entry) {
+    return (int64_t)(rs_hash_text(0, basename(entry)) >> 3 | UINT64_C(1) << 61);
+}
+
+bool rs_command_is_for(const struct rs_command *command, int64_t rank) {
     bool listed = command->rank_spans == 0;
     for (int64_t i = 0; i < RS_MIN(command->rank_spans, RS_MOST_RANK_SPANS); i++)
         listed |= rank >= command->ranks[i].start && rank < command->ranks[i].end;

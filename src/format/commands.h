@@ -53,7 +53,10 @@ char *rs_command_path(const char *job_folder);
 char *rs_answer_path(const char *entry);
 char *rs_copy_path(const char *entry);
 
-bool rs_command_is_for(const struct rs_command *command, int rank);
+/* Among a command's ranks, this stands for the process with that spool. It is above all ranks. */
+int64_t rs_command_process_key(const char *entry);
+
+bool rs_command_is_for(const struct rs_command *command, int64_t rank);
 
 /* A command or an answer appears whole or not at all. Writing sets errno on failure. Reading leaves
  * zeros if there is none; with another version, only that and the serial number are valid. */

@@ -38,3 +38,13 @@ rs_status rs_heartbeat_read(int file, struct rs_spool_header *header, struct rs_
     beat->host[sizeof beat->host - 1] = beat->failure[sizeof beat->failure - 1] = '\0';
     return RS_OK;
 }
+
+struct rs_rank_claim rs_heartbeat_claim(const struct rs_heartbeat *beat) {
+    struct rs_rank_claim claim = RS_NO_RANK_CLAIM;
+    const unsigned char *at = beat->rows;
+    struct rs_record record;
+    if (rs_record_next(&at, at + beat->row_bytes, &record) && record.type == RS_RECORD_RANK_CLAIM &&
+        record.size >= sizeof claim)
+        memcpy(&claim, record.content, sizeof claim);
+    return claim;
+}

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/status.h"
-#include "format/spool.h"
+#include "format/rank_claim.h"
 
 enum rs_life { RS_LIFE_UNKNOWN, RS_LIFE_RECORDING, RS_LIFE_ENDED, RS_LIFE_FAILED };
 
@@ -41,3 +41,5 @@ static inline int64_t rs_heartbeat_offset(int64_t serial) {
 /* Reads the file's header and its newest whole heartbeat. Either is zeroed if the process never
  * got to write it. Fails for a file that is no spool, or that a newer rankscope wrote. */
 rs_status rs_heartbeat_read(int file, struct rs_spool_header *header, struct rs_heartbeat *beat);
+
+struct rs_rank_claim rs_heartbeat_claim(const struct rs_heartbeat *beat);

@@ -147,7 +147,7 @@ static rs_status each_open_row(struct walk *walk,
                                rs_status (*visit)(struct walk *, const struct rs_record *)) {
     const unsigned char *at = walk->beat.rows, *end = at + walk->beat.row_bytes;
     for (struct rs_record record; rs_record_next(&at, end, &record);)
-        if (visit(walk, &record) != RS_OK)
+        if (record.type != RS_RECORD_RANK_CLAIM && visit(walk, &record) != RS_OK)
             return RS_FAILED;
     return RS_OK;
 }

@@ -66,6 +66,12 @@ enum rs_call_flag {
 #define RS_BATCH_ATTRIBUTE "slurm_batch_id"
 #define RS_OTHER_BATCH_ATTRIBUTE "batch_id"
 
+/* Only where no launcher gave the ranks their numbers; and its values. */
+#define RS_RANKS_FROM_ATTRIBUTE "ranks_from"
+#define RS_RANKS_FROM_VARIABLES "variables"
+#define RS_RANKS_FROM_NCCL "NCCL"
+#define RS_RANKS_FROM_ORDER "order"
+
 /* Others that the recorder sets and the writer reads. */
 #define RS_COMMAND_ATTRIBUTE "command"
 #define RS_JOB_NAME_ATTRIBUTE "slurm_job_name"

@@ -64,7 +64,8 @@ enum rs_record_type {
     RS_RECORD_IDENTITY,
     RS_RECORD_CLOCK_PAIR,
     RS_RECORD_CLOCK_PROBE,
-    RS_RECORD_MEMBERSHIP
+    RS_RECORD_MEMBERSHIP,
+    RS_RECORD_RANK_CLAIM /* only in a heartbeat, as its first record; see rank_claim.h */
 };
 
 enum { RS_RECORD_HEADER_BYTES = 2, RS_RECORD_LONG = 255 };

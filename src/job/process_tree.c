@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "format/spool_folder.h"
 #include "job/output_name.h"
-#include "job/torchrun.h"
+#include "job/worker_variables.h"
 #include "system/libraries.h"
 #include "system/options.h"
 #include "system/path.h"

@@ -4,6 +4,7 @@
 #include "runtime/buffer.h"
 #include "runtime/control.h"
 #include "runtime/journal.h"
+#include "runtime/own_claim.h"
 #include "runtime/runtime.h"
 #include "runtime/windows.h"
 
@@ -33,6 +34,7 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .name = add_name,
     .name_generation = rs_journal_generation,
     .attribute = rs_journal_attribute,
+    .claim_place = rs_own_claim_join,
     .problem = rs_runtime_problem,
     .samples_on_command = rs_windows_samples_on_command,
     .announce_window = rs_windows_announce,

@@ -34,6 +34,8 @@ struct rs_runtime_interface {
     uint32_t (*name_generation)(void);
     void (*attribute)(const char *name, const char *value);
 
+    void (*claim_place)(uint64_t identity, int size, int place); /* see own_claim.h */
+
     /* See windows.h. */
     bool (*samples_on_command)(void);
     void (*announce_window)(void);

@@ -23,8 +23,8 @@ enum rs_stop { RS_STOP_EARLY, RS_STOP_FOR_PROGRAM, RS_STOP_FOR_EXIT };
 
 #define RS_CUPTI_TAKEN "the program uses CUPTI itself (--no-gpu leaves it to the program)"
 
-/* False once there is no more room. */
-typedef bool rs_open_row_sink(enum rs_table_id table, const void *record, size_t size);
+/* `type` is a table, or another type of record. False once there is no more room. */
+typedef bool rs_open_row_sink(unsigned type, const void *record, size_t size);
 
 struct rs_collector {
     /* These run on the control thread, with no lock of ours held. */

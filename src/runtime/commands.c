@@ -104,7 +104,9 @@ static unsigned accept_command(const struct rs_command *command, bool is_old, in
     commands.copy_error = 0;
     if (command->version != RS_COMMAND_VERSION)
         return 0;
-    bool is_for_us = rs_command_is_for(command, own_rank()) && !(is_old && command->duration_ns);
+    bool is_named = rs_command_is_for(command, own_rank()) ||
+                    rs_command_is_for(command, rs_command_process_key(commands.entry));
+    bool is_for_us = is_named && !(is_old && command->duration_ns);
     rs_windows_obey(command, is_for_us);
     if (command->wants_copies && !is_old)
         begin_copy();

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "format/spool.h"
 #include "format/spool_folder.h"
+#include "runtime/own_claim.h"
 #include "system/timed_call.h"
 
 #include <dirent.h>
@@ -99,6 +100,8 @@ static int64_t count_processes(void) {
         closedir(listing);
     bool is_local = share.type == EXT4_SUPER_MAGIC || share.type == XFS_SUPER_MAGIC ||
                     share.type == BTRFS_SUPER_MAGIC || share.type == TMPFS_MAGIC;
+    if (now->ranks == 1) /* other launches may belong to the job */
+        return RS_MAX(each_rank, rs_own_claim_size());
     return RS_MAX(each_rank, 1) * RS_MAX(is_local ? now->ranks_on_host : now->ranks, 1);
 }
 

@@ -3,6 +3,7 @@
 #include "clock/ticks.h"
 #include "runtime/collectors.h"
 #include "runtime/journal.h"
+#include "runtime/own_claim.h"
 #include "runtime/spool_file.h"
 #include "system/process.h"
 
@@ -64,14 +65,14 @@ void rs_heartbeat_read_clocks(void) {
     }
 }
 
-static bool keep_row(enum rs_table_id table, const void *record, size_t size) {
+static bool keep_record(unsigned type, const void *record, size_t size) {
     struct rs_heartbeat *beat = &heartbeat.beat;
     if (beat->row_bytes + RS_RECORD_HEADER_BYTES + size > sizeof beat->rows) {
         heartbeat.overflowed = true;
         return false;
     }
     unsigned char *to = beat->rows + beat->row_bytes;
-    *to++ = (unsigned char)table;
+    *to++ = (unsigned char)type;
     *to++ = (unsigned char)size;
     beat->row_bytes = (uint32_t)((unsigned char *)mempcpy(to, record, size) - beat->rows);
     return true;
@@ -79,8 +80,11 @@ static bool keep_row(enum rs_table_id table, const void *record, size_t size) {
 
 void rs_heartbeat_gather(void) {
     heartbeat.beat.row_bytes = 0;
+    struct rs_rank_claim claim = rs_own_claim();
+    if (claim.start_unix_ns)
+        keep_record(RS_RECORD_RANK_CLAIM, &claim, sizeof claim);
     RS_EACH_COLLECTOR (collector, give_open_rows)
-        collector->give_open_rows(keep_row);
+        collector->give_open_rows(keep_record);
     if (heartbeat.overflowed && !heartbeat.overflow_noted)
         rs_journal_problem(RS_GAP_OTHER, rs_ticks(),
                            "hundreds of calls or NVTX ranges were open at once; those that never "

@@ -13,6 +13,7 @@
 #include "runtime/environment.h"
 #include "runtime/heartbeat.h"
 #include "runtime/journal.h"
+#include "runtime/own_claim.h"
 #include "runtime/spool_file.h"
 #include "runtime/windows.h"
 #include "runtime/write_helper.h"
@@ -85,6 +86,7 @@ static void on_fork_in_child(void) {
     rs_spool_after_fork();
     rs_collectors_after_fork();
     rs_commands_after_fork();
+    rs_own_claim_after_fork();
     rs_runtime_is_device_memory = NULL;
     runtime.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     runtime.pid = getpid();
@@ -367,6 +369,7 @@ void rs_runtime_exit(void) {
     struct rs_write_helper helper_task = {runtime.tree_folder, runtime.output,
                                           rs_clock_ns(CLOCK_MONOTONIC) + options->write_budget_ns,
                                           options->write_later, .tells_user = has_spool};
+    rs_own_claim_renew();
     rs_control_request(RS_REQUEST_EXIT | RS_REQUEST_END, TIMEOUT_NS);
     if (runtime.stage == BEFORE_MPI && *runtime.start_failure)
         rs_message("%s. The program ran unrecorded", runtime.start_failure);
@@ -388,6 +391,7 @@ void rs_runtime_yield_cupti(void) {
 }
 
 bool rs_runtime_start_for_cuda(void) {
+    rs_own_claim_begin();
     pthread_mutex_lock(&runtime.lock);
     if (rs_state() != RS_STOPPED && !rs_control_is_running()) {
         bool late = runtime.stage == AFTER_MPI;

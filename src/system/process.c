@@ -13,12 +13,13 @@
 
 struct task {
     char state; /* 0 if it is gone */
+    int parent;
     int64_t used_ticks, birth_ticks;
 };
 
 /* The fields are numbered as in proc(5). */
 static struct task read_task(const char *folder, int id) {
-    enum { STATE = 3, USER_TIME = 14, SYSTEM_TIME = 15, START_TIME = 22 };
+    enum { STATE = 3, PARENT = 4, USER_TIME = 14, SYSTEM_TIME = 15, START_TIME = 22 };
     char path[48], text[1024] = "";
     snprintf(path, sizeof path, "%s/%d/stat", folder, id);
     struct task task = {0};
@@ -30,6 +31,8 @@ static struct task read_task(const char *folder, int id) {
     for (int i = STATE; field && i <= START_TIME && (field = strchr(field + 1, ' ')); i++) {
         if (i == STATE && field[1] != 'Z')
             task.state = field[1];
+        if (i == PARENT)
+            task.parent = (int)strtol(field, NULL, 10);
         if (i == USER_TIME || i == SYSTEM_TIME)
             task.used_ticks += strtoll(field, NULL, 10);
         if (i == START_TIME)
@@ -41,6 +44,10 @@ static struct task read_task(const char *folder, int id) {
 int64_t rs_process_birth(int pid) {
     struct task task = read_task("/proc", pid);
     return task.state ? task.birth_ticks + 1 : 0;
+}
+
+int rs_process_parent(int pid) {
+    return read_task("/proc", pid).parent;
 }
 
 int64_t rs_process_start_ns(int pid) {

@@ -11,6 +11,9 @@ int64_t rs_process_birth(int pid);
 /* The same by the wall clock, to a hundredth of a second. */
 int64_t rs_process_start_ns(int pid);
 
+/* Or 0. */
+int rs_process_parent(int pid);
+
 /* Whether the process of that birth has the file open, which also tells when it has run another
  * program. One whose files we may not list counts as having it open. */
 bool rs_process_has_open(int pid, int64_t birth, const struct stat *file);

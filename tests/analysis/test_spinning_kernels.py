@@ -1,8 +1,8 @@
-"""Kernels that wait for a peer are told by their names, and ranks by NCCL's communicators."""
+"""Kernels that wait for a peer are told by their names."""
 
 import pytest
 
-from harness import report, report_text
+from harness import report
 from simulator import Job, fault_on, simulate
 from simulator.machine import NCCL_KERNEL
 
@@ -52,15 +52,3 @@ def test_the_ranks_that_spin_do_not_look_busy(symbol):
 )
 def test_a_kernel_that_only_resembles_them_is_work(symbol):
     assert not any(each["communication"] for each in report_with(symbol)["kernels"])
-
-
-def test_ranks_that_count_as_one_are_never_called_well():
-    def merge(tables, strings):
-        tables["communicators"]["kind"][:] = strings["NCCL communicator"]
-        tables["members"]["rank"] = tables["members"]["rank"] // 2
-
-    simulate(Job("data_parallel"))
-    assert "told apart" not in report_text()
-    warnings = report(simulate(Job("data_parallel"), edit=merge))["warnings"]
-    assert any("count as one here" in warning for warning in warnings)
-    assert "Not all ranks can be told apart" in report_text()

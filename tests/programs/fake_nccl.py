@@ -14,8 +14,9 @@ from pathlib import Path
 
 from fake_gpu import _driver as driver
 
-rank = int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
-size = int(os.environ.get("WORLD_SIZE") or os.environ["OMPI_COMM_WORLD_SIZE"])
+# A program that has its rank from elsewhere sets these itself.
+rank = int(os.environ.get("RANK") or os.environ.get("OMPI_COMM_WORLD_RANK", 0))
+size = int(os.environ.get("WORLD_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE", 1))
 TRANSFER_NS, PATIENCE_S, HOUR_NS = 200_000, 20, 3600 * 10**9
 KERNEL = b"_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE"
 SCHEMAS = {"AllGather": 4, "AllReduce": 5, "Broadcast": 6, "Send": 9, "Recv": 10, "AlltoAll": 16}

@@ -1,8 +1,11 @@
 #include "cli/ctl/request.h"
 
+#include "base/set.h"
 #include "base/text.h"
 #include "format/spool_folder.h"
+#include "store/recover/launches.h"
 #include "store/recover/recovery.h"
+#include "store/recover/workers.h"
 #include "system/path.h"
 
 #include <errno.h>
@@ -17,8 +20,10 @@ static const char *folder_of(const struct rs_ctl_request *request) {
 }
 
 static rs_status find_job(const char *output, const char *from, struct rs_ctl_request *request) {
-    if (rs_spool_list_find_run(output, from, false, &request->folder, &request->spools) == RS_OK)
-        return RS_OK;
+    if (rs_launches_find_run(output, from, false, &request->folder, &request->spools) == RS_OK)
+        return request->spools.items[0].in_tree
+                   ? rs_workers_number(&request->spools, &request->ranks_from)
+                   : RS_OK;
     if (errno == EACCES || from)
         return RS_FAILED;
     if (access(output, F_OK) == 0)
@@ -56,7 +61,8 @@ static rs_status list_members(struct rs_ctl_request *request) {
     rs_status status = RS_OK;
     RS_VECTOR_EACH (found, &request->spools) {
         bool skips = (!has_ranks || !size) && has_ended(found->path, &size) && !has_ranks;
-        if (found->in_tree == has_ranks)
+        size = RS_MAX(size, found->world_size);
+        if (found->in_tree == has_ranks || found->is_launcher)
             continue;
         for (; next < found->rank && status == RS_OK; next++)
             status = add_member(request, next, NULL);
@@ -82,22 +88,54 @@ static enum rs_override override_after(const struct rs_command *command, enum rs
                                                                      : before;
 }
 
+/* A worker does not know the rank that it gets here. */
+static rs_status name_processes(struct rs_ctl_request *request) {
+    struct rs_command *command = &request->command;
+    if (request->members.count > RS_MOST_RANK_SPANS)
+        return rs_fail("in this job, --ranks can name at most %d processes", RS_MOST_RANK_SPANS);
+    command->rank_spans = 0;
+    RS_VECTOR_EACH (member, &request->members) {
+        int64_t key = rs_command_process_key(member->entry);
+        command->ranks[command->rank_spans++] = (struct rs_span){key, key + 1};
+    }
+    return RS_OK;
+}
+
+/* Adds the path of the command for each of the job's launches. */
+static rs_status list_command_paths(const struct rs_ctl_request *request, struct rs_set *paths) {
+    bool is_listed = true;
+    RS_VECTOR_EACH (found, &request->spools) {
+        char *folder = rs_launch_folder(found), *path = folder ? rs_command_path(folder) : NULL;
+        is_listed &= path && rs_set_add(paths, path, strlen(path)) >= 0;
+        free(path);
+        free(folder);
+    }
+    return is_listed ? RS_OK : RS_FAILED;
+}
+
 static rs_status leave_command(struct rs_ctl_request *request) {
-    struct rs_command before, *command = &request->command;
-    char *path = rs_command_path(folder_of(request));
-    rs_control_file_read(path, &before, sizeof before);
+    struct rs_command before = {0}, *command = &request->command;
+    struct rs_set paths = {0};
+    rs_status status = list_command_paths(request, &paths);
+    if (status == RS_OK && request->ranks_from && command->rank_spans)
+        status = name_processes(request);
+    for (size_t i = 0; i < rs_set_count(&paths); i++) {
+        struct rs_command there;
+        rs_control_file_read(rs_set_member(&paths, i, NULL), &there, sizeof there);
+        before = there.serial > before.serial ? there : before;
+    }
     command->version = RS_COMMAND_VERSION;
     command->serial = before.serial + 1;
     command->override = override_after(command, before.override);
     RS_VECTOR_EACH (found, &request->spools)
         command->wants_copies |=
             command->verb == RS_VERB_SNAPSHOT && access(found->path, F_OK) != 0;
-    rs_status status = RS_OK;
     if (before.override == RS_DETACHED)
         status = rs_fail("rankscope has been detached from the job, and takes no more orders");
-    else if (!path || !rs_control_file_write(path, command, sizeof *command))
-        status = rs_fail("cannot write to %s: %s", folder_of(request), strerror(errno));
-    free(path);
+    for (size_t i = 0; i < rs_set_count(&paths) && status == RS_OK; i++)
+        if (!rs_control_file_write(rs_set_member(&paths, i, NULL), command, sizeof *command))
+            status = rs_fail("cannot write to %s: %s", folder_of(request), strerror(errno));
+    rs_set_free(&paths);
     return status;
 }
 
@@ -137,6 +175,8 @@ static rs_status fail_gone(const char *output, const struct rs_ctl_request *requ
 static bool may_be_alive(const struct rs_ctl_request *request) {
     rs_spool_list spools = {0};
     (void)rs_spool_list_read(folder_of(request), &spools);
+    rs_spool_list_glance(&spools);
+    rs_launches_gather(folder_of(request), &spools);
     rs_spool_list_examine(&spools, true);
     bool alive = rs_spool_list_first_live(&spools, true) ||
                  rs_spool_list_first(&spools, RS_LISTED_SPOOL_ELSEWHERE);
@@ -184,6 +224,8 @@ rs_status rs_ctl_request_write_snapshot(struct rs_ctl_request *request, const ch
     rs_status status = RS_OK;
     RS_VECTOR_EACH (found, &request->spools) {
         struct rs_listed_spool spool = *found;
+        spool.rank = spool.family;
+        spool.is_launcher = false;
         spool.path =
             access(found->path, F_OK) == 0 ? strdup(found->path) : rs_copy_path(found->path);
         if (spool.path)

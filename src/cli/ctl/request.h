@@ -15,6 +15,7 @@ struct rs_member {
 struct rs_ctl_request {
     rs_bytes folder; /* the job's */
     rs_spool_list spools;
+    const char *ranks_from; /* see store/recover/workers.h */
     struct rs_command command;
     RS_VECTOR(struct rs_member) members; /* by rank; those that the command is for */
     RS_VECTOR(int32_t) absent;           /* without MPI, the tasks that have used no GPU */

@@ -2,14 +2,20 @@
 
 #include "base/numbers.h"
 #include "format/spool_folder.h"
+#include "store/recover/launches.h"
 #include "store/recover/process_trees.h"
 #include "system/memory.h"
 #include "system/path.h"
+#include "system/process.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Workers that end together take up to this long over it. */
+#define FELLOWS_NS (5 * RS_SECOND)
+#define LOOK_NS (20 * RS_MS)
 
 static bool has_rank_entry(const char *job_folder, int rank) {
     char *entry = rs_spool_rank_entry(job_folder, rank);
@@ -35,20 +41,37 @@ static bool write_or_advise(const struct rs_recovery *recovery, const char *fold
     return false;
 }
 
+/* Returns whether this process was the last of all the job's launches, and has written the file. */
+static bool write_if_last(const struct rs_recovery *recovery, const char *job_folder,
+                          rs_spool_list *spools, bool later) {
+    rs_spool_list_examine(spools, true);
+    bool has_others =
+        !rs_spool_list_first_live(spools, true) && rs_launches_gather(job_folder, spools);
+    if (has_others)
+        rs_spool_list_examine(spools, true);
+    char *home = has_others ? rs_launches_home(spools) : strdup(job_folder);
+    bool writes =
+        home && !rs_spool_list_first_live(spools, true) && rs_spool_mark(home, RS_MARK_WRITING);
+    if (writes && has_others && rs_launches_merge(home, spools) != RS_OK) {
+        rs_spool_advise(rs_failure(), recovery->output);
+        writes = false;
+    }
+    writes = writes && write_or_advise(recovery, home, later);
+    free(home);
+    return writes;
+}
+
 /* A task that came and went during the write found the mark taken, so the writer looks again. */
 static void write_trees(const struct rs_recovery *recovery, const char *job_folder,
                         const struct rs_listed_spool *own, bool later) {
     size_t written = 0;
     for (bool again = true;
-         again && rs_process_trees_have_ended(job_folder, own->rank, own->world_size);) {
+         again && (own->world_size <= 1 ||
+                   rs_process_trees_have_ended(job_folder, own->rank, own->world_size));) {
         rs_spool_list spools = {0};
         (void)rs_spool_list_read(job_folder, &spools);
-        again = spools.count > written && spools.items[0].in_tree;
-        if (again)
-            rs_spool_list_examine(&spools, true);
-        again = again && !rs_spool_list_first_live(&spools, true) &&
-                rs_spool_mark(job_folder, RS_MARK_WRITING) &&
-                write_or_advise(recovery, job_folder, later);
+        again = spools.count > written && spools.items[0].in_tree &&
+                write_if_last(recovery, job_folder, &spools, later);
         written = spools.count;
         rs_spool_list_free(&spools);
     }
@@ -72,6 +95,38 @@ static void leave_tree(const struct rs_recovery *recovery, const char *folder,
     free(job_folder);
 }
 
+/* Whether the process that leaves is the root and a worker, and another worker is still there. */
+static bool leaves_fellows(const rs_spool_list *spools) {
+    const struct rs_rank_claim *own = NULL;
+    RS_VECTOR_EACH (found, spools)
+        own = found->is_root && found->pid == getppid() ? &found->claim : own;
+    RS_VECTOR_EACH (found, spools)
+        if (own && found->live && rs_claims_rank(own) && rs_claims_rank(&found->claim) &&
+            (rs_claimed_world(&found->claim) ||
+             found->claim.variables.local_rank != own->variables.local_rank))
+            return true;
+    return false;
+}
+
+/* Lightning's first worker starts the others, and does not wait for them. The user's next command
+ * should find the file all the same. */
+static void leave_after_fellows(const struct rs_recovery *recovery, const char *folder,
+                                rs_spool_list *spools) {
+    int64_t limit_ns = RS_MIN(rs_clock_ns(CLOCK_MONOTONIC) + FELLOWS_NS, recovery->deadline_ns);
+    while (leaves_fellows(spools) && rs_clock_ns(CLOCK_MONOTONIC) < limit_ns) {
+        rs_sleep_ns(LOOK_NS);
+        rs_spool_list_examine(spools, true);
+    }
+    if (rs_path_exists(folder))
+        leave_tree(recovery, folder, spools, false);
+    char *job_folder = rs_path_folder(folder);
+    while (job_folder && rs_spool_has_mark(job_folder, RS_MARK_WRITING) &&
+           !rs_spool_has_mark(job_folder, RS_MARK_LEFT) &&
+           rs_clock_ns(CLOCK_MONOTONIC) < recovery->deadline_ns)
+        rs_sleep_ns(LOOK_NS);
+    free(job_folder);
+}
+
 /* One writer holds the names of all ranks, and shares its memory with the program. Past this limit
  * it fails and keeps the spool, where the kernel would kill one of the two. */
 static void limit_memory(void) {
@@ -87,7 +142,9 @@ void rs_write_at_exit(const struct rs_recovery *recovery, const char *folder, bo
     (void)rs_spool_list_read(folder, &spools);
     if (rs_spool_tree_rank(basename(folder)) >= 0) {
         rs_spool_list_examine(&spools, true);
-        if (spools.count)
+        if (!later && leaves_fellows(&spools))
+            leave_after_fellows(recovery, folder, &spools);
+        else if (spools.count)
             leave_tree(recovery, folder, &spools, later);
     } else if (spools.count && !spools.items[0].in_tree) {
         write_or_advise(recovery, folder, later);

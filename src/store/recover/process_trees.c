@@ -1,8 +1,8 @@
 #include "store/recover/process_trees.h"
 
-#include "format/scan.h"
 #include "format/spool_folder.h"
 #include "store/read/reader.h"
+#include "store/recover/workers.h"
 #include "system/path.h"
 
 #include <unistd.h>
@@ -26,7 +26,10 @@ bool rs_process_trees_are_job(const char *output, const char *job_folder,
     const char *written = rs_trace_has_attribute(output, "job_id", job)             ? output
                           : tagged && rs_trace_has_attribute(tagged, "job_id", job) ? tagged
                                                                                     : NULL;
-    bool is_job = first && first->world_size > 1 && (!written || is_another_run(written, first));
+    bool has_ranks = first && first->world_size > 1;
+    RS_VECTOR_EACH (found, spools)
+        has_ranks |= rs_claims_rank(&found->claim);
+    bool is_job = has_ranks && (!written || is_another_run(written, first));
     free(tagged);
     return is_job;
 }
@@ -42,24 +45,20 @@ bool rs_process_trees_have_ended(const char *job_folder, int rank, int size) {
     return ended;
 }
 
-bool rs_process_trees_promote(rs_spool_list *spools) {
+rs_status rs_process_trees_promote(rs_spool_list *spools, const char **ranks_from) {
     if (!spools->count || !spools->items[0].in_tree)
-        return false;
+        return RS_OK;
+    if (rs_workers_number(spools, ranks_from) != RS_OK)
+        return RS_FAILED;
     RS_VECTOR_EACH (found, spools)
         found->in_tree = found > spools->items && found[-1].rank == found->rank;
     rs_spool_list_sort(spools);
-    return true;
+    return RS_OK;
 }
 
 bool rs_process_tree_is_idle_launcher(const char *tree_folder, const rs_spool_list *spools) {
     bool is_idle = rs_spool_has_mark(tree_folder, RS_MARK_LAUNCHER);
-    for (size_t i = 0; i < spools->count && is_idle; i++) {
-        struct rs_catalog catalog = {0};
-        struct rs_scan scan;
-        is_idle = rs_scan_spool(spools->items[i].path, NULL, &catalog, &scan) == RS_OK &&
-                  !scan.numbers[RS_DEFINE_GPU].count;
-        rs_scan_free(&scan);
-        rs_catalog_free(&catalog);
-    }
+    RS_VECTOR_EACH (found, spools)
+        is_idle = is_idle && rs_spool_is_idle(found);
     return is_idle;
 }

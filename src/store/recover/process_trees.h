@@ -1,5 +1,5 @@
-/* A launcher's tasks that never call MPI are a job too, in which each process tree is a rank. Its
- * last process to leave writes the file. One thread. */
+/* A launcher's tasks that never call MPI are a job too, and so are the workers that any program
+ * starts. Its last process to leave writes the file. One thread. */
 #pragma once
 
 #include "store/recover/spool_list.h"
@@ -12,9 +12,9 @@ bool rs_process_trees_are_job(const char *output, const char *job_folder,
 /* Whether the roots of all process trees that have a folder have exited. Looks from `rank` on. */
 bool rs_process_trees_have_ended(const char *job_folder, int rank, int size);
 
-/* Where the list has no ranks, makes one of the first in each process tree. Returns whether it
- * did. */
-bool rs_process_trees_promote(rs_spool_list *spools);
+/* Where the list has no ranks, makes them of the workers, or else of the first in each process
+ * tree. See workers.h for `ranks_from`. */
+rs_status rs_process_trees_promote(rs_spool_list *spools, const char **ranks_from);
 
 /* Whether it is torchrun's own, which has only counted the GPUs. */
 bool rs_process_tree_is_idle_launcher(const char *tree_folder, const rs_spool_list *spools);

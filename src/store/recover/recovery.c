@@ -12,8 +12,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { MOST_RANKS = 1 << 24 };
-
 /* What writer 0 decides, and all are told. */
 struct entry {
     int64_t path; /* its offset in `paths`, or -1 for a rank without data */
@@ -34,14 +32,15 @@ static rs_status plan_job(const rs_spool_list *spools, struct plan *plan) {
     int size = 0;
     RS_VECTOR_EACH (found, spools)
         size = RS_MAX(size, RS_MAX(found->rank + 1, found->world_size));
-    if (size > MOST_RANKS)
-        return rs_fail("the spools claim more than %d ranks", MOST_RANKS);
+    if (size > RS_MOST_RANKS)
+        return rs_fail("the spools claim more than %d ranks", RS_MOST_RANKS);
     rs_status status = RS_OK;
     int next_rank = 0;
     for (size_t i = 0; i <= spools->count && status == RS_OK; i++) {
         const struct rs_listed_spool *found = i < spools->count ? &spools->items[i] : NULL;
-        if (found && (found->state != RS_LISTED_SPOOL_READABLE ||
-                      (!found->in_tree && found->rank < next_rank)))
+        if (found &&
+            (found->state != RS_LISTED_SPOOL_READABLE || (found->is_launcher && found->in_tree) ||
+             (!found->in_tree && found->rank < next_rank)))
             continue;
         for (; status == RS_OK && next_rank < (found && !found->in_tree ? found->rank : size);
              next_rank++)
@@ -188,11 +187,13 @@ static bool tell_of_absent(const struct plan *plan, const char *job_folder, bool
 }
 
 static rs_status list_job(const struct rs_recovery *recovery, const char *folder,
-                          rs_spool_list *spools, bool *without_mpi) {
+                          rs_spool_list *spools, bool *without_mpi, const char **ranks_from) {
     if (rs_spool_list_read(folder, spools) != RS_OK)
         return RS_FAILED;
     rs_spool_list_examine(spools, recovery->at_exit);
-    *without_mpi = rs_process_trees_promote(spools);
+    *without_mpi = spools->count && spools->items[0].in_tree;
+    if (rs_process_trees_promote(spools, ranks_from) != RS_OK)
+        return RS_FAILED;
     const struct rs_listed_spool *running = rs_spool_list_first_live(spools, false);
     if (running)
         return rs_fail("rank %d of the job is still running", running->rank);
@@ -229,12 +230,14 @@ struct findings {
     struct plan plan;
     char *earlier; /* an earlier file of this run that holds no more than the spools; or NULL */
     bool without_mpi;
+    const char *ranks_from;
     int64_t is_written; /* as after a kill while the spools were being removed */
 };
 
 static rs_status look_at_job(const struct rs_recovery *recovery, const char *job_folder,
                              struct findings *findings) {
-    if (list_job(recovery, job_folder, &findings->spools, &findings->without_mpi) != RS_OK ||
+    if (list_job(recovery, job_folder, &findings->spools, &findings->without_mpi,
+                 &findings->ranks_from) != RS_OK ||
         plan_job(&findings->spools, &findings->plan) != RS_OK)
         return RS_FAILED;
     char *earlier =
@@ -280,6 +283,7 @@ rs_status rs_recover_job(const struct rs_recovery *recovery, const char *job_fol
                                        recovery->writer,
                                        basename(job_folder),
                                        findings.earlier,
+                                       findings.ranks_from,
                                        .deadline_ns = recovery->deadline_ns};
     char *written = NULL;
     status = rs_team_agree(team, status);
@@ -376,8 +380,9 @@ rs_status rs_recover_snapshot(const char *output, const char *job, rs_spool_list
         return rs_fail("%s is not a rankscope trace, and would be lost; name another file", output);
     struct plan plan = {{0}, {0}};
     char *written = NULL;
-    rs_process_trees_promote(spools);
-    rs_status status = plan_job(spools, &plan);
+    rs_status status = rs_process_trees_promote(spools, &request.ranks_from);
+    if (status == RS_OK)
+        status = plan_job(spools, &plan);
     if (status == RS_OK)
         status = carry_out(request, &plan, &written);
     rs_vector_free(&plan.entries);

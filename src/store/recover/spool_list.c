@@ -39,7 +39,9 @@ static rs_status list(const char *folder, rs_spool_list *spools) {
             status =
                 add(spools, (struct rs_listed_spool){.path = rs_text_format("%s/%s", folder, name),
                                                      .rank = rank,
-                                                     .in_tree = tree >= 0});
+                                                     .family = rank,
+                                                     .in_tree = tree >= 0,
+                                                     .claim = RS_NO_RANK_CLAIM});
         } else if (tree < 0 && rs_spool_tree_rank(name) >= 0) {
             char *inner = rs_text_format("%s/%s", folder, name);
             if (!inner || (list(inner, spools) != RS_OK && access(inner, F_OK) == 0))
@@ -82,7 +84,7 @@ static int64_t last_written_ns(const char *spool, const char *name) {
     return has_spool ? rs_timespec_ns(facts.st_mtim) : INT64_MIN;
 }
 
-static char *newest_run(const char *spool, bool quietly) {
+static char *newest_run(const char *spool, int *runs) {
     DIR *listing = opendir(spool);
     if (!listing) {
         rs_failure_set("cannot read the spool %s: %s", spool, strerror(errno));
@@ -107,8 +109,7 @@ static char *newest_run(const char *spool, bool quietly) {
         }
     }
     closedir(listing);
-    if (count > 1 && !quietly)
-        rs_message("%s holds %d runs; taking the newest, %s", spool, count, name);
+    *runs = count;
     if (!count) {
         rs_failure_set(others ? "%s holds only other users' spools: Permission denied"
                               : "%s holds no spool",
@@ -118,15 +119,16 @@ static char *newest_run(const char *spool, bool quietly) {
     return count ? rs_text_format("%s/%s", spool, name) : NULL;
 }
 
-rs_status rs_spool_list_find_run(const char *output, const char *from, bool quietly,
-                                 rs_bytes *folder, rs_spool_list *spools) {
+rs_status rs_spool_list_find_run(const char *output, const char *from, rs_bytes *folder,
+                                 rs_spool_list *spools, int *runs) {
+    *runs = 1;
     char *given = from ? rs_text_format("%s", from) : rs_text_format("%s" RS_SPOOL_ENDING, output);
     char *path = given && rs_path_exists(given) ? realpath(given, NULL) : NULL;
     rs_status status =
         path ? rs_spool_list_read(path, spools)
              : rs_fail("cannot read the spool %s: %s", given ? given : output, strerror(errno));
     if (status == RS_OK && !spools->count) {
-        char *run = newest_run(path, quietly);
+        char *run = newest_run(path, runs);
         free(path);
         path = run;
         status = path ? rs_spool_list_read(path, spools) : RS_FAILED;
@@ -178,6 +180,10 @@ static void examine(struct rs_listed_spool *found, bool at_exit, bool again) {
         found->world_size = beat.world_size;
         found->is_root = beat.pid && beat.pid == beat.tree_root;
         found->birth = beat.birth;
+        found->pid = beat.pid;
+        found->host = rs_hash_bytes(0, beat.host, sizeof beat.host);
+        found->last_unix_ns = beat.pairs[RS_PAIR_WALL].other_ns;
+        found->claim = rs_heartbeat_claim(&beat);
         found->serial = beat.serial;
     } else {
         rs_failure_set("cannot read %s: %s", found->path, rs_failure());

@@ -8,7 +8,9 @@
 struct rs_listed_spool {
     char *path;
     int rank;
+    int family; /* the rank that it is filed under, which workers.h may not leave it */
     bool in_tree;
+    bool is_launcher; /* it has only started the workers; see workers.h */
 
     /* Set by rs_spool_list_examine(). */
     enum { RS_LISTED_SPOOL_READABLE, RS_LISTED_SPOOL_ELSEWHERE, RS_LISTED_SPOOL_UNREADABLE } state;
@@ -19,6 +21,10 @@ struct rs_listed_spool {
     bool is_root;
     int world_size;
     int64_t birth;
+    int pid;
+    uint64_t host; /* a hash */
+    int64_t last_unix_ns;
+    struct rs_rank_claim claim;
 
     /* For its own use. */
     bool undecided;
@@ -31,9 +37,10 @@ rs_status rs_spool_list_read(const char *folder, rs_spool_list *spools);
 void rs_spool_list_sort(rs_spool_list *spools);
 
 /* The newest run in `from`, or with NULL in the output's spool; `from` may be the run itself. Fills
- * `folder` with its absolute path, and `spools` with what is there. */
-rs_status rs_spool_list_find_run(const char *output, const char *from, bool quietly,
-                                 rs_bytes *folder, rs_spool_list *spools);
+ * `folder` with its absolute path, `spools` with what is there, and `runs` with how many there were
+ * to choose from. */
+rs_status rs_spool_list_find_run(const char *output, const char *from, rs_bytes *folder,
+                                 rs_spool_list *spools, int *runs);
 
 /* Reads the heartbeats. Takes a moment where one may still be beating, and a few seconds where a
  * rank's is, since killed ranks may linger. `at_exit` means that the caller is of the job. */

@@ -111,6 +111,8 @@ static rs_status write_attributes(hid_t file, const struct rs_partition *partiti
               rs_hdf5_set_number(file, "start_unix_ns", partition->start_unix_ns) == RS_OK &&
               rs_hdf5_set_text(file, "writer", request->writer) == RS_OK &&
               (!request->is_snapshot || rs_hdf5_set_number(file, "snapshot", 1) == RS_OK) &&
+              (!request->ranks_from ||
+               rs_hdf5_set_text(file, RS_RANKS_FROM_ATTRIBUTE, request->ranks_from) == RS_OK) &&
               rs_hdf5_set_text(file, "job_id", request->job) == RS_OK &&
               rs_hdf5_set_text(file, "hdf5_version", H5_VERSION) == RS_OK;
     return ok ? RS_OK : RS_FAILED;

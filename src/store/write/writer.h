@@ -18,9 +18,10 @@ struct rs_write_request {
     const char *writer; /* the root attribute: "collective" or "recover" */
     const char *job;
     const char
-        *replaces;       /* an earlier file of this run, in place of the output; read on writer 0 */
-    bool is_snapshot;    /* of a job that goes on */
-    int64_t deadline_ns; /* by the monotonic clock; 0 for none */
+        *replaces; /* an earlier file of this run, in place of the output; read on writer 0 */
+    const char *ranks_from; /* that attribute, or NULL; likewise */
+    bool is_snapshot;       /* of a job that goes on */
+    int64_t deadline_ns;    /* by the monotonic clock; 0 for none */
 
     /* This writer's processes, which follow those of the writers before it: first all ranks in
      * order, then the children. */

@@ -1,8 +1,10 @@
-/* What torchrun's variables say about one of its workers. One thread at a time. */
+/* What the variables of PyTorch's launchers say about a worker. DeepSpeed, Lightning, Accelerate
+ * and Ray set the same ones. One thread at a time; allocates nothing. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "format/rank_claim.h"
+
+struct rs_rank_variables rs_worker_variables(void);
 
 struct rs_worker {
     int rank, size;

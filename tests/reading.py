@@ -1,6 +1,7 @@
 """Reads a trace with stock h5py alone, following docs/format.md."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -138,7 +139,9 @@ class Trace:
             if calls[0].flags & SYNCHRONISING:
                 assert max(each.start for each in kernels) < min(each.end for each in kernels)
         tied = {(kernel.rank, kernel.start) for _, kernel in pairs}
-        assert tied == {(k.rank, k.start) for k in self.rows("kernels") if "ncclDev" in k.name}
+        assert tied == {
+            (k.rank, k.start) for k in self.rows("kernels") if re.search("nccl(Symk)?Dev", k.name)
+        }
         assert "unmatched: 0 sends, 0 receives, 0 collectives, 0 unnumbered" in self.check
 
     def assert_kernels_lie_between_launch_and_synchronise(self):

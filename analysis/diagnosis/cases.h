@@ -39,6 +39,7 @@ struct rs_search {
 
 /* In this order, since each sees the work without what those before it have explained. */
 void rs_find_crowding(struct rs_search *search);
+void rs_compare_own_gpus(struct rs_search *search);
 void rs_find_slow_gpus(struct rs_search *search);
 void rs_find_uneven_work(struct rs_search *search);
 void rs_find_heavy_stages(struct rs_search *search);

@@ -32,12 +32,20 @@ static void add_transfers(const struct rs_search *search, size_t own, double *ex
     }
 }
 
+static void add_own_gpus(const struct rs_search *search, size_t own, double *excess_ns) {
+    RS_EACH_NODE (node, search->graph, &search->graph->own.items[own])
+        if (node->stretch && node->kind == RS_NODE_KERNEL)
+            excess_ns[node->stretch - 1] +=
+                rs_kernel_own_ns(search->graph, node) *
+                (1 - rs_factor_among_gpus(&search->remedies, node, RS_FIX_CUT_GPUS));
+}
+
 /* By stretch: what the fixes take off the rank's time. The caller frees it. */
 static double *find_excess(const struct rs_search *search, size_t own, uint32_t fixes) {
     const struct rs_own_work *cells = &search->work->own[own];
     double *excess_ns = RS_NEW(double, cells->family->count);
-    if (fixes == RS_FIX_NETWORK) {
-        add_transfers(search, own, excess_ns);
+    if (fixes == RS_FIX_NETWORK || fixes == RS_FIX_CUT_GPUS) {
+        (fixes == RS_FIX_NETWORK ? add_transfers : add_own_gpus)(search, own, excess_ns);
         return excess_ns;
     }
     for (size_t i = 0; i < cells->family->count; i++) {

@@ -101,10 +101,10 @@ static struct rs_change change_of(const struct pricing *pricing, unsigned questi
         return (struct rs_change){.ideal_network = true};
     struct rs_change change = {.remedies = &search->remedies, .fixes = fixes};
     for (size_t own = 0; own < pricing->graph->own.count; own++)
-        fixes[own] = question == BALANCE_KERNELS ? RS_FIX_BALANCE << RS_KERNELS
+        fixes[own] = question == BALANCE_KERNELS ? RS_FIX_BALANCE << RS_KERNELS | RS_FIX_SPREAD_GPUS
                      : question == BALANCE_ALL
-                         ? RS_FIX_BALANCE << RS_KERNELS | RS_FIX_BALANCE << RS_HOST_CODE |
-                               RS_FIX_CUT << RS_LOCKED
+                         ? RS_FIX_BALANCE << RS_KERNELS | RS_FIX_SPREAD_GPUS |
+                               RS_FIX_BALANCE << RS_HOST_CODE | RS_FIX_CUT << RS_LOCKED
                          : 0;
     unsigned cases = cases_of(pricing, question);
     for (size_t i = 0; cases >> i; i++) {
@@ -193,7 +193,7 @@ static void price_cases(struct pricing *pricing) {
     const struct rs_search *search = &pricing->search;
     if (has_network(pricing->graph))
         ask(pricing, IDEAL_NETWORK);
-    if (pricing->graph->compared_count > 1)
+    if (pricing->graph->compared_count > 1 || search->remedies.among_gpus)
         ask(pricing, BALANCE_ALL);
     /* Host code that a longer kernel hides looks like less of it, and is then best left alone. */
     if (pricing->graph->compared_count > 1 && pricing->graph->trace->gpu_count)
@@ -316,6 +316,7 @@ struct rs_diagnosis rs_diagnose(const struct rs_diagnosis_input *input) {
     struct pricing pricing = {input->graph, search_of(input), .kept = 0};
     struct rs_search *search = &pricing.search;
     rs_find_crowding(search);
+    rs_compare_own_gpus(search);
     rs_find_slow_gpus(search);
     rs_find_uneven_work(search);
     rs_find_heavy_stages(search);
@@ -324,7 +325,7 @@ struct rs_diagnosis rs_diagnose(const struct rs_diagnosis_input *input) {
     rs_work_free_sizes(input->work);
     sift_cases(search);
     price_cases(&pricing);
-    struct rs_diagnosis diagnosis = {0};
+    struct rs_diagnosis diagnosis = {.compares_gpus = search->remedies.among_gpus};
     choose_balance(&pricing, &diagnosis);
     list_findings(&pricing, &diagnosis);
     rs_vector_free(&pricing.due);

@@ -44,8 +44,9 @@ enum rs_detail {
     RS_IN_EACH_TASK,
     RS_LONG_TASK,
     RS_BUSY_MASTER,
-    RS_ON_LINK,     /* between two ranks, and not on all of one's paths */
-    RS_IN_HOST_CODE /* for a stage, or moving work */
+    RS_ON_LINK,       /* between two ranks, and not on all of one's paths */
+    RS_IN_HOST_CODE,  /* for a stage, or moving work */
+    RS_AMONG_OWN_GPUS /* the figures are of one GPU, and of the rank's others */
 };
 
 /* One rank's excess, in the stretches in which it has one. */
@@ -103,6 +104,7 @@ struct rs_diagnosis {
     int64_t balanced_ns;                   /* saved by balancing */
     int64_t network_ns;                    /* saved by an ideal network */
     bool has_further_cases;                /* beyond the most that are replayed */
+    bool compares_gpus;                    /* some rank has several */
     struct rs_balance balance;
 };
 

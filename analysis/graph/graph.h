@@ -199,8 +199,9 @@ struct rs_own_rank {
         reported; /* the lifetime; or in it the NVTX ranges asked for, and the program's windows */
     /* Of the main thread, and the most of any other. One that listens would make it look idle. */
     int64_t mpi_ns, others_mpi_ns;
-    int32_t peers;     /* with which it exchanges messages again and again */
-    int32_t last_peer; /* one of those */
+    int64_t unfollowed; /* NCCL's operations that lack their kernel or their partners */
+    int32_t peers;      /* with which it exchanges messages again and again */
+    int32_t last_peer;  /* one of those */
     /* Each begins when another of its threads has finished a piece of work, and ends when that
      * thread is next seen. In the order of their starts. */
     rs_spans rests;

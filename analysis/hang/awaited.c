@@ -146,6 +146,7 @@ rs_status rs_waits_add(struct rs_waits *waits, int32_t rank, const struct rs_row
 
 void rs_waits_retract(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait) {
     set_count(waits, count_key(RS_EVENT_COLLECTIVE, wait->comm, rank, -1, -1), wait->sequence);
+    rs_map_at(&waits->fewest, rs_map_key32(wait->comm))->number = 0;
 }
 
 static const int64_t *members_of(const struct rs_trace *trace, int32_t comm, const int64_t **end) {
@@ -161,12 +162,12 @@ static bool has_data(const struct rs_trace *trace, int64_t rank) {
            RS_JOB(trace, processes, coverage)[rank] != RS_COVERAGE_NONE;
 }
 
-bool rs_waits_lacks_partner(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait) {
+int64_t rs_waits_partners_count(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait) {
     if (wait->event != RS_EVENT_COLLECTIVE) {
         int other = wait->event == RS_EVENT_SENT ? RS_EVENT_RECEIVED : RS_EVENT_SENT;
-        return has_data(waits->trace, wait->peer) &&
-               !exceeds(count_of(waits, count_key(other, wait->comm, wait->peer, rank, wait->tag)),
-                        wait->sequence);
+        return has_data(waits->trace, wait->peer)
+                   ? count_of(waits, count_key(other, wait->comm, wait->peer, rank, wait->tag))
+                   : -1;
     }
     union rs_word *fewest = rs_map_at(&waits->fewest, rs_map_key32(wait->comm));
     const int64_t *end, *member = members_of(waits->trace, wait->comm, &end);
@@ -177,7 +178,12 @@ bool rs_waits_lacks_partner(struct rs_waits *waits, int32_t rank, const struct r
             (!fewest->number || exceeds((int64_t)fewest->number - 1, count)))
             fewest->number = (uint64_t)count + 1;
     }
-    return fewest->number && !exceeds((int64_t)fewest->number - 1, wait->sequence);
+    return (int64_t)fewest->number - 1;
+}
+
+bool rs_waits_lacks_partner(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait) {
+    int64_t count = rs_waits_partners_count(waits, rank, wait);
+    return count >= 0 && !exceeds(count, wait->sequence);
 }
 
 struct search {

@@ -35,6 +35,8 @@ void rs_waits_count(struct rs_waits *waits, int32_t rank, const struct rs_rows *
                     enum rs_table_id table);
 /* From now on the rank counts as not having come to that collective. */
 void rs_waits_retract(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
+/* How many operations of that series all partners with data have come to, or -1 without any. */
+int64_t rs_waits_partners_count(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
 /* Whether a partner with data has not come to the operation. */
 bool rs_waits_lacks_partner(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
 /* Since when nothing of the rank is missing; INT64_MAX if it ended outside a window. */

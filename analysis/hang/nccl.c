@@ -8,18 +8,20 @@
 
 #include <string.h>
 
-/* Only so many of a rank's last operations are looked at; a host gets no further ahead. */
-enum { TAIL = 512, MOST_CONTEXT = 64 };
+/* Disputes are looked for among so many of the job's last operations, and of each rank's at least.
+ */
+enum { JOB_TAIL = 1 << 22, LEAST_TAIL = 2048, MOST_CONTEXT = 64, MOST_PRECEDENTS = 512 };
 
 struct operation {
     struct rs_wait wait;
-    int32_t function;
+    int32_t function; /* -1 if its row is missing */
     int64_t bytes, start_ns;
     bool needs_partners;
 };
 
 struct tail {
     RS_VECTOR(struct operation) operations;
+    int64_t since_ns;   /* its rows are whole from then on */
     bool is_quiet;      /* it has launched none for unusually long */
     bool is_unfinished; /* its GPU's work, or its last call */
     const struct operation *blocked;
@@ -40,28 +42,88 @@ static rs_status read_gaps(const struct rs_trace *trace, size_t rank, struct rs_
     return status;
 }
 
-static rs_status read_tail(struct rs_waits *waits, int32_t rank, const struct rs_rank_end *end,
-                           struct rs_rows *rows, struct tail *tail) {
-    int64_t since_ns = INT64_MIN;
-    if (rs_whole_since(waits->trace, rank, &since_ns) != RS_OK ||
+/* Whether its rows tell how far the rank has come in each series, also outside the windows. */
+static bool has_whole_history(const struct rs_trace *trace, int32_t rank,
+                              const struct rs_rows *rows, const struct tail *tail) {
+    bool has_history = false;
+    for (size_t i = 0; i < rows->count; i++) {
+        if (!(rows->column[rs_nccl_flags][i] & RS_CALL_HISTORY))
+            continue;
+        if (rows->column[rs_nccl_sequence][i] < 0)
+            return false;
+        has_history = true;
+    }
+    bool is_cut = RS_JOB(trace, processes, coverage)[rank] == RS_COVERAGE_CUT_SHORT;
+    return !RS_JOB(trace, processes, dropped)[rank] &&
+           (has_history || tail->since_ns == INT64_MIN ||
+            (is_cut && (!rows->count || tail->since_ns != INT64_MAX)));
+}
+
+static rs_status count_operations(struct rs_waits *waits, int32_t rank, struct rs_rows *rows,
+                                  struct tail *tail, bool *are_all_whole) {
+    tail->since_ns = INT64_MIN;
+    if (rs_whole_since(waits->trace, rank, &tail->since_ns) != RS_OK ||
         rs_trace_read(waits->trace, rs_table_nccl, (size_t)rank, RS_ALL_BITS, rows) != RS_OK)
         return RS_FAILED;
     rs_waits_count(waits, rank, rows, rs_table_nccl);
-    for (size_t i = rows->count - RS_MIN(rows->count, TAIL); i < rows->count; i++) {
-        struct operation operation = {
-            rs_wait_in_row(rows, rs_table_nccl, i), (int32_t)rows->column[rs_nccl_function][i],
-            rows->column[rs_nccl_bytes][i], rows->column[RS_COLUMN_START][i],
-            rows->column[rs_nccl_flags][i] & RS_CALL_SYNCHRONISING};
-        operation.needs_partners |= operation.wait.event == RS_EVENT_RECEIVED;
-        if (operation.start_ns >= since_ns && operation.wait.comm >= 0 &&
-            operation.wait.sequence >= 0)
+    *are_all_whole &= has_whole_history(waits->trace, rank, rows, tail);
+    tail->is_unfinished =
+        rows->count && (rows->column[rs_nccl_flags][rows->count - 1] & RS_CALL_UNFINISHED);
+    return read_gaps(waits->trace, (size_t)rank, rows, tail);
+}
+
+static struct operation operation_in_row(const struct rs_rows *rows, size_t i) {
+    struct rs_wait wait = rs_wait_in_row(rows, rs_table_nccl, i);
+    return (struct operation){wait, (int32_t)rows->column[rs_nccl_function][i],
+                              rows->column[rs_nccl_bytes][i], rows->column[RS_COLUMN_START][i],
+                              (rows->column[rs_nccl_flags][i] & RS_CALL_SYNCHRONISING) ||
+                                  wait.event == RS_EVENT_RECEIVED};
+}
+
+/* A send or a broadcast may have ended without its partner, if the GPU is idle. */
+static bool may_be_blocked(struct rs_waits *waits, int32_t rank, const struct tail *tail,
+                           const struct operation *operation) {
+    return (operation->needs_partners || tail->is_unfinished) &&
+           rs_waits_lacks_partner(waits, rank, &operation->wait);
+}
+
+/* The first operation of that series which lacks a partner, if its row is not there. */
+static void add_missing(struct rs_waits *waits, int32_t rank, const struct rs_rows *rows,
+                        struct operation later, struct tail *tail) {
+    struct rs_wait *wait = &later.wait;
+    wait->sequence = (int32_t)(rs_waits_partners_count(waits, rank, wait) & RS_COUNTER_MASK);
+    for (size_t i = 0; i < rows->count; i++) {
+        struct rs_wait own = rs_wait_in_row(rows, rs_table_nccl, i);
+        if (own.comm == wait->comm && own.event == wait->event && own.tag == wait->tag &&
+            own.sequence == wait->sequence)
+            return;
+    }
+    RS_PUSH(&tail->operations, (struct operation){*wait, -1, -1, later.start_ns, true});
+}
+
+/* The tail begins with the first operation that lacks a partner, however long ago that was. */
+static rs_status read_tail(struct rs_waits *waits, int32_t rank, const struct rs_rank_end *end,
+                           struct rs_rows *rows, struct tail *tail) {
+    if (rs_trace_read(waits->trace, rs_table_nccl, (size_t)rank, RS_ALL_BITS, rows) != RS_OK)
+        return RS_FAILED;
+    size_t reach = RS_MAX(JOB_TAIL / waits->trace->rank_count, LEAST_TAIL);
+    bool has_blocked = false;
+    for (size_t i = 0; i < rows->count; i++) {
+        struct operation operation = operation_in_row(rows, i);
+        if (operation.start_ns < tail->since_ns || operation.wait.comm < 0 ||
+            operation.wait.sequence < 0)
+            continue;
+        bool is_first = !has_blocked && may_be_blocked(waits, rank, tail, &operation);
+        if (is_first)
+            add_missing(waits, rank, rows, operation, tail);
+        if (is_first || rows->count - i <= reach)
             RS_PUSH(&tail->operations, operation);
-        tail->is_unfinished = rows->column[rs_nccl_flags][i] & RS_CALL_UNFINISHED;
+        has_blocked |= is_first;
     }
     if (tail->operations.count)
-        tail->is_quiet = end->last_ns - RS_LAST(&tail->operations)->start_ns >=
+        tail->is_quiet = end->last_ns - rows->column[RS_COLUMN_START][rows->count - 1] >=
                          RS_MAX(RS_LEAST_STUCK_NS, 2 * rs_usual_pause(rows));
-    return read_gaps(waits->trace, (size_t)rank, rows, tail);
+    return RS_OK;
 }
 
 /* The earliest collective that its members do not agree on, or NULL. */
@@ -70,7 +132,7 @@ static const struct operation *find_dispute(const struct tail *tails, size_t cou
     const struct operation *earliest = NULL;
     for (const struct tail *tail = tails; tail < tails + count; tail++) {
         RS_VECTOR_EACH (operation, &tail->operations) {
-            if (operation->wait.event != RS_EVENT_COLLECTIVE)
+            if (operation->wait.event != RS_EVENT_COLLECTIVE || operation->function < 0)
                 continue;
             union rs_word *shape = rs_map_at(&first, rs_map_key32(operation->wait.comm) << 32 |
                                                          (uint32_t)operation->wait.sequence);
@@ -97,9 +159,11 @@ static const struct operation *find_collective(const struct tail *tail,
 
 /* What came next whenever the operations before had been most like these; or -1. */
 static int64_t predict(const struct tail *tail, const struct operation *disputed) {
-    uint64_t shapes[TAIL];
+    uint64_t shapes[MOST_PRECEDENTS];
     size_t count = 0, longest = 0;
-    for (const struct operation *earlier = tail->operations.items; earlier < disputed; earlier++)
+    for (const struct operation *earlier =
+             disputed - RS_MIN(disputed - tail->operations.items, MOST_PRECEDENTS);
+         earlier < disputed; earlier++)
         if (earlier->wait.event == RS_EVENT_COLLECTIVE && earlier->wait.comm == disputed->wait.comm)
             shapes[count++] = shape_of(earlier);
     int64_t next = -1;
@@ -143,12 +207,10 @@ static void settle_dispute(struct rs_waits *waits, struct tail *tails, struct rs
     rs_map_free(&shapes.counts);
 }
 
-/* A send or a broadcast may have ended without its partner, if the GPU is idle. */
 static const struct operation *find_blocked(struct rs_waits *waits, int32_t rank,
                                             const struct tail *tail) {
     RS_VECTOR_EACH (operation, &tail->operations)
-        if ((operation->needs_partners || tail->is_unfinished) &&
-            rs_waits_lacks_partner(waits, rank, &operation->wait))
+        if (may_be_blocked(waits, rank, tail, operation))
             return operation;
     return NULL;
 }
@@ -205,8 +267,13 @@ rs_status rs_place_in_nccl(struct rs_waits *waits, struct rs_ending *ending) {
     struct tail *tails = RS_NEW(struct tail, count);
     struct rs_rows rows = {0};
     rs_status status = RS_OK;
+    bool are_all_whole = true;
     for (size_t rank = 0; rank < count && status == RS_OK; rank++)
+        status = count_operations(waits, (int32_t)rank, &rows, &tails[rank], &are_all_whole);
+    for (size_t rank = 0; rank < count && status == RS_OK; rank++) {
+        tails[rank].since_ns = are_all_whole ? INT64_MIN : tails[rank].since_ns;
         status = read_tail(waits, (int32_t)rank, &ending->ranks[rank], &rows, &tails[rank]);
+    }
     if (status == RS_OK && count) {
         settle_dispute(waits, tails, ending);
         find_all_blocked(waits, tails, ending);

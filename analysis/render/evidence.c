@@ -78,6 +78,12 @@ static const struct rs_call_site *find_busiest_site(const struct rs_report *repo
 static void print_waiting(const struct rs_report *report, const struct rs_finding *finding,
                           FILE *out) {
     const struct rs_family *family = rs_family_of(&report->roles, finding->worst_rank);
+    if (finding->suspects.items[0].detail == RS_AMONG_OWN_GPUS) {
+        if (report->waiting.communication.waiting_ns >= finding->lost_ns / 2)
+            fprintf(out, "\nThe GPUs wait %s in all in communication kernels.",
+                    RS_TIME_TEXT(report->waiting.communication.waiting_ns));
+        return;
+    }
     /* There, most waiting is by design, or is for the ranks that write for others. */
     if (family && (family->is_on_demand || finding->cause == RS_STAGE ||
                    finding->suspects.items[0].detail == RS_MORE_BYTES))

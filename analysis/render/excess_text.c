@@ -194,7 +194,8 @@ static void print_places(const struct rs_report *report, const struct rs_finding
 }
 
 /* Returns false for an excess that is told in the usual way. */
-static bool print_special(const struct rs_finding *finding, FILE *out) {
+static bool print_special(const struct rs_report *report, const struct rs_finding *finding,
+                          FILE *out) {
     const struct rs_suspect *worst = finding->suspects.items;
     const char *work = worst->detail == RS_IN_HOST_CODE ? "Host code takes" : "Kernels take";
     if (finding->cause == RS_MOVING_WORK) {
@@ -210,6 +211,12 @@ static bool print_special(const struct rs_finding *finding, FILE *out) {
         fprintf(out, "Once all partners have come, these transfers take %s in all",
                 RS_TIME_TEXT(worst->own));
         print_ratio(worst, "others of their size", out);
+    } else if (worst->detail == RS_AMONG_OWN_GPUS) {
+        fprintf(out, "%s %s on %s", finding->cause == RS_MORE_WORK ? "This kernel takes" : work,
+                RS_TIME_TEXT(worst->own), rs_phrase_gpu(report->trace, (int32_t)worst->gpu).text);
+        print_ratio(worst, "its rank's other GPUs", out);
+        if (finding->cause == RS_SLOWER_GPU)
+            print_health(report, worst->gpu, out);
     } else if (worst->detail == RS_MORE_BYTES) {
         fprintf(out,
                 "Rank %d moves about %s, against %s on a typical rank.\nMPI may have other ranks "
@@ -240,7 +247,7 @@ static void print_excess(const struct rs_report *report, const struct rs_finding
                                            [RS_IO] = "MPI's file calls take"};
     RS_ASSERT_ALL_CAUSES(subjects);
     const struct rs_suspect *worst = finding->suspects.items;
-    if (print_special(finding, out))
+    if (print_special(report, finding, out))
         return;
     bool is_rest = finding->cause == RS_MORE_WORK && !rs_finding_kernel(report, finding);
     bool has_no_gpu = finding->cause == RS_HOST_WORK && !report->trace->gpu_count;

@@ -93,6 +93,9 @@ static const char *advice_on_work(const struct rs_report *report,
                                   const struct rs_finding *finding) {
     if (rs_is_shared(&report->graph, finding->gpu))
         return "Cut the extra work, or even it out once each rank has its own GPU.";
+    if (finding->suspects.items[0].detail == RS_AMONG_OWN_GPUS)
+        return "Even out the work over the process's GPUs. If the delay stays with this GPU when "
+               "their order is changed, the GPU is the cause.";
     if (finding->pattern == RS_MOVING)
         return "Even out the work in every step; a fixed partition will not help.";
     if (finding->suspects.items[0].detail == RS_PLAIN)

@@ -21,6 +21,10 @@ static char *add_line(struct rs_report *report, struct rs_printing *line) {
 }
 
 static void print_call(const struct rs_report *report, const struct rs_rank_end *end, FILE *out) {
+    if (end->function < 0) {
+        fprintf(out, "an NCCL operation (number %" PRId64 ")", end->sequence);
+        return;
+    }
     fputs(rs_phrase_call(report, end->function, end->in_nccl ? -1 : end->site).text, out);
     if (end->in_nccl)
         fprintf(out, " (number %" PRId64 ", %s)", end->sequence,
@@ -38,7 +42,7 @@ static void print_place(const struct rs_report *report, const struct rs_rank_end
         fputs(" called ", out);
         print_call(report, end, out);
         fprintf(out, " with the error code %d", end->tag);
-    } else if (end->function < 0) {
+    } else if (end->function < 0 && !end->in_nccl) {
         fputs(has_mpi ? " left no record of an MPI call" : " had made no NCCL call", out);
     } else {
         bool inside = end->place == RS_IN_CALL;

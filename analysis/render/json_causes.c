@@ -55,6 +55,8 @@ json_t *rs_json_waiting(const struct rs_report *report) {
                   (json_int_t)rs_whole(report->waiting.unexplained_ns), "unmatched_ns",
                   (json_int_t)rs_whole(report->waiting.unmatched_ns), "outside_steps_ns",
                   (json_int_t)rs_whole(report->waiting.unsteady_ns));
+    json_object_set_new(object, "unfollowed_nccl_operations",
+                        json_integer(report->waiting.unfollowed));
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         json_object_set_new(object, rs_wait_names[i].key,
                             json_integer(rs_whole(report->waiting.states_ns[i])));

@@ -104,6 +104,14 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("Not all ranks can be told apart; see the warning.\n", out);
         return;
     }
+    if (report->waiting.unfollowed >= RS_LEAST_STEPS && !report->diagnosis.findings.count) {
+        fputs("Not all waiting can be seen; see the warning.\n", out);
+        return;
+    }
+    if (comparable == 1 && report->diagnosis.compares_gpus) {
+        fputs("None of the rank's GPUs steadily holds the others up.\n", out);
+        return;
+    }
     if (comparable < 2) {
         fputs(report->graph.rank_count == 1 || (report->selection->ranks && comparable)
                   ? "With one rank, there is no imbalance to find.\n"

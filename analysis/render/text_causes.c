@@ -55,10 +55,11 @@ static void print_steps(const struct rs_report *report, FILE *out) {
 static void print_communication(const struct rs_communication *time, FILE *out) {
     if (time->total_ns <= 0)
         return;
-    fprintf(out,
-            "\nCommunication kernels (summed over ranks)\n  %9s  waiting for partners\n  %9s  "
-            "transfer\n",
-            RS_TIME_TEXT(time->waiting_ns), RS_TIME_TEXT(time->total_ns - time->waiting_ns));
+    fprintf(
+        out,
+        "\nCommunication kernels (summed over ranks and GPUs)\n  %9s  waiting for partners\n  %9s  "
+        "transfer\n",
+        RS_TIME_TEXT(time->waiting_ns), RS_TIME_TEXT(time->total_ns - time->waiting_ns));
     fprintf(out, "  %8.1f%%  of both is hidden behind compute\n",
             100 * (double)time->hidden_ns / (double)time->total_ns);
 }

@@ -243,7 +243,13 @@ rs_status rs_word_warnings(struct rs_report *report) {
         rs_report_warn(
             report,
             "NCCL's calls are not recorded, so its kernels are paired by name and order. They "
-            "take NCCL 2.28 or later, with NCCL_PROFILER_PLUGIN and NCCL_NVTX_DISABLE unset.");
+            "take NCCL 2.28 or later, with NCCL_NVTX_DISABLE unset, and no profiler plug-in of a "
+            "version that rankscope cannot stand beside.");
+    if (report->waiting.unfollowed)
+        rs_report_warn(report,
+                       "%s cannot be followed, such as those on copy engines and one-sided ones. "
+                       "Waiting in them is not seen, so a slow rank may get no finding.",
+                       rs_phrase_count(report->waiting.unfollowed, "NCCL operation").text);
     warn_of_ranks(report, is_left_out,
                   "left out of the findings, and miscounted in the tables, because records are "
                   "missing");

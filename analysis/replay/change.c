@@ -104,8 +104,9 @@ static double change_kernel(const struct subject *subject, const struct rs_chang
                             double time_ns) {
     const struct rs_node *node = subject->node;
     uint32_t fixes = fixes_of(change, subject->own);
-    double factor =
-        rs_factor_under(&subject->factors, fixes) * kernel_factor(subject->graph, change, node);
+    double factor = rs_factor_under(&subject->factors, fixes) *
+                    kernel_factor(subject->graph, change, node) *
+                    rs_factor_among_gpus(subject->remedies, node, fixes);
     if (node->flags & RS_NODE_PAGING) {
         double paging_ns = RS_MAX(time_ns - rs_kernel_own_ns(subject->graph, node), 0);
         struct rs_factors transfers =
@@ -171,7 +172,8 @@ struct rs_changes rs_changes_of(const struct rs_change *each, size_t count) {
     struct rs_changes changes = {each, count, NULL, false};
     for (size_t i = 0; i < count; i++) {
         changes.remedies = each[i].fixes ? each[i].remedies : changes.remedies;
-        changes.reach_gpus |= each[i].scales || each[i].crowding;
+        changes.reach_gpus |=
+            each[i].scales || each[i].crowding || (each[i].fixes && each[i].remedies->among_gpus);
     }
     return changes;
 }

@@ -18,7 +18,7 @@ struct rs_changes {
     const struct rs_change *each;
     size_t count;
     const struct rs_remedies *remedies;
-    bool reach_gpus; /* by a scale or by crowding */
+    bool reach_gpus; /* by a scale, by crowding, or among a rank's GPUs */
 };
 
 struct rs_changes rs_changes_of(const struct rs_change *each, size_t count);

@@ -6,7 +6,8 @@ struct rs_remedies rs_remedies_of(const struct rs_work *work) {
     struct rs_remedies remedies = {work,
                                    RS_NEW(struct rs_own_remedies, work->own_count),
                                    RS_NEW(struct rs_family_remedies, work->family_count),
-                                   {0}};
+                                   {0},
+                                   NULL};
     for (size_t own = 0; own < work->own_count; own++) {
         remedies.own[own].stage_cut = 1;
         for (size_t i = 0; i < RS_MOST_CATEGORIES; i++)
@@ -30,6 +31,7 @@ void rs_remedies_free(struct rs_remedies *remedies) {
     }
     free(remedies->own);
     free(remedies->families);
+    free(remedies->among_gpus);
     rs_map_free(&remedies->usual_transfers);
     *remedies = (struct rs_remedies){0};
 }

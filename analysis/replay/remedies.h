@@ -14,7 +14,10 @@ enum rs_fix {
     RS_FIX_SPEED = RS_FIX_BALANCE << RS_SORTS,
     RS_FIX_STAGE = RS_FIX_SPEED << 1,
     RS_FIX_CUT_STAGE = RS_FIX_STAGE << 1,
-    RS_FIX_NETWORK = RS_FIX_CUT_STAGE << 1
+    RS_FIX_NETWORK = RS_FIX_CUT_STAGE << 1,
+    /* Among the GPUs of one rank. */
+    RS_FIX_CUT_GPUS = RS_FIX_NETWORK << 1,
+    RS_FIX_SPREAD_GPUS = RS_FIX_CUT_GPUS << 1
 };
 
 /* Of a stretch, and shifted by a sort of work. */
@@ -37,7 +40,19 @@ struct rs_remedies {
         float *drag[RS_HOST_CODE + 1];
     } * families;
     struct rs_map usual_transfers; /* in ns, by rs_transfer_key(); for those that are slow */
+    /* By activity, for the last two fixes; NULL if no rank has several GPUs. */
+    struct rs_gpu_factors {
+        float cut, even;
+    } * among_gpus;
 };
+
+static inline double rs_factor_among_gpus(const struct rs_remedies *remedies,
+                                          const struct rs_node *kernel, uint32_t fixes) {
+    if (!(fixes & (RS_FIX_CUT_GPUS | RS_FIX_SPREAD_GPUS)) || !remedies->among_gpus || !kernel->step)
+        return 1;
+    const struct rs_gpu_factors *factors = &remedies->among_gpus[kernel->activity];
+    return fixes & RS_FIX_SPREAD_GPUS ? factors->even : factors->cut;
+}
 
 struct rs_remedies rs_remedies_of(const struct rs_work *work);
 void rs_remedies_free(struct rs_remedies *remedies);

@@ -5,11 +5,16 @@
 #include "analysis/trace/scanner.h"
 #include "base/hash.h"
 
+struct launch {
+    int64_t correlation, next_sequence;
+};
+
 /* One rank's operations that differ only in their number. Those of one launch count as one. */
 struct kind {
     uint64_t key;
     int64_t function, event;
-    int64_t count, earlier, correlation;
+    int64_t count, earlier;
+    struct launch last;
     double bytes;
     struct rs_span time;
 };
@@ -22,10 +27,17 @@ static uint64_t key_of(const struct rs_scanner *rows) {
     return rs_hash_bytes(0, parts, sizeof parts) | 1;
 }
 
-static bool is_new_launch(const struct rs_scanner *rows, int64_t *last) {
-    int64_t correlation = rs_scanner_get(rows, rs_nccl_correlation);
-    bool is_new = !correlation || correlation != *last;
-    *last = correlation;
+/* A process with several GPUs has an operation once for each. */
+static bool is_new_launch(const struct rs_scanner *rows, struct launch *last) {
+    struct launch own = {rs_scanner_get(rows, rs_nccl_correlation),
+                         rs_scanner_get(rows, rs_nccl_sequence) + 1};
+    bool is_repeat =
+        own.next_sequence && last->next_sequence &&
+        ((last->next_sequence - own.next_sequence) & RS_COUNTER_MASK) < RS_COUNTER_MASK / 2;
+    if (is_repeat || (rs_scanner_get(rows, rs_nccl_flags) & RS_CALL_HISTORY))
+        return false;
+    bool is_new = !own.correlation || own.correlation != last->correlation;
+    *last = own;
     return is_new;
 }
 
@@ -39,7 +51,7 @@ static kind_list tally_kinds(struct rs_scanner *rows, const struct rs_own_rank *
                        (struct kind){key, rs_scanner_get(rows, rs_nccl_function),
                                      rs_scanner_get(rows, rs_nccl_event), .count = 0});
         int64_t time_ns = rs_scanner_span(rows).end;
-        bool is_new = is_new_launch(rows, &kind->correlation);
+        bool is_new = is_new_launch(rows, &kind->last);
         kind->earlier += is_new && time_ns < own->lifetime.start;
         if (!rs_is_reported(own, time_ns))
             continue;
@@ -120,7 +132,7 @@ static const struct kind *choose(const struct rs_graph *graph, const kind_list *
 
 static void mark(struct rs_scanner *rows, const struct rs_own_rank *own, uint64_t key,
                  int64_t count, rs_boundaries *boundaries) {
-    int64_t last = 0;
+    struct launch last = {0};
     rs_boundaries ends = {0};
     size_t first_boundary = 0;
     RS_PUSH(boundaries, own->lifetime.start);

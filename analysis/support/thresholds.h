@@ -209,6 +209,11 @@
 /* A role with less than this share of the heaviest one's work has little by design. */
 #define RS_LEAST_SHARE_OF_STAGE 0.25
 
+/* Among one rank's GPUs, which are too few to tell the usual scatter: the least excess, as a share
+ * of the typical one's kernels; and the least that one must have of the busiest one's to count. */
+#define RS_LEAST_OWN_GPU_EXCESS 0.08
+#define RS_LEAST_SHARE_OF_GPU 0.02
+
 /* A rank that writes this many times the usual bytes is a heavy writer. */
 #define RS_HEAVY_WRITER 2.0
 

@@ -20,6 +20,8 @@ static rs_status add_ends(const struct rs_rows *rows, enum rs_table_id table, in
     for (size_t i = 0; i < rows->count; i++) {
         int64_t event = rows->column[at.event][i], start = rows->column[RS_COLUMN_START][i];
         int32_t peer = (int32_t)rows->column[at.peer][i];
+        if (table == rs_table_nccl && (rows->column[rs_nccl_flags][i] & RS_CALL_HISTORY))
+            continue;
         struct end end = {.key = {(int32_t)rows->column[at.comm][i], rank, peer,
                                   (int32_t)rows->column[at.tag][i],
                                   (int32_t)rows->column[at.sequence][i]},
@@ -96,7 +98,8 @@ rs_status rs_match(const struct rs_trace *trace, struct rs_matching *matching) {
     for (size_t t = 0; t < RS_COUNT_OF(tables); t++) {
         struct rs_message_columns at = rs_message_columns_of(tables[t]);
         uint32_t columns = RS_SPAN_BITS | RS_BIT(at.event) | RS_BIT(at.comm) | RS_BIT(at.sequence) |
-                           RS_BIT(at.peer) | RS_BIT(at.tag);
+                           RS_BIT(at.peer) | RS_BIT(at.tag) |
+                           (tables[t] == rs_table_nccl ? RS_BIT(rs_nccl_flags) : 0);
         for (size_t process = 0; process < trace->process_count && status == RS_OK; process++) {
             status = rs_trace_read(trace, tables[t], process, columns, &rows);
             if (status == RS_OK)

@@ -26,6 +26,7 @@ struct rs_waiting rs_total_waiting(const struct rs_graph *graph, const struct rs
         waiting.turns_ns += (double)time->turns_ns;
         waiting.unsteady_ns += (double)time->unsteady_ns;
         waiting.unmatched_ns += (double)time->unmatched_ns;
+        waiting.unfollowed += time->unfollowed;
         waiting.communication.total_ns += times->communication[rank].total_ns;
         waiting.communication.waiting_ns += times->communication[rank].waiting_ns;
         waiting.communication.hidden_ns += times->communication[rank].hidden_ns;

@@ -25,7 +25,8 @@ struct rs_waiting {
     double states_ns[RS_WAIT_STATES];
     double total_ns, unexplained_ns, unmatched_ns, unsteady_ns, turns_ns;
     struct rs_communication communication;
-    rs_costs blame; /* the largest first */
+    int64_t unfollowed; /* NCCL's operations */
+    rs_costs blame;     /* the largest first */
 };
 
 struct rs_critical_path {

@@ -43,18 +43,12 @@ static struct rs_gpu_time_split time_gpu_work(const struct rs_graph *graph,
     return split_time(graph, &rank);
 }
 
-static struct rs_communication time_communication(const struct rs_graph *graph,
-                                                  const struct rs_own_rank *own) {
-    struct rs_communication time = {0};
-    bool communicates = false;
-    RS_EACH_ACTIVITY (activity, graph, own) {
-        communicates |= activity->kind == RS_NODE_COMMUNICATION && activity->is_kernel;
-        time.stalled_ns += activity->kind == RS_NODE_COMMUNICATION ? activity->waiting_ns : 0;
-    }
-    if (!communicates)
-        return time;
+static void add_communication(const struct rs_graph *graph, const struct rs_own_rank *own,
+                              int32_t gpu, struct rs_communication *time) {
     rs_spans all = {0}, waiting = {0}, compute = {0};
     RS_EACH_NODE (node, graph, own) {
+        if (!rs_is_gpu(node->kind) || rs_activity_of(graph, node)->gpu != gpu)
+            continue;
         if (node->kind == RS_NODE_KERNEL) {
             RS_PUSH(&compute, rs_node_span(node));
         } else if (node->kind == RS_NODE_COMMUNICATION && rs_activity_of(graph, node)->is_kernel &&
@@ -67,12 +61,26 @@ static struct rs_communication time_communication(const struct rs_graph *graph,
     rs_spans_merge(&waiting);
     rs_spans_merge(&compute);
     rs_require(rs_spans_intersect(&compute, &all));
-    time.total_ns = rs_spans_within(&all, graph->run);
-    time.waiting_ns = rs_spans_within(&waiting, graph->run);
-    time.hidden_ns = rs_spans_within(&compute, graph->run);
+    time->total_ns += rs_spans_within(&all, graph->run);
+    time->waiting_ns += rs_spans_within(&waiting, graph->run);
+    time->hidden_ns += rs_spans_within(&compute, graph->run);
     rs_vector_free(&all);
     rs_vector_free(&waiting);
     rs_vector_free(&compute);
+}
+
+static struct rs_communication time_communication(const struct rs_graph *graph,
+                                                  const struct rs_own_rank *own) {
+    struct rs_communication time = {0};
+    struct rs_map gpus = {0};
+    RS_EACH_ACTIVITY (activity, graph, own) {
+        if (activity->kind != RS_NODE_COMMUNICATION)
+            continue;
+        time.stalled_ns += activity->waiting_ns;
+        if (activity->is_kernel && !rs_map_at(&gpus, rs_map_key32(activity->gpu))->number++)
+            add_communication(graph, own, activity->gpu, &time);
+    }
+    rs_map_free(&gpus);
     return time;
 }
 
@@ -85,6 +93,7 @@ static void time_rank(const struct rs_graph *graph, const struct rs_own_rank *ow
     time->outside_mpi_ns = reported_ns - time->mpi_ns;
     time->others_mpi_ns = own->others_mpi_ns;
     time->unsteady_ns = own->unsteady_ns;
+    time->unfollowed = graph->ranks[own->rank].whole ? own->unfollowed : 0;
     for (size_t i = 0; i < RS_WAIT_STATES; i++)
         time->waiting_ns += time->waits_ns[i] = own->waits_ns[i];
     RS_EACH_NODE (node, graph, own)

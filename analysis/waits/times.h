@@ -9,7 +9,7 @@ struct rs_gpu_time_split {
     RS_SUMMED(kernels_ns, copies_ns, communication_ns, idle_ns);
 };
 
-/* The time in which a rank's communication kernels run, and its parts. */
+/* The time in which a rank's communication kernels run, summed over its GPUs, and its parts. */
 struct rs_communication {
     RS_SUMMED(total_ns, waiting_ns, /* for partners; the rest is transfer */
               hidden_ns,            /* beside compute kernels */
@@ -19,7 +19,7 @@ struct rs_communication {
 
 struct rs_rank_time {
     RS_SUMMED(has_mpi, has_gpu, mpi_ns, outside_mpi_ns, others_mpi_ns, waits_ns[RS_WAIT_STATES],
-              waiting_ns, unmatched_ns, unsteady_ns, turns_ns, blame_ns, critical_ns);
+              waiting_ns, unmatched_ns, unsteady_ns, turns_ns, blame_ns, critical_ns, unfollowed);
 };
 
 struct rs_times {

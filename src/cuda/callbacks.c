@@ -8,7 +8,7 @@
 #include "cuda/counters/counters.h"
 #include "cuda/counters/source_lines.h"
 #include "cuda/cupti/client.h"
-#include "cuda/nccl/plugin.h"
+#include "cuda/nccl/calls.h"
 #include "preload/interface.h"
 #include "system/process.h"
 

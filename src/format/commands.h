@@ -10,7 +10,8 @@
 
 #include <stdbool.h>
 
-/* Job and command may be of different releases. Change it with either layout. */
+/* Job and command may be of different releases. Change it with either layout, unless
+ * fields are appended for which zeros mean none. */
 enum { RS_COMMAND_VERSION = 1 };
 
 enum rs_verb {
@@ -36,6 +37,19 @@ struct rs_command {
     struct rs_span ranks[RS_MOST_RANK_SPANS];
 };
 
+enum { RS_ANSWERED_SERIES = 32 };
+
+struct rs_nccl_answer {
+    char function[32]; /* of the latest launch, or "" */
+    int64_t sequence, quiet_ns;
+    double share; /* of the last few seconds in NCCL's kernels; -1 if unknown */
+    struct rs_answered_series {
+        uint64_t communicator;
+        int64_t count;
+        char function[32];             /* of the last */
+    } collectives[RS_ANSWERED_SERIES]; /* of the newest communicators */
+};
+
 struct rs_answer {
     int64_t version, serial;
     int64_t for_ns;   /* in the call, or since it */
@@ -46,6 +60,7 @@ struct rs_answer {
     char host[256];
     char function[64]; /* its latest MPI call, or "" */
     char trouble[256]; /* why it samples no GPU, or has no copy */
+    struct rs_nccl_answer nccl;
 };
 
 /* Each is allocated, and NULL when out of memory. */

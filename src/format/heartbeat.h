@@ -7,6 +7,9 @@
 
 enum rs_life { RS_LIFE_UNKNOWN, RS_LIFE_RECORDING, RS_LIFE_ENDED, RS_LIFE_FAILED };
 
+/* The most of an RS_RECORD_HISTORY. */
+enum { RS_HISTORY_BYTES = 192 << 10, RS_PACKED_HISTORY_BYTES = 12000 };
+
 struct rs_heartbeat {
     uint64_t checksum; /* of all that follows, up to the end of the rows */
     int64_t serial;

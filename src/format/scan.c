@@ -2,6 +2,7 @@
 
 #include "format/block.h"
 #include "format/heartbeat.h"
+#include "format/packing.h"
 #include "format/scan_records.h"
 
 #include <errno.h>
@@ -147,9 +148,32 @@ static rs_status each_open_row(struct walk *walk,
                                rs_status (*visit)(struct walk *, const struct rs_record *)) {
     const unsigned char *at = walk->beat.rows, *end = at + walk->beat.row_bytes;
     for (struct rs_record record; rs_record_next(&at, end, &record);)
-        if (record.type != RS_RECORD_RANK_CLAIM && visit(walk, &record) != RS_OK)
+        if (record.type != RS_RECORD_RANK_CLAIM && record.type != RS_RECORD_HISTORY &&
+            visit(walk, &record) != RS_OK)
             return RS_FAILED;
     return RS_OK;
+}
+
+static rs_status add_history(struct walk *walk) {
+    const unsigned char *at = walk->beat.rows, *end = at + walk->beat.row_bytes;
+    struct rs_record history = {0};
+    while (history.type != RS_RECORD_HISTORY)
+        if (!rs_record_next(&at, end, &history))
+            return RS_OK;
+    uint32_t size = UINT32_MAX;
+    memcpy(&size, history.content, RS_MIN(sizeof size, history.size));
+    unsigned char *records = malloc(RS_HISTORY_BYTES);
+    rs_status status =
+        !records ? rs_fail_memory()
+        : size > RS_HISTORY_BYTES || history.size < sizeof size ||
+                !rs_unpack(history.content + sizeof size, history.size - sizeof size, records, size)
+            ? rs_fail("its heartbeat is malformed")
+            : RS_OK;
+    at = records;
+    for (struct rs_record record; status == RS_OK && rs_record_next(&at, records + size, &record);)
+        status = add_row(walk, &record);
+    free(records);
+    return status;
 }
 
 static rs_status take_heartbeat(struct walk *walk) {
@@ -169,7 +193,9 @@ static rs_status take_heartbeat(struct walk *walk) {
     scan->coverage = beat->life == RS_LIFE_ENDED ? RS_COVERAGE_WHOLE : RS_COVERAGE_CUT_SHORT;
     scan->last_ticks = RS_MAX(scan->last_ticks, beat->pairs[RS_PAIR_MONOTONIC].ticks);
     scan->last_cpu_use = beat->cpu_use;
-    return each_open_row(walk, add_row_if_open);
+    if (each_open_row(walk, add_row_if_open) != RS_OK)
+        return RS_FAILED;
+    return beat->life == RS_LIFE_RECORDING ? add_history(walk) : RS_OK;
 }
 
 static rs_status add_ending(struct walk *walk, const char *note) {

@@ -59,7 +59,9 @@ enum rs_call_flag {
     RS_CALL_EMPTY_POLL = 4,
     RS_CALL_SYNCHRONISING = 8,
     RS_CALL_UNFINISHED = 16,
-    RS_CALL_SPREAD = 32 /* only in /nccl */
+    /* Only in /nccl. */
+    RS_CALL_SPREAD = 32,
+    RS_CALL_HISTORY = 64
 };
 
 /* The root attribute that all steps, array tasks and restarts of one batch job share. */

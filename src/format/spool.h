@@ -65,7 +65,10 @@ enum rs_record_type {
     RS_RECORD_CLOCK_PAIR,
     RS_RECORD_CLOCK_PROBE,
     RS_RECORD_MEMBERSHIP,
-    RS_RECORD_RANK_CLAIM /* only in a heartbeat, as its first record; see rank_claim.h */
+    /* Only in a heartbeat. */
+    RS_RECORD_RANK_CLAIM, /* its first; see rank_claim.h */
+    RS_RECORD_HISTORY /* uint32_t size, then packed rows, which count only if the process is killed
+                       */
 };
 
 enum { RS_RECORD_HEADER_BYTES = 2, RS_RECORD_LONG = 255 };

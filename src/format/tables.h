@@ -226,8 +226,8 @@
     X(T, start, int64_t, I64, TIME, 0, "ns", "when it was called, or its graph was launched") \
     X(T, duration, int64_t, I64, DURATION, 0, "ns", "until the launch of its kernel had returned; 0 in a graph") \
     X(T, function, int32_t, I32, STRING, 0, "", "name of the function, such as ncclAllReduce") \
-    X(T, event, int8_t, I8, EVENT, 0, "", "1 send, 3 receive, 4 collective") \
-    X(T, flags, int8_t, I8, PLAIN, 0, "", "sum of: 8 a collective that no member can leave before all have entered, 16 no kernel was launched for it, 32 it is one of so many that NCCL may have spread them over further kernels") \
+    X(T, event, int8_t, I8, EVENT, 0, "", "0 one-sided, 1 send, 3 receive, 4 collective") \
+    X(T, flags, int8_t, I8, PLAIN, 0, "", "sum of: 8 a collective that no member can leave before all have entered, 16 no kernel was launched for it, 32 it is one of so many that NCCL may have spread them over further kernels, 64 it is kept only for the report on a hang, and may lie outside the windows") \
     X(T, comm, int32_t, I32, COMM, -1, "", "row in /communicators, or -1") \
     X(T, sequence, int32_t, I32, PLAIN, -1, "", "number of the message among those with the same comm and tag, or of the collective on its comm; counts from 0 and wraps at 2^31") \
     X(T, bytes, int64_t, I64, PLAIN, 0, "B", "the call's count times the size of its type") \

@@ -8,6 +8,10 @@
 #include "runtime/state.h"
 #include "system/options.h"
 
+/* The other way round: that library answers when NCCL looks in a plug-in for this and a version. */
+#define RS_NCCL_PROFILER_PREFIX "ncclProfiler_v"
+typedef const void *rs_nccl_look_up(void *library, int version);
+
 struct rs_runtime_interface {
     const char *version; /* both libraries must be of one build */
 

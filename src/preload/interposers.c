@@ -50,15 +50,20 @@ static void *find_cupti(const void *caller, const char *name) {
 
 /* CUPTI has one client. We leave before the application's arrives, so that neither is handed the
  * other's buffers. */
-EXPORT int cuptiActivityRegisterCallbacks(void *request, void *complete);
-int cuptiActivityRegisterCallbacks(void *request, void *complete) {
-    __typeof__(cuptiActivityRegisterCallbacks) *next =
-        find_cupti(__builtin_return_address(0), __func__);
-    if (!next)
-        return CUPTI_ERROR_NOT_INITIALIZED;
-    rs_runtime_yield_cupti();
-    return next(request, complete);
-}
+#define DEFINE_REGISTER(name, parameters, arguments) \
+    EXPORT int name parameters; \
+    int name parameters { \
+        __typeof__(name) *next = find_cupti(__builtin_return_address(0), __func__); \
+        if (!next) \
+            return CUPTI_ERROR_NOT_INITIALIZED; \
+        rs_runtime_yield_cupti(); \
+        return next arguments; \
+    }
+
+DEFINE_REGISTER(cuptiActivityRegisterCallbacks, (void *request, void *complete),
+                (request, complete))
+DEFINE_REGISTER(cuptiActivityRegisterCallbacks_v2,
+                (void *subscriber, void *request, void *complete), (subscriber, request, complete))
 
 /* It has one subscriber too, which we are only for NCCL and for some options. */
 #define DEFINE_SUBSCRIBE(name, parameters, arguments) \

@@ -2,10 +2,12 @@
 
 #include "base/numbers.h"
 #include "preload/driver_hook.h"
+#include "preload/interface.h"
 #include "runtime/environment.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -14,7 +16,8 @@ static struct {
     void *_Atomic hidden;
 } cupti[] = {{.name = "cuptiSubscribe"},
              {.name = "cuptiSubscribe_v2"},
-             {.name = "cuptiActivityRegisterCallbacks"}};
+             {.name = "cuptiActivityRegisterCallbacks"},
+             {.name = "cuptiActivityRegisterCallbacks_v2"}};
 
 static int find_cupti(const char *name) {
     for (int i = 0; i < (int)RS_COUNT_OF(cupti); i++)
@@ -52,7 +55,7 @@ static bool defines_it_too(const void *caller, void *handle, const char *name) {
     return own && own != rs_lookup_next()(handle, name);
 }
 
-/* Each of the three asks for the real one last, to leave dlerror() as the program expects it. */
+/* Each of these asks for the real one last, to leave dlerror() as the program expects it. */
 static void *look_up_mpi(void *handle, const char *name) {
     void *ours = rs_lookup_next()(handle, "ompi_mpi_comm_world") ? find_ours(name) : NULL;
     void *found = rs_lookup_next()(handle, name);
@@ -72,14 +75,45 @@ static void *look_up_driver(void *handle, const char *name) {
     return found ? rs_driver_hook_wrap(name, found) : NULL;
 }
 
+static void *look_up_nccl_profiler(void *handle, const char *name) {
+    void *injection = rs_environment_open_injection();
+    rs_nccl_look_up *ours =
+        injection ? rs_lookup_next()(injection, "rankscope_nccl_look_up") : NULL;
+    int version = (int)strtol(name + strlen(RS_NCCL_PROFILER_PREFIX), NULL, 10);
+    if (!ours)
+        return rs_lookup_next()(handle, name);
+    void *table = (void *)ours(handle, version);
+    dlerror();
+    /* A caller that gets nothing expects dlerror() to have a text. */
+    return table ? table : rs_lookup_next()(handle, "a profiler of that version");
+}
+
+/* One that passes its calls on to another, as we do. */
+static bool is_plugin(const void *caller) {
+    void *library = dlopen(file_of(caller), RTLD_LAZY | RTLD_NOLOAD);
+    bool has_table = false;
+    for (char name[] = RS_NCCL_PROFILER_PREFIX "1", *digit = name + sizeof name - 2;
+         library && *digit <= '9'; ++*digit)
+        has_table |= rs_lookup_next()(library, name) != NULL;
+    if (library)
+        dlclose(library);
+    return has_table;
+}
+
+static bool is_nccl_profiler(const char *name) {
+    return strncmp(name, RS_NCCL_PROFILER_PREFIX, strlen(RS_NCCL_PROFILER_PREFIX)) == 0;
+}
+
 rs_lookup *rs_lookup_choose(void *handle, const char *name, const void *caller) {
     rs_lookup *lookup = strncasecmp(name, "MPI_", strlen("MPI_")) == 0 ? look_up_mpi
                         : find_cupti(name) >= 0                        ? look_up_cupti
                         : rs_driver_hook_wants(name)                   ? look_up_driver
+                        : is_nccl_profiler(name)                       ? look_up_nccl_profiler
                                                                        : NULL;
     if (!lookup || is_in_rankscope(caller) || rs_environment()->is_off ||
-        (lookup == look_up_mpi ? defines_it_too(caller, handle, name)
-                               : rs_environment()->options.no_gpu))
+        (lookup != look_up_mpi && rs_environment()->options.no_gpu) ||
+        (lookup == look_up_mpi && defines_it_too(caller, handle, name)) ||
+        (lookup == look_up_nccl_profiler && is_plugin(caller)))
         return rs_lookup_next();
     return lookup;
 }

@@ -1,6 +1,7 @@
 /* A look-up by a library's handle goes around any preload, so rankscope stands in for dlsym too. It
- * changes the answer for three kinds of name: MPI's functions that we wrap, those with which a
- * program takes CUPTI for itself, and those of driver_hook.h. Any thread. */
+ * changes the answer for four kinds of name: MPI's functions that we wrap, those with which a
+ * program takes CUPTI for itself, NCCL's profiler plug-in, and those of driver_hook.h. Any thread.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -81,6 +81,13 @@ void rs_environment_offer_injection(void) {
     free(injection);
 }
 
+void *rs_environment_open_injection(void) {
+    char *injection = rs_library_neighbour(INJECTION);
+    void *library = injection ? dlopen(injection, RTLD_NOW) : NULL;
+    free(injection);
+    return library;
+}
+
 const char *rs_environment_other_injection(void) {
     static const char *const variables[] = {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"};
     for (size_t i = 0; i < RS_COUNT_OF(variables) && !environment.options.no_gpu; i++) {

@@ -23,6 +23,9 @@ const struct rs_environment *rs_environment(void);
  * otherwise. */
 void rs_environment_offer_injection(void);
 
+/* That library's handle, or NULL. */
+void *rs_environment_open_injection(void);
+
 /* The variable by which another tool has taken the place of that library in this process, or
  * NULL. */
 const char *rs_environment_other_injection(void);

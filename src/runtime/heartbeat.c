@@ -67,13 +67,18 @@ void rs_heartbeat_read_clocks(void) {
 
 static bool keep_record(unsigned type, const void *record, size_t size) {
     struct rs_heartbeat *beat = &heartbeat.beat;
-    if (beat->row_bytes + RS_RECORD_HEADER_BYTES + size > sizeof beat->rows) {
+    uint32_t long_size = (uint32_t)size;
+    bool is_long = size >= RS_RECORD_LONG;
+    if (beat->row_bytes + RS_RECORD_HEADER_BYTES + is_long * sizeof long_size + size >
+        sizeof beat->rows) {
         heartbeat.overflowed = true;
         return false;
     }
     unsigned char *to = beat->rows + beat->row_bytes;
     *to++ = (unsigned char)type;
-    *to++ = (unsigned char)size;
+    *to++ = (unsigned char)RS_MIN(size, RS_RECORD_LONG);
+    if (is_long)
+        to = mempcpy(to, &long_size, sizeof long_size);
     beat->row_bytes = (uint32_t)((unsigned char *)mempcpy(to, record, size) - beat->rows);
     return true;
 }

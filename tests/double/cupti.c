@@ -180,10 +180,26 @@ CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t enable) {
     return set_call(__func__, cupti.runtime_calls, id, enable);
 }
 
+/* From CUPTI 13.2 on. Its callbacks have further parameters, which the double leaves out. */
+CUptiResult double_register_v2(
+    void *subscriber, CUpti_BuffersCallbackRequestFunc request,
+    CUpti_BuffersCallbackCompleteFunc complete) __asm__("cuptiActivityRegisterCallbacks_v2");
+static __typeof__(cuptiActivityRegisterCallbacks) register_callbacks;
+
+CUptiResult double_register_v2(void *subscriber, CUpti_BuffersCallbackRequestFunc request,
+                               CUpti_BuffersCallbackCompleteFunc complete) {
+    return subscriber ? register_callbacks(request, complete) : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
+    return register_callbacks(request, complete);
+}
+
+static CUptiResult register_callbacks(CUpti_BuffersCallbackRequestFunc request,
+                                      CUpti_BuffersCallbackCompleteFunc complete) {
     lock();
-    CUptiResult result = double_outcome(__func__);
+    CUptiResult result = double_outcome("cuptiActivityRegisterCallbacks");
     if (result == CUPTI_SUCCESS) {
         cupti.request = request;
         cupti.complete = complete;

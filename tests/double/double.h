@@ -34,6 +34,7 @@ bool double_traces(CUpti_ActivityKind kind); /* in the CUPTI double */
 /* For the NCCL double. Handles of graphs and nodes are numbers that it chooses. A kernel's length
  * is asked for once its start is known, by double_steady_ns(). */
 typedef int64_t double_length(int64_t start_ns);
+void double_set_device(int ordinal);
 void double_launch_ex(const char *name, double_length *length, uintptr_t node_if_captured);
 void double_instantiate(uintptr_t graph, int nodes, const uintptr_t *originals,
                         const uintptr_t *copies);

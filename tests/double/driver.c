@@ -225,10 +225,15 @@ void double_launch(int ordinal, const char *name, int blocks, int64_t duration_n
 
 static void run_with_peers(const char *name, double_length *length, uint32_t correlation,
                            uintptr_t node) {
-    uint64_t start = enqueue(0, 0);
-    int64_t length_ns = length(busy_until[0]);
-    busy_until[0] += length_ns;
-    emit_kernel(0, lasting(name), 1, correlation, start, start + (uint64_t)length_ns, node);
+    uint64_t start = enqueue(current_ordinal, 0);
+    int64_t length_ns = length(busy_until[current_ordinal]);
+    busy_until[current_ordinal] += length_ns;
+    emit_kernel(current_ordinal, lasting(name), 1, correlation, start, start + (uint64_t)length_ns,
+                node);
+}
+
+void double_set_device(int ordinal) {
+    current_ordinal = ordinal;
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr)

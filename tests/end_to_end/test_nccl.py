@@ -1,6 +1,7 @@
 """NCCL's operations, their clocks and their hangs, on the stand-in for NCCL."""
 
 import textwrap
+import time
 
 import pytest
 
@@ -9,6 +10,7 @@ from harness import (
     RANKSCOPE,
     TIMING,
     built,
+    ctl,
     double,
     our_lines,
     profile,
@@ -17,6 +19,7 @@ from harness import (
     report,
     report_text,
     run,
+    running,
     whatif,
 )
 from reading import UNFINISHED, Trace
@@ -99,6 +102,65 @@ def test_a_call_that_launches_nothing_is_not_given_the_next_kernel():
     assert (first.correlation, first.flags & UNFINISHED, second.flags & UNFINISHED) == (0, 16, 0)
 
 
+def test_kernels_that_nccl_does_not_announce_are_tied_to_their_calls():
+    source = """
+        world.path = backwards.path = "symmetric"
+        def round():
+            with nccl.group():
+                world.call("AllReduce", 64)
+                nccl.driver.double_launch_ex(b"unrelated", nccl.LENGTH(lambda _: 1000), None)
+            backwards.call("Broadcast", 100, 0)
+        launch = nccl.graph_of(round)
+        for step in range(4):
+            launch() if step % 2 else round()
+        gpu.synchronize()
+    """
+    profile(2, *task(ROUND, source), env=double())
+    trace = Trace()
+    trace.assert_nccl_matched()
+    assert len(trace.rows("nccl")) == 16 and report()["warnings"] == []
+
+
+def test_operations_that_cannot_be_followed_are_counted_and_nothing_is_called_well():
+    source = """
+        world.path = "copy engines"
+        for _ in range(10):
+            gpu.launch("work", gpu.MS)
+            world.call("AllGather", 64)
+            schema, length = nccl.c.c_uint64(23 + (1 << 24)), nccl.c.c_size_t(16)
+            nccl.driver.double_nccl_range(b"ncclWaitSignal", schema, bytes(16), length)
+            nccl.driver.double_nccl_range_end()
+            gpu.synchronize()
+        world.destroy()
+    """
+    profile(2, *task(source), env=double())
+    assert report()["waiting"]["unfollowed_nccl_operations"] == 40
+    text = report_text()
+    assert "40 NCCL operations cannot be followed" in text and "No rank steadily" not in text
+
+
+@pytest.mark.parametrize("mpi", ["", "from mpi4py import MPI"], ids=["alone", "with MPI"])
+def test_communicators_with_one_hash_are_kept_apart_or_left_unpaired(mpi):
+    source = """
+        again, pair = nccl.Communicator(1), nccl.Communicator(1, [rank & 2, rank | 1])
+        again.posts_as, pair.posts_as = "again", f"pair {rank & 2}"
+        for comm, length in (world, 8), (again, 16), (again, 16), (world, 8), (pair, 32):
+            comm.call("AllReduce", length)
+        gpu.synchronize()
+    """
+    profile(4, *task(mpi, source), env=double())
+    calls = {(row.bytes, row.comm, row.sequence) for row in Trace().rows("nccl")}
+    assert sorted((length, number) for length, _, number in calls) == [
+        (8, 0),
+        (8, 1),
+        (16, 0),
+        (16, 1),
+        (32, 0),
+    ]
+    assert len({comm for _, comm, _ in calls}) == 3 and (32, -1, 0) in calls
+    assert report()["waiting"]["unfollowed_nccl_operations"] == 4
+
+
 def test_the_programs_own_subscriber_gets_cupti():
     source = """
         import ctypes
@@ -162,7 +224,7 @@ def test_the_true_error_of_planted_clocks_stays_inside_the_stored_bound(exchange
     assert all(0 <= bound < 1_000_000 for bound in bounds), TIMING
 
 
-def hang(ranks, last_step):
+def hang(ranks, last_step, flags=(), meanwhile=None):
     source = f"""
         def step(skips=False):
             world.call("AllReduce", 1 << 20)
@@ -176,7 +238,9 @@ def hang(ranks, last_step):
         {last_step}
         time.sleep(60)
     """
-    profile_and_kill(ranks, *task(source), after_s=2, env=double())
+    profile_and_kill(
+        ranks, *task(source), after_s=2, env=double(), flags=flags, meanwhile=meanwhile
+    )
     return report(recovered())["ending"]
 
 
@@ -198,6 +262,63 @@ def test_a_rank_that_skips_an_operation_is_named_with_it(ranks, last_step, await
     ending = hang(ranks, last_step)
     assert (ending["hung"], ending["never_arrived"], ending["certain"]) == (True, [1], True)
     assert ending["summary"].endswith(f"rank 1 never arrived at {awaited}.")
+
+
+def run_ahead(count):
+    calls = f"[world.call('AllReduce', 8) for _ in range(0 if rank == 1 else {count})]"
+    return f"nccl.length_of = lambda *_: nccl.HOUR_NS; {calls}"
+
+
+@pytest.mark.parametrize(
+    ("flags", "ahead", "awaited"),
+    [
+        ([], 5000, "ncclAllReduce (number 30, 8 B)"),
+        (["--delay", "1h"], 900, "ncclAllReduce (number 30, 8 B)"),
+        (["--delay", "1h"], 5000, "an NCCL operation (number 30)"),
+    ],
+    ids=["recording", "outside a window", "beyond the history"],
+)
+def test_the_operation_is_named_however_far_the_host_has_run_ahead(flags, ahead, awaited):
+    ending = hang(2, run_ahead(ahead), flags)
+    assert ending["summary"].endswith(f"rank 1 never arrived at {awaited}.")
+
+
+def test_a_hang_that_began_in_a_window_is_explained_after_it():
+    ending = hang(2, run_ahead(3), meanwhile=lambda: (ctl("stop"), time.sleep(0.6)))
+    assert ending["summary"].endswith("rank 1 never arrived at ncclAllReduce (number 30, 8 B).")
+
+
+@pytest.mark.parametrize("last_step", ["while True: step()", "pass"], ids=["at work", "asleep"])
+def test_a_job_that_is_killed_outside_a_window_has_not_hung(last_step):
+    assert not hang(2, f"nccl.PATIENCE_S = 20\n        {last_step}", ["--delay", "1h"])["hung"]
+
+
+def test_status_names_the_operation_that_waits_and_the_rank_that_it_waits_for():
+    seen = []
+    hang(3, run_ahead("1 + rank"), meanwhile=lambda: seen.append(ctl("status")))
+    places = [(each["function"], each["in_call"], each["sequence"]) for each in seen[0]["ranks"]]
+    assert places == [
+        ("ncclAllReduce", True, 30),
+        ("ncclAllReduce", False, 29),
+        ("an NCCL operation", True, 30),
+    ]
+    assert seen[0]["behind"] == [1]
+
+
+def test_status_names_the_rank_that_spends_least_time_in_nccl():
+    source = """
+        for step in range(40):
+            gpu.launch("work", (30 if rank == 1 else 5) * gpu.MS)
+            world.call("AllReduce", 8)
+            gpu.synchronize()
+        print(flush=True)
+        while not os.path.exists("end"):
+            time.sleep(0.01)
+    """
+    with running(3, *task(source), env=double()):
+        status = ctl("status")
+    assert status["behind"] == [1], TIMING
+    assert [each["nccl_share"] > 0.5 for each in status["ranks"]] == [True, False, True], TIMING
 
 
 def test_two_ranks_in_different_new_collectives_are_both_named_with_doubt():

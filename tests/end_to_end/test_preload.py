@@ -167,6 +167,7 @@ def test_the_libraries_need_libc_alone_and_export_only_entry_points():
         assert {name for name in needed if not name.startswith("ld-linux")} == own | {"libc.so.6"}
         listing = run("nm", "--dynamic", "--defined-only", "--just-symbols", library).stdout
         allowed = r"MPI_\w+|mpi_\w+_|InitializeInjection(Nvtx2|NvtxExtension)?|rankscope_runtime"
-        allowed += "|_exit|_Exit|__asan_default_options|PMIx_Commit|cuptiActivityRegisterCallbacks"
+        allowed += "|_exit|_Exit|__asan_default_options|PMIx_Commit|rankscope_nccl_look_up"
+        allowed += "|cuptiActivityRegisterCallbacks(_v2)?"
         allowed += "|cuptiSubscribe(_v2)?|ncclProfiler_v5|dlsym|cuGraphInstantiate[A-Za-z0-9_]*"
         assert [name for name in listing.split() if not re.fullmatch(allowed, name)] == []

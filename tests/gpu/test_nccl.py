@@ -87,6 +87,14 @@ def test_the_straggler_is_named_first(mode, cause):
 
 
 @pytest.mark.usefixtures("torch")
+def test_the_workers_of_a_spawn_get_their_ranks_from_nccl():
+    command = [*script("torch_spawn.py"), *training("loader")]
+    run(RANKSCOPE, "run", "-o", "job.h5", "--", *command, env=variables(), timeout=120)
+    assert imbalances(checked_report())[0] == ("host_work", [1])
+    assert Trace().attributes["ranks_from"] == "NCCL"
+
+
+@pytest.mark.usefixtures("torch")
 def test_a_rank_that_skips_a_collective_is_named_with_it():
     profile_and_kill(2, PYTHON, *training("skip"), after_s=6, how=signal.SIGKILL, env=variables())
     ending = report(recovered())["ending"]

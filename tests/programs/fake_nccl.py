@@ -19,6 +19,7 @@ rank = int(os.environ.get("RANK") or os.environ.get("OMPI_COMM_WORLD_RANK", 0))
 size = int(os.environ.get("WORLD_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE", 1))
 TRANSFER_NS, PATIENCE_S, HOUR_NS = 200_000, 20, 3600 * 10**9
 KERNEL = b"_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE"
+SYMMETRIC_KERNEL = b"_Z40ncclSymkDevKernel_AllReduce_AGxLL_R_sum_f3221ncclSymkDevWorkArgs4K"
 SCHEMAS = {"AllGather": 4, "AllReduce": 5, "Broadcast": 6, "Send": 9, "Recv": 10, "AlltoAll": 16}
 GROUP, COLLECTIVE, MESSAGE, LAUNCH = (1 << bit for bit in range(8, 12))
 LENGTH = c.CFUNCTYPE(c.c_int64, c.c_int64)
@@ -38,7 +39,11 @@ class Profiler(c.Structure):
 
 
 plugin = os.environ.get("NCCL_PROFILER_PLUGIN")
-profiler = plugin and Profiler.in_dll(c.CDLL(plugin), "ncclProfiler_v5")
+library = plugin and c.CDLL(plugin)
+tables = [
+    name for name in (f"ncclProfiler_v{n}" for n in range(8, 4, -1)) if hasattr(library, name)
+]
+profiler = plugin and Profiler.in_dll(library, tables[0])
 wanted, handles = c.c_int(), itertools.count(1)
 pending, depth, capture = [], 0, None
 
@@ -46,9 +51,12 @@ pending, depth, capture = [], 0, None
 class Communicator:
     """`members` are ranks, in the order of their places."""
 
-    def __init__(self, identity=1, members=None):
+    def __init__(self, identity=1, members=None, place=None, ordinal=0):
         self.identity, self.members = identity, list(members or range(size))
-        self.place, self.counts, self.context = self.members.index(rank), Counter(), P()
+        self.place = self.members.index(rank) if place is None else place
+        self.counts, self.context, self.ordinal = Counter(), P(), ordinal
+        self.posts_as, self.path = identity, "usual"  # or "symmetric", or "copy engines"
+        driver.double_set_device(ordinal)
         context, mask, count = c.byref(self.context), c.byref(wanted), len(self.members)
         if plugin:
             assert profiler.init(context, identity, mask, None, 1, count, self.place, None) == 0
@@ -63,6 +71,7 @@ class Communicator:
         details = struct.pack("iP?", 0, 0, captured) if kind == COLLECTIVE else b""
         event = struct.pack("QPiPNP", kind, 0, self.place, 0, 0, 0)
         event += details or struct.pack("P?", 0, captured) + bytes(8)
+        event += bytes(128)
         if wanted.value & kind:
             assert profiler.start(self.context, c.byref(handle), event) == 0
         return handle
@@ -85,7 +94,7 @@ class Communicator:
         """Returns the files in which its partners post their starts."""
         ends = {"Send": (self.place, peer), "Recv": (peer, self.place)}.get(name)
         self.counts[name if ends else "", ends] += 1
-        stem = f"{self.identity} {ends} {self.counts[name if ends else '', ends]} {length}"
+        stem = f"{self.posts_as} {ends} {self.counts[name if ends else '', ends]} {length}"
         os.symlink(str(start_ns), POSTS / f"{stem} {self.place}")
         return [POSTS / f"{stem} {p}" for p in ([peer] if ends else range(len(self.members)))]
 
@@ -112,8 +121,13 @@ def group():
         node = 0 if capture is None else next(handles)
         if node:
             capture.append((node, calls))
-        handle = comm.tell(LAUNCH)
-        driver.double_launch_ex(KERNEL, LENGTH(lambda ns, own=calls: length_of(own, ns)), P(node))
+        driver.double_set_device(comm.ordinal)
+        handle = comm.path == "usual" and comm.tell(LAUNCH)
+        if comm.path != "copy engines":
+            kernel = KERNEL if comm.path == "usual" else SYMMETRIC_KERNEL
+            driver.double_launch_ex(
+                kernel, LENGTH(lambda ns, own=calls: length_of(own, ns)), P(node)
+            )
         if handle:
             profiler.stop(handle)
     if not depth:

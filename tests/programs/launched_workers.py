@@ -74,7 +74,7 @@ def main(style, *arguments):
         context = multiprocessing.get_context(style)
         for rank in reversed(range(SIZE)):
             context.Process(target=train, args=(rank,)).start()
-    assert not any([worker.wait() for worker in workers])
+    assert not any(worker.wait() for worker in workers)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-/* own_cupti first|linked|opened|unseen [paused]: a CUPTI client in the manner of NVIDIA's samples,
- * which frees the buffers that it is given. It registers before CUDA starts, or later through the
- * linker, through dlsym, or through the C library's own dlsym, which no preload sees. Prints how
- * many of its 5 kernels it saw, and may then close the window. */
+/* own_cupti first|linked|opened|unseen|new [paused]: a CUPTI client in the manner of NVIDIA's
+ * samples, which frees the buffers that it is given. It registers before CUDA starts, or later
+ * through the linker, through dlsym, or through the C library's own dlsym, which no preload sees;
+ * or by the newer function. Prints how many of its 5 kernels it saw, and may then close the window.
+ */
 #include "double.h"
 
 #include <dlfcn.h>
@@ -38,7 +39,12 @@ static void start_client(const char *how) {
     if (strcmp(how, "opened") == 0 || look_up != dlsym)
         register_callbacks =
             look_up(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
-    register_callbacks(lend, take);
+    if (strcmp(how, "new") == 0)
+        ((int (*)(void *, void *, void *))dlsym(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW),
+                                                "cuptiActivityRegisterCallbacks_v2"))(&kernels,
+                                                                                      lend, take);
+    else
+        register_callbacks(lend, take);
     cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 }
 

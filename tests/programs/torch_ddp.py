@@ -11,8 +11,10 @@ import torch
 import torch.distributed as dist
 
 mode, steps = sys.argv[1], int(sys.argv[2])
-rank = int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
-size = int(os.environ.get("WORLD_SIZE") or os.environ["OMPI_COMM_WORLD_SIZE"])
+rank, size = globals().get("spawned_as") or (
+    int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"]),
+    int(os.environ.get("WORLD_SIZE") or os.environ["OMPI_COMM_WORLD_SIZE"]),
+)
 os.environ["NCCL_HOSTID"] = f"host{rank}"  # lets the ranks share one GPU
 dist.init_process_group("nccl", rank=rank, world_size=size)
 

@@ -124,6 +124,7 @@ static void read_rank(struct reading *reading, struct rs_own_rank *own) {
     rs_traffic_end_rank(builder);
     rs_map_free(&builder->activity_numbers);
     rs_map_free(&builder->communication_counts);
+    rs_map_free(&builder->places_of_roots);
     rs_vector_free(&builder->threads);
     rs_vector_free(&builder->migrations);
 }

@@ -110,7 +110,7 @@ struct rs_builder {
     struct rs_own_rank *own;
     const rs_spans *ranges; /* the parts that are reported on, or NULL for all */
     rs_spans windows;       /* if the program opened them */
-    struct rs_map activity_numbers, communication_counts;
+    struct rs_map activity_numbers, communication_counts, places_of_roots;
     rs_spans migrations;
     RS_VECTOR(struct rs_thread_summary) threads;
 
@@ -119,6 +119,7 @@ struct rs_builder {
     RS_VECTOR(struct rs_marker) markers;
     RS_VECTOR(struct rs_carried) carried;
     struct rs_map first_carried; /* by kernel */
+    int64_t spare_kernels;       /* how many of NCCL's without an operation are accounted for */
 };
 
 /* additions.c. Pointers to nodes and activities last only until the next is added. */

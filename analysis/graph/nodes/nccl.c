@@ -7,8 +7,35 @@ static uint64_t kernel_key(int64_t correlation, int64_t graph_node) {
     return rs_hash_combine((uint64_t)correlation, (uint64_t)graph_node) | 1;
 }
 
+/* Where the root's process has further members, the file does not tell which of them it is. */
+static bool has_plain_root(struct rs_builder *builder, const struct rs_operation *operation) {
+    union rs_word *places = rs_map_at(
+        &builder->places_of_roots, rs_map_key32(operation->comm) << 32 | (uint32_t)operation->peer);
+    struct rs_members members = rs_members_of(builder->graph, operation->comm);
+    if (!places->halves[0]) {
+        places->halves[0] = 1;
+        for (size_t i = 0; i < members.count; i++)
+            places->halves[1] += members.ranks[i] == operation->peer;
+    }
+    return places->halves[1] <= 1;
+}
+
+/* What a killed process had only just called may yet have been launched. */
+static bool is_unfollowed(const struct rs_builder *builder, size_t process,
+                          const struct rs_operation *operation) {
+    const struct rs_scanner *rows = &builder->nccl_table;
+    const struct rs_trace *trace = builder->graph->trace;
+    int64_t start_ns = rs_scanner_get(rows, RS_COLUMN_START);
+    bool is_last = RS_JOB(trace, processes, coverage)[process] != RS_COVERAGE_WHOLE &&
+                   start_ns > RS_JOB(trace, processes, last_time)[process] - RS_LEAST_STUCK_NS;
+    return start_ns >= builder->covered.start && !is_last &&
+           (operation->comm < 0 || operation->sequence < 0 ||
+            !rs_scanner_get(rows, rs_nccl_correlation));
+}
+
 void rs_read_nccl(struct rs_builder *builder, size_t process) {
     struct rs_scanner *rows = &builder->nccl_table;
+    builder->spare_kernels = 0;
     RS_SCAN (rows, process) {
         int64_t flags = rs_scanner_get(rows, rs_nccl_flags);
         bool is_spread = flags & RS_CALL_SPREAD, is_synchronising = flags & RS_CALL_SYNCHRONISING;
@@ -24,9 +51,17 @@ void rs_read_nccl(struct rs_builder *builder, size_t process) {
                            : builder->name_kinds[rs_scanner_get(rows, rs_nccl_function)],
             .synchronising = is_synchronising && !is_spread,
             .may_end_later = is_spread};
-        if (operation.comm < 0 || operation.sequence < 0 ||
+        if ((flags & RS_CALL_HISTORY) ||
             rs_scanner_get(rows, RS_COLUMN_START) >= builder->covered.end)
             continue;
+        bool is_lost = is_unfollowed(builder, process, &operation);
+        builder->own->unfollowed += is_lost;
+        builder->spare_kernels += is_lost || is_spread;
+        if (operation.comm < 0 || operation.sequence < 0)
+            continue;
+        if (operation.event == RS_EVENT_COLLECTIVE && operation.peer >= 0 &&
+            !has_plain_root(builder, &operation))
+            operation.meaning = RS_MEANS_SOME_PEERS;
         union rs_word *first = rs_map_at(&builder->first_carried,
                                          kernel_key(rs_scanner_get(rows, rs_nccl_correlation),
                                                     rs_scanner_get(rows, rs_nccl_graph_node)));
@@ -60,6 +95,10 @@ void rs_join_kernel(struct rs_builder *builder, uint32_t node, const struct rs_s
                                             rs_scanner_get(kernels, rs_kernels_graph_node)));
     if (!first)
         graph->nodes.items[node].flags |= RS_NODE_UNMATCHED;
+    /* At a window's edge, and where records are missing, a kernel may simply lack its row. */
+    if (!first && --builder->spare_kernels < 0 && !graph->trace->row_count[rs_table_windows] &&
+        !graph->clipped)
+        builder->own->unfollowed++;
     for (size_t next = first ? first->value.number : 0; next;
          next = builder->carried.items[next - 1].next) {
         struct rs_operation operation = builder->carried.items[next - 1].operation;

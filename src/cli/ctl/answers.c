@@ -6,9 +6,10 @@
 #include "base/statistics.h"
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-/* The others wait for a rank that is in MPI this much less of the time than they are. */
+/* The others wait for a rank that communicates this much less of the time than they are. */
 #define LEAST_LAG 0.15
 
 enum { MOST_LISTED = 16, MOST_GROUPS = 8 };
@@ -60,22 +61,42 @@ static bool is_recording(const struct rs_member *member, const void *unused) {
     return (void)unused, member->answered && member->answer.recording;
 }
 
-static bool uses_mpi(const struct rs_member *member, const void *unused) {
-    return (void)unused, member->answered && *member->answer.function;
+static bool uses_nccl(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->answered && *member->answer.nccl.function;
 }
 
+/* Of the time in MPI or in NCCL's kernels, or -1 if it is not known. */
+static double share_of(const struct rs_member *member) {
+    const struct rs_answer *answer = &member->answer;
+    bool uses_mpi =
+        member->answered && *answer->function && (!member->is_in_nccl || answer->mpi_share > 0);
+    double nccl_share = uses_nccl(member, NULL) ? answer->nccl.share : -1;
+    return uses_mpi ? RS_MIN(answer->mpi_share + RS_MAX(nccl_share, 0), 1) : nccl_share;
+}
+
+static bool has_share(const struct rs_member *member, const void *unused) {
+    return (void)unused, share_of(member) >= 0;
+}
+
+static bool is_awaited(const struct rs_member *member, const void *unused) {
+    return (void)unused, member->is_awaited;
+}
+
+/* `usual_share` is 0 where some rank is awaited, since the shares are then out of date. */
 static bool is_behind(const struct rs_member *member, const void *usual_share) {
-    return uses_mpi(member, NULL) &&
-           member->answer.mpi_share < *(const double *)usual_share - LEAST_LAG;
+    return member->is_awaited ||
+           (has_share(member, NULL) && share_of(member) < *(const double *)usual_share - LEAST_LAG);
 }
 
 /* The higher median, so that one of two can be behind. */
 static double usual_share(const struct rs_ctl_request *request) {
     RS_VECTOR(double) shares = {0};
     RS_VECTOR_EACH (member, &request->members)
-        if (uses_mpi(member, NULL))
-            RS_PUSH(&shares, member->answer.mpi_share);
-    double usual = shares.count ? rs_select(shares.items, shares.count, shares.count / 2) : 0;
+        if (has_share(member, NULL))
+            RS_PUSH(&shares, share_of(member));
+    double usual = shares.count && !count_ranks(request, is_awaited)
+                       ? rs_select(shares.items, shares.count, shares.count / 2)
+                       : 0;
     rs_vector_free(&shares);
     return usual;
 }
@@ -132,8 +153,11 @@ static struct rs_phrase describe_trouble(const struct likeness *like) {
 
 static struct rs_phrase describe_place(const struct likeness *like) {
     const struct rs_answer *answer = &like->first->answer;
-    struct rs_phrase place = {"no MPI call yet"};
-    if (*answer->function)
+    struct rs_phrase place = {"no MPI or NCCL call yet"};
+    if (like->first->is_in_nccl)
+        place = rs_phrase("%s %s", answer->in_call ? "in" : "has launched",
+                          rs_phrase_name(answer->function, 40).text);
+    else if (*answer->function)
         snprintf(place.text, sizeof place.text, "%s %.64s",
                  answer->in_call ? "in" : "outside MPI, since",
                  rs_phrase_name(answer->function, 40).text);
@@ -144,14 +168,14 @@ static void print_member(const struct rs_ctl_request *request, const struct rs_m
                          FILE *out) {
     const struct rs_answer *answer = &member->answer;
     fprintf(out, "  %6d  %-16s", member->rank, rs_phrase_name(answer->host, 16).text);
-    if (uses_mpi(member, NULL))
-        fprintf(out, " %5.0f%% %9s  ", 100 * answer->mpi_share,
-                rs_phrase_time((double)answer->for_ns).text);
-    else
-        fprintf(out, " %6s %9s  ", "", "");
+    fprintf(out, " %6s %9s  ",
+            has_share(member, NULL) ? rs_phrase("%.0f%%", 100 * share_of(member)).text : "",
+            *answer->function ? rs_phrase_time((double)answer->for_ns).text : "");
     fputs(describe_place(&(struct likeness){request, member}).text, out);
     if (answer->in_call && answer->peer >= 0)
         fprintf(out, " with rank %d", answer->peer);
+    if (member->is_in_nccl)
+        fprintf(out, " (number %" PRId64 ")", member->sequence);
     fputc('\n', out);
 }
 
@@ -164,19 +188,25 @@ static void print_status(const struct rs_ctl_request *request, FILE *out) {
             : recording == count_ranks(request, has_answered)
                 ? "yes"
                 : name_ranks(request, is_recording, NULL).text);
-    if (*behind.text)
-        fprintf(out,
-                "Behind: %s. In the last seconds, the typical rank was in MPI for %.0f%% of the "
-                "time.\n",
-                behind.text, 100 * usual);
-    else if (count_ranks(request, uses_mpi) > 1)
-        fputs(
-            "No rank is behind: in the last seconds, none was in MPI much less than the others.\n",
-            out);
+    bool has_nccl = count_ranks(request, uses_nccl);
+    const char *where = has_nccl ? "communication" : "MPI";
+    if (count_ranks(request, is_awaited))
+        fprintf(out, "Behind: %s, for which others wait in NCCL.\n", behind.text);
+    else if (*behind.text)
+        fprintf(
+            out,
+            "Behind: %s. In the last seconds, the typical rank was in %s for %.0f%% of the time.\n",
+            behind.text, where, 100 * usual);
+    else if (count_ranks(request, has_share) > 1)
+        fprintf(
+            out,
+            "No rank is behind: in the last seconds, none was in %s much less than the others.\n",
+            where);
     bool all = request->members.count <= MOST_LISTED;
     size_t listed = 0;
     if (all || *behind.text)
-        fprintf(out, "\n  %6s  %-16s %6s %9s  %s\n", "rank", "host", "in MPI", "for", "now");
+        fprintf(out, "\n  %6s  %-16s %6s %9s  %s\n", "rank", "host", has_nccl ? "share" : "in MPI",
+                "for", "now");
     RS_VECTOR_EACH (member, &request->members)
         if (member->answered && (all || is_behind(member, &usual)) && listed++ < MOST_LISTED)
             print_member(request, member, out);
@@ -228,7 +258,7 @@ void rs_answers_print_json(const struct rs_ctl_request *request, FILE *out) {
     RS_VECTOR_EACH (member, &request->members) {
         const struct rs_answer *answer = &member->answer;
         if (member->answered)
-            ranks = rs_json_append(ranks, json_pack("{si so sb so sb sI so sf sb so}",
+            ranks = rs_json_append(ranks, json_pack("{si so sb so sb sI so so sf so sb so}",
                                                     "rank", member->rank,
                                                     "host", json_of_text(answer->host),
                                                     "recording", answer->recording,
@@ -236,7 +266,9 @@ void rs_answers_print_json(const struct rs_ctl_request *request, FILE *out) {
                                                     "in_call", answer->in_call,
                                                     "for_ns", (json_int_t)answer->for_ns,
                                                     "peer", rs_json_number(answer->peer),
+                                                    "sequence", rs_json_number(member->is_in_nccl ? member->sequence : -1),
                                                     "mpi_share", answer->mpi_share,
+                                                    "nccl_share", uses_nccl(member, NULL) && answer->nccl.share >= 0 ? json_real(answer->nccl.share) : json_null(),
                                                     "sampling", is_sampling(member, NULL),
                                                     "trouble", json_of_text(trouble_of(request, member))));
     }

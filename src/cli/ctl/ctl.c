@@ -1,5 +1,6 @@
 /* `rankscope ctl` */
 #include "cli/ctl/answers.h"
+#include "cli/ctl/nccl_places.h"
 #include "cli/subcommands.h"
 #include "store/hdf5/calls.h"
 #include "store/write/publish.h"
@@ -101,6 +102,7 @@ static int run(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN);
     rs_hdf5_silence();
     rs_status status = rs_ctl_request_run(output, from, timeout_ns, &request);
+    rs_find_nccl_places(&request);
     if (status == RS_OK)
         (json ? rs_answers_print_json : rs_answers_print_text)(&request, stdout);
     if (status == RS_OK && snapshot)

@@ -150,7 +150,8 @@ static bool read_answers(struct rs_ctl_request *request) {
         rs_control_file_read(path, answer, sizeof *answer);
         free(path);
         answer->host[sizeof answer->host - 1] = answer->function[sizeof answer->function - 1] =
-            answer->trouble[sizeof answer->trouble - 1] = '\0';
+            answer->trouble[sizeof answer->trouble - 1] =
+                answer->nccl.function[sizeof answer->nccl.function - 1] = '\0';
         member->answered =
             answer->serial == request->command.serial && answer->version == RS_COMMAND_VERSION;
         request->answers += member->answered;

@@ -10,6 +10,11 @@ struct rs_member {
     const char *entry; /* NULL for a rank that has no spool */
     bool answered;
     struct rs_answer answer;
+
+    /* From nccl_places.h. */
+    bool is_in_nccl; /* the answer's function is NCCL's, and has this number */
+    int64_t sequence;
+    bool is_awaited; /* in a collective that others have launched */
 };
 
 struct rs_ctl_request {

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "cuda/activity/events.h"
+#include "cuda/activity/nccl_share.h"
 #include "cuda/activity/window_edges.h"
 #include "cuda/control/calls.h"
 #include "cuda/cupti/devices.h"
@@ -66,6 +67,11 @@ static bool put_work(enum rs_table_id table, const void *record, size_t size,
 
 #define PUT_WORK(table, record) \
     put_work(rs_table_##table, &(record), WORK_SIZE(table, record), (record).correlation)
+
+static void count_kernel(const kernel_activity *kernel) {
+    kernel_count++;
+    rs_nccl_share_add(kernel->name, (int64_t)kernel->start, (int64_t)kernel->end);
+}
 
 static bool decode_kernel(const kernel_activity *kernel) {
     /* The range profiler runs this one of its own after each that it measures. */
@@ -192,7 +198,7 @@ static bool decode_synchronization(const synchronization_activity *wait) {
 static bool decode(const void *activity, bool wants_work) {
     switch (((const CUpti_Activity *)activity)->kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-        kernel_count++;
+        count_kernel(activity);
         return !wants_work || decode_kernel(activity);
     case CUPTI_ACTIVITY_KIND_MEMCPY:
         return !wants_work || decode_copy(activity);

@@ -1,6 +1,8 @@
 #include "cuda/nccl/operations.h"
 
+#include "base/hash.h"
 #include "base/map.h"
+#include "cuda/nccl/recent.h"
 #include "preload/interface.h"
 
 #include <pthread.h>
@@ -12,6 +14,8 @@ enum { MOST_IN_ONE_KERNEL = 4, MOST_OPEN_ROWS = 8 };
 
 struct rs_nccl_member {
     int32_t number, size, place;
+    uint64_t identity;
+    const void *context;
     struct rs_map counts; /* by event and tag */
     rs_nccl_operations pending;
     uint64_t group;
@@ -23,6 +27,8 @@ static struct {
     pthread_mutex_t lock;
     struct rs_nccl_member *memberships; /* that have not left */
     int32_t count;
+    struct rs_map joins;  /* how often each place of each identity has been taken */
+    _Atomic int awaiting; /* memberships with pending operations */
 } nccl = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Atomic bool is_short_of_memory;
@@ -33,19 +39,30 @@ void rs_nccl_complain_of_memory(void) {
                                   "NCCL's calls are not matched from here on: out of memory");
 }
 
+static uint64_t series_key(int event, int32_t tag) {
+    return (uint64_t)event << 32 | (uint32_t)tag;
+}
+
 /* Counting goes on outside windows. Once an operation is lost, no later number would be right. */
 static void number(struct rs_nccl_operation *operation) {
     struct rs_nccl_record *row = &operation->row;
-    struct rs_map_slot *count = rs_map_insert(&operation->membership->counts,
-                                              (uint64_t)row->event << 32 | (uint32_t)row->tag);
+    struct rs_map_slot *count =
+        rs_map_insert(&operation->membership->counts, series_key(row->event, row->tag));
     if (!count)
         rs_nccl_complain_of_memory();
     row->sequence =
         count && !is_short_of_memory ? (int32_t)(count->value.number++ & RS_COUNTER_MASK) : -1;
 }
 
-static void put(const struct rs_nccl_record *row) {
-    rankscope_runtime.buffer_put(rs_table_nccl, row, sizeof *row);
+static void put(const struct rs_nccl_operation *operation, size_t size) {
+    rankscope_runtime.buffer_put(rs_table_nccl, &operation->row, size);
+    if (!rs_nccl_recent_add(&operation->row, operation->name))
+        rs_nccl_complain_of_memory();
+}
+
+static void clear_pending(struct rs_nccl_member *membership) {
+    nccl.awaiting -= membership->pending.count > 0;
+    membership->pending.count = 0;
 }
 
 static struct rs_nccl_record without_kernel(struct rs_nccl_record row) {
@@ -56,10 +73,11 @@ static struct rs_nccl_record without_kernel(struct rs_nccl_record row) {
 /* They failed, or ran on the copy engines. */
 static void give_up_pending(struct rs_nccl_member *membership) {
     for (size_t i = 0; i < membership->pending.count && !membership->is_captured; i++) {
-        struct rs_nccl_record row = without_kernel(membership->pending.items[i].row);
-        put(&row);
+        struct rs_nccl_operation *operation = &membership->pending.items[i];
+        operation->row = without_kernel(operation->row);
+        put(operation, sizeof operation->row);
     }
-    membership->pending.count = 0;
+    clear_pending(membership);
 }
 
 static void give_open_rows(rs_open_row_sink *sink) {
@@ -74,17 +92,47 @@ static void give_open_rows(rs_open_row_sink *sink) {
         }
     }
     pthread_mutex_unlock(&nccl.lock);
+    rs_nccl_recent_give(&nccl.lock, sink);
 }
 
-struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place) {
-    static const struct rs_collector collector = {.give_open_rows = give_open_rows};
+static void answer_command(struct rs_answer *answer) {
+    struct rs_answered_series *series = answer->nccl.collectives;
+    pthread_mutex_lock(&nccl.lock);
+    rs_nccl_recent_answer(&answer->nccl);
+    for (const struct rs_nccl_member *membership = nccl.memberships;
+         membership && series < answer->nccl.collectives + RS_ANSWERED_SERIES;
+         membership = membership->next) {
+        const struct rs_map_slot *count =
+            rs_map_find(&membership->counts, series_key(RS_EVENT_COLLECTIVE, -1));
+        *series = (struct rs_answered_series){membership->identity,
+                                              count ? (int64_t)count->value.number : 0, ""};
+        rs_nccl_recent_describe(membership->number, series++);
+    }
+    pthread_mutex_unlock(&nccl.lock);
+}
+
+/* With NCCL_COMM_ID, all communicators have one hash. Their members join them in the same order. */
+static uint64_t tell_apart(uint64_t identity, int size, int place) {
+    uint64_t key = rs_hash_combine(rs_hash_combine(identity, (uint64_t)size), (uint64_t)place);
+    struct rs_map_slot *joins = rs_map_insert(&nccl.joins, key | 1);
+    if (!joins)
+        rs_nccl_complain_of_memory();
+    uint64_t earlier = joins ? joins->value.number++ : 0;
+    return earlier ? rs_hash_combine(identity, earlier) : identity;
+}
+
+struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place, const void *context) {
+    static const struct rs_collector collector = {.give_open_rows = give_open_rows,
+                                                  .answer = answer_command};
     struct rs_nccl_member *membership = malloc(sizeof *membership);
     if (!membership) {
         rs_nccl_complain_of_memory();
         return NULL;
     }
     pthread_mutex_lock(&nccl.lock);
-    *membership = (struct rs_nccl_member){nccl.count++, size, place, .next = nccl.memberships};
+    identity = tell_apart(identity, size, place);
+    *membership = (struct rs_nccl_member){nccl.count++, size,    place,
+                                          identity,     context, .next = nccl.memberships};
     nccl.memberships = membership;
     pthread_mutex_unlock(&nccl.lock);
     struct rs_membership_record record = {
@@ -128,7 +176,28 @@ void rs_nccl_call(struct rs_nccl_operation operation, uint64_t group, bool is_ca
         number(&operation);
     if (rs_vector_push(&membership->pending, operation) != RS_OK)
         rs_nccl_complain_of_memory();
+    else
+        nccl.awaiting += membership->pending.count == 1;
     pthread_mutex_unlock(&nccl.lock);
+}
+
+bool rs_nccl_awaits_launch(void) {
+    return nccl.awaiting;
+}
+
+struct rs_nccl_member *rs_nccl_find_launching(uint64_t group, const void *context) {
+    struct rs_nccl_member *found = NULL;
+    int count = 0;
+    pthread_mutex_lock(&nccl.lock);
+    for (struct rs_nccl_member *each = nccl.memberships; each; each = each->next) {
+        if (each->pending.count && (!group || each->group == group) &&
+            (!each->context || each->context == context)) {
+            found = each;
+            count++;
+        }
+    }
+    pthread_mutex_unlock(&nccl.lock);
+    return count == 1 ? found : NULL;
 }
 
 static bool fit_one_kernel(const rs_nccl_operations *operations) {
@@ -148,13 +217,13 @@ rs_nccl_operations rs_nccl_launched(struct rs_nccl_member *membership, uint32_t 
         operation->row.duration = now - operation->row.start;
         operation->row.correlation = correlation;
         if (!membership->is_captured)
-            put(&operation->row);
+            put(operation, sizeof operation->row);
     }
-    if (membership->is_captured) {
+    if (membership->is_captured)
         captured = membership->pending;
+    clear_pending(membership);
+    if (membership->is_captured)
         membership->pending = (rs_nccl_operations){0};
-    }
-    membership->pending.count = 0;
     pthread_mutex_unlock(&nccl.lock);
     return captured;
 }
@@ -165,7 +234,7 @@ void rs_nccl_replay(struct rs_nccl_operation operation, uint32_t correlation) {
     operation.row.correlation = correlation;
     pthread_mutex_lock(&nccl.lock);
     number(&operation);
-    pthread_mutex_unlock(&nccl.lock);
     RS_ASSERT_LAST_COLUMN(nccl, thread);
-    rankscope_runtime.buffer_put(rs_table_nccl, &operation.row, RS_SIZE_BEFORE(nccl, thread));
+    put(&operation, RS_SIZE_BEFORE(nccl, thread));
+    pthread_mutex_unlock(&nccl.lock);
 }

@@ -1,238 +1,146 @@
-#include "cuda/nccl/plugin.h"
-
-#include "cuda/cupti/client.h"
-#include "cuda/nccl/graphs.h"
+/* rankscope as NCCL's profiler plug-in, alone or in front of a site's own. NCCL always hears of
+ * success. Any thread. */
+#include "cuda/nccl/calls.h"
+#include "cuda/nccl/neighbour.h"
 #include "preload/interface.h"
 
+#include <dlfcn.h>
 #include <errno.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
 
-/* NCCL installs no header for any of this. Version 5 of the interface came with 2.28. */
-enum { GROUP = 1 << 8, COLLECTIVE = 1 << 9, MESSAGE = 1 << 10, LAUNCH = 1 << 11 };
+#define EXPORT __attribute__((visibility("default")))
 
-struct event {
-    uint64_t type;
-    void *parent;
-    int place;
-    const char *function;
-    size_t count;
-    const char *type_name;
-    union {
-        struct {
-            int root;
-            void *stream;
-            bool is_captured;
-        } collective;
-        struct {
-            void *stream;
-            bool is_captured;
-        } message;
-    };
-};
+enum { OLDEST_NEIGHBOUR = 4, OWN_VERSION = 5, NEWEST_NEIGHBOUR = 7 };
 
-struct payload {
-    uint64_t comm, bytes;
-    int32_t peer; /* or the root, in those that have one */
-};
+/* NCCL hands one process's context to another that moves its data, so a context is no address but a
+ * position here, from 1. */
+static struct context {
+    atomic_bool is_taken;
+    bool has_neighbour;
+    void *neighbours;
+    struct rs_nccl_member *membership; /* or NULL */
+} contexts[1 << 14];
 
-enum { FIRST_SCHEMA = 1 << 24 };
+static int *_Atomic nccl_events;
+static _Atomic int own_events;
 
-/* Later versions have a twin of each collective, which takes a configuration. */
-static const struct function {
-    const char *name;
-    unsigned schemas[2];
-    int8_t event, flags;
-} functions[] = {
-    {"ncclAllReduce", {5, 25}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING},
-    {"ncclAllGather", {4, 28}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING},
-    {"ncclReduceScatter", {7, 29}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING},
-    {"ncclAlltoAll", {16, 30}, RS_EVENT_COLLECTIVE, RS_CALL_SYNCHRONISING | RS_CALL_SPREAD},
-    {"ncclBroadcast", {6, 26}, RS_EVENT_COLLECTIVE, 0},
-    {"ncclReduce", {8, 27}, RS_EVENT_COLLECTIVE, 0},
-    {"ncclGather", {17, 31}, RS_EVENT_COLLECTIVE, RS_CALL_SPREAD},
-    {"ncclScatter", {18, 32}, RS_EVENT_COLLECTIVE, RS_CALL_SPREAD},
-    {"ncclSend", {9, 9}, RS_EVENT_SENT, 0},
-    {"ncclRecv", {10, 10}, RS_EVENT_RECEIVED, 0}};
+/* The launch that this thread is in. Its handle is the neighbour's, if that has given one. */
+static _Thread_local struct { void *handle; } launch;
 
-static _Thread_local struct {
-    int32_t id;
-    struct rs_nccl_record call; /* its event is none once NCCL has accepted it */
-    uint64_t group;
-    uint32_t correlation; /* these two are of the launch under way */
-    CUgraphNode node;
-} thread;
-
-void rs_nccl_note_range(uint64_t schema, const void *payload, size_t size) {
-    static _Atomic int32_t names[RS_COUNT_OF(functions)];
-    thread.call.event = RS_EVENT_NONE;
-    for (size_t i = 0; payload && i < RS_COUNT_OF(functions); i++) {
-        const struct function *function = &functions[i];
-        if (schema != FIRST_SCHEMA + function->schemas[0] &&
-            schema != FIRST_SCHEMA + function->schemas[1])
-            continue;
-        struct payload known = {.peer = -1};
-        memcpy(&known, payload, RS_MIN(size, sizeof known));
-        if (!names[i])
-            names[i] = rankscope_runtime.string(function->name);
-        thread.id = thread.id ? thread.id : gettid();
-        thread.call = (struct rs_nccl_record){
-            .start = rankscope_runtime.ticks(),
-            .function = names[i],
-            .event = function->event,
-            .flags = function->flags,
-            .bytes = (int64_t)known.bytes,
-            .peer = function->flags & RS_CALL_SYNCHRONISING ? -1 : known.peer,
-            .thread = thread.id};
-    }
+static struct context *context_at(void *position) {
+    return (uintptr_t)position - 1 < RS_COUNT_OF(contexts) ? &contexts[(uintptr_t)position - 1]
+                                                           : NULL;
 }
 
-#define DRIVER(name) \
-    { CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name }
-#define RESOURCE(name) \
-    { CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_##name }
-
-static const struct callback {
-    CUpti_CallbackDomain domain;
-    CUpti_CallbackId id;
-} callbacks[] = {DRIVER(cuLaunchKernelEx),
-                 DRIVER(cuLaunchKernelEx_ptsz),
-                 DRIVER(cuGraphLaunch),
-                 DRIVER(cuGraphLaunch_ptsz),
-                 DRIVER(cuGraphInstantiate),
-                 DRIVER(cuGraphInstantiate_v2),
-                 DRIVER(cuGraphInstantiateWithFlags),
-                 DRIVER(cuGraphInstantiateWithParams),
-                 DRIVER(cuGraphInstantiateWithParams_ptsz),
-                 DRIVER(cuGraphExecDestroy),
-                 RESOURCE(GRAPHNODE_CREATED),
-                 RESOURCE(GRAPHNODE_CLONED),
-                 RESOURCE(GRAPHNODE_DESTROY_STARTING)};
-
-/* Each call's first parameter is the executable graph, or where it goes. */
-static void note_call(CUpti_CallbackId id, const CUpti_CallbackData *call) {
-    bool enters = call->callbackSite == CUPTI_API_ENTER;
-    bool worked = !enters && *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
-    switch (id) {
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
-        thread.correlation = call->correlationId;
-        break;
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz:
-        if (worked)
-            rs_graphs_launched(*(const CUgraphExec *)call->functionParams, call->correlationId);
-        break;
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiate:
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiate_v2:
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags:
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams:
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams_ptsz:
-        if (enters)
-            rs_graphs_begin_instance();
-        else
-            rs_graphs_end_instance(worked ? **(CUgraphExec *const *)call->functionParams : NULL);
-        break;
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphExecDestroy:
-        if (enters)
-            rs_graphs_forget_instance(*(const CUgraphExec *)call->functionParams);
-        break;
-    default:
-        break;
-    }
+static void ask_for_events(void) {
+    int events = own_events | rs_neighbour_events(), *asked = nccl_events;
+    if (__atomic_load_n(asked, __ATOMIC_RELAXED) != events)
+        __atomic_store_n(asked, events, __ATOMIC_RELAXED);
 }
 
-static atomic_bool has_callbacks;
-
-void rs_nccl_note_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
-    if (!has_callbacks)
-        return;
-    if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
-        note_call(id, data);
-        return;
-    }
-    const CUpti_GraphData *graph = ((const CUpti_ResourceData *)data)->resourceDescriptor;
-    if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED && !thread.node)
-        thread.node = graph->node;
-    else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED)
-        rs_graphs_copy_node(graph->originalNode, graph->node);
-    else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING)
-        rs_graphs_forget_node(graph->node);
-}
-
-static void enable_callbacks(void) {
-    has_callbacks = true;
-    rs_status status = rs_client_subscribe();
-    for (size_t i = 0; i < RS_COUNT_OF(callbacks) && status == RS_OK; i++)
-        status = rs_client_enable(callbacks[i].domain, callbacks[i].id);
-    if (status == RS_OK)
-        return;
-    char text[RS_MESSAGE_BYTES];
-    snprintf(text, sizeof text, "NCCL's calls are not tied to their kernels: %.800s", rs_failure());
-    rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(), text);
-}
-
-/* NCCL always hears of success. */
-static int join(void **membership, uint64_t identity, int *events, const char *name, int nodes,
+static int join(void **position, uint64_t identity, int *events, const char *name, int nodes,
                 int size, int place, void *logger) {
-    (void)name, (void)nodes, (void)logger;
-    *membership = NULL;
-    if (strcmp(rankscope_runtime.version, RS_VERSION) != 0 || rankscope_runtime.prepare()->no_gpu ||
-        !rs_is_running(rankscope_runtime.state()))
+    struct context *context = contexts;
+    while (context < contexts + RS_COUNT_OF(contexts) && atomic_exchange(&context->is_taken, true))
+        context++;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    *position = (void *)(uintptr_t)(context - contexts + 1);
+    if (!context_at(*position))
         return 0;
     int saved_errno = errno;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (rs_client_phase != RS_CLIENT_ABSENT)
-        pthread_once(&once, enable_callbacks);
-    *membership = rs_nccl_join(identity, size, place);
-    *events = GROUP | COLLECTIVE | MESSAGE | LAUNCH;
+    context->membership = rs_nccl_calls_join(identity, size, place);
     errno = saved_errno;
+    context->neighbours = NULL;
+    context->has_neighbour =
+        rs_neighbour_join(&context->neighbours, identity, name, nodes, size, place, logger);
+    own_events |= context->membership ? RS_NCCL_CALL_EVENTS : 0;
+    nccl_events = events;
+    ask_for_events();
     return 0;
 }
 
-/* An all-to-all is many messages to NCCL, of which the first stands for it. */
-static int begin_event(void *membership, void **handle, const struct event *event) {
-    static _Atomic uint64_t groups;
-    *handle = event->type == LAUNCH ? membership : NULL;
-    if (event->type == GROUP) {
-        thread.group = ++groups;
-    } else if (event->type == LAUNCH) {
-        thread.correlation = 0;
-        thread.node = NULL;
-    } else if (membership && thread.call.event && (event->type & (COLLECTIVE | MESSAGE))) {
-        rs_nccl_call((struct rs_nccl_operation){membership, thread.call}, thread.group,
-                     event->type == MESSAGE ? event->message.is_captured
-                                            : event->collective.is_captured);
-        thread.call.event = RS_EVENT_NONE;
+static int begin_event(void *position, void **handle, struct rs_nccl_event *event) {
+    const struct context *context = context_at(position);
+    *handle = NULL;
+    if (!context)
+        return 0;
+    if (context->has_neighbour) {
+        rs_neighbour_begin_event(context->neighbours, handle, event);
+        ask_for_events();
     }
+    if (!(event->type & RS_NCCL_CALL_EVENTS))
+        return 0;
+    rs_nccl_calls_note_event(context->membership, event);
+    if (event->type == RS_NCCL_LAUNCH)
+        launch.handle = *handle = *handle ? *handle : &launch;
     return 0;
 }
 
-static int end_launch(void *membership) {
-    rs_nccl_operations captured = rs_nccl_launched(membership, thread.correlation);
-    if (captured.items)
-        rs_graphs_keep(thread.node, captured);
+static int end_event(void *handle) {
+    if (handle && handle == launch.handle) {
+        launch.handle = NULL;
+        rs_nccl_calls_end_launch();
+    }
+    if (handle != &launch)
+        rs_neighbour_end_event(handle);
     return 0;
 }
 
-static int ignore_state(void *handle, int state, void *arguments) {
-    (void)handle, (void)state, (void)arguments;
+static int change_event(void *handle, int state, void *arguments) {
+    if (handle != &launch)
+        rs_neighbour_change_event(handle, state, arguments);
     return 0;
 }
 
-static int leave(void *membership) {
-    if (membership)
-        rs_nccl_leave(membership);
+static int leave(void *position) {
+    struct context *context = context_at(position);
+    if (!context)
+        return 0;
+    if (context->has_neighbour)
+        rs_neighbour_leave(context->neighbours);
+    if (context->membership)
+        rs_nccl_leave(context->membership);
+    context->has_neighbour = false;
+    context->membership = NULL;
+    context->is_taken = false;
     return 0;
 }
 
-__attribute__((visibility("default"))) const struct {
-    const char *name;
-    __typeof__(join) *join;
-    __typeof__(begin_event) *begin_event;
-    __typeof__(end_launch) *end_event;
-    __typeof__(ignore_state) *change_event;
-    __typeof__(leave) *leave;
-} ncclProfiler_v5 = {"rankscope", join, begin_event, end_launch, ignore_state, leave};
+EXPORT const struct rs_nccl_profiler ncclProfiler_v5 = {"rankscope", {join},       begin_event,
+                                                        end_event,   change_event, leave};
+
+static const struct rs_nccl_profiler *find_table(void *library, int version) {
+    char name[32];
+    snprintf(name, sizeof name, RS_NCCL_PROFILER_PREFIX "%d", version);
+    return library ? dlsym(library, name) : NULL;
+}
+
+static bool has_table(void *library, int oldest, int newest) {
+    for (int version = oldest; version <= newest; version++)
+        if (find_table(library, version))
+            return true;
+    return false;
+}
+
+/* NCCL asks for one version after the other, from its newest down, and takes the first that it
+ * gets. A plug-in that we cannot stand in front of gets NCCL to itself. */
+EXPORT rs_nccl_look_up rankscope_nccl_look_up;
+const void *rankscope_nccl_look_up(void *library, int version) {
+    if (find_table(library, OWN_VERSION) == &ncclProfiler_v5)
+        library = rs_neighbour_open();
+    const struct rs_nccl_profiler *theirs = find_table(library, version);
+    if (theirs == &ncclProfiler_v5)
+        theirs = library = NULL;
+    if (version > NEWEST_NEIGHBOUR)
+        return has_table(library, OLDEST_NEIGHBOUR, NEWEST_NEIGHBOUR) ? NULL : theirs;
+    if (version < OWN_VERSION || (version > OWN_VERSION && !theirs))
+        return theirs;
+    if (!theirs) {
+        theirs = find_table(library, version = OLDEST_NEIGHBOUR);
+        if (!theirs && has_table(library, 1, OLDEST_NEIGHBOUR))
+            return NULL;
+    }
+    rs_neighbour_set(theirs, version);
+    return &ncclProfiler_v5;
+}

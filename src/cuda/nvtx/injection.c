@@ -2,7 +2,7 @@
  * spellings. We take these calls ourselves rather than through CUPTI, so ranges work before CUDA
  * starts and in ranks that never use it. */
 #include "base/numbers.h"
-#include "cuda/nccl/plugin.h"
+#include "cuda/nccl/calls.h"
 #include "cuda/nvtx/names.h"
 #include "cuda/nvtx/ranges.h"
 #include "preload/interface.h"

@@ -29,7 +29,7 @@ static bool make_sample(const struct rs_cursor *cursor, const int64_t *row,
     int64_t rank = rs_partition_rank(cursor->partition, cursor->process);
     int64_t key[] = {row[at.comm], row[at.sequence], row[at.tag], -1, -1};
     if (row[at.comm] < 0 || row[at.sequence] < 0 ||
-        (is_nccl && (!row[rs_nccl_bytes] || (flags & RS_CALL_SPREAD))))
+        (is_nccl && (!row[rs_nccl_bytes] || (flags & (RS_CALL_SPREAD | RS_CALL_HISTORY)))))
         return false;
     if (event == RS_EVENT_SENT || event == RS_EVENT_RECEIVED) {
         if (peer < 0 || peer >= cursor->partition->job_processes ||

@@ -20,7 +20,14 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 find_package(MPI REQUIRED COMPONENTS C)
 pkg_check_modules(PMIX REQUIRED pmix)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf zlib)
+
+# Only its header is needed: the library is opened at run time.
+include(CheckSymbolExists)
+check_symbol_exists(UNW_TARGET libunwind.h HAS_LIBUNWIND)
+if(NOT HAS_LIBUNWIND)
+  message(STATUS "rankscope: built without libunwind, so native stacks have only their innermost function")
+endif()
 
 # Debian installs several HDF5s side by side, and names the right one only to pkg-config.
 pkg_check_modules(HDF5_OPENMPI QUIET IMPORTED_TARGET GLOBAL hdf5-openmpi)
@@ -31,7 +38,6 @@ else()
   set(HDF5_PREFER_PARALLEL ON)
   find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
   # FindHDF5's own answer is wrong for HDF5 2.
-  include(CheckSymbolExists)
   set(CMAKE_REQUIRED_INCLUDES ${HDF5_INCLUDE_DIRS})
   check_symbol_exists(H5_HAVE_PARALLEL H5pubconf.h HDF5_HAS_MPI_IO)
   unset(CMAKE_REQUIRED_INCLUDES)
@@ -137,6 +143,6 @@ set(CPACK_PACKAGE_FILE_NAME rankscope-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSO
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "openmpi-bin, libunwind8")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)

@@ -15,16 +15,25 @@ add_library(rs_clock STATIC ${sources})
 target_link_libraries(rs_clock PUBLIC rs_format)
 
 # The preload's part of src/. It sees the headers of MPI and PMIx, but links neither.
-sources_in(sources job runtime preload)
+sources_in(sources job runtime host preload)
 add_library(rs_capture OBJECT ${sources})
 target_include_directories(rs_capture SYSTEM PUBLIC ${MPI_C_INCLUDE_DIRS} ${PMIX_INCLUDE_DIRS})
 target_link_libraries(rs_capture PUBLIC rs_clock)
 set_source_files_properties(preload/dlsym.c PROPERTIES
                             COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-lto;-fno-stack-protector")
 
+# These run in a signal handler.
+set_source_files_properties(host/capture.c host/peek.c host/python.c PROPERTIES
+                            COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+target_compile_definitions(rs_capture PRIVATE RS_WITH_UNWINDER=$<BOOL:${HAS_LIBUNWIND}>)
+
+sources_in(sources symbols)
+add_library(rs_symbols STATIC ${sources})
+target_link_libraries(rs_symbols PUBLIC rs_format PRIVATE PkgConfig::LIBDW stdc++)
+
 sources_in(sources team store/hdf5 store/read store/write store/recover)
 add_library(rs_store STATIC ${sources})
-target_link_libraries(rs_store PUBLIC rs_clock parallel_hdf5)
+target_link_libraries(rs_store PUBLIC rs_clock rs_symbols parallel_hdf5)
 
 add_library(store_module MODULE store/module.c)
 target_link_libraries(store_module PRIVATE rs_store)

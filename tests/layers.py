@@ -10,12 +10,12 @@ def inside(top, names):
 
 
 COMMON = inside("src", "base system format clock")
-RUNTIME = COMMON + inside("src", "job runtime preload")
-READING = COMMON + inside("src", "team store/hdf5 store/read")
+RUNTIME = COMMON + inside("src", "job runtime host preload")
+READING = COMMON + inside("src", "symbols team store/hdf5 store/read")
 STORE = READING + inside("src/store", "write recover .")
 ANALYSIS = inside("analysis", "support trace graph graph/nodes graph/build structure")
 ANALYSIS += inside(
-    "analysis", "waits hang kernels replay diagnosis report queries render page export"
+    "analysis", "waits hang kernels replay diagnosis code report queries render page export"
 )
 
 # In each list, a folder may use those before it.

@@ -1,5 +1,6 @@
 #include "wrappers/finalize.h"
 
+#include "host/sampler.h"
 #include "job/consensus.h"
 #include "job/roll_call.h"
 #include "runtime/write_helper.h"
@@ -29,6 +30,7 @@ static const char *stop_recording(void) {
     rs_callers_stop();
     rs_comms_each(rs_channels_flush);
     rs_lifecycle.stage = RS_LIFECYCLE_STOPPED;
+    rs_sampler_stop();
     const char *spool = rs_runtime_finish_rank(start_budget());
     ending.needs_helper = spool != NULL;
     return spool;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "format/spool_folder.h"
+#include "host/sampler.h"
 #include "job/output_name.h"
 #include "job/roll_call.h"
 #include "runtime/control.h"
@@ -151,6 +152,7 @@ void rs_lifecycle_after_init(enum rs_function function, const void *return_addre
         rs_lifecycle.comm = NULL;
     }
     if (recording) {
+        rs_sampler_start();
         journal_library();
         rs_comms_start();
     }

@@ -1,14 +1,12 @@
 #include "wrappers/sites.h"
 
 #include "base/map.h"
+#include "format/build_id.h"
 #include "runtime/journal.h"
 
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
-#include <stdio.h>
-
-enum { MOST_BUILD_ID_BYTES = 64 };
 
 static struct {
     pthread_mutex_t lock;
@@ -19,22 +17,8 @@ static struct {
 struct module_search {
     uintptr_t address; /* in: in memory; out: in the module's file */
     const char *path;
-    char build_id[2 * MOST_BUILD_ID_BYTES + 1];
+    char build_id[RS_BUILD_ID_TEXT];
 };
-
-static void read_build_id(const struct dl_phdr_info *module, const ElfW(Phdr) * notes, char *text) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const unsigned char *at = (const unsigned char *)(module->dlpi_addr + notes->p_vaddr);
-    const unsigned char *end = at + notes->p_memsz;
-    while (at + sizeof(ElfW(Nhdr)) <= end) {
-        const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)at;
-        const unsigned char *content = at + sizeof *note + (note->n_namesz + 3UL) / 4 * 4;
-        at = content + (note->n_descsz + 3UL) / 4 * 4;
-        if (at <= end && note->n_type == NT_GNU_BUILD_ID && note->n_descsz <= MOST_BUILD_ID_BYTES)
-            for (size_t i = 0; i < note->n_descsz; i++)
-                sprintf(text + 2 * i, "%02x", content[i]);
-    }
-}
 
 static int find_module(struct dl_phdr_info *module, size_t size, void *data) {
     (void)size;
@@ -48,7 +32,9 @@ static int find_module(struct dl_phdr_info *module, size_t size, void *data) {
         return 0;
     for (const ElfW(Phdr) *part = first; part < end; part++)
         if (part->p_type == PT_NOTE)
-            read_build_id(module, part, search->build_id);
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            rs_build_id_in_notes((const unsigned char *)(module->dlpi_addr + part->p_vaddr),
+                                 part->p_memsz, search->build_id);
     search->address = address;
     search->path = module->dlpi_name[0] ? module->dlpi_name : "/proc/self/exe";
     return 1;

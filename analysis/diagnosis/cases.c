@@ -75,7 +75,8 @@ static void name_ranks(const struct rs_graph *graph, struct rs_finding *finding)
     finding->symbol = finding->cause == RS_MORE_WORK ? (int32_t)worst->name : -1;
     if (finding->cause != RS_STAGE && worst->detail != RS_ON_LINK)
         find_node(graph, finding);
-    if (finding->node >= 0 || finding->one_gpu || finding->cause == RS_STAGE)
+    if (finding->node >= 0 || finding->one_gpu || finding->cause == RS_STAGE ||
+        finding->cause == RS_SHARED_CORE)
         rs_vector_sort(&finding->ranks, by_number);
 }
 

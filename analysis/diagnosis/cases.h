@@ -29,6 +29,7 @@ struct rs_search {
     const struct rs_steps *steps;
     struct rs_work *work;
     const struct rs_health *health;
+    const struct rs_core_use *cores;
 
     struct rs_remedies remedies;
     RS_VECTOR(struct rs_case) cases;
@@ -45,6 +46,10 @@ void rs_find_uneven_work(struct rs_search *search);
 void rs_find_heavy_stages(struct rs_search *search);
 void rs_find_slow_paths(struct rs_search *search);
 void rs_find_farm_troubles(struct rs_search *search);
+void rs_find_shared_cores(struct rs_search *search);
+
+/* findings.c. Not collective. */
+void rs_finding_free(struct rs_finding *finding);
 
 /* uneven_work.c. Works out only how to spread the kernels, with no regard for roles. */
 void rs_even_out_kernels(struct rs_search *search);

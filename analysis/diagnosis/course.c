@@ -228,7 +228,8 @@ static bool drop_minor_suspects(const struct course *course, struct rs_finding *
 
 void rs_find_course(const struct rs_search *search, struct rs_case *one) {
     struct rs_finding *finding = &one->finding;
-    if (!one->fixes[finding->remedy == RS_SPREAD] || finding->cause == RS_STAGE) {
+    if (!one->fixes[finding->remedy == RS_SPREAD] || finding->cause == RS_STAGE ||
+        finding->cause == RS_SHARED_CORE) {
         one->peak_ns = one->bound_ns = search->graph->reported_ns;
         finding->pattern = finding->remedy == RS_REORDER ? RS_SPIKES : RS_STEADY;
         return;

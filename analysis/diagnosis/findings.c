@@ -16,7 +16,9 @@ const char *rs_cause_key(enum rs_cause cause) {
                                        [RS_NETWORK] = "network",
                                        [RS_STAGE] = "stage",
                                        [RS_MOVING_WORK] = "moving",
-                                       [RS_IO] = "io"};
+                                       [RS_IO] = "io",
+                                       [RS_GC] = "gc",
+                                       [RS_SHARED_CORE] = "shared_core"};
     RS_ASSERT_ALL_CAUSES(keys);
     return keys[cause];
 }
@@ -231,13 +233,28 @@ static void find_slow_network(const struct rs_search *search, struct rs_diagnosi
     double least_ns = RS_MAX(RS_LEAST_JOB_NETWORK_LOSS * (double)search->steps->steady_ns,
                              RS_LEAST_PASSING_HOST_NS);
     RS_VECTOR_EACH (finding, &diagnosis->findings)
-        if (finding->cause == RS_NETWORK)
+        if (finding->cause == RS_NETWORK || finding->cause == RS_SHARED_CORE)
             return;
     struct rs_finding finding = rs_finding_of(search->steps, RS_NETWORK);
     finding.lost_ns = finding.alone_ns = diagnosis->network_ns;
-    if (search->graph->clock_known && search->graph->compared_count > 1 &&
-        (double)RS_MIN(diagnosis->network_ns, search->transfers_ns) >= least_ns)
-        add_finding(search->graph, finding, diagnosis);
+    if (!search->graph->clock_known || search->graph->compared_count < 2 ||
+        (double)RS_MIN(diagnosis->network_ns, search->transfers_ns) < least_ns)
+        return;
+    /* A rank that waits for a core inside a call makes its messages look slow. */
+    for (int32_t rank = 0; (size_t)rank < search->graph->rank_count; rank++) {
+        if (search->cores[rank].sharing != RS_TOO_FEW_CORES || !search->graph->ranks[rank].compared)
+            continue;
+        finding.worst_rank = finding.ranks.count ? finding.worst_rank : rank;
+        finding.cause = RS_SHARED_CORE;
+        RS_PUSH(&finding.ranks, rank);
+        RS_PUSH(&finding.suspects, (struct rs_suspect){.excess_ns = search->cores[rank].queued_ns,
+                                                       .rank = rank,
+                                                       .gpu = -1,
+                                                       .name = -1,
+                                                       .site = -1});
+    }
+    diagnosis->lost_ns = RS_MAX(diagnosis->lost_ns, finding.ranks.count ? finding.lost_ns : 0);
+    add_finding(search->graph, finding, diagnosis);
 }
 
 static int by_falling_loss(const struct rs_finding *a, const struct rs_finding *b) {
@@ -245,7 +262,7 @@ static int by_falling_loss(const struct rs_finding *a, const struct rs_finding *
                                     : RS_COMPARE(a->cause, b->cause);
 }
 
-static void free_finding(struct rs_finding *finding) {
+void rs_finding_free(struct rs_finding *finding) {
     rs_vector_free(&finding->ranks);
     rs_vector_free(&finding->suspects);
 }
@@ -261,7 +278,7 @@ static void list_findings(const struct pricing *pricing, struct rs_diagnosis *di
     for (size_t i = 0; i < search->cases.count; i++) {
         struct rs_finding finding = search->cases.items[i].finding;
         if (i >= MOST_CASES || !(pricing->kept >> i & 1)) {
-            free_finding(&finding);
+            rs_finding_free(&finding);
             continue;
         }
         finding.lost_ns = loss_of(pricing, pricing->kept, i);
@@ -301,15 +318,20 @@ static void sift_cases(struct rs_search *search) {
         if (matters(search, one, one->bound_ns))
             search->cases.items[kept++] = *one;
         else
-            free_finding(&one->finding);
+            rs_finding_free(&one->finding);
     }
     search->cases.count = kept;
     rs_vector_sort(&search->cases, by_falling_peak);
 }
 
 static struct rs_search search_of(const struct rs_diagnosis_input *input) {
-    return (struct rs_search){input->graph, input->roles,  input->steps,
-                              input->work,  input->health, .remedies = rs_remedies_of(input->work)};
+    return (struct rs_search){input->graph,
+                              input->roles,
+                              input->steps,
+                              input->work,
+                              input->health,
+                              input->cores,
+                              .remedies = rs_remedies_of(input->work)};
 }
 
 struct rs_diagnosis rs_diagnose(const struct rs_diagnosis_input *input) {
@@ -322,6 +344,7 @@ struct rs_diagnosis rs_diagnose(const struct rs_diagnosis_input *input) {
     rs_find_heavy_stages(search);
     rs_find_slow_paths(search);
     rs_find_farm_troubles(search);
+    rs_find_shared_cores(search);
     rs_work_free_sizes(input->work);
     sift_cases(search);
     price_cases(&pricing);
@@ -352,7 +375,7 @@ void rs_balance_free(struct rs_balance *balance) {
 
 void rs_diagnosis_free(struct rs_diagnosis *diagnosis) {
     RS_VECTOR_EACH (finding, &diagnosis->findings)
-        free_finding(finding);
+        rs_finding_free(finding);
     rs_vector_free(&diagnosis->findings);
     rs_balance_free(&diagnosis->balance);
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/kernels/gpu_health.h"
 #include "analysis/replay/remedies.h"
+#include "analysis/trace/cores.h"
 
 enum rs_cause {
     RS_MORE_WORK,
@@ -15,7 +16,9 @@ enum rs_cause {
     RS_STAGE,
     RS_MOVING_WORK,
     RS_IO,
-    RS_LAST_CAUSE = RS_IO
+    RS_GC, /* only as what a finding of host work turns out to be; see code/naming.h */
+    RS_SHARED_CORE,
+    RS_LAST_CAUSE = RS_SHARED_CORE
 };
 const char *rs_cause_key(enum rs_cause cause);
 
@@ -89,6 +92,7 @@ struct rs_diagnosis_input {
     const struct rs_steps *steps;
     struct rs_work *work; /* its times become those on fast GPUs */
     const struct rs_health *health;
+    const struct rs_core_use *cores; /* by rank */
 };
 
 /* The way of spreading the work that saves most, which may be to leave it as it is. */

@@ -156,12 +156,14 @@ static bool is_cause(const struct drawing *drawing, const struct rs_node *node,
     case RS_SHARED_GPU:
         return bar_kind == RS_BAR_KIND_QUEUE;
     case RS_HOST_WORK:
+    case RS_GC:
         return bar_kind == RS_BAR_KIND_HOST_CODE && node->amount > 0;
     case RS_TRANSFERS:
         return bar_kind == RS_BAR_KIND_HOST_CODE
                    ? node->flags & RS_NODE_PAGING
                    : bar_kind == bar_kind_of(node) && rs_is_transfer(node);
     case RS_NETWORK:
+    case RS_SHARED_CORE:
         return bar_kind == RS_BAR_KIND_COMMUNICATION;
     }
     return false;

@@ -1,6 +1,7 @@
 /* Each process's rows as slices on its threads and streams. An arrow's id is a hash of what its two
  * ends have in common, so nothing needs to be matched or kept. */
 #include "analysis/export/export.h"
+#include "analysis/export/stack_slices.h"
 #include "analysis/export/texts.h"
 #include "analysis/export/tracks.h"
 #include "analysis/trace/descriptions.h"
@@ -17,14 +18,14 @@ static const enum rs_table_id tables[] = {
     rs_table_cuda_calls, rs_table_requests, rs_table_kernels, rs_table_copies, rs_table_memsets};
 
 /* In the order in which a rank shows them. */
-enum track_kind { WINDOWS, GAPS, RANGES, CALLS, STREAM };
+enum track_kind { WINDOWS, GAPS, RANGES, STACKS, CALLS, STREAM };
 
 struct exporting {
     const struct rs_trace *trace;
     struct rs_span time;
     struct rs_perfetto perfetto;
     struct rs_texts texts;
-    struct rs_scanner scanners[RS_COUNT_OF(tables)];
+    struct rs_scanner scanners[RS_COUNT_OF(tables)], stacks;
 
     /* Of the current process. */
     size_t process;
@@ -38,7 +39,10 @@ static char *name_track(const struct rs_trace *trace, enum track_kind kind, int6
     if (kind <= GAPS)
         return rs_text_format(kind == GAPS ? "Missing data" : "Recording");
     if (kind <= CALLS)
-        return rs_text_format("Thread %" PRId64 "%s", id, kind == RANGES ? ", NVTX" : "");
+        return rs_text_format("Thread %" PRId64 "%s", id,
+                              kind == RANGES   ? ", NVTX"
+                              : kind == STACKS ? ", sampled stack"
+                                               : "");
     struct rs_phrase name = {"GPU"};
     if (gpu >= 0)
         name = rs_phrase_gpu(trace, (int32_t)gpu);
@@ -174,6 +178,11 @@ static void put_row(struct exporting *to, const struct rs_scanner *rows) {
     }
 }
 
+static void put_function(void *context, int64_t thread, const char *function, struct rs_span time) {
+    struct exporting *to = context;
+    rs_perfetto_slice(&to->perfetto, track_of(to, STACKS, thread, -1), function, time);
+}
+
 static void put_process(struct exporting *to, uint64_t job) {
     const struct rs_trace *trace = to->trace;
     int64_t rank = RS_JOB(trace, processes, rank)[to->process];
@@ -192,6 +201,7 @@ static void put_process(struct exporting *to, uint64_t job) {
          rows->next++)
         if (rs_scanner_span(rows).end >= to->time.start)
             put_row(to, rows);
+    rs_slice_stacks(&to->stacks, to->process, to->time, put_function, to);
     RS_VECTOR_EACH (track, &to->tracks)
         rs_track_close(&to->perfetto, track);
     rs_vector_free(&to->tracks);
@@ -204,6 +214,7 @@ rs_status rs_export_perfetto(const struct rs_trace *trace, const struct rs_selec
     struct exporting to = {trace, selection->time, .perfetto.out = out, .texts.trace = trace};
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
         to.scanners[i] = rs_scanner_of(trace, tables[i], RS_ALL_BITS, &status);
+    to.stacks = rs_scanner_of(trace, rs_table_stacks, RS_ALL_BITS, &status);
     char *name = rs_non_null(rs_text_utf8(basename(trace->path)));
     uint64_t job = rs_perfetto_group(&to.perfetto, name, 0, 0);
     free(name);
@@ -212,6 +223,7 @@ rs_status rs_export_perfetto(const struct rs_trace *trace, const struct rs_selec
             put_process(&to, job);
     for (size_t i = 0; i < RS_COUNT_OF(tables); i++)
         rs_scanner_free(&to.scanners[i]);
+    rs_scanner_free(&to.stacks);
     rs_perfetto_free(&to.perfetto);
     rs_texts_free(&to.texts);
     return status;

@@ -193,6 +193,7 @@ struct rs_own_rank {
     uint32_t first_node, end_node; /* junctions may lie among them */
     uint32_t first_call, finish;   /* the ends of its main thread */
     uint32_t first_activity, end_activity;
+    int32_t thread; /* the main one's id */
     bool has_mpi, has_gpu;
     struct rs_span lifetime; /* from the end of MPI_Init to the start of MPI_Finalize */
     rs_spans

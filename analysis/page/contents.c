@@ -1,5 +1,6 @@
 #include "analysis/page/contents.h"
 
+#include "analysis/page/flames.h"
 #include "analysis/render/activity_text.h"
 #include "analysis/render/diff_text.h"
 #include "analysis/render/structure_text.h"
@@ -211,6 +212,7 @@ static json_t *findings_of(const struct rs_report *report) {
     RS_VECTOR_EACH (finding, &report->diagnosis.findings) {
         json_t *object = rs_json_finding(report, finding);
         json_object_set_new(object, "scene", timeline_of(report, finding));
+        json_object_set_new(object, "flames", rs_page_flames(report, finding));
         if (rs_finding_kernel(report, finding)) {
             json_object_set_new(object, "name", name_of(rs_finding_kernel(report, finding)->name));
             json_object_set_new(

@@ -43,8 +43,14 @@ function meansOf(run, key) {
 
 // Blame, unless others have as much: in a pipeline, behind a larger finding or on a shared GPU.
 function bestLayer({run, finding}) {
-  const ofCause =
-      {host_work: "idle", transfers: "copies", network: "mpi", io: "mpi"}[finding?.cause];
+  const ofCause = {
+    host_work: "idle",
+    gc: "idle",
+    shared_core: "mpi",
+    transfers: "copies",
+    network: "mpi",
+    io: "mpi"
+  }[finding?.cause];
   const keys = [ofCause, "gpu_compute", "idle", "mpi"];
   if (run.map?.layers.blame && finding?.ranks.length) {
     const means = meansOf(run, "blame");

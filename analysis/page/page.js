@@ -67,6 +67,7 @@ function showPage({version, runs, diff}) {
     findings: drawFindings,
     map: drawHeatMap,
     scene: drawScene,
+    flames: drawFlames,
     steps: drawSteps,
     kernels: drawKernels,
     pipeline: drawPipeline,
@@ -78,9 +79,10 @@ function showPage({version, runs, diff}) {
     const sides = ["Before", "After"].map(
         (name, i) => html("section", {}, html("h2", {}, name), runHeader(runs[i], "p")));
     const pairs =
-        ["map", "steps", "kernels", "findings", "scene", "pipeline", "roles", "phases"].flatMap(
-            (name) =>
-                views.map((view, i) => part(name, kinds[name], view, i ? "after" : "before")));
+        ["map", "steps", "kernels", "findings", "scene", "flames", "pipeline", "roles", "phases"]
+            .flatMap(
+                (name) =>
+                    views.map((view, i) => part(name, kinds[name], view, i ? "after" : "before")));
     filled(main, {}, [
       comparisonHeader(diff), findingsTable(diff),
       html("div", {class: "columns even"}, sides, pairs), changeTables(diff),
@@ -92,6 +94,7 @@ function showPage({version, runs, diff}) {
       findings: !view.finding,
       map: !view.finding,
       scene: true,
+      flames: true,
       pipeline: true,
       phases: !hasRoles(view.run),
       steps: !view.run.kernels.length

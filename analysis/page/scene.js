@@ -23,6 +23,8 @@ const CAUSES = {
   stage: "work",
   moving: "work",
   io: "file access",
+  gc: "host code, GPU idle",
+  shared_core: "calls that wait for a core",
 };
 const LANE_NAMES = ["host", "other threads", "", "", "GPU", "", "", "", ""];
 const LANE_PIXELS = 26;

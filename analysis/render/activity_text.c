@@ -16,7 +16,7 @@ struct rs_phrase rs_phrase_call(const struct rs_report *report, int32_t function
 struct rs_phrase rs_phrase_activity(const struct rs_report *report,
                                     const struct rs_activity *activity, enum rs_part part) {
     if (activity->kind == RS_NODE_PAUSE)
-        return rs_phrase(part == RS_PART_HOST ? "host code before a window closes"
+        return rs_phrase(part == RS_PART_HOST ? "host code at a window's or range's end"
                                               : "what was not recorded");
     if (rs_is_host(activity->kind)) {
         struct rs_phrase call = activity->name >= 0

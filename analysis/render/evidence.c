@@ -1,6 +1,7 @@
 /* The sentences that say how we know of a finding: after its excess, its course, who waits for it,
  * what was priced, and what weakens it. */
 #include "analysis/render/activity_text.h"
+#include "analysis/render/code_text.h"
 #include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
 
@@ -179,12 +180,19 @@ void rs_print_evidence(const struct rs_report *report, const struct rs_finding *
         else if (site)
             fprintf(out, "\nMost of that is in %s.",
                     rs_phrase_call(report, site->function, site->site).text);
-        fputs("\nNo rank stands out. Ranks that share a core would look the same.", out);
+        fputs(report->trace->row_count[rs_table_cpu_use]
+                  ? "\nNo rank stands out."
+                  : "\nNo rank stands out. Ranks that share a core would look the same.",
+              out);
+    } else if (finding->cause == RS_SHARED_CORE) {
+        rs_print_excess(report, finding, out);
+        fputs("\nThe loss is rough, since the trace does not show when that happens.", out);
     } else {
         rs_print_excess(report, finding, out);
         print_phase(report, finding, out);
         print_course(report, finding, out);
         print_waiting(report, finding, out);
+        rs_print_core_trouble(report, finding, out);
         print_remedy(finding, out);
     }
     print_doubts(report, finding, out);

@@ -1,5 +1,6 @@
 /* The sentences that say what a finding's ranks have in excess, and against whom. */
 #include "analysis/render/activity_text.h"
+#include "analysis/render/code_text.h"
 #include "analysis/render/words.h"
 #include "analysis/support/thresholds.h"
 #include "base/statistics.h"
@@ -244,11 +245,14 @@ static void print_excess(const struct rs_report *report, const struct rs_finding
                                            [RS_HOST_WORK] =
                                                "Host code, with no GPU work beside it, takes",
                                            [RS_TRANSFERS] = "Copies, paging and allocation take",
-                                           [RS_IO] = "MPI's file calls take"};
+                                           [RS_IO] = "MPI's file calls take",
+                                           [RS_SHARED_CORE] = NULL};
     RS_ASSERT_ALL_CAUSES(subjects);
     const struct rs_suspect *worst = finding->suspects.items;
-    if (print_special(report, finding, out))
+    if (print_special(report, finding, out)) {
+        rs_print_code(report, finding, out);
         return;
+    }
     bool is_rest = finding->cause == RS_MORE_WORK && !rs_finding_kernel(report, finding);
     bool has_no_gpu = finding->cause == RS_HOST_WORK && !report->trace->gpu_count;
     fprintf(out, "%s %s on rank %d",
@@ -274,7 +278,8 @@ static void print_excess(const struct rs_report *report, const struct rs_finding
     }
     if (rs_is_in_kernels(finding->cause))
         print_kernel_metrics(report, finding, out);
-    if (finding->cause == RS_HOST_WORK || finding->cause == RS_MORE_WORK)
+    bool has_function = rs_print_code(report, finding, out);
+    if ((finding->cause == RS_HOST_WORK && !has_function) || finding->cause == RS_MORE_WORK)
         print_places(report, finding, out);
     if (finding->cause == RS_TRANSFERS)
         print_transfer(report, finding->worst_rank, out);
@@ -294,5 +299,7 @@ static void print_crowding(const struct rs_report *report, const struct rs_findi
 }
 
 void rs_print_excess(const struct rs_report *report, const struct rs_finding *finding, FILE *out) {
-    (finding->cause == RS_SHARED_GPU ? print_crowding : print_excess)(report, finding, out);
+    (finding->cause == RS_SHARED_GPU    ? print_crowding
+     : finding->cause == RS_SHARED_CORE ? rs_print_shared_cores
+                                        : print_excess)(report, finding, out);
 }

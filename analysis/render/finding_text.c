@@ -70,10 +70,22 @@ static void print_title(const struct rs_report *report, const struct rs_finding 
         [RS_NETWORK] = {"has slow messages", "have slow messages"},
         [RS_STAGE] = {"has more work than the other roles", "have more work than the other roles"},
         [RS_MOVING_WORK] = {"", ""},
-        [RS_IO] = {"is late because of file access", "are late because of file access"}};
+        [RS_IO] = {"is late because of file access", "are late because of file access"},
+        [RS_GC] = {"is late because of garbage collection",
+                   "are late because of garbage collection"},
+        [RS_SHARED_CORE] = {"has to share its core", "have to share their cores"}};
     RS_ASSERT_ALL_CAUSES(verbs);
     if (!finding->ranks.count) {
         fputs("messages and collectives take long on all ranks", out);
+        return;
+    }
+    if (finding->cause == RS_SHARED_CORE && finding->ranks.count > 1) {
+        const struct rs_core_use *use = &report->cores[finding->worst_rank];
+        fprintf(out, "%s %s", rs_phrase_ranks(finding->ranks.items, finding->ranks.count).text,
+                use->sharing == RS_OWN_THREADS ? "have more busy threads than cores"
+                : use->core_count == 1 && (size_t)use->sharers == finding->ranks.count
+                    ? "share a core"
+                    : "share too few cores");
         return;
     }
     if (finding->cause == RS_MOVING_WORK) {
@@ -82,7 +94,7 @@ static void print_title(const struct rs_report *report, const struct rs_finding 
     }
     bool is_plural = print_subject(report, finding, out);
     const char *special = special_verb(finding, is_plural);
-    fprintf(out, " %s", special ? special : verbs[finding->cause][is_plural]);
+    fprintf(out, " %s", special ? special : verbs[rs_code_of(report, finding)->cause][is_plural]);
     const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
     if (finding->cause == RS_MORE_WORK && !special)
         fputs(kernel ? rs_phrase_kernel(kernel->short_name, NAME_WIDTH).text : "many small kernels",
@@ -105,11 +117,15 @@ static const char *advice_on_work(const struct rs_report *report,
                                         : "Cut the extra work, or spread it evenly over the ranks.";
 }
 
-static const char *advice_on_host_code(const struct rs_finding *finding) {
+static const char *advice_on_host_code(const struct rs_finding *finding, bool has_function) {
     if (finding->suspects.items[0].detail == RS_HOLDS_LOCK)
         return "Do that work before taking the lock, or after releasing it.";
     if (finding->suspects.items[0].detail == RS_BUSY_MASTER)
         return "Leave that work to the workers, hand out larger tasks, or add masters.";
+    if (has_function)
+        return finding->remedy == RS_SPREAD ? "Spread that work evenly over the ranks."
+                                            : "Shorten that code, run it beside the other work, or "
+                                              "spread it over the ranks.";
     if (finding->pattern == RS_STEADY)
         return finding->remedy == RS_SPREAD
                    ? "Spread the CPU work evenly over the ranks."
@@ -160,7 +176,7 @@ static void print_advice(const struct rs_report *report, const struct rs_finding
     }
     struct rs_phrase host = rs_phrase_host(report->trace, finding->worst_rank);
     const struct rs_family *family = rs_family_of(&report->roles, finding->worst_rank);
-    switch (finding->cause) {
+    switch (rs_code_of(report, finding)->cause) {
     case RS_MORE_WORK:
         fputs(advice_on_work(report, finding), out);
         break;
@@ -187,12 +203,27 @@ static void print_advice(const struct rs_report *report, const struct rs_finding
               "--gpus-per-task=1.",
               out);
         break;
+    case RS_SHARED_CORE:
+        fputs(report->cores[finding->worst_rank].sharing == RS_TOO_FEW_CORES
+                  ? "Start fewer ranks on each node, or ask for more cores."
+              : report->cores[finding->worst_rank].sharing == RS_OWN_THREADS
+                  ? "Give each rank a core for each busy thread, as by mpirun --map-by slot:PE=N "
+                    "or srun --cpus-per-task=N."
+                  : "Bind each rank to cores of its own, as by mpirun --bind-to core or srun "
+                    "--cpu-bind=cores.",
+              out);
+        break;
+    case RS_GC:
+        fputs("Call gc.freeze() once the long-lived objects are built, or collect on all ranks in "
+              "the same steps.",
+              out);
+        break;
     case RS_HOST_WORK:
         if (finding->node >= 0 && finding->remedy == RS_REMOVE)
             fprintf(out, "Look for other processes on %s, and check its CPU clocks and binding.",
                     host.text);
         else
-            fputs(advice_on_host_code(finding), out);
+            fputs(advice_on_host_code(finding, rs_code_of(report, finding)->culprits.count), out);
         break;
     case RS_TRANSFERS:
         fputs("Copy less on this rank, pin its host memory or overlap its copies; prefetch managed "
@@ -211,7 +242,7 @@ static void print_advice(const struct rs_report *report, const struct rs_finding
               out);
         break;
     case RS_IO:
-        fputs(finding->suspects.items[0].detail == RS_MORE_BYTES
+        fputs(finding->suspects.items[0].detail == RS_MORE_BYTES || finding->cause == RS_HOST_WORK
                   ? "Write or read less on this rank, or do it beside the work."
                   : "Compare this rank's bytes with the others', and check its way to the file "
                     "system.",

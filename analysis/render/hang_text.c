@@ -236,6 +236,18 @@ static void describe_groups(struct rs_report *report) {
     free(ranks);
 }
 
+static void describe_stacks(struct rs_report *report) {
+    const struct rs_stack_groups *groups = &report->last_stacks;
+    for (size_t i = 0; i < RS_MIN(groups->all.count, MOST_GROUPS); i++) {
+        const struct rs_stack_group *group =
+            &groups->all.items[i < MOST_GROUPS - 1 ? i : groups->all.count - 1];
+        struct rs_printing line;
+        fprintf(rs_printing_begin(&line), "Stack of %s: %s",
+                rs_phrase_ranks(group->ranks.items, group->ranks.count).text, group->text);
+        add_line(report, &line);
+    }
+}
+
 rs_status rs_word_ending(struct rs_report *report) {
     struct rs_ending *ending = &report->ending;
     if (!ending->ranks)
@@ -248,5 +260,7 @@ rs_status rs_word_ending(struct rs_report *report) {
         if (describe_absentee(report, ending->never_arrived.items[i]) != RS_OK)
             return RS_FAILED;
     describe_groups(report);
+    if (ending->hung)
+        describe_stacks(report);
     return RS_OK;
 }

@@ -1,4 +1,5 @@
 /* The report as JSON. docs/json.md lists the keys, which are stable. */
+#include "analysis/render/code_text.h"
 #include "analysis/render/json_values.h"
 #include "analysis/render/structure_text.h"
 
@@ -54,7 +55,7 @@ static json_t *ranks(const struct rs_report *report) {
             continue;
         const struct rs_rank_time *time = &report->times.ranks[i];
         int64_t clock_error_ns = RS_JOB(trace, processes, clock_error)[i];
-        json_t *rank = json_pack("{sI ss sb so sI sI sI sI sI sI sI so}",
+        json_t *rank = json_pack("{sI ss sb so sI sI sI sI sI sI sI so so}",
                                  "rank", (json_int_t)i,
                                  "host", trace->strings[RS_JOB(trace, processes, host)[i]],
                                  "has_data", report->graph.ranks[i].has_data,
@@ -66,7 +67,8 @@ static json_t *ranks(const struct rs_report *report) {
                                  "waiting_ns", (json_int_t)time->waiting_ns,
                                  "blame_ns", (json_int_t)time->blame_ns,
                                  "critical_ns", (json_int_t)time->critical_ns,
-                                 "communication", communication(&report->times.communication[i]));
+                                 "communication", communication(&report->times.communication[i]),
+                                 "cores", rs_json_cores(report, i));
         array = rs_json_append(array, with_gpu_time(rank, &report->times.rank_gpus[i]));
     }
     return array;
@@ -144,12 +146,13 @@ static json_t *ending(const struct rs_report *report) {
                                                 "doing", report->words.doing[i]));
     }
     json_t *absent = rs_json_ranks(end->never_arrived.items, end->never_arrived.count);
-    return json_pack("{ss sb sb sb so so}",
+    return json_pack("{ss sb sb sb so so so}",
                      "summary", report->words.ending.items[0],
                      "hung", end->hung,
                      "deadlock", end->deadlock,
                      "certain", end->certain,
                      "never_arrived", absent,
+                     "stacks", rs_json_stack_groups(&report->last_stacks),
                      "ranks", array);
 }
 
@@ -170,7 +173,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
     json_t *path = json_pack("{sI so}",
                              "length_ns", (json_int_t)report->critical_path.length_ns,
                              "activities", rs_json_costs(report, &report->critical_path.costs));
-    json_t *root = json_pack("{so sb sI sI so so so sI sI sI so so so so so so so so so so so so so so so}",
+    json_t *root = json_pack("{so sb sI sI so so so sI sI sI so so so so so so so so so so so so so so so so}",
                              "file", rs_json_text(report->trace->path),
                              "complete", report->trace->complete,
                              "run_ns", (json_int_t)report->graph.reported_ns,
@@ -184,6 +187,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
                              "findings", findings(report),
                              "roles", rs_json_roles(report),
                              "phases", rs_json_phases(report),
+                             "regions", rs_json_regions(report),
                              "efficiency", rs_json_efficiency(report),
                              "steps", rs_json_steps(report),
                              "waiting", rs_json_waiting(report),

@@ -1,5 +1,6 @@
 #include "analysis/render/json_values.h"
 
+#include "analysis/render/code_text.h"
 #include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
 
@@ -41,25 +42,26 @@ json_t *rs_json_finding(const struct rs_report *report, const struct rs_finding 
     const struct rs_trace *trace = report->trace;
     const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
     int64_t uuid = finding->gpu >= 0 ? RS_JOB(trace, gpus, uuid)[finding->gpu] : -1;
-    return json_pack("{ss so ss? ss? ss? sI sI ss so ss sI sI sI so ss? sb ss ss ss}",
-                     "cause", rs_cause_key(finding->cause),
-                     "ranks", rs_json_ranks(finding->ranks.items, finding->ranks.count),
-                     "name", kernel ? kernel->name : NULL,
-                     "gpu", uuid >= 0 ? trace->strings[uuid] : NULL,
-                     "node", finding->node >= 0 ? trace->strings[finding->node] : NULL,
-                     "lost_ns", (json_int_t)finding->lost_ns,
-                     "alone_ns", (json_int_t)finding->alone_ns,
-                     "remedy", rs_remedy_key(finding->remedy),
-                     "other_remedy_ns", rs_json_number(finding->other_ns),
-                     "pattern", rs_pattern_key(finding->pattern),
-                     "first_step", (json_int_t)finding->first_step,
-                     "last_step", (json_int_t)finding->last_step,
-                     "steps", (json_int_t)finding->steps,
-                     "period", rs_json_number(finding->period ? finding->period : -1),
-                     "phase", rs_finding_phase(report, finding) ? rs_phrase_phase(report, rs_finding_phase(report, finding)).text : NULL,
-                     "certain", finding->certain,
-                     "title", rs_words_of(report, finding)->title,
-                     "evidence", rs_words_of(report, finding)->evidence,
-                     "advice", rs_words_of(report, finding)->advice);
+    json_t *object = json_pack("{ss so ss? ss? ss? sI sI ss so ss sI sI sI so ss? sb ss ss ss}",
+                               "cause", rs_cause_key(rs_code_of(report, finding)->cause),
+                               "ranks", rs_json_ranks(finding->ranks.items, finding->ranks.count),
+                               "name", kernel ? kernel->name : NULL,
+                               "gpu", uuid >= 0 ? trace->strings[uuid] : NULL,
+                               "node", finding->node >= 0 ? trace->strings[finding->node] : NULL,
+                               "lost_ns", (json_int_t)finding->lost_ns,
+                               "alone_ns", (json_int_t)finding->alone_ns,
+                               "remedy", rs_remedy_key(finding->remedy),
+                               "other_remedy_ns", rs_json_number(finding->other_ns),
+                               "pattern", rs_pattern_key(finding->pattern),
+                               "first_step", (json_int_t)finding->first_step,
+                               "last_step", (json_int_t)finding->last_step,
+                               "steps", (json_int_t)finding->steps,
+                               "period", rs_json_number(finding->period ? finding->period : -1),
+                               "phase", rs_finding_phase(report, finding) ? rs_phrase_phase(report, rs_finding_phase(report, finding)).text : NULL,
+                               "certain", finding->certain,
+                               "title", rs_words_of(report, finding)->title,
+                               "evidence", rs_words_of(report, finding)->evidence,
+                               "advice", rs_words_of(report, finding)->advice);
+    return rs_json_with_code(object, report, finding);
 }
 /* clang-format on */

@@ -1,6 +1,7 @@
 #include "analysis/render/text.h"
 
 #include "analysis/render/activity_text.h"
+#include "analysis/render/code_text.h"
 #include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
 #include "analysis/support/thresholds.h"
@@ -184,10 +185,13 @@ void rs_report_print_summary(const struct rs_report *report, FILE *out) {
     bool is_part = report->graph.windows.chosen || report->graph.windows.program_count ||
                    report->selection->nvtx || rs_selects_time(report->selection);
     if (first)
-        fprintf(
-            out, "%s costs %s (%.1f%% of %s%s).\n", first->gpu >= 0 ? "GPU imbalance" : "Imbalance",
-            RS_TIME_TEXT(report->diagnosis.lost_ns), percent_of(report, report->diagnosis.lost_ns),
-            is_part ? "that time" : "the run", phrase_share_of_steps(report).text);
+        fprintf(out, "%s costs %s (%.1f%% of %s%s).\n",
+                first->cause == RS_SHARED_CORE ? "Waiting for cores"
+                : first->gpu >= 0              ? "GPU imbalance"
+                                               : "Imbalance",
+                RS_TIME_TEXT(report->diagnosis.lost_ns),
+                percent_of(report, report->diagnosis.lost_ns), is_part ? "that time" : "the run",
+                phrase_share_of_steps(report).text);
     else
         print_no_finding(report, out);
     if (first && leaves_much_unexplained(report))
@@ -312,6 +316,7 @@ void rs_report_print_text(const struct rs_report *report, FILE *out) {
     rs_report_print_kernel_metrics(report, out);
     print_efficiency(report, out);
     rs_report_print_structure(report, out);
+    rs_report_print_code(report, out);
     rs_report_print_causes(report, out);
     print_ranks(report, out);
     print_kernels(report, out);

@@ -93,6 +93,8 @@ static int64_t change_delay(const struct subject *subject, const struct rs_chang
     if (subject->is_teamwork)
         return rs_whole((double)delay_ns * teamwork_factor(subject, change));
     double factor = rs_factor_under(&subject->factors, fixes_of(change, subject->own));
+    if ((fixes_of(change, subject->own) & RS_FIX_OWN_CORE) && (node->flags & RS_NODE_MAIN))
+        factor *= subject->remedies->own[subject->own].own_core;
     if (factor == 1)
         return delay_ns;
     double code_ns =
@@ -130,7 +132,10 @@ static int64_t change_duration(const struct subject *subject, const struct rs_ch
     if (node->flags & RS_NODE_OUTSIDE)
         return time_ns;
     if (is_network(node))
-        return change->ideal_network ? 0
+        return change->ideal_network ||
+                       ((fixes & RS_FIX_OWN_CORE) && node->kind == RS_NODE_MESSAGE &&
+                        subject->remedies->own[subject->own].has_false_transfers)
+                   ? 0
                : fixes & RS_FIX_NETWORK
                    ? time_ns - rs_slowness_ns(subject->graph, subject->remedies, node, time_ns)
                    : time_ns;
@@ -188,7 +193,8 @@ static void change_point(const struct subject *subject, const struct rs_changes 
     for (size_t i = 0; i < changes->count; i++) {
         const struct rs_change *change = &changes->each[i];
         int64_t ready_ns = RS_MAX(base.now_ns[i], sources.now_ns[i]), time_ns;
-        if (awaited->kinds == 1U << RS_EDGE_LATE_SENDER && !change->ideal_network)
+        if (awaited->kinds == 1U << RS_EDGE_LATE_SENDER && !change->ideal_network &&
+            !(fixes_of(change, subject->own) & RS_FIX_OWN_CORE))
             time_ns = time_receive(subject, change, (struct moved){base.was_ns, base.now_ns[i]},
                                    (struct moved){sources.was_ns, sources.now_ns[i]});
         else if (ready_ns == -RS_LATEST_TIME)
@@ -219,7 +225,8 @@ void rs_change_times(const struct rs_graph *graph, const struct rs_changes *chan
     if (base.was_ns == -RS_LATEST_TIME || subject.is_teamwork || awaited->running ||
         awaited->kinds == 1U << RS_EDGE_LATE_SENDER || (side == RS_END && is_network(node)) ||
         (rs_is_gpu(node->kind) && (changes->reach_gpus || (node->flags & RS_NODE_PAGING))) ||
-        (subject.factors.changes && side == RS_START)) {
+        ((subject.factors.changes || (changes->remedies && changes->remedies->has_shared_cores)) &&
+         side == RS_START)) {
         change_point(&subject, changes, side, awaited, own_ns);
         return;
     }

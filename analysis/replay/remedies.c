@@ -3,11 +3,9 @@
 #include "base/hash.h"
 
 struct rs_remedies rs_remedies_of(const struct rs_work *work) {
-    struct rs_remedies remedies = {work,
-                                   RS_NEW(struct rs_own_remedies, work->own_count),
+    struct rs_remedies remedies = {work, RS_NEW(struct rs_own_remedies, work->own_count),
                                    RS_NEW(struct rs_family_remedies, work->family_count),
-                                   {0},
-                                   NULL};
+                                   .among_gpus = NULL};
     for (size_t own = 0; own < work->own_count; own++) {
         remedies.own[own].stage_cut = 1;
         for (size_t i = 0; i < RS_MOST_CATEGORIES; i++)

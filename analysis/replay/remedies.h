@@ -17,7 +17,8 @@ enum rs_fix {
     RS_FIX_NETWORK = RS_FIX_CUT_STAGE << 1,
     /* Among the GPUs of one rank. */
     RS_FIX_CUT_GPUS = RS_FIX_NETWORK << 1,
-    RS_FIX_SPREAD_GPUS = RS_FIX_CUT_GPUS << 1
+    RS_FIX_SPREAD_GPUS = RS_FIX_CUT_GPUS << 1,
+    RS_FIX_OWN_CORE = RS_FIX_SPREAD_GPUS << 1
 };
 
 /* Of a stretch, and shifted by a sort of work. */
@@ -32,6 +33,10 @@ struct rs_remedies {
         /* For its kernels, or without any for its host code: by category to spread its stage's
          * work, and to take that stage's excess away. */
         float stage_even[RS_MOST_CATEGORIES], stage_cut;
+        /* With `has_shared_cores`: for its host code; and whether its transfers are waits for a
+         * core. */
+        float own_core;
+        bool has_false_transfers;
     } * own;
     struct rs_family_remedies {
         uint16_t *marks; /* by stretch */
@@ -40,10 +45,11 @@ struct rs_remedies {
         float *drag[RS_HOST_CODE + 1];
     } * families;
     struct rs_map usual_transfers; /* in ns, by rs_transfer_key(); for those that are slow */
-    /* By activity, for the last two fixes; NULL if no rank has several GPUs. */
+    /* By activity, for the fixes among GPUs; NULL if no rank has several GPUs. */
     struct rs_gpu_factors {
         float cut, even;
     } * among_gpus;
+    bool has_shared_cores;
 };
 
 static inline double rs_factor_among_gpus(const struct rs_remedies *remedies,

@@ -6,11 +6,16 @@
 #include "analysis/support/progress.h"
 #include "analysis/waits/blame.h"
 
+static rs_status read_ending(struct rs_report *report) {
+    if (rs_ending_read(report->trace, &report->ending) != RS_OK)
+        return RS_FAILED;
+    return report->ending.ranks ? rs_read_last_stacks(report->trace, &report->last_stacks) : RS_OK;
+}
+
 rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *team,
                           const struct rs_selection *selection, struct rs_report *report) {
     *report = (struct rs_report){.trace = trace, .team = team, .selection = selection};
-    if (rs_team_agree(team, team->rank == 0 ? rs_ending_read(trace, &report->ending) : RS_OK) !=
-        RS_OK)
+    if (rs_team_agree(team, team->rank == 0 ? read_ending(report) : RS_OK) != RS_OK)
         return RS_FAILED;
     /* The hang itself would outweigh all that came before it. */
     int64_t until_ns = report->ending.hung ? report->ending.hung_since_ns : INT64_MAX;
@@ -20,6 +25,8 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
         return RS_FAILED;
 
     struct rs_span steady = {report->steps.groups[0].start_ns, report->graph.run.end};
+    if (rs_core_uses_read(trace, team, steady, &report->cores) != RS_OK)
+        return RS_FAILED;
     return rs_health_read(trace, team, steady, &report->health);
 }
 
@@ -83,6 +90,11 @@ rs_status rs_report_complete(struct rs_report *report) {
     if (status == RS_OK)
         report->diagnosis = rs_diagnose(&input);
     rs_balance_free(&report->diagnosis.balance);
+    report->codes = RS_NEW(struct rs_finding_code, report->diagnosis.findings.count);
+    if (status == RS_OK)
+        status = rs_name_code(&input, &report->diagnosis, report->codes);
+    if (status == RS_OK)
+        status = rs_find_regions(graph, &report->regions);
     rs_background_task_await(&waits);
     if (status != RS_OK)
         return RS_FAILED;
@@ -141,8 +153,15 @@ void rs_report_free(struct rs_report *report) {
     rs_kernel_totals_free(&report->kernels);
     rs_vector_free(&report->activities);
     rs_kernel_metrics_free(&report->kernel_metrics);
-    for (size_t i = 0; i < report->diagnosis.findings.count; i++)
-        rs_vector_free(&report->timelines[i].bars);
+    for (size_t i = 0; i < report->diagnosis.findings.count; i++) {
+        if (report->timelines)
+            rs_vector_free(&report->timelines[i].bars);
+        rs_finding_code_free(&report->codes[i]);
+    }
+    free(report->codes);
+    rs_vector_free(&report->regions);
+    free(report->cores);
+    rs_stack_groups_free(&report->last_stacks);
     free(report->timelines);
     rs_overview_free(&report->overview);
     rs_times_free(&report->times);

@@ -2,6 +2,9 @@
  * launcher every process runs the passes, and the first ends up with all results. One thread. */
 #pragma once
 
+#include "analysis/code/last_stacks.h"
+#include "analysis/code/naming.h"
+#include "analysis/code/regions.h"
 #include "analysis/diagnosis/timelines.h"
 #include "analysis/hang/ending.h"
 #include "analysis/kernels/kernel_metrics.h"
@@ -45,16 +48,20 @@ struct rs_report {
 
     /* From rs_report_begin(). */
     struct rs_ending ending;
+    struct rs_stack_groups last_stacks; /* with that; in the first process */
     struct rs_graph graph;
     struct rs_roles roles;
     struct rs_steps steps;
 
     struct rs_health health;
+    struct rs_core_use *cores; /* by rank */
 
     /* From rs_report_complete(). */
     struct rs_work work; /* only meanwhile */
     rs_phases phases;
     struct rs_diagnosis diagnosis;
+    struct rs_finding_code *codes; /* by finding */
+    rs_regions regions;
     struct rs_times times;
     struct rs_step_loads outside_mpi;
     struct rs_efficiencies efficiencies;
@@ -87,8 +94,8 @@ void rs_report_free(struct rs_report *report);
 rs_status rs_report_worst_window(struct rs_selection *selection, struct rs_report *report);
 
 static inline struct rs_diagnosis_input rs_diagnosis_input_of(struct rs_report *report) {
-    return (struct rs_diagnosis_input){&report->graph, &report->roles, &report->steps,
-                                       &report->work, &report->health};
+    return (struct rs_diagnosis_input){&report->graph, &report->roles,  &report->steps,
+                                       &report->work,  &report->health, report->cores};
 }
 
 /* The kernel of a finding of more work, or NULL. */
@@ -108,4 +115,9 @@ static inline const struct rs_phase *rs_finding_phase(const struct rs_report *re
 static inline size_t rs_finding_number(const struct rs_report *report,
                                        const struct rs_finding *finding) {
     return (size_t)(finding - report->diagnosis.findings.items);
+}
+
+static inline const struct rs_finding_code *rs_code_of(const struct rs_report *report,
+                                                       const struct rs_finding *finding) {
+    return &report->codes[rs_finding_number(report, finding)];
 }

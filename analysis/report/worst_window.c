@@ -30,7 +30,7 @@ static struct rs_window_summary summarise(const struct rs_report *report) {
     RS_VECTOR_EACH (finding, &report->diagnosis.findings) {
         if (summary.rank < 0 && finding->ranks.count) {
             summary.rank = finding->worst_rank;
-            summary.cause = finding->cause;
+            summary.cause = rs_code_of(report, finding)->cause;
         }
     }
     return summary;

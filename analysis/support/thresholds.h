@@ -297,6 +297,26 @@
 /* An excess in fewer steps has not shown that it stays. */
 #define RS_LEAST_STEADY_STEPS 4
 
+/* ==== Naming the code ==== */
+
+/* A stretch is compared where the rank has this many times the mean of host code. */
+#define RS_LEAST_NAMED_EXCESS 1.05
+
+/* With fewer samples of stacks, no function is named. */
+#define RS_LEAST_STACK_SAMPLES 5
+
+/* A function must hold this share of the excess, and so many standard deviations of its samples. */
+#define RS_LEAST_CULPRIT_SHARE 0.25
+#define RS_CULPRIT_DEVIATIONS 2.0
+
+/* Functions whose ratings are within this share of the best explain the excess equally well. */
+#define RS_LIKE_RATING 0.8
+
+/* A thread lacks a core if it waits for one in this share of the time that it is ready, and in the
+ * second share of the run. */
+#define RS_LEAST_QUEUED_OF_READY 0.2
+#define RS_LEAST_QUEUED_OF_RUN 0.1
+
 /* ==== Counters and samples ==== */
 
 /* A kernel that takes less than this share longer on one rank counts as alike on all. */

@@ -16,7 +16,7 @@ size_t rs_range_stem_length(const char *name) {
 }
 
 struct rs_ranges rs_ranges_open(const struct rs_trace *trace, rs_status *status) {
-    const uint32_t columns = RS_SPAN_BITS | RS_BIT(rs_nvtx_name);
+    const uint32_t columns = RS_SPAN_BITS | RS_BIT(rs_nvtx_name) | RS_BIT(rs_nvtx_thread);
     struct rs_ranges ranges = {rs_scanner_of(trace, rs_table_nvtx, columns, status),
                                RS_NEW(int32_t, trace->string_count)};
     struct rs_map firsts = {0};
@@ -55,4 +55,14 @@ void rs_ranges_read(struct rs_ranges *ranges, int32_t rank, const bool *chosen, 
             (!spans->count || span.start >= RS_LAST(spans)->end))
             RS_PUSH(spans, span);
     }
+}
+
+struct rs_span rs_range_beyond_earlier(const struct rs_ranges *ranges, struct rs_map *ends) {
+    union rs_word *end =
+        rs_map_at(ends, rs_map_key32(ranges->stems[rs_scanner_get(&ranges->rows, rs_nvtx_name)]));
+    struct rs_span span =
+        rs_span_clip(rs_scanner_span(&ranges->rows),
+                     (struct rs_span){(int64_t)end->number + RS_ALL_TIME.start, RS_ALL_TIME.end});
+    end->number = (uint64_t)(span.end - RS_ALL_TIME.start);
+    return span;
 }

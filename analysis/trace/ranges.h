@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/trace/scanner.h"
+#include "base/map.h"
 
 struct rs_ranges {
     struct rs_scanner rows;
@@ -21,3 +22,7 @@ bool *rs_ranges_named(const struct rs_trace *trace, const char *name);
 /* Replaces `spans` with the rank's ranges of the chosen names, but for those that begin inside an
  * earlier one. */
 void rs_ranges_read(struct rs_ranges *ranges, int32_t rank, const bool *chosen, rs_spans *spans);
+
+/* The current row's span, without what earlier ones of its name have covered. `ends` remembers
+ * those, and is empty at first. */
+struct rs_span rs_range_beyond_earlier(const struct rs_ranges *ranges, struct rs_map *ends);

@@ -2,37 +2,18 @@
 
 #include "analysis/support/printing.h"
 #include "base/numbers.h"
+#include "symbols/demangle.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The C++ runtime's; its header is not valid C. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status);
-
 char *rs_symbol_demangle(const char *symbol) {
-    /* Without the prefix, a kernel named "f" would be read as the type float. */
-    char *name = strncmp(symbol, "_Z", 2) == 0 ? __cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
-    return name ? name : rs_non_null(strdup(symbol));
+    return rs_non_null(rs_demangle(symbol));
 }
 
 char *rs_symbol_shorten(const char *name) {
-    const char *end = strrchr(name, ')');
-    /* Only a member function's qualifiers may follow the parameters. */
-    if (!end || end[1 + strspn(end + 1, " &constvolatile")])
-        return rs_non_null(strdup(name));
-    /* From the right: first over the parameters, then over the name, up to a space outside any
-     * brackets. */
-    const char *start = end + 1, *parameters = NULL;
-    for (int depth = 0; start > name && !(parameters && depth == 0 && start[-1] == ' '); start--) {
-        depth += (strchr(")>}", start[-1]) != NULL) - (strchr("(<{", start[-1]) != NULL);
-        if (depth == 0 && !parameters)
-            parameters = start - 1;
-    }
-    if (!parameters || parameters == start)
-        return rs_non_null(strdup(name));
-    return rs_non_null(strndup(start, (size_t)(parameters - start)));
+    return rs_non_null(rs_drop_signature(name));
 }
 
 char *rs_symbol_brief(const char *symbol) {

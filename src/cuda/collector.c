@@ -278,8 +278,8 @@ static bool after_fork(void) {
 
 void rs_gpu_collector_start(const struct rs_options *options) {
     static const struct rs_collector collector = {
-        flush,      drain,         stop,      restart, give_open_rows, rs_counter_sessions_answer,
-        read_clock, follow_window, after_fork};
+        flush,      drain,         stop,       restart, give_open_rows, rs_counter_sessions_answer,
+        read_clock, follow_window, after_fork, NULL};
     state.previous_flush = state.last_flush = rankscope_runtime.ticks();
     note(prepare(options));
     if (!*state.failure)

@@ -37,7 +37,7 @@ struct rs_command {
     struct rs_span ranks[RS_MOST_RANK_SPANS];
 };
 
-enum { RS_ANSWERED_SERIES = 32 };
+enum { RS_ANSWERED_SERIES = 32, RS_ANSWERED_STACK_BYTES = 2560 };
 
 struct rs_nccl_answer {
     char function[32]; /* of the latest launch, or "" */
@@ -61,6 +61,9 @@ struct rs_answer {
     char function[64]; /* its latest MPI call, or "" */
     char trouble[256]; /* why it samples no GPU, or has no copy */
     struct rs_nccl_answer nccl;
+    /* A line for each frame, the innermost first: the kind and, in hexadecimal, both addresses of a
+     * struct rs_frame_record; and after a tab each its texts, which are empty if they repeat. */
+    char stack[RS_ANSWERED_STACK_BYTES];
 };
 
 /* Each is allocated, and NULL when out of memory. */

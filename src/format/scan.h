@@ -12,6 +12,7 @@ enum rs_definition {
     RS_DEFINE_SITE,         /* struct rs_sites_record */
     RS_DEFINE_COMMUNICATOR, /* struct rs_communicator_definition and its members */
     RS_DEFINE_ATTRIBUTE,    /* struct rs_attribute_record */
+    RS_DEFINE_FRAME, /* struct rs_frame_record, until store/write/frames.h has replaced them */
     RS_DEFINITION_KINDS
 };
 

@@ -9,7 +9,8 @@ size_t rs_definition_strings(enum rs_definition kind) {
     static const size_t counts[RS_DEFINITION_KINDS] = {[RS_DEFINE_GPU] = 4,
                                                        [RS_DEFINE_SITE] = 2,
                                                        [RS_DEFINE_COMMUNICATOR] = 1,
-                                                       [RS_DEFINE_ATTRIBUTE] = 2};
+                                                       [RS_DEFINE_ATTRIBUTE] = 2,
+                                                       [RS_DEFINE_FRAME] = 2};
     return counts[kind];
 }
 
@@ -108,6 +109,16 @@ static rs_status define_communicator(struct rs_spool_scanner *scanner,
         return malformed(record);
     size_t members = (size_t)comm.size + (size_t)comm.remote_size;
     return define(scanner, RS_DEFINE_COMMUNICATOR, record, sizeof comm + members * sizeof(int32_t));
+}
+
+static rs_status define_frame(struct rs_spool_scanner *scanner, const struct rs_record *record) {
+    struct rs_frame_record frame;
+    if (copy_out(record, &frame, sizeof frame) != RS_OK)
+        return RS_FAILED;
+    frame.caller = rs_scan_number(scanner->scan, RS_DEFINE_FRAME, frame.caller);
+    return define(scanner, RS_DEFINE_FRAME,
+                  &(struct rs_record){record->type, sizeof frame, (unsigned char *)&frame},
+                  sizeof frame);
 }
 
 static rs_status define_membership(struct rs_spool_scanner *scanner,
@@ -212,6 +223,8 @@ rs_status rs_spool_scanner_add(struct rs_spool_scanner *scanner, const struct rs
         return define_attribute(scanner, record);
     case RS_RECORD_COMMUNICATOR:
         return define_communicator(scanner, record);
+    case RS_RECORD_FRAME:
+        return define_frame(scanner, record);
     case RS_RECORD_MEMBERSHIP:
         return define_membership(scanner, record);
     case RS_RECORD_IDENTITY:

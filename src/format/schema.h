@@ -80,6 +80,7 @@ enum rs_call_flag {
 #define RS_SLURM_RESTARTS_ATTRIBUTE "slurm_restart_count"
 #define RS_TORCHRUN_RESTARTS_ATTRIBUTE "torchrun_restart_count"
 #define RS_LAUNCH_ATTRIBUTE "launch_unix_ns"
+#define RS_STACKS_LACK_ATTRIBUTE "stacks_lack"
 
 /* The reason of the gap that stands for the records that CUPTI held when a process was killed. */
 #define RS_GPU_UNFINISHED "the last GPU records are missing: some of that work had not finished"
@@ -92,6 +93,8 @@ enum rs_call_flag {
 #define RS_TIME_METRIC "gpu__time_duration.sum"
 #define RS_INSTRUCTION_METRIC "smsp__inst_executed.sum"
 #define RS_STALL_METRIC "smsp__warps_issue_stalled_"
+
+enum rs_sample_flag { RS_SAMPLE_BLOCKED = 1, RS_SAMPLE_COLLECTING = 2, RS_SAMPLE_ON_STREAM = 4 };
 
 enum rs_gap_kind { RS_GAP_RECORDS, RS_GAP_OVERWRITTEN, RS_GAP_GPU, RS_GAP_OTHER };
 
@@ -135,6 +138,7 @@ enum rs_role {
     RS_ROLE_COMM,
     RS_ROLE_GPU,
     RS_ROLE_SITE,
+    RS_ROLE_FRAME,
     RS_ROLE_RANK,
     RS_ROLE_EVENT,
     RS_ROLE_THREAD /* where a record leaves it out, the thread that made the record */

@@ -67,8 +67,10 @@ enum rs_record_type {
     RS_RECORD_MEMBERSHIP,
     /* Only in a heartbeat. */
     RS_RECORD_RANK_CLAIM, /* its first; see rank_claim.h */
-    RS_RECORD_HISTORY /* uint32_t size, then packed rows, which count only if the process is killed
-                       */
+    RS_RECORD_HISTORY, /* uint32_t size, then packed rows, which count only if the process is killed
+                        */
+    /* A definition again. */
+    RS_RECORD_FRAME
 };
 
 enum { RS_RECORD_HEADER_BYTES = 2, RS_RECORD_LONG = 255 };
@@ -98,6 +100,16 @@ struct rs_communicator_definition {
 struct rs_membership_record {
     int32_t number, kind, size, place;
     uint64_t identity;
+};
+
+enum rs_frame_kind { RS_FRAME_NATIVE, RS_FRAME_PYTHON };
+
+/* A sampled call. They are numbered in their order, and the writer turns them into /frames. */
+struct rs_frame_record {
+    int32_t name, path; /* a module's build id and path; or Python's function and file */
+    int32_t caller, kind;
+    int64_t address;  /* in the module's file; or Python's line */
+    int64_t function; /* the address of its start */
 };
 
 /* The last one counts. */

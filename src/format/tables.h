@@ -34,7 +34,10 @@
     X(counters, PROCESS, HOST, "With --metrics: a row per measured launch and metric. The spans are the times that measuring distorted.") \
     X(pm_samples, PROCESS, GPU, "With --sample-metrics: a row per GPU and interval, from one process for each GPU.") \
     X(pc_samples, PROCESS, HOST, "With PC sampling: a row per period, instruction and stall reason. The spans are the times that sampling distorted.") \
-    X(nccl, PROCESS, HOST, "A row per NCCL collective, send or receive. One inside a CUDA graph has a row for each launch of the graph.")
+    X(nccl, PROCESS, HOST, "A row per NCCL collective, send or receive. One inside a CUDA graph has a row for each launch of the graph.") \
+    X(frames, JOB, HOST, "The tree of sampled calls: a row per function and line, below its caller.") \
+    X(stacks, PROCESS, HOST, "A row per sample of a thread's stack.") \
+    X(cpu_use, PROCESS, HOST, "How the thread that began the recording fared on its cores, about once a second.")
 
 /* Every table with the layout PROCESS begins with these two. */
 #define RS_SPAN_COLUMNS(X, T, what) \
@@ -236,5 +239,29 @@
     X(T, correlation, uint32_t, U32, PLAIN, 0, "", "with graph_node, equals that of its row in /kernels; 0 if unknown") \
     X(T, graph_node, int64_t, I64, PLAIN, 0, "", "as in /kernels") \
     RS_THREAD_COLUMN(X, T)
+
+#define RS_COLUMNS_frames(X, T) \
+    X(T, function, int32_t, I32, STRING, 0, "", "its name, without parameters and template arguments; without a symbol, the module's name and the function's address") \
+    X(T, file, int32_t, I32, STRING, 0, "", "path of the source file, or empty") \
+    X(T, module, int32_t, I32, STRING, 0, "", "path of the program or library; empty for Python and for generated code") \
+    X(T, line, int32_t, I32, PLAIN, 0, "", "the line that it was in, or 0") \
+    X(T, caller, int32_t, I32, FRAME, -1, "", "an earlier row, or -1 for the outermost")
+
+#define RS_COLUMNS_stacks(X, T) \
+    RS_SPAN_COLUMNS(X, T, "the sample") \
+    X(T, frame, int32_t, I32, FRAME, -1, "", "the innermost, as a row in /frames") \
+    X(T, weight, int32_t, I32, PLAIN, 0, "us", "the time that it stands for; 0 for the last stack of a process that was killed outside a window") \
+    X(T, flags, int8_t, I8, PLAIN, 0, "", "sum of: 1 the thread was blocked, 2 Python's garbage collector was running, 4 the first argument of its system call was a pipe, socket or device") \
+    RS_THREAD_COLUMN(X, T)
+
+#define RS_COLUMNS_cpu_use(X, T) \
+    RS_SPAN_COLUMNS(X, T, "the interval") \
+    X(T, running, int64_t, I64, PLAIN, 0, "ns", "the thread's time on a core; 0 if the kernel does not tell") \
+    X(T, queued, int64_t, I64, PLAIN, 0, "ns", "the time that it was ready and waited for a core; likewise") \
+    X(T, process, int64_t, I64, PLAIN, 0, "ns", "the CPU time of all threads of its process") \
+    X(T, preemptions, int64_t, I64, PLAIN, 0, "", "how often it had to give up its core") \
+    X(T, cores, int32_t, I32, STRING, 0, "", "those that it is bound to, such as 0-3,8") \
+    X(T, usable_cores, int32_t, I32, STRING, 0, "", "those that it could be bound to, or empty") \
+    X(T, gpu_cores, int32_t, I32, STRING, 0, "", "those nearest to the process's GPUs; empty if unknown, or if they differ")
 
 /* clang-format on */

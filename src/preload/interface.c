@@ -1,6 +1,8 @@
 #include "preload/interface.h"
 
 #include "clock/ticks.h"
+#include "host/cpu_use.h"
+#include "host/sampler.h"
 #include "runtime/buffer.h"
 #include "runtime/control.h"
 #include "runtime/journal.h"
@@ -15,11 +17,18 @@ static int32_t add_name(const char *text, bool may_refuse) {
     return number;
 }
 
+static bool start(void) {
+    bool has_started = rs_runtime_start_for_cuda();
+    if (has_started)
+        rs_sampler_start();
+    return has_started;
+}
+
 __attribute__((visibility("default"))) const struct rs_runtime_interface rankscope_runtime = {
     .version = RS_VERSION,
     .prepare = rs_runtime_prepare,
     .state = rs_state,
-    .start = rs_runtime_start_for_cuda,
+    .start = start,
     .attach = rs_runtime_attach_cuda,
     .take_instantiations = rs_driver_hook_take_instantiations,
     .register_collector = rs_collector_register,
@@ -34,6 +43,8 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .name = add_name,
     .name_generation = rs_journal_generation,
     .attribute = rs_journal_attribute,
+    .note_thread = rs_collectors_note_thread,
+    .note_gpu = rs_cpu_use_note_gpu,
     .claim_place = rs_own_claim_join,
     .problem = rs_runtime_problem,
     .samples_on_command = rs_windows_samples_on_command,

@@ -25,6 +25,8 @@ struct rs_runtime_interface {
     void (*take_instantiations)(rs_instantiation_runner *runner); /* see driver_hook.h */
     void (*register_collector)(enum rs_collector_id id, const struct rs_collector *collector);
     void (*wake)(void);
+    void (*note_thread)(int id);
+    void (*note_gpu)(const char *pci_bus); /* see cpu_use.h */
 
     /* See ticks.h, buffer.h and journal.h. */
     int64_t (*ticks)(void);

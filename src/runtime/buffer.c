@@ -1,6 +1,7 @@
 #include "runtime/buffer.h"
 
 #include "clock/ticks.h"
+#include "runtime/collectors.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -98,8 +99,10 @@ struct rs_chunk *rs_buffer_renew(int64_t start_ticks) {
     pthread_mutex_unlock(&pool.lock);
 
     rs_buffer_chunk = chunk;
-    if (chunk && !thread)
+    if (chunk && !thread) {
         pthread_setspecific(pool.exit_key, &pool);
+        rs_collectors_note_thread(chunk->thread);
+    }
     if (wake)
         pool.wake();
     errno = saved_errno;

@@ -21,3 +21,8 @@ void rs_collectors_after_fork(void) {
             collectors[id] = NULL;
     }
 }
+
+void rs_collectors_note_thread(int id) {
+    RS_EACH_COLLECTOR (collector, note_thread)
+        collector->note_thread(id);
+}

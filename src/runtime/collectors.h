@@ -15,6 +15,8 @@ enum rs_collector_id {
     RS_COLLECTOR_NCCL,
     RS_COLLECTOR_NVTX,
     RS_COLLECTOR_WINDOWS,
+    RS_COLLECTOR_STACKS,
+    RS_COLLECTOR_CPU_USE,
     RS_COLLECTOR_COUNT
 };
 
@@ -53,6 +55,9 @@ struct rs_collector {
 
     /* In a forked child. Unless this returns true, the collector leaves the list. */
     bool (*after_fork)(void);
+
+    /* On any thread, and without waiting: that thread has called MPI, CUDA or NVTX. */
+    void (*note_thread)(int id);
 };
 
 /* Any thread. The collector must stay valid. */
@@ -68,3 +73,4 @@ const struct rs_collector *rs_collector_at(enum rs_collector_id id);
              (collector) && (collector)->function; (collector) = NULL)
 
 void rs_collectors_after_fork(void);
+void rs_collectors_note_thread(int id);

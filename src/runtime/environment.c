@@ -68,15 +68,16 @@ const struct rs_environment *rs_environment(void) {
 }
 
 void rs_environment_offer_injection(void) {
-    if (rs_environment()->options.no_gpu)
-        return;
+    bool no_gpu = rs_environment()->options.no_gpu;
     char *injection = rs_library_neighbour(INJECTION);
     if (!injection) {
         rs_message("GPU work is not recorded: out of memory");
     } else if (access(injection, R_OK) == 0) {
-        rs_library_setenv("CUDA_INJECTION64_PATH", injection, false);
         rs_library_setenv("NVTX_INJECTION64_PATH", injection, false);
-        rs_library_setenv("NCCL_PROFILER_PLUGIN", injection, false);
+        if (!no_gpu) {
+            rs_library_setenv("CUDA_INJECTION64_PATH", injection, false);
+            rs_library_setenv("NCCL_PROFILER_PLUGIN", injection, false);
+        }
     }
     free(injection);
 }

@@ -86,6 +86,7 @@ PARSER(clock, parse_choice(value, "auto", "monotonic", &options->monotonic_clock
 PARSER(write, parse_choice(value, "now", "later", &options->write_later))
 PARSER(write_budget, rs_parse_duration(value, RS_MS, &options->write_budget_ns))
 PARSER(no_gpu, parse_switch(value, &options->no_gpu))
+PARSER(no_stacks, parse_switch(value, &options->no_stacks))
 PARSER(buffer,
        rs_parse_size(value, 256 * RS_KIB, 64 * RS_GIB, "256KiB and 64GiB", &options->buffer_bytes))
 PARSER(max_size,
@@ -123,8 +124,10 @@ const struct rs_option rs_option_table[RS_OPTION_COUNT] = {
      "monotonic: never use the CPU's counter (default: auto)", parse_clock},
     {"cupti", 0, "RANKSCOPE_CUPTI", "PATH",
      "the CUPTI library to load if the program has none loaded", parse_cupti},
-    {"no-gpu", 0, "RANKSCOPE_NO_GPU", NULL, "record MPI only; leave CUPTI and NVTX alone",
+    {"no-gpu", 0, "RANKSCOPE_NO_GPU", NULL, "record no GPU work; leave CUPTI and NCCL alone",
      parse_no_gpu},
+    {"no-stacks", 0, "RANKSCOPE_NO_STACKS", NULL, "do not sample the stacks of host code",
+     parse_no_stacks},
     {"delay", 0, "RANKSCOPE_DELAY", "TIME", "record nothing before this, such as 30s", parse_delay},
     {"duration", 0, "RANKSCOPE_DURATION", "TIME", "close each window after this long, such as 2m",
      parse_duration},

@@ -27,7 +27,7 @@ struct rs_options {
     int64_t write_budget_ns;
     bool monotonic_clock;
     bool write_later;
-    bool no_gpu;
+    bool no_gpu, no_stacks;
 
     /* Windows. Each number is 0 where it sets no limit. */
     int64_t delay_ns, duration_ns, every_ns, skip_launches;
@@ -61,7 +61,7 @@ struct rs_option {
 /* And when the outermost `rankscope run` began, by the wall clock. */
 #define RS_LAUNCH_VARIABLE "RANKSCOPE_LAUNCH"
 
-enum { RS_OPTION_COUNT = 21 };
+enum { RS_OPTION_COUNT = 22 };
 extern const struct rs_option rs_option_table[RS_OPTION_COUNT];
 
 /* An empty variable counts as unset. A wrong one keeps its default and fails the call; the other

@@ -192,7 +192,8 @@ static struct rs_roles roles;
 static struct rs_steps steps;
 static struct rs_work work;
 static struct rs_health health;
-static const struct rs_diagnosis_input input = {&graph, &roles, &steps, &work, &health};
+static struct rs_core_use cores[8];
+static const struct rs_diagnosis_input input = {&graph, &roles, &steps, &work, &health, cores};
 
 /* The job, a hundred times slower, so that its losses are more than a scheduler's noise. */
 static void find_steps(void) {

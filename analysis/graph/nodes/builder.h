@@ -71,6 +71,7 @@ struct rs_marker {
 };
 
 struct rs_thread_summary {
+    int32_t id;
     uint32_t first, last; /* nodes */
     int64_t mpi_calls, calls, mpi_ns;
     int64_t turns;       /* MPI calls that follow another thread's */

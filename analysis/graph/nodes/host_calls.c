@@ -57,8 +57,9 @@ void rs_host_tables_open(struct rs_builder *builder) {
 
 static struct thread *select_thread(struct sweep *sweep, int64_t id) {
     if (!sweep->thread || sweep->thread->id != id)
-        sweep->thread = RS_ITEM_AT(&sweep->thread_numbers, rs_map_key32(id), &sweep->threads,
-                                   (struct thread){.id = id, .polls_since = INT64_MAX});
+        sweep->thread = RS_ITEM_AT(
+            &sweep->thread_numbers, rs_map_key32(id), &sweep->threads,
+            (struct thread){.id = id, .summary.id = (int32_t)id, .polls_since = INT64_MAX});
     return sweep->thread;
 }
 

@@ -55,6 +55,9 @@ static void join_turn_takers(struct rs_builder *builder, struct rs_thread_summar
         }
         own->last = last;
         own->calls += thread->calls;
+        own->id = thread->id == RS_JOB(builder->graph->trace, processes, pid)[builder->own->rank]
+                      ? thread->id
+                      : own->id;
         *thread = (struct rs_thread_summary){0};
         *main = *own;
     }
@@ -72,12 +75,47 @@ static void add_finish(struct rs_builder *builder, struct rs_thread_summary main
                              .kind = RS_NODE_FINISH,
                              .flags = builder->ranges ? RS_NODE_OUTSIDE : 0};
     own->finish = rs_add_node(graph, finish);
+    own->thread = main.first ? main.id : (int32_t)RS_JOB(graph->trace, processes, pid)[own->rank];
     own->first_call = main.first ? main.first : own->finish;
     if (main.last)
         graph->nodes.items[main.last].next = own->finish;
     struct rs_operation joining = {
         .comm = RS_COMM_OF_FINISHES, .posted = own->finish, .done = own->finish};
     rs_collectives_add(builder->collectives, &joining);
+}
+
+static void insert_pause(struct rs_builder *builder, uint32_t call, struct rs_span time,
+                         uint8_t flags) {
+    struct rs_graph *graph = builder->graph;
+    uint32_t previous = graph->nodes.items[call].previous;
+    uint32_t node = rs_add_node(
+        graph, (struct rs_node){.at = {time.start, time.end},
+                                .previous = previous,
+                                .next = call,
+                                .activity = rs_find_activity(builder, RS_NODE_PAUSE, -1, -1),
+                                .kind = RS_NODE_PAUSE,
+                                .flags = flags});
+    *(previous ? &rs_node_of(graph, previous)->next : &builder->own->first_call) = node;
+    graph->nodes.items[call].previous = rs_point(node, RS_END);
+}
+
+/* Host code belongs to the call after it. The last in a chosen range has none there, and gets an
+ * empty pause. */
+static void end_ranges(struct rs_builder *builder) {
+    const struct rs_graph *graph = builder->graph;
+    const rs_spans *ranges = &builder->own->reported;
+    int64_t since_ns = RS_ALL_TIME.start;
+    size_t next = 0;
+    for (uint32_t call = builder->own->first_call; call; call = graph->nodes.items[call].next) {
+        for (; next < ranges->count &&
+               ranges->items[next].end <= graph->nodes.items[call].at[RS_START];
+             next++) {
+            int64_t end_ns = ranges->items[next].end - 1;
+            if (end_ns > since_ns)
+                insert_pause(builder, call, (struct rs_span){end_ns, end_ns}, 0);
+        }
+        since_ns = RS_MAX(since_ns, graph->nodes.items[call].at[RS_END]);
+    }
 }
 
 /* So that the time between two windows is not taken for host code. */
@@ -100,15 +138,7 @@ static void add_pauses(struct rs_builder *builder) {
         pause = rs_span_clip(pause, code);
         if (!rs_span_length(pause))
             continue;
-        uint32_t node = rs_add_node(
-            graph, (struct rs_node){.at = {pause.start, pause.end},
-                                    .previous = after.previous,
-                                    .next = call,
-                                    .activity = rs_find_activity(builder, RS_NODE_PAUSE, -1, -1),
-                                    .kind = RS_NODE_PAUSE,
-                                    .flags = RS_NODE_OUTSIDE});
-        rs_node_of(graph, after.previous)->next = node;
-        graph->nodes.items[call].previous = rs_point(node, RS_END);
+        insert_pause(builder, call, pause, RS_NODE_OUTSIDE);
     }
 }
 
@@ -220,6 +250,8 @@ void rs_finish_threads(struct rs_builder *builder) {
     add_finish(builder, main);
     if (graph->windows.program_count)
         add_pauses(builder);
+    if (builder->ranges)
+        end_ranges(builder);
     own->end_node = (uint32_t)graph->nodes.count;
     own->end_activity = (uint32_t)graph->activities.count;
     RS_EACH_CALL (call, graph, own) {

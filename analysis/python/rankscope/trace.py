@@ -7,6 +7,7 @@ import operator
 import os
 import shlex
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -199,6 +200,26 @@ class Trace:
             overlapping=overlapping,
         )
         return DataFrame(arrays, copy=False)
+
+    def stacks(
+        self, *, ranks: Ranks = None, start_ns: float | None = None, end_ns: float | None = None
+    ) -> dict[tuple[str, ...], int]:
+        """The sampled time of each path of calls, from the outermost function; longest first."""
+        if "stacks" not in self.tables:
+            return {}
+        frames = self.read("frames", columns=["function", "caller"])
+        paths: list[tuple[str, ...]] = []
+        for function, caller in zip(frames["function"], frames["caller"], strict=True):
+            paths.append((*(paths[caller] if caller >= 0 else ()), function))
+        samples = self.read(
+            "stacks", ranks=ranks, start_ns=start_ns, end_ns=end_ns, columns=["frame", "weight"]
+        )
+        known = samples["frame"] >= 0
+        microseconds = np.bincount(samples["frame"][known], samples["weight"][known])
+        times: Counter[tuple[str, ...]] = Counter()
+        for frame in np.flatnonzero(microseconds):
+            times[paths[frame]] += 1000 * int(microseconds[frame])
+        return dict(times.most_common())
 
     def report(self) -> dict[str, Any]:
         """What `rankscope report --json` prints."""

@@ -1,10 +1,12 @@
 #include "cli/ctl/answers.h"
 
+#include "analysis/render/code_text.h"
 #include "analysis/support/allocation.h"
 #include "analysis/support/json.h"
 #include "analysis/support/phrases.h"
 #include "base/statistics.h"
 #include "base/text.h"
+#include "cli/ctl/stacks.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -179,6 +181,18 @@ static void print_member(const struct rs_ctl_request *request, const struct rs_m
     fputc('\n', out);
 }
 
+static void print_stacks(const struct rs_ctl_request *request, FILE *out) {
+    struct rs_stack_groups groups = rs_answered_stacks(request);
+    for (size_t i = 0; i < RS_MIN(groups.all.count, MOST_GROUPS); i++) {
+        const struct rs_stack_group *group =
+            &groups.all.items[i < MOST_GROUPS - 1 ? i : groups.all.count - 1];
+        fprintf(out, "%s  %s:\n", i ? "" : "\nStacks, the rarest first:\n",
+                rs_phrase_ranks(group->ranks.items, group->ranks.count).text);
+        rs_text_print_wrapped("    ", group->text, out);
+    }
+    rs_stack_groups_free(&groups);
+}
+
 static void print_status(const struct rs_ctl_request *request, FILE *out) {
     double usual = usual_share(request);
     struct rs_phrase behind = name_ranks(request, is_behind, &usual);
@@ -214,6 +228,7 @@ static void print_status(const struct rs_ctl_request *request, FILE *out) {
         fputs("\nAll ranks (--json has each):\n", out);
         print_groups(request, is_in_same_place, describe_place, out);
     }
+    print_stacks(request, out);
 }
 
 void rs_answers_print_text(const struct rs_ctl_request *request, FILE *out) {
@@ -253,6 +268,9 @@ static json_t *json_of_text(const char *text) {
 
 void rs_answers_print_json(const struct rs_ctl_request *request, FILE *out) {
     double usual = usual_share(request);
+    struct rs_stack_groups stacks = request->command.verb == RS_VERB_STATUS
+                                        ? rs_answered_stacks(request)
+                                        : (struct rs_stack_groups){{0}, {0}};
     json_t *ranks = json_array();
     /* clang-format off */
     RS_VECTOR_EACH (member, &request->members) {
@@ -272,11 +290,13 @@ void rs_answers_print_json(const struct rs_ctl_request *request, FILE *out) {
                                                     "sampling", is_sampling(member, NULL),
                                                     "trouble", json_of_text(trouble_of(request, member))));
     }
-    rs_json_print(json_pack("{so so so}",
+    rs_json_print(json_pack("{so so so so}",
                             "ranks", ranks,
+                            "stacks", rs_json_stack_groups(&stacks),
                             "silent", json_of_ranks(request, is_silent, NULL),
                             "behind", json_of_ranks(request, is_behind, &usual)), out);
     /* clang-format on */
+    rs_stack_groups_free(&stacks);
 }
 
 rs_status rs_answers_judge(const struct rs_ctl_request *request) {

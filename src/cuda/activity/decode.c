@@ -19,6 +19,7 @@ typedef CUpti_ActivityUnifiedMemoryCounter2 migration_activity;
 
 static bool saw_managed_memory, is_asked_of_captures, captures_have_ended;
 static int64_t kernel_count, open_captures;
+static uint32_t last_thread;
 
 bool rs_decode_captures_have_ended(void) {
     is_asked_of_captures = true;
@@ -169,6 +170,8 @@ static bool decode_call(const CUpti_ActivityAPI *call) {
         !rs_edges_hold((int64_t)call->start, (int64_t)call->end))
         return true;
     rs_edges_note_call(call->correlationId);
+    if (call->threadId != last_thread)
+        rankscope_runtime.note_thread((int)(last_thread = call->threadId));
     if (name.effect == RS_RECORDS_EVENT && call->start > 0 && call->end >= call->start)
         rs_events_note_call(call);
     struct rs_cuda_calls_record record = {

@@ -56,6 +56,7 @@ static void journal_device(uint32_t ordinal, int16_t number) {
                                     .pci_bus = rankscope_runtime.string(bus),
                                     .visible = visible};
     rankscope_runtime.define(rs_table_gpus, &record, sizeof record);
+    rankscope_runtime.note_gpu(bus);
     rs_nvml_add_gpu(number, uuid_text, bus);
 }
 

@@ -100,8 +100,7 @@ static void prepare_once(void) {
     static const struct rs_collector collector = {.give_open_rows = give_open_rows,
                                                   .after_fork = after_fork};
     ranges.usable = strcmp(rankscope_runtime.version, RS_VERSION) == 0 &&
-                    !rankscope_runtime.prepare()->no_gpu &&
-                    rs_is_running(rankscope_runtime.state()) &&
+                    rankscope_runtime.prepare() && rs_is_running(rankscope_runtime.state()) &&
                     pthread_key_create(&ranges.stack_key, on_thread_exit) == 0;
     if (!ranges.usable)
         return;

@@ -43,6 +43,8 @@ static struct range allowed(const struct rs_trace *trace, enum rs_role role) {
         return (struct range){-1, trace->row_count[rs_table_gpus] - 1};
     case RS_ROLE_SITE:
         return (struct range){-1, trace->row_count[rs_table_sites] - 1};
+    case RS_ROLE_FRAME:
+        return (struct range){-1, trace->row_count[rs_table_frames] - 1};
     case RS_ROLE_RANK:
         return (struct range){-1, trace->row_count[rs_table_processes] - 1};
     case RS_ROLE_EVENT:
@@ -286,6 +288,13 @@ static rs_status check_members(const struct rs_trace *trace) {
     return RS_OK;
 }
 
+static rs_status check_callers(const struct rs_trace *trace) {
+    for (int64_t row = 0; row < trace->row_count[rs_table_frames]; row++)
+        if (RS_JOB(trace, frames, caller)[row] >= row)
+            return rs_fail("/frames: the caller of row %" PRId64 " is no earlier row", row);
+    return RS_OK;
+}
+
 static rs_status read_tables(struct rs_trace *trace, bool is_bare) {
     rs_status status = read_strings(trace, is_bare);
     for (enum rs_table_id table = 0; table < RS_TABLE_COUNT && status == RS_OK; table++)
@@ -302,7 +311,7 @@ static rs_status read_tables(struct rs_trace *trace, bool is_bare) {
                                &trace->job[table]);
     if (status != RS_OK || count_ranks(trace) != RS_OK)
         return RS_FAILED;
-    return is_bare ? RS_OK : check_members(trace);
+    return is_bare ? RS_OK : check_members(trace) == RS_OK ? check_callers(trace) : RS_FAILED;
 }
 
 static bool read_number(hid_t file, const char *name, int64_t *number) {

@@ -53,11 +53,12 @@ static void translate_numbers(const struct rs_cursor *cursor, const struct rs_ru
     const size_t width = table->column_count;
     for (size_t i = 0; i < width; i++) {
         enum rs_role role = table->columns[i].role;
-        enum rs_definition kind = role == RS_ROLE_STRING ? RS_DEFINE_STRING
-                                  : role == RS_ROLE_COMM ? RS_DEFINE_COMMUNICATOR
-                                  : role == RS_ROLE_GPU  ? RS_DEFINE_GPU
-                                  : role == RS_ROLE_SITE ? RS_DEFINE_SITE
-                                                         : RS_DEFINITION_KINDS;
+        enum rs_definition kind = role == RS_ROLE_STRING  ? RS_DEFINE_STRING
+                                  : role == RS_ROLE_COMM  ? RS_DEFINE_COMMUNICATOR
+                                  : role == RS_ROLE_GPU   ? RS_DEFINE_GPU
+                                  : role == RS_ROLE_SITE  ? RS_DEFINE_SITE
+                                  : role == RS_ROLE_FRAME ? RS_DEFINE_FRAME
+                                                          : RS_DEFINITION_KINDS;
         if (role == RS_ROLE_COMM && cursor->table == rs_table_nccl)
             EACH_ROW (row, run, width)
                 rs_nccl_members_translate(cursor->partition, scan, row);

@@ -1,5 +1,7 @@
 #include "store/write/definitions.h"
 
+#include "store/write/frames.h"
+
 #include <string.h>
 
 enum { PIECE_BYTES = 256 << 10, VERIFIED_AT_ONCE = 4096 };
@@ -59,6 +61,21 @@ static rs_status append_record(const struct supply *supply, rs_bytes *piece) {
     int64_t row[RS_MOST_COLUMNS];
     rs_record_unpack(&rs_tables[supply->table], record, size, 0, row);
     return append_row(supply, row, piece);
+}
+
+static rs_status append_frame(const struct supply *supply, rs_bytes *piece) {
+    const struct rs_frames_record *frame =
+        &((const struct rs_named_frame *)member_of(supply, NULL))->row;
+    const struct rs_numbering *numberings = supply->partition->numberings;
+    const int32_t *strings = numberings[RS_DEFINE_STRING].numbers;
+    const int64_t row[rs_frames_columns] = {
+        [rs_frames_function] = strings[frame->function],
+        [rs_frames_file] = strings[frame->file],
+        [rs_frames_module] = strings[frame->module],
+        [rs_frames_line] = frame->line,
+        [rs_frames_caller] =
+            frame->caller < 0 ? -1 : numberings[RS_DEFINE_FRAME].numbers[frame->caller]};
+    return rs_bytes_append(piece, row, sizeof row);
 }
 
 static rs_status append_communicator(const struct supply *supply, rs_bytes *piece) {
@@ -161,6 +178,7 @@ rs_status rs_definitions_write(const struct rs_partition *partition, hid_t file,
         {partition, RS_DEFINE_COMMUNICATOR, rs_table_communicators, .append = append_communicator},
         {partition, RS_DEFINE_COMMUNICATOR, rs_table_members, .append = append_members},
         {partition, RS_DEFINE_SITE, rs_table_sites, .append = append_record},
+        {partition, RS_DEFINE_FRAME, rs_table_frames, .append = append_frame},
         {partition, RS_DEFINE_STRING, .append = append_string},
         {partition, RS_DEFINE_ATTRIBUTE, .append = append_attribute}};
     for (struct supply *supply = supplies; supply < supplies + RS_COUNT_OF(supplies); supply++) {

@@ -1,5 +1,6 @@
 #include "store/write/numbering.h"
 
+#include "store/write/frames.h"
 #include "store/write/nccl_members.h"
 #include "team/distinct.h"
 
@@ -10,6 +11,8 @@ static struct rs_key key_of(const struct rs_partition *partition, enum rs_defini
                             size_t member) {
     size_t size;
     const void *bytes = rs_set_member(&partition->catalog.sets[kind], member, &size);
+    if (kind == RS_DEFINE_FRAME)
+        return ((const struct rs_named_frame *)bytes)->key;
     const int32_t *strings = bytes;
     bool is_named = kind == RS_DEFINE_GPU || kind == RS_DEFINE_ATTRIBUTE;
     size_t string_count = is_named ? 1 : rs_definition_strings(kind);

@@ -4,6 +4,7 @@
 #include "store/hdf5/mpi_io.h"
 #include "store/write/align.h"
 #include "store/write/cursor.h"
+#include "store/write/frames.h"
 #include "store/write/job_tables.h"
 #include "store/write/numbering.h"
 #include "store/write/publish.h"
@@ -54,6 +55,10 @@ static rs_status scan_spools(struct writing *writing) {
                                    &partition->processes[i].scan);
     }
     return rs_team_agree(&partition->team, status);
+}
+
+static rs_status name_frames(struct writing *writing) {
+    return rs_frames_name(&writing->partition);
 }
 
 static rs_status number_definitions(struct writing *writing) {
@@ -199,8 +204,9 @@ static rs_status publish(struct writing *writing) {
 rs_status rs_write_file(const struct rs_write_request *request, char **written) {
     /* Each step ends with all writers agreed on whether it failed. */
     static rs_status (*const steps[])(struct writing *) = {
-        reserve_file, scan_spools,      number_definitions,      align_clocks,
-        write_events, write_job_tables, verify_and_add_overview, publish};
+        reserve_file, scan_spools,  name_frames,      number_definitions,
+        align_clocks, write_events, write_job_tables, verify_and_add_overview,
+        publish};
     struct writing writing = {
         .request = request, .partition.team = request->team, .written = written};
     writing.partition.team.deadline_ns = request->deadline_ns;

@@ -1,0 +1,16 @@
+/* Reads the process's own memory at addresses that may be wrong, or gone by now. It goes through
+ * /proc, so a bad address is an error and no fault. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The sampler's thread. The first is repeated, since the program may close the file. */
+bool rs_peek_open(void);
+void rs_peek_close(void);
+
+/* Safe in a signal handler, but for errno. The first returns how many bytes there were; the second
+ * gives 0 for a bad address. */
+size_t rs_peek(uintptr_t address, void *to, size_t size);
+uintptr_t rs_peek_word(uintptr_t address);

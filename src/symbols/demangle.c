@@ -1,0 +1,71 @@
+#include "symbols/demangle.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The C++ runtime's; its header is not valid C. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status);
+
+char *rs_demangle(const char *symbol) {
+    /* Without the prefix, a kernel named "f" would be read as the type float. */
+    char *name = strncmp(symbol, "_Z", 2) == 0 ? __cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
+    return name ? name : strdup(symbol);
+}
+
+char *rs_drop_signature(const char *name) {
+    const char *end = strrchr(name, ')');
+    /* Only a member function's qualifiers may follow the parameters. */
+    if (!end || end[1 + strspn(end + 1, " &constvolatile")])
+        return strdup(name);
+    /* From the right: first over the parameters, then over the name, up to a space outside any
+     * brackets. */
+    const char *start = end + 1, *parameters = NULL;
+    for (int depth = 0; start > name && !(parameters && depth == 0 && start[-1] == ' '); start--) {
+        depth += (strchr(")>}", start[-1]) != NULL) - (strchr("(<{", start[-1]) != NULL);
+        if (depth == 0 && !parameters)
+            parameters = start - 1;
+    }
+    if (!parameters || parameters == start)
+        return strdup(name);
+    return strndup(start, (size_t)(parameters - start));
+}
+
+char *rs_function_name(const char *symbol) {
+    /* Compilers tell their copies of a function apart by endings such as .0 and .cold. */
+    char *stem = strndup(symbol, strcspn(symbol, ".@")), *whole = stem ? rs_demangle(stem) : NULL;
+    char *brief = whole ? rs_drop_signature(whole) : NULL;
+    char *member =
+        brief && strncmp(brief, "__", 2) == 0 ? strstr(brief, "_MOD_") : NULL; /* gfortran's */
+    char *joined = member ? rs_text_format("%.*s::%s", (int)(member - brief - 2), brief + 2,
+                                           member + strlen("_MOD_"))
+                          : NULL;
+    char *name = brief ? rs_text_utf8(joined ? joined : brief) : NULL;
+    free(joined);
+    free(brief);
+    free(whole);
+    free(stem);
+    return name;
+}
+
+void rs_drop_template_arguments(char *name) {
+    char *to = name;
+    int depth = 0;
+    for (const char *at = name; *at; at++) {
+        size_t symbols = strncmp(at, "operator", strlen("operator"))
+                             ? 0
+                             : strlen("operator") + strspn(at + strlen("operator"), "<>=-");
+        if (symbols) {
+            to = depth ? to : (char *)memmove(to, at, symbols) + symbols;
+            at += symbols - 1;
+            continue;
+        }
+        depth += *at == '<';
+        if (!depth)
+            *to++ = *at;
+        depth -= *at == '>' && depth;
+    }
+    *to = '\0';
+}

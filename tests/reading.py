@@ -13,6 +13,7 @@ from harness import rankscope
 
 NONE, SENT, POSTED, RECEIVED, COLLECTIVE, COMPLETED, CANCELLED, FREED = range(8)
 FAILED, DEVICE_BUFFER, EMPTY_POLL, SYNCHRONISING, UNFINISHED = 1, 2, 4, 8, 16
+BLOCKED, COLLECTING = 1, 2
 GAP_RECORDS, GAP_OVERWRITTEN, GAP_GPU, GAP_OTHER = range(4)
 BY_RECORDING, BY_CLOCK, BY_LAUNCHES, BY_PROGRAM, BY_COMMAND = range(5)
 
@@ -54,6 +55,17 @@ class Trace:
 
     def launches(self, rank=None):
         return Counter(row.name for row in self.rows("kernels", rank))
+
+    def stacks(self, rank=None):
+        """Each sample, with its frames from the outermost."""
+        frames, samples = self.rows("frames"), self.rows("stacks", rank)
+        for sample in samples:
+            sample.frames, frame = [], sample.frame
+            while frame >= 0:
+                sample.frames.insert(0, frames[frame])
+                frame = frames[frame].caller
+            sample.functions = [each.function for each in sample.frames]
+        return samples
 
     def members(self, comm):
         """The two groups of a communicator; the second is empty unless it is an inter one."""

@@ -143,7 +143,9 @@ int32_t rs_find_culprit_range(const struct rs_trace *trace, const struct rs_prof
     double least_ns = RS_DOMINANT_SHARE * (double)rs_code_excess_ns(&profile->total), best = 0;
     for (int32_t stem = 0; profile->ranges && (size_t)stem < trace->string_count; stem++) {
         const struct rs_code_time *time = &profile->ranges[stem];
-        if (stem != unwanted && (double)rs_code_excess_ns(time) >= least_ns &&
+        bool holds_all = time->whole_ns >=
+                         profile->total.whole_ns - profile->total.whole_ns / RS_OWN_PER_NOTHING;
+        if (stem != unwanted && !holds_all && (double)rs_code_excess_ns(time) >= least_ns &&
             rating_of(time) > best) {
             best = rating_of(time);
             chosen = stem;

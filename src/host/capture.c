@@ -86,7 +86,7 @@ static void on_signal(int number, siginfo_t *details, void *context) {
     struct rs_capture *capture = &thread->running;
     int64_t cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
     thread->self = (uintptr_t)pthread_self();
-    capture->ticks = rs_ticks_use_counter ? rs_ticks() : read_clock(CLOCK_MONOTONIC_RAW);
+    capture->ticks = rs_ticks();
     capture->weight_ns = RS_MIN(cpu_ns - thread->cpu_ns, MOST_PERIODS * thread->period_ns);
     take_registers(&((const ucontext_t *)context)->uc_mcontext, capture);
     copy_stacks(thread, capture);

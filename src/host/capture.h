@@ -38,6 +38,7 @@ struct rs_sampled_thread {
     _Atomic int64_t handler_ns;           /* spent in our handler so far */
     atomic_bool is_ready; /* the handler has filled `running`, and waits for a reset */
     struct rs_capture running;
+    uintptr_t root; /* see unwind.h */
 
     /* For its own use. */
     struct rs_descriptor call_file;

@@ -71,7 +71,7 @@ static bool is_stream(int64_t descriptor) {
 
 static void record(struct rs_sampled_thread *thread, const struct rs_capture *capture) {
     struct rs_native_stack *native = &sampler.slots->native;
-    rs_unwind(capture, native);
+    rs_unwind(capture, &thread->root, native);
     size_t wanted = native->needed_bytes > capture->stack_bytes ? 4 * native->needed_bytes
                                                                 : 2 * native->needed_bytes;
     wanted = RS_MAX(wanted, thread->wanted_bytes - thread->wanted_bytes / 64);

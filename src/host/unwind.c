@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #if RS_WITH_UNWINDER
 #include <libunwind.h>
@@ -13,7 +14,13 @@
 #define TEXT_OF(name) #name
 #define SYMBOL_OF(name) TEXT_OF(name)
 
-enum { PAGE_BYTES = 4096, CACHED_PAGES = 64, CACHED_RULES = 2048, MOST_FUNCTIONS = 1 << 16 };
+enum {
+    PAGE_BYTES = 4096,
+    CACHED_PAGES = 64,
+    CACHED_RULES = 2048,
+    MOST_FUNCTIONS = 1 << 16,
+    MOST_GUESSES = 16
+};
 
 /* Its header leaves this one out, though every tool that unwinds a copy needs it. */
 typedef int search_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t *table,
@@ -194,8 +201,9 @@ static bool add_frames(struct walk *walk) {
     return outcome >= 0 && !walk->lacks_frame_pointer;
 }
 
-/* Whether the instruction before that address may have called the function. */
-static bool may_call(struct walk *walk, uintptr_t after, uintptr_t function) {
+/* Whether the instruction before that address calls the function, or else calls through a pointer.
+ */
+static bool may_call(struct walk *walk, uintptr_t after, uintptr_t function, bool is_direct) {
     if (!rs_module_at(after) || !function_at(walk, after - 1))
         return false;
 #if defined(__x86_64__)
@@ -207,43 +215,47 @@ static bool may_call(struct walk *walk, uintptr_t after, uintptr_t function) {
     memcpy(&distance, code + LONGEST - sizeof distance, sizeof distance);
     uintptr_t target = after + (uintptr_t)(int64_t)distance;
     if (code[LONGEST - 1 - sizeof distance] == DIRECT && rs_module_at(target))
-        return target == function ||
-               (read_module(target, stub, LONGEST) && memmem(stub, LONGEST, "\xff\x25", 2));
-    for (size_t i = 0; i + 1 < LONGEST; i++)
+        return is_direct
+                   ? target == function
+                   : read_module(target, stub, LONGEST) && memmem(stub, LONGEST, "\xff\x25", 2);
+    for (size_t i = 0; i + 1 < LONGEST && !is_direct; i++)
         if (code[i] == INDIRECT && (code[i + 1] >> 3 & 7) == 2)
             return true;
     return false;
 #else
-    return (void)function, true;
+    return (void)function, is_direct;
 #endif
 }
 
-/* /proc does not give a blocked thread's frame pointer. Where the last frame needs it, it is looked
- * for: it points at the word before an address to which that function may return. */
-static bool recover_frame_pointer(struct walk *walk) {
+/* Tries the words on the stack as the last frame's pointer, which lies before its return address.
+ * The stack is full of old frames, so the rest must then lead to where the thread's stacks begin.
+ */
+static bool guess_frame_pointer(struct walk *walk, uintptr_t root, bool is_direct) {
     struct rs_native_stack *stack = walk->stack;
-    const struct rs_native_frame last = stack->frames[stack->count - 1];
-    size_t known = stack->count - 1, needed_bytes = stack->needed_bytes;
+    const size_t known = stack->count - 1;
+    const struct rs_native_frame last = stack->frames[known];
     uintptr_t after;
-    int tries = 8;
+    int tries = MOST_GUESSES;
     for (uintptr_t at = (last.stack_pointer + 15) / 16 * 16;
          tries && read_stack(walk->capture, at + sizeof after, &after); at += 16) {
         if (after <= PAGE_BYTES || after - walk->capture->stack_start < RS_MOST_STACK_BYTES ||
-            !may_call(walk, after, last.function))
+            !may_call(walk, after, last.function, is_direct))
             continue;
         *walk = (struct walk){walk->capture, stack, last.address, last.stack_pointer, at, false};
         stack->count = known;
-        if (add_frames(walk))
+        bool is_whole = add_frames(walk);
+        const struct rs_native_frame *outermost = &stack->frames[RS_MAX(stack->count, 1) - 1];
+        if (is_whole &&
+            (outermost->stack_pointer == root || outermost->function == getauxval(AT_ENTRY)))
             return true;
-        needed_bytes = RS_MAX(needed_bytes, stack->needed_bytes);
         tries--;
     }
     stack->count = known + 1;
-    stack->needed_bytes = RS_MAX(needed_bytes, walk->capture->stack_bytes + 1);
+    stack->frames[known] = last;
     return false;
 }
 
-static bool unwind_with_library(const struct rs_capture *capture, bool is_stale,
+static bool unwind_with_library(const struct rs_capture *capture, bool is_stale, uintptr_t *root,
                                 struct rs_native_stack *stack) {
     if (!unwinder.space)
         return false;
@@ -256,8 +268,12 @@ static bool unwind_with_library(const struct rs_capture *capture, bool is_stale,
                         registers[RS_STACK_POINTER],
                         registers[RS_FRAME_POINTER],
                         false};
-    if (!add_frames(&walk) && walk.lacks_frame_pointer && capture->is_blocked && stack->count)
-        recover_frame_pointer(&walk);
+    if (add_frames(&walk) && stack->count > 1)
+        *root = stack->frames[stack->count - 1].stack_pointer;
+    /* /proc does not give a blocked thread's frame pointer. */
+    else if (walk.lacks_frame_pointer && capture->is_blocked && stack->count &&
+             !guess_frame_pointer(&walk, *root, true) && !guess_frame_pointer(&walk, *root, false))
+        stack->needed_bytes = capture->stack_bytes + 1;
     return true;
 }
 #else
@@ -265,16 +281,16 @@ bool rs_unwind_open(void) {
     return false;
 }
 
-static bool unwind_with_library(const struct rs_capture *capture, bool is_stale,
+static bool unwind_with_library(const struct rs_capture *capture, bool is_stale, uintptr_t *root,
                                 struct rs_native_stack *stack) {
-    return (void)capture, (void)is_stale, (void)stack, false;
+    return (void)capture, (void)is_stale, (void)stack, *root = 0, false;
 }
 #endif
 
-void rs_unwind(const struct rs_capture *capture, struct rs_native_stack *stack) {
+void rs_unwind(const struct rs_capture *capture, uintptr_t *root, struct rs_native_stack *stack) {
     uintptr_t address = capture->registers[RS_PROGRAM_COUNTER];
     stack->count = stack->needed_bytes = 0;
-    if (address && !unwind_with_library(capture, rs_modules_refresh(), stack))
+    if (address && !unwind_with_library(capture, rs_modules_refresh(), root, stack))
         stack->frames[stack->count++] = (struct rs_native_frame){
             rs_module_at(address), address, 0, capture->registers[RS_STACK_POINTER]};
 }

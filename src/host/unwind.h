@@ -22,4 +22,5 @@ struct rs_native_stack {
 /* Any thread, before the sampler starts. Without the library, a stack has one frame. */
 bool rs_unwind_open(void);
 
-void rs_unwind(const struct rs_capture *capture, struct rs_native_stack *stack);
+/* `root` is kept for each thread, and is 0 at first. */
+void rs_unwind(const struct rs_capture *capture, uintptr_t *root, struct rs_native_stack *stack);

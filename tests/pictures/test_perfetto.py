@@ -82,7 +82,8 @@ class Timeline:
         assert not any(stacks.values())
 
     def spans(self):
-        return Counter((each.rank, each.start, each.end) for each in self.slices)
+        recorded = [each for each in self.slices if "sampled stack" not in each.track]
+        return Counter((each.rank, each.start, each.end) for each in recorded)
 
     def arrows_to(self, is_wanted):
         pairs = [(a, b) for a, b in self.arrows if is_wanted(b)]
@@ -177,3 +178,17 @@ def test_timelines_and_tables_are_streamed():
         result = run("sh", "-c", '"$@" | wc -c', "-", *command)
         assert 1024 * int(result.stderr.split()[-1]) < 70e6 < int(result.stdout)
     assert "spreadsheets show only the first 1048575" in result.stderr
+
+
+def test_each_sample_lies_in_slices_of_its_functions():
+    profile(1, program("slow_code"), "sleeping")
+    slices = [each for each in Timeline("job.h5").slices if "sampled stack" in each.track]
+    samples = [each for each in Trace().stacks(0) if each.weight]
+    assert samples and len(slices) < sum(len(each.functions) for each in samples) / 2
+    for sample in samples:
+        around = [
+            each.name
+            for each in slices
+            if each.start <= sample.start < each.end and f"Thread {sample.thread}," in each.track
+        ]
+        assert sorted(around) == sorted(sample.functions)

@@ -1,5 +1,5 @@
-/* slow_code FAULT: in each of 30 steps, rank 1 takes 20 ms longer in the function of that name. All MPI
- * goes through one wrapper, and all ranks spend most of their time in common_work(). */
+/* slow_code FAULT: in each of 30 steps, rank 1 takes 20 ms longer in the function of that name. All
+ * MPI goes through one wrapper, and all ranks spend most of their time in common_work(). */
 #include <alloca.h>
 #include <cstdio>
 #include <cstring>

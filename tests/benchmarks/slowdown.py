@@ -9,6 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import h5py
 from launching import (
     EZTRACE,
     bytes_in,
@@ -52,6 +53,21 @@ def compare_sizes(tool):
         print_row(f"the file of LAMMPS, {steps} steps", ratio, 0.2, "of EZTrace's")
 
 
+def measure_growth_by_stacks(tool):
+    """By the bytes of their tables and names, which differ less between runs than the file does."""
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = loop_seconds(pinned(2), tool, lammps(folder, 20_000), folder)
+        with h5py.File(Path(folder, "job.h5")) as file:
+            columns = [
+                *file["stacks"].values(),
+                *file["frames"].values(),
+                *file["cpu_use"].values(),
+            ]
+            size = sum(column.id.get_storage_size() for column in columns)
+            size += sum(map(len, file["strings"]))
+    print_row("the stacks of LAMMPS", size / 2 / seconds / 1000, 2, "KB a rank and second")
+
+
 def heat(build, steps):
     program = [build / "examples/heat_cuda", "--timed", "--steps", steps, "--rows", 5000]
     return ["mpirun", "-n", 1, "--bind-to", "none"], program
@@ -85,10 +101,12 @@ def main():
     prefixes = {"unprofiled again": [], "rankscope": tool}
     with tempfile.TemporaryDirectory() as folder:
         if settings.application == "lammps":
+            prefixes["--no-stacks"] = [*tool, "--no-stacks"]
             bounds = compare_loops(
                 pinned(2), lammps(folder, steps), prefixes, settings.runs, folder
             )
             compare_sizes(tool)
+            measure_growth_by_stacks(tool)
         else:
             prefixes["bare CUPTI"] = [
                 "env",

@@ -32,7 +32,8 @@ def spool_sizes():
 
 @pytest.mark.sanitized
 def test_at_the_cap_the_newest_records_are_kept_and_the_rest_counted():
-    result = profile(2, program("ring"), 1, 0, flags=["--max-size", "1M", "--write", "later"])
+    flags = ["--max-size", "1M", "--write", "later", "--no-stacks"]  # samples are dropped too
+    result = profile(2, program("ring"), 1, 0, flags=flags)
     rounds = int(result.stdout.split()[1])
     assert all(MIB // 2 < size <= MIB for size in spool_sizes())
     trace = Trace(recovered())

@@ -34,7 +34,8 @@ def skewed(skews, *command, hosts=None):
     for rank, (offset, ppm) in enumerate(skews):
         words += [":", "-n", 1, *(["--host", hosts[rank]] if hosts else [])]
         words += ["env", f"LD_PRELOAD={shim}", f"SKEW={origin} {int(offset * 1e9)} {ppm}"]
-        words += [RANKSCOPE, "run", "-o", "job.h5", "--clock", "monotonic", *command]
+        # A sample of the stack would read the clock between a mark and its true time.
+        words += [RANKSCOPE, "run", "-o", "job.h5", "--clock", "monotonic", "--no-stacks", *command]
     return words[1:]
 
 

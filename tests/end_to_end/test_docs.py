@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 from harness import (
     BUILD,
@@ -12,9 +13,12 @@ from harness import (
     RECORDED,
     SOURCE,
     STIFF,
+    built,
     files_here,
     needs,
+    profile,
     rankscope,
+    report,
     run,
 )
 
@@ -47,6 +51,27 @@ def test_the_packages_examples_find_them_too():
         "2 react(float*, int, int)",
     ]
     assert files_here() == ["heat.png", "job.h5", "timeline.png"]
+
+
+def test_regions_can_be_marked_from_fortran_as_the_manual_says():
+    built("lib/librankscope_cuda.so")
+    c_source, module = re.findall(r"```(?:c|fortran)\n(.*?)```", page("docs/stacks.md"), re.S)
+    main = """
+        use regions
+        use mpi_f08
+        call MPI_Init()
+        call region_begin("chemistry" // c_null_char)
+        call MPI_Barrier(MPI_COMM_WORLD)
+        call region_end()
+        call MPI_Finalize()
+        end
+    """
+    Path("regions.c").write_text(c_source)
+    Path("main.f90").write_text(module + main)
+    headers = re.search(r"(?m)^CUPTI_INCLUDE_DIR:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())
+    run(needs("mpif90"), "-I", headers[1], "regions.c", "main.f90", "-o", "main")
+    profile(2, "./main")
+    assert [each["name"] for each in report()["regions"]] == ["chemistry"]
 
 
 def test_each_command_has_help_with_an_example_and_is_in_the_man_page():

@@ -1,12 +1,17 @@
 """Findings name the function, the range or the core, and hangs their stacks."""
 
+import os
+
 import pytest
 
 from harness import (
     CORES,
+    RANKSCOPE,
     TIMING,
     ctl,
     double,
+    mpirun,
+    needs_namespaces,
     profile,
     profile_and_kill,
     profile_on_double,
@@ -17,7 +22,6 @@ from harness import (
     report,
     report_text,
     run,
-    RANKSCOPE,
 )
 
 MS = 10**6
@@ -183,6 +187,32 @@ def test_ranks_or_threads_that_share_a_core_are_a_fact(core, threads, shared):
     assert [each["cores"]["shared"] for each in result["ranks"]] == [shared] * 2, TIMING
     found = [each["ranks"] for each in result["findings"] if each["cause"] == "shared_core"]
     assert found == ([[0, 1]] if shared else []), TIMING
+
+
+@pytest.mark.skipif(CORES < 2, reason="it takes two cores")
+def test_a_rank_that_is_bound_far_from_its_gpu_is_a_fact():
+    needs_namespaces()
+    cores = sorted(os.sched_getaffinity(0))
+    bus = "/sys/bus/pci/devices"
+    plant = f"""
+        mount -t tmpfs none {bus}
+        for gpu in 0 1; do
+            mkdir {bus}/0000:0$gpu:00.0
+            echo {cores[0]} >{bus}/0000:0$gpu:00.0/local_cpulist
+        done
+        exec "$@"
+    """
+    source = f"""
+        os.sched_setaffinity(0, [{cores}[rank]])
+        gpu.start(rank)
+        gpu.launch("gemm", MS)
+        gpu.synchronize()
+        time.sleep(0.3)
+    """
+    job = [RANKSCOPE, "run", "-o", "job.h5", *python(source, gpu=True)]
+    mpirun(2, "unshare", "--mount", "sh", "-ec", plant, "-", *job, env=double())
+    assert [each["cores"]["far_from_gpu"] for each in report()["ranks"]] == [False, True]
+    assert f"Rank 1 is bound to core {cores[1]}, far from its GPU" in report_text()
 
 
 @pytest.mark.parametrize("flags", [[], ["--delay", "1h"]], ids=["recording", "outside a window"])

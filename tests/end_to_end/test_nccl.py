@@ -211,7 +211,8 @@ def test_the_true_error_of_planted_clocks_stays_inside_the_stored_bound(exchange
         step += f"(ctypes.c_int64({int(offset_s * 1e9)}))"
         *python, text = task(source)
         words += [":", "-n", 1, "env", f"LD_PRELOAD={shim}", f"SKEW=0 {int(offset_s * 7e9)} {ppm}"]
-        words += [RANKSCOPE, "run", "-o", "job.h5", "--clock", "monotonic", *python, step + text]
+        words += [RANKSCOPE, "run", "-o", "job.h5", "--clock", "monotonic", "--no-stacks"]
+        words += [*python, step + text]
     run("mpirun", *words[1:], env=double())
     trace = Trace()
     trace.assert_nccl_matched()

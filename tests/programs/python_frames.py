@@ -1,4 +1,4 @@
-"""Spins, sleeps and collects under frames of many kinds. Prints each stack as Python itself sees it."""
+"""Spins, sleeps and collects under frames of many kinds. Prints each stack as Python sees it."""
 
 import ctypes
 import gc
@@ -22,7 +22,8 @@ def note(name):
 
 def spin():
     note("spin")
-    sum(iter(lambda end=time.monotonic() + SECONDS: int(time.monotonic() < end), 0))
+    end = time.monotonic() + SECONDS
+    sum(iter(lambda: int(time.monotonic() < end), 0))
 
 
 def sleep(*_):

@@ -164,6 +164,25 @@ static void advise_on_network(const struct rs_report *report, const struct rs_fi
                 rs_phrase_host(report->trace, finding->worst_rank).text);
 }
 
+static void advise_on_slower_gpu(const struct rs_report *report, const struct rs_finding *finding,
+                                 FILE *out) {
+    if (rs_model_of_fast_gpus(report, finding) >= 0)
+        fputs("Ask for GPUs of one model, or give the slower ones less work.", out);
+    else if (finding->pattern == RS_MOVING)
+        fputs("Check the GPUs' cooling and power limits. If a run with locked clocks has the "
+              "delay too, the data is the cause.",
+              out);
+    else if (finding->ranks.count > 1 && finding->node < 0)
+        fputs("Check these GPUs' clocks and cooling, or exclude their nodes. If the delay follows "
+              "the ranks to other GPUs, their data is the cause.",
+              out);
+    else
+        fprintf(out,
+                "Check this GPU's clocks and cooling, or exclude %s. If the delay follows "
+                "the rank to another GPU, its data is the cause.",
+                rs_phrase_host(report->trace, finding->worst_rank).text);
+}
+
 static void print_advice(const struct rs_report *report, const struct rs_finding *finding,
                          FILE *out) {
     if (finding->cause == RS_NETWORK) {
@@ -181,22 +200,7 @@ static void print_advice(const struct rs_report *report, const struct rs_finding
         fputs(advice_on_work(report, finding), out);
         break;
     case RS_SLOWER_GPU:
-        if (rs_model_of_fast_gpus(report, finding) >= 0)
-            fputs("Ask for GPUs of one model, or give the slower ones less work.", out);
-        else if (finding->pattern == RS_MOVING)
-            fputs("Check the GPUs' cooling and power limits. If a run with locked clocks has the "
-                  "delay too, the data is the cause.",
-                  out);
-        else if (finding->ranks.count > 1 && finding->node < 0)
-            fputs("Check these GPUs' clocks and cooling, or exclude their nodes. If the delay "
-                  "follows "
-                  "the ranks to other GPUs, their data is the cause.",
-                  out);
-        else
-            fprintf(out,
-                    "Check this GPU's clocks and cooling, or exclude %s. If the delay follows "
-                    "the rank to another GPU, its data is the cause.",
-                    host.text);
+        advise_on_slower_gpu(report, finding, out);
         break;
     case RS_SHARED_GPU:
         fputs("Spread the ranks evenly over the GPUs, as by cudaSetDevice(local rank) or srun "

@@ -80,10 +80,10 @@ static void on_signal(int number, siginfo_t *details, void *context) {
         return;
     }
     struct rs_sampled_thread *thread = details->si_value.sival_ptr;
-    if (thread->is_ready)
+    if (thread->filled - thread->emptied == RS_QUEUED_CAPTURES)
         return;
     int saved_errno = errno;
-    struct rs_capture *capture = &thread->running;
+    struct rs_capture *capture = &thread->running[thread->filled % RS_QUEUED_CAPTURES];
     int64_t cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
     thread->self = (uintptr_t)pthread_self();
     capture->ticks = rs_ticks();
@@ -92,7 +92,7 @@ static void on_signal(int number, siginfo_t *details, void *context) {
     copy_stacks(thread, capture);
     thread->cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
     thread->handler_ns += thread->cpu_ns - cpu_ns;
-    thread->is_ready = true;
+    thread->filled++;
     errno = saved_errno;
 }
 
@@ -100,7 +100,8 @@ static bool has_text(const char *path) {
     char first = '\0';
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file >= 0) {
-        first = read(file, &first, 1) == 1 ? first : '\0';
+        if (read(file, &first, 1) != 1)
+            first = '\0';
         close(file);
     }
     return first >= '0';

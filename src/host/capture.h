@@ -10,7 +10,7 @@
 
 #include <stdatomic.h>
 
-enum { RS_REGISTERS = 33, RS_MOST_STACK_BYTES = 256 << 10 };
+enum { RS_REGISTERS = 33, RS_MOST_STACK_BYTES = 256 << 10, RS_QUEUED_CAPTURES = 6 };
 
 #if defined(__x86_64__)
 enum { RS_FRAME_POINTER = 6, RS_STACK_POINTER = 7, RS_PROGRAM_COUNTER = 16 };
@@ -36,8 +36,8 @@ struct rs_sampled_thread {
     _Atomic uintptr_t self, python_state; /* each may be 0 */
     _Atomic size_t wanted_bytes;          /* of its stack */
     _Atomic int64_t handler_ns;           /* spent in our handler so far */
-    atomic_bool is_ready; /* the handler has filled `running`, and waits for a reset */
-    struct rs_capture running;
+    _Atomic uint64_t filled, emptied;     /* counts for the ring below, which the handler fills */
+    struct rs_capture running[RS_QUEUED_CAPTURES];
     uintptr_t root; /* see unwind.h */
 
     /* For its own use. */

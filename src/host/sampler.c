@@ -17,17 +17,22 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The period grows until sampling takes no more than its share of one core. A short run may take
+/* The period doubles until sampling takes no more than its share of one core. A short run may take
  * more, up to the allowance, since it has few samples anyway. */
 #define LEAST_PERIOD_NS (10 * RS_MS)
-#define LONGEST_PERIOD_NS (500 * RS_MS)
-#define COST_SHARE 0.005
+#define PAUSED_PERIOD_NS (32 * LEAST_PERIOD_NS)
+#define LONGEST_PERIOD_NS (64 * LEAST_PERIOD_NS)
+#define COST_SHARE 0.003
 #define ALLOWANCE_NS (30 * RS_MS)
 #define RECKONING_NS RS_SECOND
 
+/* A thread is busy once it has had this share of a core, between any two looks, for this long. */
+#define BUSY_SHARE 0.9
+#define BUSY_NS (50 * RS_MS)
+
 enum {
     MOST_THREADS = 4,
-    OTHERS_PERIODS = 4,
+    SPARSE_PERIODS = 4, /* between looks at a busy thread, and between all samples of the others */
     LEAST_STACK_BYTES = 16 << 10,
     FIRST_STACK_BYTES = 64 << 10
 };
@@ -48,6 +53,7 @@ static struct sampler {
     struct rs_stacks_record latest; /* of the first thread */
 
     int64_t period_ns, credit_ns, reckoned_ns, cost_ns;
+    int64_t looked_ns, running_ns, idle_ns; /* of the first thread */
 } sampler = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void note_thread(int id) {
@@ -74,7 +80,7 @@ static void record(struct rs_sampled_thread *thread, const struct rs_capture *ca
     rs_unwind(capture, &thread->root, native);
     size_t wanted = native->needed_bytes > capture->stack_bytes ? 4 * native->needed_bytes
                                                                 : 2 * native->needed_bytes;
-    wanted = RS_MAX(wanted, thread->wanted_bytes - thread->wanted_bytes / 64);
+    wanted = RS_MAX(wanted, thread->wanted_bytes - thread->wanted_bytes / 16);
     thread->wanted_bytes = RS_MIN(RS_MAX(wanted, LEAST_STACK_BYTES), RS_MOST_STACK_BYTES);
     struct rs_stacks_record row = {
         .start = capture->ticks,
@@ -101,15 +107,13 @@ static void sample(size_t slot, int64_t period_ns, int64_t waited_ns) {
     thread->wanted_bytes = thread->wanted_bytes ? thread->wanted_bytes : FIRST_STACK_BYTES;
     thread->python_state = rs_python_thread(thread->id, thread->self);
     rs_capture_set_period(thread, period_ns);
-    if (thread->is_ready) {
-        record(thread, &thread->running);
-        thread->is_ready = false;
-    }
+    for (uint64_t filled = thread->filled; thread->emptied < filled; thread->emptied++)
+        record(thread, &thread->running[thread->emptied % RS_QUEUED_CAPTURES]);
     if (!waited_ns)
         return;
     if (rs_capture_look(thread, blocked) == RS_THREAD_GONE) {
         rs_capture_close(thread);
-        thread->is_ready = false;
+        thread->emptied = thread->filled;
         thread->self = thread->python_state = 0;
         sampler.wanted[slot] = thread->id = 0;
     } else if (blocked->ticks) {
@@ -126,34 +130,67 @@ static void reckon(int64_t now_ns) {
     double due_ns = COST_SHARE * (double)elapsed_ns, spent_ns = (double)(cost_ns - sampler.cost_ns);
     sampler.credit_ns = RS_MAX(sampler.credit_ns + (int64_t)(due_ns - spent_ns), 0);
     sampler.credit_ns = RS_MIN(sampler.credit_ns, ALLOWANCE_NS);
-    int64_t period_ns =
-        (int64_t)((double)sampler.period_ns * spent_ns / (due_ns + (double)sampler.credit_ns));
+    double wanted_ns = (double)sampler.period_ns * spent_ns / (due_ns + (double)sampler.credit_ns);
+    int64_t period_ns = LEAST_PERIOD_NS;
+    while ((double)period_ns < wanted_ns && period_ns < LONGEST_PERIOD_NS)
+        period_ns *= 2;
     if (rs_state() == RS_RECORDING)
-        sampler.period_ns = RS_MIN(RS_MAX((period_ns + RS_MS - 1) / RS_MS * RS_MS, LEAST_PERIOD_NS),
-                                   LONGEST_PERIOD_NS);
+        sampler.period_ns = period_ns;
     sampler.cost_ns = cost_ns;
     sampler.reckoned_ns = now_ns;
 }
 
-/* Outside a window, it only keeps the latest stack. Looks are spaced by chance, so that they cannot
- * fall into step with the program. */
+/* The moment in that period of the wall clock at which to look. It falls by chance, so that looks
+ * cannot get into step with the program. But it is the same on all ranks, and is also one of those
+ * for half the period: ranks that wait for each other then lose the time once, and not in turn. */
+static int64_t moment_in(int64_t start_ns, int64_t period_ns) {
+    for (;; period_ns /= 2) {
+        uint64_t chance = rs_hash_combine((uint64_t)start_ns, (uint64_t)period_ns) >> 16;
+        if (period_ns == LEAST_PERIOD_NS)
+            return start_ns + (int64_t)(chance % LEAST_PERIOD_NS);
+        start_ns += chance % 2 ? period_ns / 2 : 0;
+    }
+}
+
+static int64_t time_until_look(int64_t period_ns) {
+    int64_t now_ns = rs_clock_ns(CLOCK_REALTIME), start_ns = now_ns - now_ns % period_ns,
+            moment_ns = moment_in(start_ns, period_ns);
+    return (moment_ns > now_ns ? moment_ns : moment_in(start_ns + period_ns, period_ns)) - now_ns;
+}
+
+/* Outside a window, it only keeps the latest stack. */
+static int64_t current_period(void) {
+    return rs_state() == RS_RECORDING ? sampler.period_ns : PAUSED_PERIOD_NS;
+}
+
+/* Signals then give all its samples. Waking up is most of our cost, so that can be rarer. */
+static bool is_first_thread_busy(int64_t now_ns) {
+    const struct rs_sampled_thread *thread = sampler.slots->threads;
+    int64_t running_ns = thread->has_timer ? rs_thread_cpu_ns(thread->id) : 0;
+    if ((double)(running_ns - sampler.running_ns) <
+        BUSY_SHARE * (double)(now_ns - sampler.looked_ns))
+        sampler.idle_ns = now_ns;
+    sampler.running_ns = running_ns;
+    sampler.looked_ns = now_ns;
+    return now_ns - sampler.idle_ns > BUSY_NS;
+}
+
 static void *run(void *unused) {
-    uint64_t chance = (uint64_t)rs_ticks();
     sampler.reckoned_ns = rs_clock_ns(CLOCK_MONOTONIC);
     for (int64_t turn = 0; rs_state_is_running() && rs_peek_open(); turn++) {
-        int64_t period_ns = rs_state() == RS_RECORDING ? sampler.period_ns : LONGEST_PERIOD_NS / 2;
-        chance = rs_hash_combine(chance, (uint64_t)turn);
-        int64_t wake_ns =
-            rs_clock_ns(CLOCK_MONOTONIC) + period_ns / 2 + (int64_t)(chance % (uint64_t)period_ns);
-        bool is_woken = turn && rs_semaphore_await(&sampler.wake, wake_ns);
+        bool is_sparse = is_first_thread_busy(rs_clock_ns(CLOCK_MONOTONIC)) &&
+                         SPARSE_PERIODS * current_period() <= PAUSED_PERIOD_NS;
+        int64_t turn_ns = current_period() * (is_sparse ? SPARSE_PERIODS : 1),
+                wake_ns = time_until_look(turn_ns);
+        wake_ns += rs_clock_ns(CLOCK_MONOTONIC);
+        bool looks = turn && !rs_semaphore_await(&sampler.wake, wake_ns);
         if (sampler.is_stopped || !rs_peek_open())
             break;
-        period_ns = rs_state() == RS_RECORDING ? sampler.period_ns : LONGEST_PERIOD_NS / 2;
-        for (size_t slot = 0; slot < MOST_THREADS; slot++) {
-            int64_t periods = slot ? OTHERS_PERIODS : 1;
-            sample(slot, periods * period_ns,
-                   is_woken || !turn || turn % periods ? 0 : periods * period_ns);
-        }
+        int64_t period_ns = current_period(), others_ns = SPARSE_PERIODS * period_ns;
+        sample(0, period_ns, looks ? turn_ns : 0);
+        for (size_t slot = 1; slot < MOST_THREADS; slot++)
+            sample(slot, others_ns,
+                   looks && (is_sparse || turn % SPARSE_PERIODS == 0) ? others_ns : 0);
         if (wake_ns - sampler.reckoned_ns > RECKONING_NS)
             reckon(rs_clock_ns(CLOCK_MONOTONIC));
     }

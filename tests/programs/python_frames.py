@@ -21,8 +21,8 @@ def note(name):
 
 
 def spin():
-    note("spin")
     end = time.monotonic() + SECONDS
+    note("spin")
     sum(iter(lambda: int(time.monotonic() < end), 0))
 
 

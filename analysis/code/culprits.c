@@ -61,17 +61,23 @@ static bool stands_out(const struct rs_profile *profile, const struct rs_code_ti
            (is_all || excess_ns >= RS_CULPRIT_DEVIATIONS * deviation_ns);
 }
 
+/* Not a helper that has other callers too, which the peers' time in it shows. */
+static bool is_as_good(const struct rs_code_time *time, const struct rs_code_time *best) {
+    return rating_of(time) >= RS_LIKE_RATING * rating_of(best) &&
+           (double)(time->peers_ns - best->peers_ns) <=
+               RS_MOST_SHARED_OF_EXCESS * (double)rs_code_excess_ns(best);
+}
+
 /* Among the best, the innermost of the program's own; or else the outermost of a library's. */
 static int32_t choose(const struct search *search, const struct rs_profile *profile) {
-    double best = 0;
-    for (size_t i = 0; i < search->count; i++)
-        best = stands_out(profile, &search->functions[i])
-                   ? RS_MAX(best, rating_of(&search->functions[i]))
-                   : best;
+    const struct rs_code_time *best = NULL;
+    for (const struct rs_code_time *time = search->functions;
+         time < search->functions + search->count; time++)
+        if (stands_out(profile, time) && rating_of(time) > (best ? rating_of(best) : 0))
+            best = time;
     int32_t chosen = -1;
-    for (size_t i = 0; i < search->count && best > 0; i++) {
-        if (!stands_out(profile, &search->functions[i]) ||
-            rating_of(&search->functions[i]) < RS_LIKE_RATING * best)
+    for (size_t i = 0; i < search->count && best; i++) {
+        if (!stands_out(profile, &search->functions[i]) || !is_as_good(&search->functions[i], best))
             continue;
         const struct rs_function_facts *own = &search->facts[search->heaviest[i] - 1],
                                        *other = &search->facts[RS_MAX(chosen, 0)];

@@ -309,8 +309,10 @@
 #define RS_LEAST_CULPRIT_SHARE 0.25
 #define RS_CULPRIT_DEVIATIONS 2.0
 
-/* Functions whose ratings are within this share of the best explain the excess equally well. */
+/* Functions whose ratings are within this share of the best explain the excess equally well,
+ * unless the peers spend the second share of the excess more in them. */
 #define RS_LIKE_RATING 0.8
+#define RS_MOST_SHARED_OF_EXCESS 0.1
 
 /* A thread lacks a core if it waits for one in this share of the time that it is ready, and in the
  * second share of the run. */

@@ -1,5 +1,5 @@
 sources_in(sources support trace graph graph/nodes graph/build structure waits hang kernels
-           replay diagnosis code report queries render page export)
+           replay diagnosis code watch report queries render page export)
 add_library(rs_analysis STATIC ${sources})
 file(GLOB page_sources CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 # The assembler embeds the page's files, in symbols that link-time optimisation would not see.

@@ -15,7 +15,7 @@ add_library(rs_clock STATIC ${sources})
 target_link_libraries(rs_clock PUBLIC rs_format)
 
 # The preload's part of src/. It sees the headers of MPI and PMIx, but links neither.
-sources_in(sources job runtime host preload)
+sources_in(sources job runtime host watch preload)
 add_library(rs_capture OBJECT ${sources})
 target_include_directories(rs_capture SYSTEM PUBLIC ${MPI_C_INCLUDE_DIRS} ${PMIX_INCLUDE_DIRS})
 target_link_libraries(rs_capture PUBLIC rs_clock)
@@ -48,7 +48,7 @@ if(WITH_CUDA)
   target_compile_definitions(rs_cupti PRIVATE RS_CUDA_ROOT="${cuda_root}"
                                       PUBLIC RS_WITH_COUNTERS=$<BOOL:${WITH_COUNTERS}>)
 
-  sources_in(sources cuda cuda/cupti cuda/control cuda/activity cuda/nccl cuda/nvtx)
+  sources_in(sources cuda cuda/cupti cuda/control cuda/activity cuda/nccl cuda/nvtx cuda/watch)
   list(REMOVE_ITEM sources cuda/cupti/library.c cuda/cupti/profiler.c)
   add_library(rankscope_cuda MODULE ${sources}
     cuda/counters/pc_sampling.c cuda/counters/sessions.c cuda/counters/source_lines.c)
@@ -75,7 +75,7 @@ target_link_libraries(probe PRIVATE rs_base MPI::MPI_C)
 set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/rankscope)
 install(TARGETS probe DESTINATION lib/rankscope)
 
-sources_in(sources cli cli/ctl cli/doctor)
+sources_in(sources cli cli/ctl cli/doctor cli/watch)
 list(REMOVE_ITEM sources cli/doctor/probe.c)
 add_executable(rankscope ${sources} job/launcher.c)
 target_link_libraries(rankscope PRIVATE rs_analysis PkgConfig::JANSSON)

@@ -10,17 +10,17 @@ def inside(top, names):
 
 
 COMMON = inside("src", "base system format clock")
-RUNTIME = COMMON + inside("src", "job runtime host preload")
+RUNTIME = COMMON + inside("src", "job runtime host watch preload")
 READING = COMMON + inside("src", "symbols team store/hdf5 store/read")
 STORE = READING + inside("src/store", "write recover .")
 ANALYSIS = inside("analysis", "support trace graph graph/nodes graph/build structure")
 ANALYSIS += inside(
-    "analysis", "waits hang kernels replay diagnosis code report queries render page export"
+    "analysis", "waits hang kernels replay diagnosis code watch report queries render page export"
 )
 
 # In each list, a folder may use those before it.
 DIRECTIONS = [
-    RUNTIME + inside("src/cuda", "cupti control activity counters nccl nvtx ."),
+    RUNTIME + inside("src/cuda", "cupti control activity counters nccl nvtx watch ."),
     [*RUNTIME, "wrappers"],
     READING + ANALYSIS,
     STORE,
@@ -28,13 +28,16 @@ DIRECTIONS = [
 COMMAND = [*STORE, "src/job", *ANALYSIS, "src/cli"]
 ALLOWED = {folder: set(each[: i + 1]) for each in DIRECTIONS for i, folder in enumerate(each)}
 ALLOWED |= {folder: {*COMMAND, folder} for folder in inside("src/cli", ". ctl doctor")}
+ALLOWED["src/cli/watch"] = {*COMMAND, "src/cli/ctl", "src/cli/watch"}
 
 # Headers with other rules: the start of a name, and the starts of the paths that may include it.
 SPECIAL = {
     "store/module.h": ("src/store/", "wrappers/"),  # the preload opens that module at run time
     "cupti": ("src/cuda/",),
     "hdf5.h": ("src/store/",),
-    "analysis/report/": tuple(inside("analysis", "report queries/diff render page export"))
+    "analysis/report/": tuple(
+        inside("analysis", "report queries/diff queries/fleet render page export")
+    )
     + ("src/cli/",),
     "analysis/diagnosis/series.h": ("analysis/diagnosis/",),
     "analysis/diagnosis/cases.h": ("analysis/diagnosis/",),

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "clock/ticks.h"
-#include "function_list.h"
 #include "job/pmpi.h"
 #include "runtime/runtime.h"
 #include "wrappers/caller.h"
@@ -14,11 +13,6 @@
 #include "wrappers/unwinding.h"
 
 #define RS_EXPORT __attribute__((visibility("default")))
-
-/* A function's number is also the number of its name among the fixed strings. */
-#define RS_DECLARE_MPI_FUNCTION(name) RS_MPI_##name,
-enum rs_function { RS_MPI_NONE, RS_MPI_FUNCTIONS(RS_DECLARE_MPI_FUNCTION) RS_MPI_FUNCTION_COUNT };
-_Static_assert((int)RS_MPI_FUNCTION_COUNT <= (int)RS_FIXED_STRINGS, "too many functions");
 
 struct rs_call {
     struct rs_mpi_record row;
@@ -84,9 +78,15 @@ RS_INLINE void rs_call_enter_in(void *const *frame, struct rs_call *call) {
     RS_PUBLISH(start)
 }
 
+/* Only one thread writes it, so this needs no locked instruction. */
+RS_INLINE void rs_add_own(_Atomic int64_t *sum, int64_t more) {
+    atomic_store_explicit(sum, atomic_load_explicit(sum, memory_order_relaxed) + more,
+                          memory_order_relaxed);
+}
+
 RS_INLINE void rs_call_leave_in(void *const *frame, struct rs_call *call, int result) {
     __typeof__(&call->caller->current) current = &call->caller->current;
-    int64_t now = rs_ticks(), spent = atomic_load_explicit(&current->spent, memory_order_relaxed);
+    int64_t now = rs_ticks();
     call->row.duration = now - call->row.start;
     if (RS_UNLIKELY(call->caller->outer_count)) {
         rs_unwinding_return(call->caller, frame);
@@ -96,7 +96,9 @@ RS_INLINE void rs_call_leave_in(void *const *frame, struct rs_call *call, int re
         atomic_store_explicit(&current->start, 0, memory_order_relaxed);
     }
     atomic_store_explicit(&current->left, now, memory_order_relaxed);
-    atomic_store_explicit(&current->spent, spent + call->row.duration, memory_order_relaxed);
+    rs_add_own(&current->spent, call->row.duration);
+    rs_add_own(&call->caller->calls[call->row.function], 1);
+    rs_add_own(&call->caller->message_bytes, call->row.bytes);
     if (RS_UNLIKELY(result != MPI_SUCCESS))
         call->row.flags |= RS_CALL_FAILED;
 }

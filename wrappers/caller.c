@@ -3,6 +3,7 @@
 #include "clock/ticks.h"
 #include "runtime/control.h"
 #include "runtime/journal.h"
+#include "wrappers/call_sums.h"
 #include "wrappers/open_calls.h"
 #include "wrappers/unwinding.h"
 
@@ -103,6 +104,12 @@ static void answer(struct rs_answer *to) {
     pthread_mutex_unlock(&callers.lock);
 }
 
+static void add_sums(struct rs_raw_reading *to) {
+    pthread_mutex_lock(&callers.lock);
+    rs_call_sums_add(callers.all, to);
+    pthread_mutex_unlock(&callers.lock);
+}
+
 static bool after_fork(void) {
     rs_callers_in_mpi = false;
     return false;
@@ -153,8 +160,10 @@ void rs_caller_take_request_ids(struct rs_caller *caller) {
 }
 
 void rs_callers_start(bool concurrent) {
-    static const struct rs_collector collector = {
-        .give_open_rows = give_open_rows, .answer = answer, .after_fork = after_fork};
+    static const struct rs_collector collector = {.give_open_rows = give_open_rows,
+                                                  .answer = answer,
+                                                  .after_fork = after_fork,
+                                                  .add_sums = add_sums};
     rs_callers_concurrent = concurrent;
     callers.loop_pause_ticks = rs_ticks_roughly(LOOP_PAUSE_NS);
     callers.longest_pause_ticks = rs_ticks_roughly(LONGEST_PAUSE_NS);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/lock.h"
+#include "function_list.h"
 #include "runtime/buffer.h"
 
 #include <stdlib.h>
@@ -15,6 +16,11 @@ enum {
     RS_SPARE_NODES = 1024,
     RS_OUTER_CALLS = 8
 };
+
+/* A function's number is also the number of its name among the fixed strings. */
+#define RS_DECLARE_MPI_FUNCTION(name) RS_MPI_##name,
+enum rs_function { RS_MPI_NONE, RS_MPI_FUNCTIONS(RS_DECLARE_MPI_FUNCTION) RS_MPI_FUNCTION_COUNT };
+_Static_assert((int)RS_MPI_FUNCTION_COUNT <= (int)RS_FIXED_STRINGS, "too many functions");
 
 /* Requests and receives share one size, so that one list recycles both. */
 union rs_node {
@@ -84,6 +90,8 @@ struct rs_caller {
     void *stack;
     size_t stack_bytes; /* 0 until asked for */
     struct rs_outer_call outer[RS_OUTER_CALLS];
+
+    _Atomic int64_t message_bytes, calls[RS_MPI_FUNCTION_COUNT];
 
     struct rs_caller *next;
 };

@@ -1,5 +1,7 @@
 #include "wrappers/comms.h"
 
+#include "wrappers/call_sums.h"
+
 #include "runtime/journal.h"
 #include "wrappers/channels.h"
 
@@ -112,6 +114,7 @@ static uint64_t hash_members(uint64_t seed, const struct rs_members *members) {
 static struct rs_comm *publish(struct rs_comm *comm, const void *handle, const char *kind) {
     comm->references = 1;
     comm->neighbours = -1;
+    rs_call_sums_note_group(comm->members->first_size);
     struct rs_communicator_definition definition = {.identity = comm->identity,
                                                     .kind = rs_journal_string(kind),
                                                     .size = comm->members->first_size,

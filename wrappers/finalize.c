@@ -4,6 +4,7 @@
 #include "job/consensus.h"
 #include "job/roll_call.h"
 #include "runtime/write_helper.h"
+#include "watch/sums.h"
 #include "wrappers/channels.h"
 #include "wrappers/lifecycle.h"
 #include "wrappers/writing.h"
@@ -31,6 +32,7 @@ static const char *stop_recording(void) {
     rs_comms_each(rs_channels_flush);
     rs_lifecycle.stage = RS_LIFECYCLE_STOPPED;
     rs_sampler_stop();
+    rs_watch_end();
     const char *spool = rs_runtime_finish_rank(start_budget());
     ending.needs_helper = spool != NULL;
     return spool;

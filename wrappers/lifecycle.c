@@ -8,6 +8,7 @@
 #include "runtime/control.h"
 #include "runtime/environment.h"
 #include "runtime/journal.h"
+#include "watch/sums.h"
 #include "wrappers/comms.h"
 #include "wrappers/finalize.h"
 #include "wrappers/spawn.h"
@@ -153,6 +154,7 @@ void rs_lifecycle_after_init(enum rs_function function, const void *return_addre
     }
     if (recording) {
         rs_sampler_start();
+        rs_watch_start();
         journal_library();
         rs_comms_start();
     }

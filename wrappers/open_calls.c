@@ -20,7 +20,7 @@ struct rs_mpi_record rs_open_calls_call(const struct rs_caller *caller) {
     return row;
 }
 
-static struct rs_spending read_spending(const struct rs_caller *caller) {
+struct rs_spending rs_open_calls_spending(const struct rs_caller *caller) {
     int64_t spent = caller->current.spent, start = caller->current.start, now = rs_ticks();
     return (struct rs_spending){now, spent + (start ? now - start : 0)};
 }
@@ -49,7 +49,7 @@ static void give_unfinished(const struct rs_caller *caller, struct rs_mpi_record
 }
 
 void rs_open_calls_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
-    struct rs_spending now = read_spending(caller);
+    struct rs_spending now = rs_open_calls_spending(caller);
     if (now.ticks - caller->readings[1].ticks > rs_ticks_roughly(RECENT_NS)) {
         caller->readings[0] = caller->readings[1];
         caller->readings[1] = now;
@@ -68,11 +68,15 @@ void rs_open_calls_give_rows(struct rs_caller *caller, rs_open_row_sink *sink) {
     }
 }
 
-void rs_open_calls_answer(const struct rs_caller *callers, struct rs_answer *answer) {
+const char *rs_function_name(int function) {
 #define NAME(name) [RS_MPI_##name] = "MPI_" #name,
     static const char *const names[] = {"", RS_MPI_FUNCTIONS(NAME)};
+    return names[function];
+}
+
+void rs_open_calls_answer(const struct rs_caller *callers, struct rs_answer *answer) {
     for (const struct rs_caller *caller = callers; caller; caller = caller->next) {
-        struct rs_spending now = read_spending(caller), then = caller->readings[0];
+        struct rs_spending now = rs_open_calls_spending(caller), then = caller->readings[0];
         double share = (double)(now.spent - then.spent) / (double)RS_MAX(now.ticks - then.ticks, 1);
         struct rs_mpi_record row = rs_open_calls_call(caller);
         if (!row.function || (*answer->function && share <= answer->mpi_share))
@@ -83,6 +87,6 @@ void rs_open_calls_answer(const struct rs_caller *callers, struct rs_answer *ans
         answer->mpi_share = RS_MIN(RS_MAX(share, 0), 1);
         answer->in_call = row.start && !row.flags;
         answer->peer = row.peer;
-        snprintf(answer->function, sizeof answer->function, "%s", names[row.function]);
+        snprintf(answer->function, sizeof answer->function, "%s", rs_function_name(row.function));
     }
 }

@@ -14,3 +14,8 @@ void rs_open_calls_give_rows(struct rs_caller *caller, rs_open_row_sink *sink);
 
 /* For `rankscope ctl`: of the thread in that list that has lately spent most time in MPI. */
 void rs_open_calls_answer(const struct rs_caller *callers, struct rs_answer *answer);
+
+/* With the call that is under way. */
+struct rs_spending rs_open_calls_spending(const struct rs_caller *caller);
+
+const char *rs_function_name(int function);

@@ -80,7 +80,8 @@ static json_t *map_of(const struct rs_report *report) {
                                          [RS_DOING_UNRECORDED] = "unrecorded",
                                          [RS_DOING_IDLE] = "idle"};
     const struct rs_overview *overview = &report->overview;
-    if (!rs_span_length(overview->time) || report->graph.windows.state == RS_NEVER_OPEN)
+    if (!rs_span_length(overview->time) ||
+        (report->graph.windows.state == RS_NEVER_OPEN && !report->course.interval_ns))
         return json_null();
     json_t *layers =
         json_pack("{so so}", "blame", layer_of(report, rs_overview_wait, RS_LAYER_BLAME), "waiting",

@@ -2,6 +2,7 @@
 
 #include "analysis/render/activity_text.h"
 #include "analysis/render/text.h"
+#include "analysis/render/watch_text.h"
 #include "analysis/render/words.h"
 #include "base/text.h"
 
@@ -21,12 +22,21 @@ static double step_ns(const struct rs_report *report) {
     return (double)report->steps.steady_ns / (double)report->steps.count;
 }
 
+/* A watched job's windows are short, and fall by chance. */
+static int64_t run_ns(const struct rs_report *report) {
+    return report->course.interval_ns ? rs_span_length(report->course.time)
+                                      : report->graph.reported_ns;
+}
+
 static const char *find_caution(const struct rs_diff *diff) {
     const struct rs_report *before = diff->runs[RS_BEFORE], *after = diff->runs[RS_AFTER];
     if (!before->words.nothing_missing || !after->words.nothing_missing)
         return "Data is missing, so a finding that seems gone or new may not be.";
     if (before->graph.rank_count != after->graph.rank_count)
         return "The runs have different numbers of ranks.";
+    if (before->course.interval_ns || after->course.interval_ns)
+        return "Of a watched job, only the run's length and the alarms cover the whole run. All "
+               "else is from a window, if it has one.";
     if (has_steps(before) && has_steps(after) &&
         llabs(before->steps.count - after->steps.count) > 2)
         return "The runs have different numbers of steps; compare the time per step.";
@@ -34,13 +44,13 @@ static const char *find_caution(const struct rs_diff *diff) {
 }
 
 static json_t *run_json(const struct rs_report *report) {
-    return json_pack("{so sI sI so so sI so so}", "file", rs_json_text(report->trace->path),
-                     "ranks", (json_int_t)report->graph.rank_count, "run_ns",
-                     (json_int_t)report->graph.reported_ns, "steps",
-                     rs_json_number(has_steps(report) ? report->steps.all : -1), "step_ns",
-                     rs_json_number(has_steps(report) ? rs_whole(step_ns(report)) : -1), "lost_ns",
-                     (json_int_t)report->diagnosis.lost_ns, "efficiency",
-                     rs_json_efficiency(report), "warnings", rs_json_warnings(report));
+    return json_pack(
+        "{so sI sI so so sI so so so}", "file", rs_json_text(report->trace->path), "ranks",
+        (json_int_t)report->graph.rank_count, "run_ns", (json_int_t)run_ns(report), "steps",
+        rs_json_number(has_steps(report) ? report->steps.all : -1), "step_ns",
+        rs_json_number(has_steps(report) ? rs_whole(step_ns(report)) : -1), "lost_ns",
+        (json_int_t)report->diagnosis.lost_ns, "efficiency", rs_json_efficiency(report), "warnings",
+        rs_json_warnings(report), "watch", rs_json_watch(report));
 }
 
 json_t *rs_diff_json(const struct rs_diff *diff) {
@@ -54,8 +64,7 @@ json_t *rs_diff_json(const struct rs_diff *diff) {
             rs_json_append(findings, json_pack("{ss so so}", "status", fate_of(pair), "before",
                                                sides[RS_BEFORE], "after", sides[RS_AFTER]));
     }
-    json_int_t change_ns =
-        diff->runs[RS_AFTER]->graph.reported_ns - diff->runs[RS_BEFORE]->graph.reported_ns;
+    json_int_t change_ns = run_ns(diff->runs[RS_AFTER]) - run_ns(diff->runs[RS_BEFORE]);
     json_t *root = json_pack("{so so sI so so}", "before", run_json(diff->runs[RS_BEFORE]), "after",
                              run_json(diff->runs[RS_AFTER]), "change_ns", change_ns, "warnings",
                              json_pack("[s*]", find_caution(diff)), "findings", findings);
@@ -101,8 +110,12 @@ void rs_diff_print_text(const struct rs_diff *diff, FILE *out) {
     if (find_caution(diff))
         rs_text_print_wrapped("Warning: ", find_caution(diff), out);
     fputc('\n', out);
-    print_change("The run", (double)before->graph.reported_ns, (double)after->graph.reported_ns,
-                 out);
+    print_change("The run", (double)run_ns(before), (double)run_ns(after), out);
+    if (before->course.interval_ns && after->course.interval_ns)
+        fprintf(out, "It raises %s instead of %zu, and loses about %s to them instead of %s.\n",
+                rs_phrase_count((int64_t)after->course.alarms.count, "alarm").text,
+                before->course.alarms.count, RS_TIME_TEXT(rs_course_lost_ns(&after->course)),
+                RS_TIME_TEXT(rs_course_lost_ns(&before->course)));
     if (has_steps(before) && has_steps(after))
         print_change("A step", step_ns(before), step_ns(after), out);
     if (diff->pairs.count)

@@ -3,6 +3,7 @@
 #include "analysis/render/activity_text.h"
 #include "analysis/render/code_text.h"
 #include "analysis/render/structure_text.h"
+#include "analysis/render/watch_text.h"
 #include "analysis/render/words.h"
 #include "analysis/support/thresholds.h"
 #include "base/numbers.h"
@@ -179,6 +180,9 @@ static struct rs_phrase phrase_share_of_steps(const struct rs_report *report) {
 }
 
 void rs_report_print_summary(const struct rs_report *report, FILE *out) {
+    rs_report_print_alarms(report, out);
+    if (report->course.interval_ns && report->graph.windows.state == RS_NEVER_OPEN)
+        return;
     const struct rs_finding *first = NULL;
     RS_VECTOR_EACH (finding, &report->diagnosis.findings)
         first = !first && finding->ranks.count ? finding : first;
@@ -310,6 +314,7 @@ void rs_report_print_text(const struct rs_report *report, FILE *out) {
     print_ending(&report->words.ending, out);
     rs_report_print_summary(report, out);
     print_findings(report, out);
+    rs_report_print_course(report, out);
     if (report->graph.windows.state == RS_NEVER_OPEN)
         return;
     rs_report_print_windows(report, out);

@@ -175,7 +175,7 @@ static void warn_of_clipping(struct rs_report *report) {
 
 static void warn_of_windows(struct rs_report *report) {
     const struct rs_windows *windows = &report->graph.windows;
-    if (windows->state == RS_NEVER_OPEN)
+    if (windows->state == RS_NEVER_OPEN && !report->course.interval_ns)
         rs_report_warn(
             report, "no window was ever open on all ranks at once. Check --delay, --skip-launches "
                     "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores.");

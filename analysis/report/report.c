@@ -7,7 +7,8 @@
 #include "analysis/waits/blame.h"
 
 static rs_status read_ending(struct rs_report *report) {
-    if (rs_ending_read(report->trace, &report->ending) != RS_OK)
+    if (rs_course_read(report->trace, report->selection, &report->course) != RS_OK ||
+        rs_ending_read(report->trace, &report->ending) != RS_OK)
         return RS_FAILED;
     return report->ending.ranks ? rs_read_last_stacks(report->trace, &report->last_stacks) : RS_OK;
 }
@@ -41,7 +42,9 @@ static rs_status build_overview(const struct rs_report *report, struct rs_overvi
         report->graph.windows.program_count ? run.end : last->start_ns + last->duration_ns;
     struct rs_span time = rs_span_clip((struct rs_span){steps->groups[0].start_ns, end_ns}, run);
     int64_t bins = RS_MIN((int64_t)rs_overview_usual_bins(report->trace), MOST_BINS);
-    if (steps->steady_ns <= 0 || !rs_span_length(time))
+    if (rs_is_watched(report->trace))
+        time = rs_span_clip(rs_trace_extent(report->trace), report->selection->time);
+    else if (steps->steady_ns <= 0 || !rs_span_length(time))
         time = run;
     else if (steps->count >= FEWEST_BINS)
         bins = steps->count / ((steps->count + bins - 1) / bins);
@@ -174,4 +177,5 @@ void rs_report_free(struct rs_report *report) {
     free(report->steps.groups);
     rs_graph_free(&report->graph);
     rs_ending_free(&report->ending);
+    rs_course_free(&report->course);
 }

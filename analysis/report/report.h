@@ -15,6 +15,7 @@
 #include "analysis/waits/call_sites.h"
 #include "analysis/waits/costs.h"
 #include "analysis/waits/efficiency.h"
+#include "analysis/watch/course.h"
 #include "store/read/overview.h"
 
 #include <stdio.h>
@@ -49,6 +50,7 @@ struct rs_report {
     /* From rs_report_begin(). */
     struct rs_ending ending;
     struct rs_stack_groups last_stacks; /* with that; in the first process */
+    struct rs_course course;            /* likewise, for a watched job */
     struct rs_graph graph;
     struct rs_roles roles;
     struct rs_steps steps;

@@ -372,3 +372,55 @@
 
 /* If balancing would save this share of the run beyond the findings, the report says so. */
 #define RS_NOTABLE_UNEXPLAINED 0.05
+
+/* ==== Watching ==== */
+
+/* A trouble must show in so many samples in a row. A checkpoint shows in one or two. */
+#define RS_LASTING_SAMPLES 4
+
+/* The share of the time that a job must lose for an alarm. A slowdown of 10% is a loss of 9%. Each
+ * sample must show the second, and an alarm is over once twice as many have shown less. */
+#define RS_LEAST_ALARMING_LOSS 0.07
+#define RS_LEAST_SAMPLED_EXCESS 0.035
+
+/* A sample ends once this share of the ranks has made a call. */
+#define RS_MOVING_RANKS 0.9
+
+/* Ranks are of one role, and samples of one phase, if the shares of their kinds of call differ by
+ * no more than this in all; and the rates of their calls, launches and bytes by these factors. */
+#define RS_LIKE_MIX 0.3
+#define RS_LIKE_CALLS 1.25
+#define RS_LIKE_LAUNCHES 1.1
+#define RS_LIKE_BYTES 2.0
+
+/* Only a phase with this share of the longest one's time is judged, so evaluation is not. */
+#define RS_MAIN_PHASE 0.5
+
+/* A slowdown is taken to spare this share of the ranks. What slows more is the program's own. */
+#define RS_SPARED_RANKS 0.15
+
+/* What is usual for a rank follows it over so many samples. */
+#define RS_BASELINE_SAMPLES 64
+
+/* Below this share of the highest clock in its role, a GPU is no measure for the others. */
+#define RS_THROTTLED_CLOCK 0.9
+
+/* The job's waiting must rise by so many times its usual scatter. */
+#define RS_PACE_DEVIATIONS 3
+
+/* A job hangs if nothing has moved for so many intervals: while all ranks wait or sleep; while one
+ * computes; and before its loop has begun. It must also be the last figure times its longest pause.
+ */
+#define RS_HANG_INTERVALS 12
+#define RS_BUSY_HANG_INTERVALS 60
+#define RS_START_HANG_INTERVALS 240
+#define RS_HANG_PER_PAUSE 3
+
+/* A process that reads or writes this many bytes a second is getting on, as in a checkpoint. */
+#define RS_MOVING_FILE_BYTES 200e3
+
+/* Over several nodes, faulty hardware slows at most one rank in so many. */
+#define RS_RANKS_PER_FAULTY 4
+
+/* A node is to be excluded if it, or one of its GPUs, was slow in this share of its jobs. */
+#define RS_EXCLUDED_SHARE 0.5

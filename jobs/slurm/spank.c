@@ -1,7 +1,10 @@
-/* The SPANK plug-in behind `srun --rankscope` and `sbatch --rankscope`. It only sets variables of
- * the tasks, after they have dropped their privileges, and never fails a job. */
+/* The SPANK plug-in behind `srun --rankscope` and `sbatch --rankscope`, and behind a site's
+ * watching of every job. It only sets variables of the tasks, after they have dropped their
+ * privileges, and never fails a job. */
+#include "base/numbers.h"
 #include "base/text.h"
 #include "system/libraries.h"
+#include "system/options.h"
 #include "system/preload_list.h"
 
 #include <slurm/slurm.h>
@@ -36,7 +39,7 @@ EXPORTED int slurm_spank_init(spank_t spank, int count, char **arguments) {
     (void)count, (void)arguments;
     static struct spank_option option = {
         .name = "rankscope",
-        .arginfo = "[FILE]",
+        .arginfo = "[FILE|off]",
         .usage = "Profile the MPI and CUDA work of each step with rankscope.",
         .has_arg = 2,
         .cb = take_option};
@@ -53,10 +56,10 @@ static rs_status set(spank_t spank, const char *name, const char *value, bool re
 
 /* mpirun starts the ranks on its own node without Slurm. Its list of variables to export would
  * clash with a script's -x, so it is told to start ranks through `rankscope run`. */
-static rs_status prepare_shell(spank_t spank, const char *file) {
+static rs_status prepare_shell(spank_t spank, const char *file, bool is_asked_for) {
     char *command = rs_library_neighbour("../../bin/rankscope");
     char *agent = command ? rs_text_format("%s run --", command) : NULL;
-    bool ok = agent && set(spank, INHERITED, file, true) == RS_OK &&
+    bool ok = agent && (!is_asked_for || set(spank, INHERITED, file, true) == RS_OK) &&
               set(spank, "OMPI_MCA_orte_fork_agent", agent, false) == RS_OK &&
               set(spank, "PRTE_MCA_odls_base_exec_agent", agent, false) == RS_OK;
     free(agent);
@@ -64,7 +67,7 @@ static rs_status prepare_shell(spank_t spank, const char *file) {
     return ok ? RS_OK : RS_FAILED;
 }
 
-static rs_status prepare(spank_t spank, const char *file) {
+static rs_status prepare(spank_t spank, const char *file, bool is_asked_for) {
     char others[VALUE_BYTES] = "";
     uint32_t step = SLURM_INTERACTIVE_STEP;
     if (spank_remote(spank) &&
@@ -76,26 +79,73 @@ static rs_status prepare(spank_t spank, const char *file) {
     if (status == RS_OK && *file)
         status = set(spank, "RANKSCOPE_OUTPUT", file, true);
     if (status == RS_OK)
-        status = step > SLURM_MAX_NORMAL_STEP_ID ? prepare_shell(spank, file)
+        status = step > SLURM_MAX_NORMAL_STEP_ID ? prepare_shell(spank, file, is_asked_for)
                                                  : set(spank, "LD_PRELOAD", preload, true);
     free(preload);
     return status;
 }
 
-static int prepare_or_tell(spank_t spank, const char *file) {
-    if (file && prepare(spank, file) != RS_OK)
+static bool is_set(spank_t spank, const char *name) {
+    char value[VALUE_BYTES] = "";
+    spank_getenv(spank, name, value, sizeof value);
+    return *value;
+}
+
+/* Its arguments in plugstack.conf. A user who has chosen anything keeps that choice. */
+static rs_status watch_by_default(spank_t spank, int count, char **arguments) {
+    static const char *const settings[][2] = {{"output=", "RANKSCOPE_OUTPUT"},
+                                              {"on-alarm=", "RANKSCOPE_ON_ALARM"},
+                                              {"prometheus=", "RANKSCOPE_PROMETHEUS"}};
+    bool watches = false;
+    for (int i = 0; i < count; i++)
+        watches |= strcmp(arguments[i], "watch") == 0;
+    char watch[sizeof RS_WATCH_BY_SITE] = "";
+    spank_getenv(spank, RS_WATCH_VARIABLE, watch, sizeof watch);
+    if (!watches || is_set(spank, "RANKSCOPE_OFF") ||
+        (strcmp(watch, RS_WATCH_BY_SITE) != 0 &&
+         (is_set(spank, RS_WATCH_VARIABLE) || is_set(spank, "RANKSCOPE_OUTPUT"))))
+        return RS_OK;
+    for (int i = 0; i < count; i++)
+        for (size_t j = 0; j < RS_COUNT_OF(settings); j++)
+            if (rs_text_begins_with_any(arguments[i], settings[j], 1))
+                (void)set(spank, settings[j][1], arguments[i] + strlen(settings[j][0]), false);
+    return set(spank, RS_WATCH_VARIABLE, RS_WATCH_BY_SITE, true) == RS_OK
+               ? prepare(spank, "", false)
+               : RS_FAILED;
+}
+
+/* A step that asks for a full recording has inherited the site's settings from its batch script. */
+static void set_site_default_aside(spank_t spank) {
+    static const char *const variables[] = {RS_WATCH_VARIABLE, "RANKSCOPE_OUTPUT",
+                                            "RANKSCOPE_ON_ALARM", "RANKSCOPE_PROMETHEUS"};
+    char watch[sizeof RS_WATCH_BY_SITE] = "";
+    spank_getenv(spank, RS_WATCH_VARIABLE, watch, sizeof watch);
+    for (size_t i = 0; i < RS_COUNT_OF(variables) && strcmp(watch, RS_WATCH_BY_SITE) == 0; i++)
+        spank_unsetenv(spank, variables[i]);
+}
+
+static rs_status obey(spank_t spank, const char *file) {
+    if (spank_remote(spank))
+        set_site_default_aside(spank);
+    return strcmp(file, "off") == 0 ? set(spank, "RANKSCOPE_OFF", "1", true)
+                                    : prepare(spank, file, true);
+}
+
+static int tell_of_failure(rs_status status) {
+    if (status != RS_OK)
         slurm_error("rankscope: %s. The job runs unrecorded", rs_failure());
     return ESPANK_SUCCESS;
 }
 
 EXPORTED int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments) {
     (void)count, (void)arguments;
-    return prepare_or_tell(spank, spank_context() == S_CTX_ALLOCATOR ? output : NULL);
+    return tell_of_failure(spank_context() == S_CTX_ALLOCATOR && output ? obey(spank, output)
+                                                                        : RS_OK);
 }
 
 EXPORTED int slurm_spank_task_init(spank_t spank, int count, char **arguments) {
-    (void)count, (void)arguments;
     char inherited[VALUE_BYTES];
     bool inherits = spank_getenv(spank, INHERITED, inherited, sizeof inherited) == ESPANK_SUCCESS;
-    return prepare_or_tell(spank, inherits && !(output && *output) ? inherited : output);
+    const char *file = inherits && !(output && *output) ? inherited : output;
+    return tell_of_failure(file ? obey(spank, file) : watch_by_default(spank, count, arguments));
 }

@@ -16,7 +16,7 @@
 static const struct rs_subcommand *const subcommands[] = {
     &rs_subcommand_run,     &rs_subcommand_report, &rs_subcommand_whatif,  &rs_subcommand_diff,
     &rs_subcommand_export,  &rs_subcommand_ctl,    &rs_subcommand_metrics, &rs_subcommand_check,
-    &rs_subcommand_recover, &rs_subcommand_doctor};
+    &rs_subcommand_recover, &rs_subcommand_doctor, &rs_subcommand_fleet,   &rs_subcommand_watcher};
 
 void rs_usage_error(const struct rs_subcommand *subcommand, const char *format, ...) {
     char text[RS_MESSAGE_BYTES];
@@ -96,7 +96,8 @@ static void print_help(void) {
     puts("rankscope finds the rank whose GPU holds an MPI + CUDA job up.\n\n"
          "Usage: rankscope COMMAND [OPTIONS]\n");
     for (size_t i = 0; i < RS_COUNT_OF(subcommands); i++)
-        printf("  %-9s %s\n", subcommands[i]->name, subcommands[i]->summary);
+        if (subcommands[i]->summary)
+            printf("  %-9s %s\n", subcommands[i]->name, subcommands[i]->summary);
     puts("\nExample:\n"
          "  mpirun -n 8 rankscope run -o job.h5 -- ./app\n"
          "  rankscope report job.h5\n\n"

@@ -40,8 +40,18 @@ static int code_of(int index) {
     return rs_option_table[index].letter ? rs_option_table[index].letter : FIRST_CODE + index;
 }
 
+static void set_site_default_aside(void) {
+    const char *watch = getenv(RS_WATCH_VARIABLE);
+    if (!watch || strcmp(watch, RS_WATCH_BY_SITE) != 0)
+        return;
+    for (size_t i = 0; i < RS_OPTION_COUNT; i++)
+        if (rs_option_is_for_watching(&rs_option_table[i]) || rs_option_table[i].letter == 'o')
+            unsetenv(rs_option_table[i].variable);
+}
+
 static void apply(const struct rs_option *option, const char *value) {
     struct rs_options unused;
+    set_site_default_aside();
     if (!*value)
         rs_usage_error(&rs_subcommand_run, "--%s needs a value", option->flag);
     if (option->parse(value, &unused) != RS_OK)
@@ -92,6 +102,9 @@ static rs_status prepare(const char *program, const struct rs_options *options) 
     make_absolute("RANKSCOPE_OUTPUT", options->output, rs_pattern_absolute);
     make_absolute("RANKSCOPE_SPOOL", options->spool, rs_path_absolute);
     make_absolute("RANKSCOPE_CUPTI", options->cupti, rs_path_absolute);
+    make_absolute("RANKSCOPE_PROMETHEUS", options->prometheus, rs_pattern_absolute);
+    if (options->on_alarm && strchr(options->on_alarm, '/'))
+        make_absolute("RANKSCOPE_ON_ALARM", options->on_alarm, rs_path_absolute);
     unsetenv(RS_PROCESS_TREE_VARIABLE);
     char now[24];
     snprintf(now, sizeof now, "%lld", (long long)rs_clock_ns(CLOCK_REALTIME));

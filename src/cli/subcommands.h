@@ -9,14 +9,15 @@
 enum { RS_EXIT_DONE = 0, RS_EXIT_FAILED = 1, RS_EXIT_USAGE = 2 };
 
 struct rs_subcommand {
-    const char *name, *summary;
+    const char *name, *summary; /* without a summary, it is not for users */
     void (*help)(void);
     int (*run)(int argc, char **argv); /* argv[0] is the subcommand's name */
 };
 
 extern const struct rs_subcommand rs_subcommand_run, rs_subcommand_report, rs_subcommand_whatif,
     rs_subcommand_diff, rs_subcommand_check, rs_subcommand_recover, rs_subcommand_export,
-    rs_subcommand_doctor, rs_subcommand_ctl, rs_subcommand_metrics;
+    rs_subcommand_doctor, rs_subcommand_ctl, rs_subcommand_metrics, rs_subcommand_fleet,
+    rs_subcommand_watcher;
 
 /* Prints the message, and exits. */
 _Noreturn void rs_usage_error(const struct rs_subcommand *subcommand, const char *format, ...)

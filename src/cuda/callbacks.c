@@ -9,6 +9,7 @@
 #include "cuda/counters/source_lines.h"
 #include "cuda/cupti/client.h"
 #include "cuda/nccl/calls.h"
+#include "cuda/watch/gpu_sums.h"
 #include "preload/interface.h"
 #include "system/process.h"
 
@@ -171,6 +172,7 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
                                  const void *data) {
     (void)unused;
     int saved_errno = errno;
+    rs_gpu_sums_note_callback(domain, id, data);
     rs_nccl_note_callback(domain, id, data);
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
         on_driver_call(id, data);
@@ -217,6 +219,8 @@ void rs_callbacks_start(const struct rs_options *options) {
     bool intercepts = (is_needed || has_windows) && intercept() == RS_OK;
     callbacks.knows_captures = intercepts;
     rs_gate_sees_all = intercepts && !options->metrics;
+    if (intercepts && options->watch)
+        rs_gpu_sums_start();
     if (!is_needed ||
         (intercepts &&
          (!triggers ||

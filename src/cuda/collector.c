@@ -13,6 +13,7 @@
 #include "cuda/cupti/devices.h"
 #include "cuda/cupti/instantiation.h"
 #include "cuda/cupti/nvml.h"
+#include "cuda/watch/gpu_sums.h"
 #include "preload/interface.h"
 
 #include <stdatomic.h>
@@ -279,7 +280,7 @@ static bool after_fork(void) {
 void rs_gpu_collector_start(const struct rs_options *options) {
     static const struct rs_collector collector = {
         flush,      drain,         stop,       restart, give_open_rows, rs_counter_sessions_answer,
-        read_clock, follow_window, after_fork, NULL};
+        read_clock, follow_window, after_fork, NULL,    rs_gpu_sums_add};
     state.previous_flush = state.last_flush = rankscope_runtime.ticks();
     note(prepare(options));
     if (!*state.failure)

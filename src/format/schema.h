@@ -81,6 +81,7 @@ enum rs_call_flag {
 #define RS_TORCHRUN_RESTARTS_ATTRIBUTE "torchrun_restart_count"
 #define RS_LAUNCH_ATTRIBUTE "launch_unix_ns"
 #define RS_STACKS_LACK_ATTRIBUTE "stacks_lack"
+#define RS_WATCH_ATTRIBUTE "watch_interval_ns"
 
 /* The reason of the gap that stands for the records that CUPTI held when a process was killed. */
 #define RS_GPU_UNFINISHED "the last GPU records are missing: some of that work had not finished"

@@ -37,7 +37,9 @@
     X(nccl, PROCESS, HOST, "A row per NCCL collective, send or receive. One inside a CUDA graph has a row for each launch of the graph.") \
     X(frames, JOB, HOST, "The tree of sampled calls: a row per function and line, below its caller.") \
     X(stacks, PROCESS, HOST, "A row per sample of a thread's stack.") \
-    X(cpu_use, PROCESS, HOST, "How the thread that began the recording fared on its cores, about once a second.")
+    X(cpu_use, PROCESS, HOST, "How the thread that began the recording fared on its cores, about once a second.") \
+    X(sums, PROCESS, HOST, "With --watch: the course of the whole run. The intervals grow with its age.") \
+    X(alarms, PROCESS, HOST, "With --watch: a row per alarm and rank that it names, and again when it is over. They are filed under the rank that printed them.")
 
 /* Every table with the layout PROCESS begins with these two. */
 #define RS_SPAN_COLUMNS(X, T, what) \
@@ -197,7 +199,7 @@
 
 #define RS_COLUMNS_windows(X, T) \
     RS_SPAN_COLUMNS(X, T, "the window") \
-    X(T, opened_by, int8_t, I8, PLAIN, 0, "", "0 the start of the recording, 1 the clock, 2 the count of launches, 3 the program, 4 rankscope ctl") \
+    X(T, opened_by, int8_t, I8, PLAIN, 0, "", "0 the start of the recording, 1 the clock, 2 the count of launches, 3 the program, 4 rankscope ctl or an alarm") \
     X(T, closed_by, int8_t, I8, PLAIN, 0, "", "likewise; 0 is the end of the recording")
 
 #define RS_COLUMNS_counters(X, T) \
@@ -263,5 +265,29 @@
     X(T, cores, int32_t, I32, STRING, 0, "", "those that it is bound to, such as 0-3,8") \
     X(T, usable_cores, int32_t, I32, STRING, 0, "", "those that it could be bound to, or empty") \
     X(T, gpu_cores, int32_t, I32, STRING, 0, "", "those nearest to the process's GPUs; empty if unknown, or if they differ")
+
+#define RS_COLUMNS_sums(X, T) \
+    RS_SPAN_COLUMNS(X, T, "the interval") \
+    X(T, mpi, int64_t, I64, PLAIN, 0, "ns", "time in MPI, of the thread with the most calls") \
+    X(T, gpu_waiting, int64_t, I64, PLAIN, 0, "ns", "in a job with NCCL, the time that the stream of its kernels spent in NCCL's kernels, in graphs that hold such, or waiting for other streams; from a sample, and not measured inside windows") \
+    X(T, kernels, int64_t, I64, PLAIN, 0, "ns", "time in other kernels and graphs; likewise") \
+    X(T, cuda, int64_t, I64, PLAIN, 0, "ns", "time in CUDA's launches, copies and waits") \
+    X(T, queued, int64_t, I64, PLAIN, 0, "ns", "as in /cpu_use") \
+    X(T, calls_made, int64_t, I64, PLAIN, 0, "", "MPI calls other than polls, and NCCL operations") \
+    X(T, launches, int64_t, I64, PLAIN, 0, "", "of kernels and graphs") \
+    X(T, gpu, int16_t, I32, GPU, -1, "", "the first that it used, as a row in /gpus; or -1") \
+    X(T, sm_clock, int32_t, I32, PLAIN, -1, "MHz", "the last reading of that one's clock, or -1") \
+    X(T, throttle_reasons, int64_t, I64, PLAIN, 0, "", "all that were read, as in /gpu_samples")
+
+#define RS_COLUMNS_alarms(X, T) \
+    RS_SPAN_COLUMNS(X, T, "the message") \
+    X(T, alarm, int32_t, I32, PLAIN, 0, "", "its number, from 1") \
+    X(T, is_over, int8_t, I8, PLAIN, 0, "", "1 if this is the message that it is over") \
+    X(T, late_rank, int32_t, I32, PLAIN, -1, "", "one of the first 64 ranks that it names, or -1") \
+    X(T, cause, int32_t, I32, STRING, 0, "", "as in the report, or hang") \
+    X(T, age, int64_t, I64, PLAIN, 0, "ns", "how long before the message the trouble began") \
+    X(T, lasted, int64_t, I64, PLAIN, 0, "ns", "for how much of that time it had been seen") \
+    X(T, loss, double, F64, PLAIN, 0, "", "the share of the time that the job was losing") \
+    X(T, text, int32_t, I32, STRING, 0, "", "the message")
 
 /* clang-format on */

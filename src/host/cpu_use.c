@@ -1,6 +1,7 @@
 #include "host/cpu_use.h"
 
 #include "clock/ticks.h"
+#include "host/peek.h"
 #include "runtime/collectors.h"
 #include "runtime/journal.h"
 #include "runtime/state.h"
@@ -105,6 +106,18 @@ static void stop(enum rs_stop why) {
     flush(true);
 }
 
+static void add_sums(struct rs_raw_reading *to) {
+    char text[STATUS_BYTES];
+    struct reading now = read_thread(use.thread);
+    read_path("/proc/self/io", text, sizeof text);
+    to->reading.sums.file_bytes = strtoll(field_of(text, "wchar: "), NULL, 10);
+    to->reading.sums.file_bytes += strtoll(field_of(text, "rchar: "), NULL, 10);
+    /* The sampler's reading of this process's memory counts there too. */
+    to->reading.sums.file_bytes -= rs_peek_total_bytes();
+    to->reading.sums.queued_ns = now.queued_ns;
+    to->reading.sums.process_ns = now.process_ns;
+}
+
 static bool after_fork(void) {
     use = (struct cpu_use){.has_ended = false};
     return false;
@@ -112,7 +125,7 @@ static bool after_fork(void) {
 
 void rs_cpu_use_begin(void) {
     static const struct rs_collector collector = {
-        .flush = flush, .stop = stop, .after_fork = after_fork};
+        .flush = flush, .stop = stop, .after_fork = after_fork, .add_sums = add_sums};
     if (!atomic_compare_exchange_strong(&use.thread, &(int){0}, gettid()))
         return;
     use.last = read_thread(use.thread);

@@ -8,6 +8,7 @@
 
 static struct rs_descriptor memory;
 static _Atomic int number = -1;
+static _Atomic int64_t total_bytes;
 
 bool rs_peek_open(void) {
     if (rs_descriptor_number(&memory) < 0)
@@ -24,7 +25,12 @@ void rs_peek_close(void) {
 /* Not pread(), which a sanitizer or an I/O profiler may have replaced. */
 size_t rs_peek(uintptr_t address, void *to, size_t size) {
     long count = address ? syscall(SYS_pread64, number, to, size, address) : 0;
+    total_bytes += count > 0 ? count : 0;
     return count > 0 ? (size_t)count : 0;
+}
+
+int64_t rs_peek_total_bytes(void) {
+    return total_bytes;
 }
 
 uintptr_t rs_peek_word(uintptr_t address) {

@@ -14,3 +14,4 @@ void rs_peek_close(void);
  * gives 0 for a bad address. */
 size_t rs_peek(uintptr_t address, void *to, size_t size);
 uintptr_t rs_peek_word(uintptr_t address);
+int64_t rs_peek_total_bytes(void);

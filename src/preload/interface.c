@@ -9,6 +9,7 @@
 #include "runtime/own_claim.h"
 #include "runtime/runtime.h"
 #include "runtime/windows.h"
+#include "watch/sums.h"
 
 static int32_t add_name(const char *text, bool may_refuse) {
     int32_t number = rs_journal_name(text, may_refuse);
@@ -19,8 +20,10 @@ static int32_t add_name(const char *text, bool may_refuse) {
 
 static bool start(void) {
     bool has_started = rs_runtime_start_for_cuda();
-    if (has_started)
+    if (has_started) {
         rs_sampler_start();
+        rs_watch_start();
+    }
     return has_started;
 }
 

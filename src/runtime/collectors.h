@@ -6,6 +6,7 @@
 
 #include "format/commands.h"
 #include "format/schema.h"
+#include "format/watch.h"
 
 /* The list. Where a heartbeat has too little room for all open rows, the earlier ones come
  * first. */
@@ -17,6 +18,7 @@ enum rs_collector_id {
     RS_COLLECTOR_WINDOWS,
     RS_COLLECTOR_STACKS,
     RS_COLLECTOR_CPU_USE,
+    RS_COLLECTOR_SUMS,
     RS_COLLECTOR_COUNT
 };
 
@@ -58,6 +60,9 @@ struct rs_collector {
 
     /* On any thread, and without waiting: that thread has called MPI, CUDA or NVTX. */
     void (*note_thread)(int id);
+
+    /* On the control thread, in a watched job: adds its totals. */
+    void (*add_sums)(struct rs_raw_reading *to);
 };
 
 /* Any thread. The collector must stay valid. */

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "format/spool_folder.h"
 #include "runtime/control.h"
+#include "runtime/environment.h"
 #include "runtime/heartbeat.h"
 #include "runtime/spool_file.h"
 #include "runtime/windows.h"
@@ -21,7 +22,7 @@
 #define SHORTEST_PAUSE_NS (5 * RS_MS)
 #define LONGEST_PAUSE_NS (250 * RS_MS)
 /* The others look too, now and then, since the one that watches may have been stopped. */
-#define OWN_LOOK_NS (3 * RS_SECOND)
+#define OWN_LOOK_NS (rs_environment()->options.watch ? 300 * RS_SECOND : 3 * RS_SECOND)
 /* Sampling begins with the next launch, and ends between two. The answer waits this long for it. */
 #define SAMPLING_TIMEOUT_NS (2 * RS_SECOND)
 

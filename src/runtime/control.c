@@ -6,6 +6,7 @@
 #include "runtime/commands.h"
 #include "runtime/heartbeat.h"
 #include "runtime/journal.h"
+#include "runtime/pace.h"
 #include "runtime/spool_file.h"
 #include "runtime/windows.h"
 #include "system/timed_call.h"
@@ -15,7 +16,6 @@
 #include <semaphore.h>
 #include <stdio.h>
 
-#define PERIOD_NS (250 * RS_MS)
 /* A collector that delivers without pause must not keep the heartbeat from being written. */
 enum { MOST_DRAINS = 256 };
 
@@ -83,6 +83,8 @@ static rs_status work(unsigned requests, bool tick) {
             return RS_FAILED;
     if (!tick)
         return drain(false);
+    if (!rs_pace_is_write_due(requests || rs_state_failure()))
+        return rs_journal_is_filling() ? drain(false) : RS_OK;
     journal_drops();
     rs_heartbeat_gather();
     rs_heartbeat_read_clocks();
@@ -146,7 +148,7 @@ static void *run(void *unused) {
         int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
         bool tick = requests || commanded || now_ns >= next_tick_ns || rs_state_failure();
         if (tick)
-            next_tick_ns = now_ns + PERIOD_NS;
+            next_tick_ns = now_ns + rs_pace_until_tick();
         bool goes_on = serve(requests | commanded, tick);
         if (commanded & RS_REQUEST_END)
             rs_state_stop();

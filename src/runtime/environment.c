@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "job/output_name.h"
 #include "runtime/journal.h"
 #include "system/libraries.h"
 #include "system/path.h"
@@ -36,6 +37,25 @@ static int64_t find_launch_ns(void) {
     return parent_ns ? RS_MIN(parent_ns, launch_ns) : launch_ns;
 }
 
+/* The watcher starts while the program may be changing its variables. Slurm's stay, for the sake of
+ * the program that it runs on an alarm. */
+static void prepare_watcher(struct rs_options *options) {
+    static const char *const withheld[] = {"LD_PRELOAD=", "OMPI_", "PMIX_", "PMI_"};
+    RS_VECTOR(char *) variables = {0};
+    bool is_whole = true;
+    for (char **variable = environ; variable && *variable; variable++)
+        if (!rs_text_begins_with_any(*variable, withheld, RS_COUNT_OF(withheld)))
+            is_whole &= rs_vector_push(&variables, strdup(*variable)) == RS_OK;
+    environment.watchers_variables =
+        is_whole && rs_vector_push(&variables, NULL) == RS_OK ? variables.items : NULL;
+    if (options->on_alarm)
+        options->on_alarm = strchr(options->on_alarm, '/') ? absolute(options->on_alarm)
+                                                           : strdup(options->on_alarm);
+    char *pattern = options->prometheus ? rs_pattern_absolute(options->prometheus) : NULL;
+    options->prometheus = pattern ? rs_naming_expand(pattern, environment.tree.job, false) : NULL;
+    free(pattern);
+}
+
 static void read_environment(void) {
     struct rs_options *options = &environment.options;
     /* A site's preload also reaches our own command. */
@@ -56,6 +76,8 @@ static void read_environment(void) {
     for (size_t i = 0; i < RS_COUNT_OF(texts); i++) /* setproctitle overwrites the environment */
         *texts[i] = *texts[i] ? strdup(*texts[i]) : NULL;
     rs_process_tree_join(options->output, &environment.tree);
+    if (options->watch)
+        prepare_watcher(options);
     environment.launch_ns = find_launch_ns();
     environment.command = or_empty(rs_library_neighbour("../bin/rankscope"));
     environment.store = or_empty(rs_library_neighbour("rankscope/store.so"));

@@ -13,8 +13,9 @@ struct rs_environment {
     int64_t
         launch_ns; /* by the wall clock: of the outermost `rankscope run` or torchrun, or its own */
     struct rs_process_tree tree;
-    const char *command; /* the installed rankscope */
-    const char *store;   /* the installed store module */
+    const char *command;       /* the installed rankscope */
+    const char *store;         /* the installed store module */
+    char **watchers_variables; /* with --watch: the environment of the watcher */
 };
 
 const struct rs_environment *rs_environment(void);

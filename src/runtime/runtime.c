@@ -43,7 +43,7 @@ static struct {
     pthread_mutex_t lock; /* guards starting, and the fields below the atomic ones */
     atomic_int pid;
     _Atomic enum mpi_stage stage;
-    atomic_bool cupti_taken, has_told_of_injection;
+    atomic_bool is_below_mpi, cupti_taken, has_told_of_injection;
     bool has_children;
     /* Replaced at MPI_Init but never freed, since other threads may be reading them. */
     const char *_Atomic job_folder, *_Atomic tree_folder, *_Atomic output;
@@ -57,6 +57,7 @@ static struct {
 static void adopt_tree(void) {
     const struct rs_process_tree *tree = &runtime.tree;
     char *job_folder = tree->output ? rs_spool_job_folder(tree->output, tree->job) : NULL;
+    runtime.is_below_mpi = tree->below_mpi;
     runtime.output = tree->output;
     runtime.job_folder = job_folder;
     runtime.tree_folder = job_folder ? rs_spool_tree_folder(job_folder, tree->rank) : NULL;
@@ -118,6 +119,16 @@ const struct rs_options *rs_runtime_prepare(void) {
 
 const char *rs_runtime_job_folder(void) {
     return runtime.job_folder;
+}
+
+const char *rs_runtime_output(void) {
+    return runtime.output;
+}
+
+int rs_runtime_mpi_rank(void) {
+    return runtime.stage == IN_MPI                              ? runtime.tree.rank
+           : runtime.stage == AFTER_MPI || runtime.is_below_mpi ? -1
+                                                                : RS_WITHOUT_MPI;
 }
 
 bool rs_runtime_has_children(void) {

@@ -48,7 +48,13 @@ const char *rs_runtime_finish_rank(int64_t deadline_ns);
 /* The job's folder of spools, or NULL when out of memory. */
 const char *rs_runtime_job_folder(void);
 
-/* After that: whether any other process under this rank has a spool. */
+const char *rs_runtime_output(void);
+
+/* This process's rank; -1 in a child of a rank, and after MPI_Finalize. */
+enum { RS_WITHOUT_MPI = -2 };
+int rs_runtime_mpi_rank(void);
+
+/* After rs_runtime_finish_rank(): whether any other process under this rank has a spool. */
 bool rs_runtime_has_children(void);
 
 /* Prints a message, unless another process of the job has printed one on that topic. */

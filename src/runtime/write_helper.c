@@ -4,16 +4,15 @@
 #include "format/liveness.h"
 #include "format/spool_folder.h"
 #include "runtime/environment.h"
+#include "system/helper.h"
 #include "system/path.h"
 #include "system/process.h"
 #include "system/timed_call.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* The helper keeps to the deadline by itself, unless its disk has stalled. */
@@ -56,29 +55,10 @@ static void start_helper(struct attempt *attempt) {
                                helper_task->output,
                                environment->options.output ? "--quiet" : NULL,
                                NULL};
-    posix_spawnattr_t settings;
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawnattr_init(&settings);
-    posix_spawnattr_setsigmask(&settings, &none);
-    posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSIGMASK);
-    int error =
-        posix_spawn(&attempt->helper, arguments[0], NULL, &settings, (char **)arguments, variables);
+    int error = rs_helper_start(arguments, variables, NULL, &attempt->helper);
     if (error)
         rs_message("cannot run %s: %s. The data is kept in %s; 'rankscope recover' builds the file",
                    arguments[0], strerror(error), helper_task->folder);
-}
-
-/* The application may reap it first, so its exit status is not relied on. */
-static bool await_helper(pid_t helper, int64_t deadline_ns) {
-    while (waitpid(helper, NULL, WNOHANG) == 0) {
-        if (rs_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
-            kill(helper, SIGKILL);
-            return false;
-        }
-        rs_sleep_ns(2 * RS_MS);
-    }
-    return true;
 }
 
 /* A handler runs with its own signal blocked. */
@@ -96,7 +76,7 @@ static void carry_out(rs_status (*begin)(void *), struct attempt attempt, bool m
                            : begin(&attempt);
     int64_t deadline_ns = RS_MAX(helper_task->deadline_ns, rs_clock_ns(CLOCK_MONOTONIC)) + GRACE_NS;
     if (status != RS_OK ? helper_task->tells_user
-                        : attempt.helper && !await_helper(attempt.helper, deadline_ns))
+                        : attempt.helper && !rs_helper_await(attempt.helper, deadline_ns))
         rs_message("the disk does not answer in time, so %s is not written. The data is kept; run: "
                    "rankscope recover %s",
                    helper_task->output, helper_task->output);

@@ -34,6 +34,12 @@ struct rs_descriptor rs_host_lock_await(const char *purpose, uint64_t key) {
     return reach(purpose, key, false);
 }
 
+bool rs_host_lock_is_of_own_user(int connection) {
+    struct ucred peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.uid == geteuid();
+}
+
 void rs_host_lock_notify(const char *purpose, const char *key) {
     struct rs_descriptor call =
         key ? reach(purpose, rs_hash_text(0, key), false) : (struct rs_descriptor){0};

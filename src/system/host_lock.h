@@ -1,5 +1,5 @@
 /* Locks for one host that leave no file, and end with their owner: names of abstract sockets. No
- * data ever passes through them. Any thread. */
+ * data passes through them, but for that of a watched job; see format/watch.h. Any thread. */
 #pragma once
 
 #include "system/descriptor.h"
@@ -14,6 +14,9 @@ void rs_host_lock_listen(const struct rs_descriptor *host_lock);
 
 /* Becomes readable when that lock is given up. It is not open if nobody shows one. */
 struct rs_descriptor rs_host_lock_await(const char *purpose, uint64_t key);
+
+/* Any user can take a name, or connect to one. */
+bool rs_host_lock_is_of_own_user(int connection);
 
 /* Makes a lock that listens readable for its owner. Its key is the hash of that text; NULL calls
  * nobody. */

@@ -17,6 +17,9 @@
 #define DEFAULT_SPOOL_BYTES (4 * RS_GIB)
 #define DEFAULT_WRITE_BUDGET_NS (30 * RS_SECOND)
 #define DEFAULT_SAMPLE_INTERVAL_NS (10 * RS_MS)
+#define DEFAULT_WATCH_INTERVAL_NS (5 * RS_SECOND)
+#define WATCH_BUFFER_BYTES (16 * RS_MIB)
+#define WATCH_SPOOL_BYTES (64 * RS_MIB)
 #define OFF_VARIABLE "RANKSCOPE_OFF"
 #define MOST_LAUNCHES INT64_C(1000000000000)
 
@@ -91,6 +94,10 @@ PARSER(buffer,
        rs_parse_size(value, 256 * RS_KIB, 64 * RS_GIB, "256KiB and 64GiB", &options->buffer_bytes))
 PARSER(max_size,
        rs_parse_size(value, RS_MIB, 1024 * RS_GIB, "1MiB and 1TiB", &options->spool_bytes))
+PARSER(watch, parse_switch(strcasecmp(value, RS_WATCH_BY_SITE) == 0 ? "1" : value, &options->watch))
+PARSER(watch_interval, rs_parse_duration(value, 100 * RS_MS, &options->watch_interval_ns))
+PARSER(on_alarm, parse_text(value, &options->on_alarm))
+PARSER(prometheus, parse_text(value, &options->prometheus))
 PARSER(delay, rs_parse_duration(value, 0, &options->delay_ns))
 PARSER(duration, rs_parse_duration(value, RS_MS, &options->duration_ns))
 PARSER(every, rs_parse_duration(value, RS_MS, &options->every_ns))
@@ -128,6 +135,14 @@ const struct rs_option rs_option_table[RS_OPTION_COUNT] = {
      parse_no_gpu},
     {"no-stacks", 0, "RANKSCOPE_NO_STACKS", NULL, "do not sample the stacks of host code",
      parse_no_stacks},
+    {"watch", 0, RS_WATCH_VARIABLE, NULL,
+     "keep only sums, for a job of any length, and raise an alarm when it is held up", parse_watch},
+    {"watch-interval", 0, "RANKSCOPE_WATCH_INTERVAL", "TIME",
+     "between those sums; an alarm takes four to six of them (default: 5s)", parse_watch_interval},
+    {"on-alarm", 0, "RANKSCOPE_ON_ALARM", "PROGRAM",
+     "run this for each alarm, which it gets as JSON on its standard input", parse_on_alarm},
+    {"prometheus", 0, "RANKSCOPE_PROMETHEUS", "FILE",
+     "keep the job's state in this file, for node_exporter's text collector", parse_prometheus},
     {"delay", 0, "RANKSCOPE_DELAY", "TIME", "record nothing before this, such as 30s", parse_delay},
     {"duration", 0, "RANKSCOPE_DURATION", "TIME", "close each window after this long, such as 2m",
      parse_duration},
@@ -155,6 +170,11 @@ const struct rs_option rs_option_table[RS_OPTION_COUNT] = {
      parse_pc_sampling},
 };
 
+bool rs_option_is_for_watching(const struct rs_option *option) {
+    return option->parse == parse_watch || option->parse == parse_on_alarm ||
+           option->parse == parse_prometheus;
+}
+
 static const char *read_variable(const char *name) {
     char inherited[64];
     snprintf(inherited, sizeof inherited, RS_SPAWN_PREFIX "%s", name);
@@ -179,6 +199,12 @@ static rs_status check_together(struct rs_options *options) {
         options->skip_launches = 0;
         options->trigger = RS_TRIGGER_UNSET;
     }
+    if (!options->watch && (options->on_alarm || options->prometheus))
+        status = rs_fail("--on-alarm and --prometheus need --watch");
+    if (options->watch && options->metrics) {
+        status = rs_fail("--metrics would distort all that --watch measures");
+        options->metrics = NULL;
+    }
     if (options->every_ns && (!options->duration_ns || options->duration_ns >= options->every_ns)) {
         status = rs_fail("--every needs a --duration that is shorter");
         options->every_ns = options->duration_ns = 0;
@@ -186,10 +212,19 @@ static rs_status check_together(struct rs_options *options) {
     return status;
 }
 
+/* Under --watch, windows open only where an option or a command asks for them. */
+static void complete(struct rs_options *options) {
+    if (!options->buffer_bytes)
+        options->buffer_bytes = options->watch ? WATCH_BUFFER_BYTES : DEFAULT_BUFFER_BYTES;
+    if (!options->spool_bytes)
+        options->spool_bytes = options->watch ? WATCH_SPOOL_BYTES : DEFAULT_SPOOL_BYTES;
+    if (options->watch && !options->duration_ns && options->trigger <= RS_TRIGGER_NONE)
+        options->trigger = RS_TRIGGER_CTL;
+}
+
 rs_status rs_options_from_environment(struct rs_options *options) {
     rs_status status = RS_OK;
-    *options = (struct rs_options){.buffer_bytes = DEFAULT_BUFFER_BYTES,
-                                   .spool_bytes = DEFAULT_SPOOL_BYTES,
+    *options = (struct rs_options){.watch_interval_ns = DEFAULT_WATCH_INTERVAL_NS,
                                    .write_budget_ns = DEFAULT_WRITE_BUDGET_NS,
                                    .sample_interval_ns = DEFAULT_SAMPLE_INTERVAL_NS};
     for (size_t i = 0; i < RS_OPTION_COUNT; i++) {
@@ -201,6 +236,7 @@ rs_status rs_options_from_environment(struct rs_options *options) {
     char first[RS_MESSAGE_BYTES];
     snprintf(first, sizeof first, "%s", rs_failure());
     rs_status together = check_together(options);
+    complete(options);
     return status == RS_OK ? together : rs_fail("%s", first);
 }
 

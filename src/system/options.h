@@ -29,6 +29,10 @@ struct rs_options {
     bool write_later;
     bool no_gpu, no_stacks;
 
+    bool watch;
+    int64_t watch_interval_ns;
+    const char *on_alarm, *prometheus; /* each may be NULL */
+
     /* Windows. Each number is 0 where it sets no limit. */
     int64_t delay_ns, duration_ns, every_ns, skip_launches;
     enum rs_trigger trigger;
@@ -61,8 +65,14 @@ struct rs_option {
 /* And when the outermost `rankscope run` began, by the wall clock. */
 #define RS_LAUNCH_VARIABLE "RANKSCOPE_LAUNCH"
 
-enum { RS_OPTION_COUNT = 22 };
+/* This value of it is a site's default, which yields to any option of `rankscope run`. */
+#define RS_WATCH_VARIABLE "RANKSCOPE_WATCH"
+#define RS_WATCH_BY_SITE "site"
+
+enum { RS_OPTION_COUNT = 26 };
 extern const struct rs_option rs_option_table[RS_OPTION_COUNT];
+
+bool rs_option_is_for_watching(const struct rs_option *option);
 
 /* An empty variable counts as unset. A wrong one keeps its default and fails the call; the other
  * options are still set. Paths point into the environment. */

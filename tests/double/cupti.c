@@ -277,6 +277,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
         [CUPTI_DRIVER_TRACE_CBID_cuInit] = "cuInit",
         [CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion] = "cuDriverGetVersion",
         [CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx] = "cuLaunchKernelEx",
+        [CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel] = "cuLaunchKernel",
+        [CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent] = "cuStreamWaitEvent",
         [CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch] = "cuGraphLaunch",
         [CUPTI_DRIVER_TRACE_CBID_cuEventRecord] = "cuEventRecord",
         [CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2] = "cuStreamBeginCapture_v2",

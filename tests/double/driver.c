@@ -232,6 +232,13 @@ static void run_with_peers(const char *name, double_length *length, uint32_t cor
                 node);
 }
 
+void double_wait_for_other_stream(int64_t duration_ns) {
+    uint32_t correlation = ++correlations;
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent, CUPTI_API_ENTER, correlation, NULL);
+    enqueue(current_ordinal, duration_ns);
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent, CUPTI_API_EXIT, correlation, NULL);
+}
+
 void double_set_device(int ordinal) {
     current_ordinal = ordinal;
 }
@@ -343,8 +350,10 @@ void double_await_gpu(int ordinal) {
 
 void double_synchronize(int ordinal) {
     uint64_t called = double_now();
-    double_await_gpu(ordinal);
     uint32_t correlation = ++correlations;
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, CUPTI_API_ENTER, correlation, NULL);
+    double_await_gpu(ordinal);
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, CUPTI_API_EXIT, correlation, NULL);
     emit(0, (union double_record){
                 .wait = {.kind = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
                          .type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE,
@@ -443,14 +452,6 @@ CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuu
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-/* An event is the time at which it is reached. */
-CUresult cuEventCreate(CUevent *event, unsigned flags) {
-    (void)flags;
-    int64_t *time_ns = calloc(1, sizeof *time_ns);
-    *event = (CUevent)time_ns;
-    return *event ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
-
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
     if (capturing)
         abort();
@@ -459,12 +460,18 @@ CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuEventQuery(CUevent event) {
-    return double_steady_ns() < *(int64_t *)event ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    (void)stream;
+    if (capturing)
+        abort();
+    int64_t idle_ns = idle_from(current_ordinal), now_ns = double_steady_ns();
+    *(int64_t *)event = idle_ns > now_ns ? idle_ns : now_ns;
+    return CUDA_SUCCESS;
 }
 
-CUresult cuEventDestroy_v2(CUevent event) {
-    free(event);
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    (void)stream;
+    *status = capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     return CUDA_SUCCESS;
 }
 

@@ -9,7 +9,7 @@ foreach(name languages odd_arguments reruns ring sampled spawner threads ways_in
 endforeach()
 target_compile_options(languages PRIVATE -g)
 
-foreach(name altered_column failing_allocation file_system lost_writes no_pmix pmpi_tool skewed_clock
+foreach(name altered_column failing_allocation fast_clock file_system lost_writes no_pmix pmpi_tool skewed_clock
              slow_pmix stalled_disk)
   add_library(${name} MODULE ${name}.c)
 endforeach()
@@ -21,6 +21,9 @@ target_compile_options(no_pmix PRIVATE -O2)
 target_link_libraries(altered_column PRIVATE parallel_hdf5)
 target_link_libraries(pmpi_tool PRIVATE MPI::MPI_C)
 target_include_directories(slow_pmix SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
+
+add_executable(judging judging.c)
+target_link_libraries(judging PRIVATE rs_analysis)
 
 enable_language(CXX)
 add_executable(leaving leaving.cc)

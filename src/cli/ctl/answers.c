@@ -7,6 +7,7 @@
 #include "base/statistics.h"
 #include "base/text.h"
 #include "cli/ctl/stacks.h"
+#include "format/watch.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -193,7 +194,29 @@ static void print_stacks(const struct rs_ctl_request *request, FILE *out) {
     rs_stack_groups_free(&groups);
 }
 
+/* Those of a watched job that are on. */
+static json_t *read_alarms(const struct rs_ctl_request *request) {
+    char *path =
+        rs_non_null(rs_text_format("%s/" RS_MARK_ALARMS, (const char *)request->folder.items));
+    char text[4 * RS_MESSAGE_BYTES + 1] = "", *rest = text;
+    rs_control_file_read(path, text, sizeof text - 1);
+    free(path);
+    json_t *lines = json_array();
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            lines = rs_json_append(lines, rs_json_text(line));
+    return lines;
+}
+
+static void print_alarms(const struct rs_ctl_request *request, FILE *out) {
+    json_t *lines = read_alarms(request);
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        rs_text_print_wrapped("Alarm: ", json_string_value(json_array_get(lines, i)), out);
+    json_decref(lines);
+}
+
 static void print_status(const struct rs_ctl_request *request, FILE *out) {
+    print_alarms(request, out);
     double usual = usual_share(request);
     struct rs_phrase behind = name_ranks(request, is_behind, &usual);
     int64_t recording = count_ranks(request, is_recording);
@@ -290,7 +313,8 @@ void rs_answers_print_json(const struct rs_ctl_request *request, FILE *out) {
                                                     "sampling", is_sampling(member, NULL),
                                                     "trouble", json_of_text(trouble_of(request, member))));
     }
-    rs_json_print(json_pack("{so so so so}",
+    rs_json_print(json_pack("{so so so so so}",
+                            "alarms", read_alarms(request),
                             "ranks", ranks,
                             "stacks", rs_json_stack_groups(&stacks),
                             "silent", json_of_ranks(request, is_silent, NULL),

@@ -8,9 +8,12 @@
 
 #include <signal.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define USUAL_TIMEOUT_NS (10 * RS_SECOND)
 #define USUAL_SAMPLE_NS (5 * RS_SECOND)
+#define FOLLOWING_NS (2 * RS_SECOND)
+#define FOLLOWING_NS_PER_RANK (10 * RS_MS)
 
 static void help(void) {
     puts("Usage: rankscope ctl FILE COMMAND [OPTIONS]\n\n"
@@ -24,6 +27,7 @@ static void help(void) {
          "  --ranks LIST     sample only these ranks, such as 0-3,8\n"
          "  --timeout TIME   how long to wait for the answers (default: 10s)\n"
          "  --from FOLDER    one run's folder in FILE.spool (default: the newest run)\n"
+         "  --follow         show the status again and again, until the job ends\n"
          "  --json           print the answers as JSON\n\n"
          "Example:\n  rankscope ctl job.h5 sample --duration 5s --ranks 17");
 }
@@ -71,18 +75,37 @@ static const char *read_words(char **words, int count, struct rs_command *comman
     return rs_trace_argument(words[swapped]);
 }
 
+/* Each look has every rank write a file, so a large job is asked less often. */
+static rs_status follow(const char *output, const char *from, int64_t timeout_ns, bool json) {
+    for (bool is_first = true;; is_first = false) {
+        struct rs_ctl_request request = {.command.verb = RS_VERB_STATUS};
+        rs_status status = rs_ctl_request_run(output, from, timeout_ns, &request);
+        rs_find_nccl_places(&request);
+        if (status == RS_OK && !json)
+            fputs(isatty(STDOUT_FILENO) ? "\033[H\033[2J" : is_first ? "" : "\n", stdout);
+        if (status == RS_OK)
+            (json ? rs_answers_print_json : rs_answers_print_text)(&request, stdout);
+        int64_t pause_ns =
+            RS_MAX(FOLLOWING_NS, (int64_t)request.members.count * FOLLOWING_NS_PER_RANK);
+        rs_ctl_request_free(&request);
+        if (status != RS_OK && !is_first)
+            rs_message("%s", rs_failure());
+        if (status != RS_OK || fflush(stdout) != 0)
+            return is_first ? status : RS_OK;
+        rs_sleep_ns(pause_ns);
+    }
+}
+
 static int run(int argc, char **argv) {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'},
-                                            {"duration", required_argument, NULL, 'd'},
-                                            {"ranks", required_argument, NULL, 'r'},
-                                            {"timeout", required_argument, NULL, 't'},
-                                            {"from", required_argument, NULL, 'f'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {0}};
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},        {"duration", required_argument, NULL, 'd'},
+        {"ranks", required_argument, NULL, 'r'}, {"timeout", required_argument, NULL, 't'},
+        {"from", required_argument, NULL, 'f'},  {"json", no_argument, NULL, 'j'},
+        {"follow", no_argument, NULL, 'F'},      {0}};
     struct rs_ctl_request request = {.answers = 0};
     int64_t timeout_ns = USUAL_TIMEOUT_NS;
     const char *from = NULL;
-    bool json = false;
+    bool json = false, follows = false;
     for (int code; (code = rs_next_option(&rs_subcommand_ctl, argc, argv, ":h", options)) != -1;) {
         if (code == 'd')
             request.command.duration_ns =
@@ -93,11 +116,17 @@ static int run(int argc, char **argv) {
             read_ranks(optarg, &request.command);
         from = code == 'f' ? optarg : from;
         json |= code == 'j';
+        follows |= code == 'F';
     }
     const char *output = read_words(argv + optind, argc - optind, &request.command);
     const char *snapshot = request.command.verb == RS_VERB_SNAPSHOT ? argv[argc - 1] : NULL;
     if (snapshot && rs_path_has_same_target(snapshot, output))
         rs_usage_error(&rs_subcommand_ctl, "the job itself writes %s; name another file", output);
+
+    if (follows && request.command.verb != RS_VERB_STATUS)
+        rs_usage_error(&rs_subcommand_ctl, "--follow goes with status only");
+    if (follows)
+        return rs_exit_status(follow(output, from, timeout_ns, json));
 
     signal(SIGXFSZ, SIG_IGN);
     rs_hdf5_silence();

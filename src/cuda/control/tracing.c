@@ -72,7 +72,8 @@ static rs_status switch_work(enum level from, enum level to) {
 }
 
 rs_status rs_tracing_start(const struct rs_options *options, bool is_open) {
-    tracing.may_pause_kernels = options->duration_ns && !options->pc_sampling && can_stop_kernels();
+    tracing.may_pause_kernels =
+        (options->duration_ns || options->watch) && !options->pc_sampling && can_stop_kernels();
     tracing.between_windows = !rs_gate_sees_all ? ALL_WORK : is_open ? KERNELS : NO_WORK;
     tracing.level = is_open ? ALL_WORK : tracing.between_windows;
     if (tracing.level == NO_WORK)

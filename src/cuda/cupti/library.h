@@ -50,6 +50,9 @@
     X(cuCtxPopCurrent_v2) \
     X(cuStreamQuery) \
     X(cuEventCreate) \
+    X(cuEventRecord) \
+    X(cuEventElapsedTime) \
+    X(cuStreamIsCapturing) \
     X(cuEventQuery) \
     X(cuEventDestroy_v2) \
     X(cuPointerGetAttributes)

@@ -28,6 +28,7 @@ static struct {
         void *device;
         struct rs_descriptor host_lock;
         int16_t number;
+        struct rs_gpu_samples_record latest;
     } gpus[MOST_GPUS];
     size_t count;
     int64_t due_ns;
@@ -70,7 +71,7 @@ void rs_nvml_sample(void) {
     int64_t start_ns = health.count ? rs_clock_ns(CLOCK_MONOTONIC) : 0;
     if (!health.count || start_ns < health.due_ns)
         return;
-    for (const struct sampled_gpu *gpu = health.gpus; gpu < health.gpus + health.count; gpu++) {
+    for (struct sampled_gpu *gpu = health.gpus; gpu < health.gpus + health.count; gpu++) {
         unsigned long long reasons;
         struct rs_gpu_samples_record row = {.start = rankscope_runtime.ticks(), .gpu = gpu->number};
         row.sm_clock = read_number(nvml.clock, gpu->device, NVML_CLOCK_SM);
@@ -78,10 +79,21 @@ void rs_nvml_sample(void) {
         row.temperature = read_number(nvml.temperature, gpu->device, NVML_TEMPERATURE_GPU);
         row.throttle_reasons = nvml.reasons(gpu->device, &reasons) == 0 ? (int64_t)reasons : -1;
         row.duration = rankscope_runtime.ticks() - row.start;
-        rankscope_runtime.put_row(rs_table_gpu_samples, &row, sizeof row);
+        gpu->latest = row;
+        if (!rankscope_runtime.prepare()->watch || rankscope_runtime.state() == RS_RECORDING)
+            rankscope_runtime.put_row(rs_table_gpu_samples, &row, sizeof row);
     }
     int64_t pause_ns = PAUSES_PER_READING * (rs_clock_ns(CLOCK_MONOTONIC) - start_ns);
     health.due_ns = start_ns + RS_MAX(PERIOD_NS, pause_ns);
+}
+
+void rs_nvml_add_latest(struct rs_raw_reading *to) {
+    for (const struct sampled_gpu *gpu = health.gpus; gpu < health.gpus + health.count; gpu++) {
+        if (gpu->number != to->gpu_number)
+            continue;
+        to->reading.sm_clock_mhz = RS_MAX(gpu->latest.sm_clock, 0);
+        to->throttle_reasons = RS_MAX(gpu->latest.throttle_reasons, 0);
+    }
 }
 
 void rs_nvml_forget(void) {

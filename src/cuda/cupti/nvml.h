@@ -3,6 +3,8 @@
  * samples, and nothing else changes. Control thread only. */
 #pragma once
 
+#include "format/watch.h"
+
 #include <stdint.h>
 
 /* `number` is the process's own for the GPU. */
@@ -13,3 +15,5 @@ void rs_nvml_sample(void);
 
 /* The numbers are void; the locks are given up. */
 void rs_nvml_forget(void);
+
+void rs_nvml_add_latest(struct rs_raw_reading *to);

@@ -105,3 +105,10 @@ void rs_graphs_launched(CUgraphExec instance, uint32_t correlation) {
         rs_nccl_replay(*operation, correlation);
     pthread_mutex_unlock(&graphs.lock);
 }
+
+bool rs_graphs_have_operations(CUgraphExec instance) {
+    pthread_mutex_lock(&graphs.lock);
+    bool has_some = find(&graphs.instances, instance)->count;
+    pthread_mutex_unlock(&graphs.lock);
+    return has_some;
+}

@@ -17,3 +17,4 @@ void rs_graphs_end_instance(CUgraphExec instance);
 void rs_graphs_forget_instance(CUgraphExec instance);
 
 void rs_graphs_launched(CUgraphExec instance, uint32_t correlation);
+bool rs_graphs_have_operations(CUgraphExec instance);

@@ -29,6 +29,9 @@ static struct {
     int32_t count;
     struct rs_map joins;  /* how often each place of each identity has been taken */
     _Atomic int awaiting; /* memberships with pending operations */
+    atomic_bool has_members;
+    struct rs_sums sums;
+    uint64_t groups;
 } nccl = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Atomic bool is_short_of_memory;
@@ -54,7 +57,28 @@ static void number(struct rs_nccl_operation *operation) {
         count && !is_short_of_memory ? (int32_t)(count->value.number++ & RS_COUNTER_MASK) : -1;
 }
 
+static void add_to_sums(const struct rs_nccl_operation *operation) {
+    const struct rs_nccl_record *row = &operation->row;
+    nccl.sums.message_bytes += row->bytes;
+    nccl.sums.calls[row->event == RS_EVENT_SENT          ? RS_CALLS_SENDING
+                    : row->event == RS_EVENT_RECEIVED    ? RS_CALLS_RECEIVING
+                    : row->flags & RS_CALL_SYNCHRONISING ? RS_CALLS_REDUCING
+                    : strstr(operation->name, "cast") || strstr(operation->name, "Scatter")
+                        ? RS_CALLS_FROM_ROOT
+                        : RS_CALLS_TO_ROOT]++;
+}
+
+static void add_sums(struct rs_raw_reading *to) {
+    pthread_mutex_lock(&nccl.lock);
+    to->reading.sums.message_bytes += nccl.sums.message_bytes;
+    for (int kind = 0; kind < RS_CALL_KINDS; kind++)
+        to->reading.sums.calls[kind] += nccl.sums.calls[kind];
+    to->reading.groups |= nccl.groups;
+    pthread_mutex_unlock(&nccl.lock);
+}
+
 static void put(const struct rs_nccl_operation *operation, size_t size) {
+    add_to_sums(operation);
     rankscope_runtime.buffer_put(rs_table_nccl, &operation->row, size);
     if (!rs_nccl_recent_add(&operation->row, operation->name))
         rs_nccl_complain_of_memory();
@@ -122,8 +146,8 @@ static uint64_t tell_apart(uint64_t identity, int size, int place) {
 }
 
 struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place, const void *context) {
-    static const struct rs_collector collector = {.give_open_rows = give_open_rows,
-                                                  .answer = answer_command};
+    static const struct rs_collector collector = {
+        .give_open_rows = give_open_rows, .answer = answer_command, .add_sums = add_sums};
     struct rs_nccl_member *membership = malloc(sizeof *membership);
     if (!membership) {
         rs_nccl_complain_of_memory();
@@ -134,6 +158,8 @@ struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place, cons
     *membership = (struct rs_nccl_member){nccl.count++, size,    place,
                                           identity,     context, .next = nccl.memberships};
     nccl.memberships = membership;
+    nccl.has_members = true;
+    nccl.groups |= rs_group_bit(size);
     pthread_mutex_unlock(&nccl.lock);
     struct rs_membership_record record = {
         membership->number, rankscope_runtime.string("NCCL communicator"), size, place, identity};
@@ -179,6 +205,10 @@ void rs_nccl_call(struct rs_nccl_operation operation, uint64_t group, bool is_ca
     else
         nccl.awaiting += membership->pending.count == 1;
     pthread_mutex_unlock(&nccl.lock);
+}
+
+bool rs_nccl_has_members(void) {
+    return nccl.has_members;
 }
 
 bool rs_nccl_awaits_launch(void) {

@@ -18,6 +18,7 @@ typedef RS_VECTOR(struct rs_nccl_operation) rs_nccl_operations;
 /* NULL when out of memory. `context` is CUDA's. */
 struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place, const void *context);
 void rs_nccl_leave(struct rs_nccl_member *membership);
+bool rs_nccl_has_members(void); /* or has had */
 
 /* Operations with one `group` are launched together. */
 void rs_nccl_call(struct rs_nccl_operation operation, uint64_t group, bool is_captured);

@@ -20,7 +20,8 @@ struct stream {
 /* Layer n is the union of activities 0 to n. */
 struct bin {
     int64_t layer_ns[LAYERS];
-    double polling_ns; /* in loops that also do other things */
+    double polling_ns;                /* in loops that also do other things */
+    double summed_ns[RS_DOING_COUNT]; /* in a watched job */
 };
 
 struct sweep {
@@ -72,6 +73,25 @@ static void deposit(struct sweep *sweep, struct rs_span span, size_t layer, doub
     }
 }
 
+static void deposit_sums(struct sweep *sweep, const struct rs_rows *rows, size_t at) {
+    struct rs_span span = rs_rows_span(rows, at), bins = rs_overview_bins_of(sweep->overview, span);
+    double length_ns = (double)RS_MAX(rs_span_length(span), 1);
+    double computing = (double)rows->column[rs_sums_kernels][at] / length_ns,
+           waiting = ((double)rows->column[rs_sums_mpi][at] +
+                      (double)rows->column[rs_sums_gpu_waiting][at]) /
+                     length_ns;
+    computing = RS_MIN(RS_MAX(computing, 0), 1);
+    waiting = RS_MIN(RS_MAX(waiting, 0), 1 - computing);
+    for (size_t bin = (size_t)bins.start; bin < (size_t)bins.end; bin++) {
+        double time_ns = (double)rs_span_length(
+                   rs_span_clip(span, rs_overview_bin(sweep->overview, bin))),
+               *summed_ns = sweep->bins[bin].summed_ns;
+        summed_ns[RS_DOING_MPI] += waiting * time_ns;
+        summed_ns[RS_DOING_COMPUTE] += computing * time_ns;
+        summed_ns[RS_DOING_IDLE] += (1 - waiting - computing) * time_ns;
+    }
+}
+
 /* Spans must come in the order of their starts. */
 static void cover(struct sweep *sweep, struct rs_span span, enum rs_doing activity) {
     for (size_t layer = activity; layer < LAYERS && span.end > sweep->covered_until[layer];
@@ -97,6 +117,9 @@ static void take_row(struct sweep *sweep, const struct stream *stream, bool is_r
     } else if (stream->table == rs_table_windows) {
         if (is_rank)
             cover(sweep, span, RS_DOING_UNRECORDED);
+    } else if (stream->table == rs_table_sums) {
+        if (is_rank)
+            deposit_sums(sweep, &stream->rows, at);
     } else if (stream->table != rs_table_mpi) {
         cover(sweep, span, RS_DOING_COPIES);
     } else if (!column[rs_mpi_thread] || column[rs_mpi_thread][at] == sweep->main_thread) {
@@ -169,7 +192,8 @@ static const uint32_t needed_columns[RS_TABLE_COUNT] = {
     [rs_table_kernels] = RS_SPAN_BITS | RS_BIT(rs_kernels_name),
     [rs_table_copies] = RS_SPAN_BITS,
     [rs_table_memsets] = RS_SPAN_BITS,
-    [rs_table_windows] = RS_ALL_BITS};
+    [rs_table_windows] = RS_ALL_BITS,
+    [rs_table_sums] = RS_ALL_BITS};
 
 static rs_status open_streams(struct sweep *sweep, size_t process) {
     bool is_rank = process < sweep->trace->rank_count;
@@ -240,6 +264,15 @@ static void share_out(const struct bin *bin, int64_t length_ns, float *shares) {
     double rest = 1 - (double)below_ns / whole_ns, polling = RS_MIN(bin->polling_ns / whole_ns, 1);
     shares[RS_DOING_MPI] += (float)(rest * polling);
     shares[RS_DOING_IDLE] = (float)(rest * (1 - polling));
+
+    /* Sums stand in where there are no records. */
+    double summed_ns = bin->summed_ns[RS_DOING_MPI] + bin->summed_ns[RS_DOING_COMPUTE] +
+                       bin->summed_ns[RS_DOING_IDLE];
+    double filled = RS_MIN(shares[RS_DOING_UNRECORDED], summed_ns / whole_ns);
+    for (size_t doing = 0; doing < RS_DOING_COUNT && summed_ns > 0; doing++)
+        shares[doing] +=
+            (float)(doing == RS_DOING_UNRECORDED ? -filled
+                                                 : filled * bin->summed_ns[doing] / summed_ns);
 }
 
 rs_status rs_overview_build(const struct rs_team *team, const struct rs_trace *trace,

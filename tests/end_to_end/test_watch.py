@@ -1,0 +1,295 @@
+"""--watch on real jobs, with intervals of a quarter second."""
+
+import json
+import os
+import re
+import signal
+import textwrap
+import time
+from pathlib import Path
+
+import h5py
+import pytest
+
+from harness import (
+    PYTHON,
+    RANKSCOPE,
+    THOROUGH,
+    TIMING,
+    built,
+    double,
+    files_here,
+    needs,
+    on_two_hosts,
+    our_lines,
+    profile,
+    profile_and_kill,
+    python,
+    rankscope,
+    recovered,
+    report,
+    report_text,
+    run,
+)
+from reading import Trace
+
+WATCH = ["--watch", "--watch-interval", "250ms"]
+LOOP = """
+    def tokenize_slowly():
+        time.sleep(0.01)
+    def loop(seconds, slow=None):
+        end = time.monotonic() + seconds
+        goes_on = bytearray([1])
+        while goes_on[0]:
+            goes_on[0] = time.monotonic() < end
+            world.Allreduce(MPI.IN_PLACE, goes_on, MPI.BAND)
+            time.sleep(0.01)
+            if rank == slow:
+                tokenize_slowly()
+"""
+
+
+def script(name, text):
+    Path(name).write_text(f"#!/bin/sh\n{text}\n")
+    Path(name).chmod(0o755)
+    return f"./{name}"
+
+
+def watchers():
+    """Those of jobs in this folder."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            words = path.read_text(errors="replace").split("\0")
+        except OSError:
+            continue
+        if words[1:2] == ["watcher"] and words[2].startswith(f"{Path.cwd()}/"):
+            found.append(int(path.parent.name))
+    return found
+
+
+def await_true(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.quiet
+def test_a_rank_that_turns_slow_gets_an_alarm_a_window_and_an_end():
+    flags = [*WATCH, "--on-alarm", script("on alarm", "cat >>told")]
+    source = LOOP + "    loop(2.5); loop(3.5, slow=1); loop(3.5)"
+    result = profile(2, *python(source), flags=[*flags, "--prometheus", "state.prom"])
+    lines = our_lines(result)
+    assert len(lines) == 2, TIMING
+    assert re.search(
+        r"rank 1 \(\S+\) has been [12]\.\dx slower than its peers since [\d:]+, in host code; the job loses [45]\d%",
+        lines[0],
+    ), TIMING
+    assert "rank 1 has kept up again" in lines[1]
+
+    whole = report()
+    (alarm,), finding = whole["watch"]["alarms"], whole["findings"][0]
+    assert (alarm["ranks"], alarm["cause"], alarm["over"]) == ([1], "host_work", True)
+    assert alarm["duration_ns"] == pytest.approx(3.5e9, abs=0.6e9), TIMING
+    assert (finding["ranks"], finding["functions"][0]["function"]) == ([1], "tokenize_slowly"), (
+        TIMING
+    )
+    began, ended = map(json.loads, Path("told").read_text().splitlines())
+    assert set(finding) <= set(began)
+    assert [(each["ranks"], each["over"]) for each in (began, ended)] == [([1], False), ([1], True)]
+
+    waiting = [each["waiting_share"] for each in whole["watch"]["course"]]
+    assert max(waiting) > 0.4 > 0.2 > waiting[-2], TIMING
+    with h5py.File("job.h5") as file:
+        in_mpi = file["VTKHDF/CellData/mpi"][:].reshape(2, -1).mean(axis=1)
+        assert file["VTKHDF/CellData/unrecorded"][:].mean() < 0.15
+    assert in_mpi[0] - in_mpi[1] == pytest.approx(0.17, abs=0.06), TIMING
+    assert "The job raised 1 alarm" in report_text()
+    assert "It raises 1 alarm instead of 1" in rankscope("diff", "job.h5", "job.h5").stdout
+    rankscope("check", "job.h5")
+    await_true(lambda: not watchers())
+    assert not Path("state.prom").exists()
+
+
+@pytest.mark.quiet
+def test_a_healthy_job_with_a_checkpoint_on_two_hosts_stays_silent():
+    source = (
+        LOOP
+        + """
+    loop(2)
+    with open("checkpoint", "wb", buffering=0) as file:
+        for _ in range(40 * (rank == 0)):
+            file.write(bytes(1 << 17))
+            time.sleep(0.1)
+    loop(2)
+    """
+    )
+    result = on_two_hosts(
+        "-n", 2, "--host", "left,right", RANKSCOPE, "run", "-o", "job.h5", *WATCH, *python(source)
+    )
+    assert our_lines(result) == [], TIMING
+    assert report()["warnings"] == report()["watch"]["alarms"] == []
+    assert "raised no alarm" in report_text()
+    assert len(Trace().rows("mpi")) == 4
+    await_true(lambda: not watchers())
+    assert files_here() == ["checkpoint", "job.h5"]
+
+
+@pytest.mark.quiet
+@pytest.mark.parametrize("slow", [0, 1])
+def test_the_judge_hears_of_another_host(slow):
+    command = [RANKSCOPE, "run", "-o", "job.h5", *WATCH, *python(LOOP + f"    loop(3, {slow})")]
+    lines = our_lines(on_two_hosts("-n", 2, "--host", "left,right", *command))
+    assert [each.split(" has been")[0] for each in lines] == [
+        f"rankscope: rank {slow} ({['left', 'right'][slow]})"
+    ], TIMING
+
+
+@pytest.mark.sanitized
+def test_a_hang_gets_an_alarm_with_the_stack_and_the_killed_job_its_report():
+    source = (
+        LOOP
+        + """
+    def read_forever():
+        os.read(os.pipe()[0], 1)
+    loop(3)
+    print(flush=True)
+    if rank == 1:
+        read_forever()
+    world.Barrier()
+    """
+    )
+    seen = {}
+
+    def look():
+        await_true(
+            lambda: (
+                Path("state.prom").exists()
+                and re.search(r"hung\S+ 1\n", Path("state.prom").read_text())
+            )
+        )
+        seen["metrics"] = Path("state.prom").read_text()
+        seen["status"] = rankscope("ctl", 'a"\\.h5', "status").stdout
+        time.sleep(1)
+
+    flags = [*WATCH, "--prometheus", "state.prom", "-o", 'a"\\.h5']
+    profile_and_kill(3, *python(source), after_s=0, flags=flags, meanwhile=look)
+    assert "Alarm: the job has hung since" in seen["status"]
+    result = report(recovered('a"\\.h5'))
+    alarm = result["watch"]["alarms"][-1]
+    assert (alarm["cause"], alarm["ranks"], result["ending"]["never_arrived"]) == ("hang", [1], [1])
+    assert re.search(
+        r"rank 1 \(\S+\) never arrived; stack of rank 1: .*read < read_forever", alarm["title"]
+    )
+    assert re.search(r'late_rank\S+,rank="1",\S+,cause="hang"} 1', seen["metrics"])
+    Path("seen.prom").write_text(seen["metrics"])
+    run("sh", "-c", f"{needs('promtool')} check metrics <seen.prom")
+    await_true(lambda: not watchers())
+
+
+TRAINING = """
+    import ctypes, fake_gpu as gpu, fake_nccl as nccl, time
+    gpu.start(nccl.rank)
+    comm = nccl.Communicator()
+    def reduce():
+        comm.call("AllReduce", 1 << 20)
+    graph = nccl.graph_of(reduce)
+    for step in range(200):
+        is_slow = nccl.rank == 1 and step >= 100
+        time.sleep(0.002 + 0.01 * (is_slow and {fault!r} == "loader"))
+        gpu.launch("gemm", (10 + 10 * (is_slow and {fault!r} == "gpu")) * gpu.MS)
+        {reduce}()
+        gpu.synchronize()
+"""
+
+
+def train(source):
+    return run(
+        "mpirun",
+        "-n",
+        2,
+        RANKSCOPE,
+        "run",
+        "-o",
+        "job.h5",
+        *WATCH,
+        PYTHON,
+        "-c",
+        textwrap.dedent(source),
+        env=double(),
+    )
+
+
+@pytest.mark.quiet
+@pytest.mark.parametrize(
+    ("fault", "reduce", "cause"),
+    [
+        ("loader", "reduce", "host_work"),
+        ("loader", "graph", "host_work"),
+        ("gpu", "reduce", "more_work"),
+    ],
+)
+def test_training_without_mpi(fault, reduce, cause):
+    lines = our_lines(train(TRAINING.format(fault=fault, reduce=reduce)))
+    assert len(lines) == 1 and re.search(r"rank 1 \(\S+, GPU 0\) has been", lines[0]), TIMING
+    result = report()
+    assert [each["cause"] for each in result["watch"]["alarms"]] == [cause], TIMING
+    assert result["watch"]["alarms"][0]["loss"] == pytest.approx(0.43, abs=0.1), TIMING
+    assert [each["ranks"] for each in result["findings"]][:1] == [[1]], TIMING
+    assert 0 < len(Trace().rows("kernels", 0, name="gemm")) < 50
+
+
+def test_a_watcher_that_dies_is_replaced_and_harms_nothing():
+    def kill_watchers():
+        killed = []
+        for _ in range(3):
+            await_true(lambda: set(watchers()) - set(killed))
+            time.sleep(0.3)
+            killed += (own := watchers())
+            for pid in own:
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(1.5)
+
+    source = LOOP + "    print(flush=True); loop(60)"
+    profile_and_kill(1, *python(source), after_s=0, flags=WATCH, meanwhile=kill_watchers)
+    assert "the watcher of its node does not stay alive" in report_text(recovered())
+
+
+def test_what_the_watcher_cannot_do_gets_one_line_and_no_file_is_lost():
+    Path("mine.prom").write_text("mine")
+    result = profile(1, *python(LOOP + "    loop(2)"), flags=[*WATCH, "--prometheus", "mine.prom"])
+    (line,) = our_lines(result)
+    assert "mine.prom holds something else" in line and Path("mine.prom").read_text() == "mine"
+    assert "need --watch" in rankscope("run", "--on-alarm", "true", "true", status=2).stderr
+
+
+def test_status_is_followed_until_the_job_ends():
+    follower = f"subprocess.Popen([{str(RANKSCOPE)!r}, 'ctl', 'job.h5', 'status', '--follow'], stdout=open('seen', 'w'))"
+    source = (
+        LOOP
+        + f"    import subprocess; follower = {follower}; loop(4); MPI.Finalize(); sys.exit(follower.wait())"
+    )
+    profile(1, *python(source), flags=WATCH)
+    assert Path("seen").read_text().count("1 of 1 rank answered") >= 2
+
+
+def test_a_long_run_stays_small():
+    days = 30 if THOROUGH else 2
+    source = f"""
+        import ctypes
+        ctypes.CDLL(None).fast_clock_let_pass(ctypes.c_int64({days} * 86400))
+        print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    """
+    flags = ["--watch", "--clock", "monotonic", "--write", "later", "--no-stacks"]
+    shim = {"LD_PRELOAD": built("tests/libfast_clock.so")}
+    peak_kib = int(profile(1, *python(source), flags=flags, env=shim).stdout)
+    bare_kib = int(run(*python(source.replace("ctypes.CDLL", "#"))).stdout)
+    (spool,) = Path("job.h5.spool").glob("*/*.spool")
+    spool_bytes = spool.stat().st_size
+    rows = Trace(recovered()).rows("sums", 0)
+    print(f"{peak_kib - bare_kib} KiB of memory, {spool_bytes} bytes of spool, {len(rows)} rows")
+    assert peak_kib - bare_kib < 32 << 10 and spool_bytes < (8 << 20) * days / 30 + (1 << 17)
+    assert sum(row.duration for row in rows) == pytest.approx(days * 86400e9, 0.001)
+    assert 800 < len(rows) < 1500 and max(row.duration for row in rows) < days * 86400e9 / 100
+    assert report()["watch"]["run_ns"] == pytest.approx(days * 86400e9, 0.001)

@@ -1,0 +1,11 @@
+/* MPI's part of a watched rank's sums. For the control thread. */
+#pragma once
+
+#include "format/watch.h"
+#include "wrappers/caller.h"
+
+/* Of the thread with the most calls. */
+void rs_call_sums_add(const struct rs_caller *callers, struct rs_raw_reading *to);
+
+/* Any thread: the rank has become a member of a communicator of this size. */
+void rs_call_sums_note_group(int size);

@@ -124,7 +124,8 @@ void rs_lifecycle_record_call(enum rs_function function, const void *return_addr
     call.row.start = start;
     rs_call_leave(&call, MPI_SUCCESS);
     call.caller->current.function = call.row.function;
-    call.caller->current.spent = 0;
+    if (function != RS_MPI_Finalize)
+        call.caller->current.spent = 0;
     rs_call_close_always(&call);
 }
 

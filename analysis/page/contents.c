@@ -88,10 +88,10 @@ static json_t *map_of(const struct rs_report *report) {
                   layer_of(report, rs_overview_wait, RS_LAYER_WAITING));
     for (int share = 0; share < RS_DOING_COUNT; share++)
         json_object_set_new(layers, shares[share], layer_of(report, rs_overview_share, share));
-    return json_pack("{s[II] s[II] sI so}", "time", (json_int_t)overview->time.start,
-                     (json_int_t)overview->time.end, "run", (json_int_t)report->graph.run.start,
-                     (json_int_t)report->graph.run.end, "bins", (json_int_t)overview->bins,
-                     "layers", layers);
+    return json_pack("{sb s[II] s[II] sI so}", "watched", report->course.interval_ns > 0, "time",
+                     (json_int_t)overview->time.start, (json_int_t)overview->time.end, "run",
+                     (json_int_t)report->graph.run.start, (json_int_t)report->graph.run.end, "bins",
+                     (json_int_t)overview->bins, "layers", layers);
 }
 
 /* steps.js names the parts of an entry. */

@@ -43,6 +43,8 @@ function meansOf(run, key) {
 
 // Blame, unless others have as much: in a pipeline, behind a larger finding or on a shared GPU.
 function bestLayer({run, finding}) {
+  // Waiting is known only inside a watched job's window.
+  if (run.map?.watched && run.map.layers.mpi) return "mpi";
   const ofCause = {
     host_work: "idle",
     gc: "idle",

@@ -23,7 +23,7 @@ enum {
 
 static void print_selection(const struct rs_report *report, FILE *out) {
     const struct rs_selection *selection = report->selection;
-    const char *link = "Only ";
+    const char *link = report->course.interval_ns ? "Findings only " : "Only ";
     if (selection->ranks) {
         int64_t count = 0;
         for (size_t rank = 0; rank < report->graph.rank_count; rank++)

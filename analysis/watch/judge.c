@@ -103,6 +103,10 @@ static void judge_hang(struct rs_judge *judge, struct round *round, int64_t now_
 }
 
 void rs_judge_round(struct rs_judge *judge, int64_t now_ns) {
+    /* A job that was suspended, and its judge with it, has not hung meanwhile. */
+    if (judge->moved_ns)
+        judge->moved_ns += now_ns - judge->round_ns - judge->interval_ns;
+    judge->round_ns = now_ns;
     forget_ended_alarms(judge);
     struct round round = look_at_ranks(judge);
     judge_hang(judge, &round, now_ns);

@@ -69,7 +69,7 @@ struct rs_judge {
     struct rs_watched_phases phases;
     size_t judged_phase;
     struct rs_usual_pace pace;
-    int64_t samples, sample_start_ns;
+    int64_t round_ns, samples, sample_start_ns;
     int64_t moved_ns, computed_ns, longest_pause_ns; /* the first two are times of the last such */
 };
 

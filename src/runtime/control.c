@@ -81,10 +81,8 @@ static rs_status work(unsigned requests, bool tick) {
     RS_EACH_COLLECTOR (collector, drain)
         if (drain_collector(collector, requests) != RS_OK)
             return RS_FAILED;
-    if (!tick)
-        return drain(false);
-    if (!rs_pace_is_write_due(requests || rs_state_failure()))
-        return rs_journal_is_filling() ? drain(false) : RS_OK;
+    if (!tick || !rs_pace_is_write_due(requests || rs_state_failure()))
+        return !rs_pace_is_sparing() || rs_journal_is_filling() ? drain(false) : RS_OK;
     journal_drops();
     rs_heartbeat_gather();
     rs_heartbeat_read_clocks();

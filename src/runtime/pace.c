@@ -28,12 +28,17 @@ int64_t rs_pace_until_tick(void) {
     return RS_MIN(left_ns + MARGIN_NS, TICK_NS);
 }
 
-bool rs_pace_is_write_due(bool is_requested) {
-    if (!rs_environment()->options.watch)
-        return true;
-    int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC), interval = rs_pace_interval();
-    pace.first_interval = pace.first_interval ? pace.first_interval : interval;
+bool rs_pace_is_sparing(void) {
+    int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC);
     pace.in_window_ns = rs_state() == RS_PAUSED ? pace.in_window_ns : now_ns;
+    return rs_environment()->options.watch && now_ns - pace.in_window_ns > AFTER_WINDOW_NS;
+}
+
+bool rs_pace_is_write_due(bool is_requested) {
+    if (!rs_pace_is_sparing())
+        return true;
+    int64_t interval = rs_pace_interval();
+    pace.first_interval = pace.first_interval ? pace.first_interval : interval;
     bool is_due = interval >= pace.due_interval || interval < pace.due_interval - LONGEST_PAUSE;
     if (is_due) {
         /* A power of two, so that all ranks write in the same intervals. */
@@ -42,7 +47,7 @@ bool rs_pace_is_write_due(bool is_requested) {
             pause *= 2;
         pace.due_interval = (interval / pause + 1) * pause;
     }
-    return is_due || is_requested || now_ns - pace.in_window_ns < AFTER_WINDOW_NS;
+    return is_due || is_requested;
 }
 
 void rs_pace_hurry(void) {

@@ -11,6 +11,9 @@ int64_t rs_pace_interval(void);
 /* The time from now until the next tick. */
 int64_t rs_pace_until_tick(void);
 
+/* Whether records are to wait for the next write that is due. */
+bool rs_pace_is_sparing(void);
+
 /* At each tick: whether to write the spool and its heartbeat. */
 bool rs_pace_is_write_due(bool is_requested);
 

@@ -101,7 +101,7 @@ def main():
     prefixes = {"unprofiled again": [], "rankscope": tool}
     with tempfile.TemporaryDirectory() as folder:
         if settings.application == "lammps":
-            prefixes["--no-stacks"] = [*tool, "--no-stacks"]
+            prefixes |= {flag: [*tool, flag] for flag in ("--no-stacks", "--watch")}
             bounds = compare_loops(
                 pinned(2), lammps(folder, steps), prefixes, settings.runs, folder
             )

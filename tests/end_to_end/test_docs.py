@@ -102,7 +102,9 @@ def test_the_readme_shows_the_recorded_traces_report():
 
 
 def test_every_option_and_json_key_is_described():
-    options = "".join(page(f"docs/{name}.md") for name in ("recording", "windows", "counters"))
+    options = "".join(
+        page(f"docs/{name}.md") for name in ("recording", "windows", "counters", "watching")
+    )
     for word in re.findall(r"--[a-z-]+|RANKSCOPE_\w+", rankscope("run", "--help").stdout):
         assert re.search(rf"{word}(?![\w-])", options) or word in ("--output", "--steps")
     keys = set()

@@ -17,6 +17,8 @@ from harness import (
     double,
     mpirun,
     needs,
+    program,
+    report,
     run,
 )
 from reading import Trace
@@ -143,3 +145,7 @@ def test_the_module_file_finds_the_install_through_a_link():
     assert command == f"{Path.cwd()}/prefix/bin/rankscope"
     assert manual == f"{Path.cwd()}/prefix/share/man/man1/rankscope.1"
     assert "prefix" not in path
+    os.symlink("../prefix/share/rankscope/modulefiles/rankscope", "site/rankscope-watch")
+    lines = ". /usr/share/modules/init/bash; module use $PWD/site; module load rankscope-watch;"
+    run("bash", "-c", f"{lines} RANKSCOPE_OUTPUT=job.h5 mpirun -n 2 {program('ring')} 0 0")
+    assert report()["watch"]

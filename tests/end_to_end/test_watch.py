@@ -19,6 +19,7 @@ from harness import (
     built,
     double,
     files_here,
+    mpirun,
     needs,
     on_two_hosts,
     our_lines,
@@ -99,6 +100,8 @@ def test_a_rank_that_turns_slow_gets_an_alarm_a_window_and_an_end():
     assert set(finding) <= set(began)
     assert [(each["ranks"], each["over"]) for each in (began, ended)] == [([1], False), ([1], True)]
 
+    last = Trace().rows("sums", 0)[-1]
+    assert last.mpi > 0 or last.calls_made < 3
     waiting = [each["waiting_share"] for each in whole["watch"]["course"]]
     assert max(waiting) > 0.4 > 0.2 > waiting[-2], TIMING
     with h5py.File("job.h5") as file:
@@ -264,6 +267,28 @@ def test_what_the_watcher_cannot_do_gets_one_line_and_no_file_is_lost():
     assert "need --watch" in rankscope("run", "--on-alarm", "true", "true", status=2).stderr
 
 
+def test_the_program_has_no_child_of_ours_and_the_spool_is_written_rarely():
+    source = (
+        LOOP
+        + """
+    import contextlib, glob
+    def writes(seconds):
+        times = set()
+        for _ in range(20 * seconds):
+            loop(0.04)
+            times.add(os.stat(*glob.glob("job.h5.spool/*/*.spool")).st_mtime_ns // 10**8)
+        return len(times)
+    loop(4.5)
+    with contextlib.suppress(ChildProcessError):
+        print(os.wait())
+    print(writes(2))
+    """
+    )
+    assert (
+        int(profile(1, *python(source), flags=["--watch", "--watch-interval", "100ms"]).stdout) <= 6
+    )
+
+
 def test_status_is_followed_until_the_job_ends():
     follower = f"subprocess.Popen([{str(RANKSCOPE)!r}, 'ctl', 'job.h5', 'status', '--follow'], stdout=open('seen', 'w'))"
     source = (
@@ -284,7 +309,7 @@ def test_a_long_run_stays_small():
     flags = ["--watch", "--clock", "monotonic", "--write", "later", "--no-stacks"]
     shim = {"LD_PRELOAD": built("tests/libfast_clock.so")}
     peak_kib = int(profile(1, *python(source), flags=flags, env=shim).stdout)
-    bare_kib = int(run(*python(source.replace("ctypes.CDLL", "#"))).stdout)
+    bare_kib = int(mpirun(1, *python(source.replace("ctypes.CDLL", "#"))).stdout)
     (spool,) = Path("job.h5.spool").glob("*/*.spool")
     spool_bytes = spool.stat().st_size
     rows = Trace(recovered()).rows("sums", 0)

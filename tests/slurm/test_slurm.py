@@ -199,6 +199,21 @@ def test_an_allocation_with_the_plug_in_preloads_its_tasks_only(cluster, launche
     assert len([assert_whole(name, job) for name in traces()]) == 2
 
 
+def test_a_site_watches_every_job_and_a_user_can_leave_or_ask_for_more(cluster):
+    built("lib/rankscope/spank.so")
+    settings = cluster.prefix.parent / "plugstack.conf"
+    before = settings.read_text()
+    settings.write_text(f"{before.strip()} watch output={Path.cwd()}/site-%i.h5\n")
+    steps = [STEP, "mpirun -x PATH", f"RANKSCOPE_OFF=1 {STEP}", f"{STEP} --rankscope=off"]
+    steps += [f"{STEP} --rankscope=asked.h5", f"{STEP} rankscope run -o own.h5"]
+    try:
+        complete(cluster, "sbatch", batch_script(*(f"{step} {ring()}" for step in steps)))
+    finally:
+        settings.write_text(before)
+    watched = [(name[:4], bool(Trace(name).rows("sums"))) for name in sorted(traces())]
+    assert watched == [("aske", False), ("own.", False), ("site", True), ("site", True)]
+
+
 def test_the_doctor_works_inside_a_step(cluster):
     assert "the ranks wrote one file" in cluster("srun", "rankscope", "doctor").stdout
 

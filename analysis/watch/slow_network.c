@@ -5,7 +5,8 @@
 #include <math.h>
 
 static void learn(struct rs_usual_pace *usual, double waiting, double rate) {
-    double weight = 1.0 / RS_MIN(++usual->samples, RS_BASELINE_SAMPLES);
+    usual->samples++;
+    double weight = 1.0 / (double)RS_MIN(usual->samples, RS_BASELINE_SAMPLES);
     usual->scatter +=
         usual->samples > 1 ? weight * (fabs(waiting - usual->waiting) - usual->scatter) : 0;
     usual->waiting += weight * (waiting - usual->waiting);

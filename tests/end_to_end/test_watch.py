@@ -84,7 +84,8 @@ def test_a_rank_that_turns_slow_gets_an_alarm_a_window_and_an_end():
     lines = our_lines(result)
     assert len(lines) == 2, TIMING
     assert re.search(
-        r"rank 1 \(\S+\) has been [12]\.\dx slower than its peers since [\d:]+, in host code; the job loses [45]\d%",
+        r"rank 1 \(\S+\) has been [12]\.\dx slower than its peers since [\d:]+, "
+        r"in host code; the job loses [45]\d%",
         lines[0],
     ), TIMING
     assert "rank 1 has kept up again" in lines[1]
@@ -245,11 +246,11 @@ def test_training_without_mpi(fault, reduce, cause):
 
 def test_a_watcher_that_dies_is_replaced_and_harms_nothing():
     def kill_watchers():
-        killed = []
+        killed = set()
         for _ in range(3):
-            await_true(lambda: set(watchers()) - set(killed))
+            await_true(lambda: set(watchers()) - killed)
             time.sleep(0.3)
-            killed += (own := watchers())
+            killed.update(own := watchers())
             for pid in own:
                 os.kill(pid, signal.SIGKILL)
         time.sleep(1.5)
@@ -290,12 +291,15 @@ def test_the_program_has_no_child_of_ours_and_the_spool_is_written_rarely():
 
 
 def test_status_is_followed_until_the_job_ends():
-    follower = f"subprocess.Popen([{str(RANKSCOPE)!r}, 'ctl', 'job.h5', 'status', '--follow'], stdout=open('seen', 'w'))"
-    source = (
-        LOOP
-        + f"    import subprocess; follower = {follower}; loop(4); MPI.Finalize(); sys.exit(follower.wait())"
-    )
-    profile(1, *python(source), flags=WATCH)
+    source = f"""
+    import subprocess
+    command = [{str(RANKSCOPE)!r}, "ctl", "job.h5", "status", "--follow"]
+    follower = subprocess.Popen(command, stdout=open("seen", "w"))
+    loop(4)
+    MPI.Finalize()
+    sys.exit(follower.wait())
+    """
+    profile(1, *python(LOOP + source), flags=WATCH)
     assert Path("seen").read_text().count("1 of 1 rank answered") >= 2
 
 

@@ -26,7 +26,8 @@ static struct timespec time_of(int64_t ns) {
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
     static __typeof__(clock_gettime) *_Atomic real;
-    real = real ? real : dlsym(RTLD_NEXT, "clock_gettime");
+    if (!real)
+        real = (__typeof__(clock_gettime) *)dlsym(RTLD_NEXT, "clock_gettime");
     int result = real(clock, time);
     if (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_RAW)
         *time = time_of(ns_of(time) + lead_ns);

@@ -1,4 +1,4 @@
-"""The readings that the ranks of a simulated job would send under --watch, and the judge's alarms."""
+"""The readings that a simulated job would send under --watch, and the judge's alarms."""
 
 import re
 import subprocess

@@ -17,6 +17,7 @@ struct rs_alarm {
     int64_t since_ns, until_ns;
 
     enum rs_cause cause;
+    enum rs_remedy remedy;
     double loss;     /* a share of the time */
     double slowness; /* the first rank's work, as a multiple of its peers' */
     bool has_peers;  /* or else of its own earlier work */
@@ -44,7 +45,8 @@ struct rs_watched_rank {
     struct rs_call_cost {
         float busy, host, kernels;
     } usual_cost;
-    bool is_unlike_peers; /* in the last sample; or else it was compared with its past */
+    bool has_grown, is_throttled; /* the first: its excess is new */
+    bool is_unlike_peers;         /* in the last sample; or else it was compared with its past */
     int64_t late_since_ns;
 };
 

@@ -69,7 +69,8 @@ static void find_roles(struct rs_judge *judge, struct role roles[MOST_ROLES]) {
     EACH_SAMPLED(rank, judge) {
         struct role *role = rank->role >= 0 ? &roles[rank->role] : NULL;
         int32_t mhz = rank->reading.sm_clock_mhz;
-        if (role && (!mhz || mhz >= RS_THROTTLED_CLOCK * role->fastest_mhz)) {
+        rank->is_throttled = role && mhz && mhz < RS_THROTTLED_CLOCK * role->fastest_mhz;
+        if (role && !rank->is_throttled) {
             RS_PUSH(&role->busy, busy_share(&rank->sample));
             RS_PUSH(&role->host, host_share(&rank->sample));
             RS_PUSH(&role->kernels, kernels_share(&rank->sample));
@@ -147,6 +148,7 @@ static void compare_ranks(struct rs_judge *judge, bool is_new_phase) {
         float busy = busy_share(&rank->sample), host = host_share(&rank->sample);
         float over_peers = role ? excess_over(role, rank) : 0,
               over_past = busy * (1 - common / fmaxf(growth_of(rank), common));
+        rank->has_grown = rank->alarm ? rank->has_grown : 3 * over_past >= over_peers;
         rank->is_unlike_peers = role && 2 * over_peers >= over_past;
         float usual_host = rank->is_unlike_peers
                                ? role->typical_host
@@ -220,24 +222,44 @@ static int by_falling_excess(const void *left, const void *right, void *ranks) {
     return order ? order : RS_COMPARE(a, b);
 }
 
-/* With the late ranks mended, the job would go at the pace of the busiest of the rest. */
-static void find_late_ranks(struct rs_judge *judge, int64_t now_ns) {
-    float most_excess = 0, now = 0, mended = 0;
+/* The job goes at the pace of its busiest rank: as it is; with the late ranks mended; and with only
+ * those that have an alarm. */
+struct paces {
+    float now, mended, known;
+    enum rs_remedy remedy;
+};
+
+/* Adds the late ranks that have no alarm yet. As in the report, work that half of the ranks have
+ * had more of all along can only be spread. */
+static struct paces find_paces(const struct rs_judge *judge, rs_rank_list *ranks) {
+    struct paces paces = {.remedy = RS_REMOVE};
+    float most_excess = 0, count = 0, heavy = 0, all_busy = 0;
     EACH_SAMPLED(rank, judge)
     most_excess = fmaxf(most_excess, lasting_excess(rank));
-    rs_rank_list ranks = {0};
-    float unnamed = 0; /* the pace with only those mended that have an alarm */
     EACH_SAMPLED(rank, judge) {
         float excess = lasting_excess(rank), busy = USUAL(rank, busy);
         bool is_late = excess > 0 && 2 * excess >= most_excess;
-        now = fmaxf(now, busy);
-        mended = fmaxf(mended, is_late || rank->alarm ? busy - excess : busy);
-        unnamed = fmaxf(unnamed, rank->alarm ? busy - excess : busy);
+        paces.now = fmaxf(paces.now, busy);
+        paces.mended = fmaxf(paces.mended, is_late || rank->alarm ? busy - excess : busy);
+        paces.known = fmaxf(paces.known, rank->alarm ? busy - excess : busy);
+        count++;
+        all_busy += busy;
+        heavy += (float)(is_late && !rank->has_grown && !rank->is_throttled);
         if (is_late && !rank->alarm)
-            RS_PUSH(&ranks, (int32_t)(rank - judge->ranks.items));
+            RS_PUSH(ranks, (int32_t)(rank - judge->ranks.items));
     }
-    judge->loss = now - mended;
-    if (!ranks.count || unnamed - mended < RS_LEAST_ALARMING_LOSS) {
+    if (heavy > 0 && 2 * heavy >= count) {
+        paces.mended = fmaxf(paces.mended, all_busy / count);
+        paces.remedy = RS_SPREAD;
+    }
+    return paces;
+}
+
+static void find_late_ranks(struct rs_judge *judge, int64_t now_ns) {
+    rs_rank_list ranks = {0};
+    struct paces paces = find_paces(judge, &ranks);
+    judge->loss = paces.now - paces.mended;
+    if (!ranks.count || paces.known - paces.mended < RS_LEAST_ALARMING_LOSS) {
         rs_vector_free(&ranks);
         return;
     }
@@ -251,6 +273,7 @@ static void find_late_ranks(struct rs_judge *judge, int64_t now_ns) {
                                                 .since_ns = worst->late_since_ns,
                                                 .until_ns = now_ns,
                                                 .cause = cause_of(judge, worst),
+                                                .remedy = paces.remedy,
                                                 .loss = judge->loss,
                                                 .slowness = work / fmax(work - excess, 0.01),
                                                 .has_peers = worst->is_unlike_peers});

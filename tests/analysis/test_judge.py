@@ -103,6 +103,12 @@ def test_an_alarm_comes_once_within_25_s_has_the_loss_and_ends():
     assert (ended.cause, ended.ranks) == ("over", [5]) and ended.interval > 11 * MINUTE
 
 
+def test_between_two_ranks_old_work_is_spread_and_new_work_removed():
+    uneven = loop(MINUTE, 2, slow=[1], more=2)
+    assert alarms_of(uneven)[0].loss == pytest.approx(0.1 / 0.31, abs=0.02)
+    assert alarms_of(loop(MINUTE, 2), uneven)[0].loss == pytest.approx(0.2 / 0.31, abs=0.02)
+
+
 def test_a_second_slow_rank_gets_an_alarm_of_its_own():
     later = loop(MINUTE, slow=[2, 5], more=0.6)
     later["mpi"][:, 5] += INTERVAL_NS // 4

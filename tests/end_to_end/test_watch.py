@@ -199,8 +199,8 @@ TRAINING = """
     def reduce():
         comm.call("AllReduce", 1 << 20)
     graph = nccl.graph_of(reduce)
-    for step in range(200):
-        is_slow = nccl.rank == 1 and step >= 100
+    for step in range(350):
+        is_slow = nccl.rank == 1 and step >= 250
         time.sleep(0.002 + 0.01 * (is_slow and {fault!r} == "loader"))
         gpu.launch("gemm", (10 + 10 * (is_slow and {fault!r} == "gpu")) * gpu.MS)
         {reduce}()

@@ -136,7 +136,7 @@ static json_t *json_of(const struct rs_watcher *watcher, const struct rs_alarm *
                      "node", *host ? rs_json_text(host) : json_null(),
                      "lost_ns", lost_ns,
                      "alone_ns", lost_ns,
-                     "remedy", rs_remedy_key(RS_REMOVE),
+                     "remedy", rs_remedy_key(alarm->remedy),
                      "other_remedy_ns",
                      "pattern", rs_pattern_key(RS_STEADY),
                      "first_step", 0,

@@ -17,6 +17,13 @@ static void print_alarm(const struct rs_report *report, const struct rs_past_ala
     free(line);
 }
 
+static bool has_calls(const struct rs_course *course) {
+    RS_VECTOR_EACH (period, &course->periods)
+        if (period->calls_per_second > 0)
+            return true;
+    return false;
+}
+
 void rs_report_print_alarms(const struct rs_report *report, FILE *out) {
     const struct rs_course *course = &report->course;
     int64_t length_ns = rs_span_length(course->time), lost_ns = rs_course_lost_ns(course);
@@ -26,6 +33,8 @@ void rs_report_print_alarms(const struct rs_report *report, FILE *out) {
         fprintf(out, "The job raised %s, and lost about %s (%.0f%% of the %s watched).\n",
                 rs_phrase_count((int64_t)course->alarms.count, "alarm").text, RS_TIME_TEXT(lost_ns),
                 100 * (double)lost_ns / (double)RS_MAX(length_ns, 1), RS_TIME_TEXT(length_ns));
+    else if (!has_calls(course))
+        fputs("No call of MPI or NCCL was seen, so the job could not be judged.\n", out);
     else if (length_ns / course->interval_ns < RS_LASTING_SAMPLES + 2)
         fprintf(out, "The job was watched for %s, which is too short for an alarm.\n",
                 RS_TIME_TEXT(length_ns));

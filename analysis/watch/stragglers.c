@@ -51,7 +51,7 @@ struct role {
 };
 
 static void find_roles(struct rs_judge *judge, struct role roles[MOST_ROLES]) {
-    EACH_SAMPLED(rank, judge) {
+    EACH_SAMPLED (rank, judge) {
         rs_mix_add(&rank->mix, &rank->sample, 1 - 1.0F / (4 * RS_LASTING_SAMPLES));
         rank->mix.groups = rank->reading.groups;
         struct role *role = roles;
@@ -66,7 +66,7 @@ static void find_roles(struct rs_judge *judge, struct role roles[MOST_ROLES]) {
         role->fastest_mhz = RS_MAX(role->fastest_mhz, rank->reading.sm_clock_mhz);
     }
     /* Most GPUs may be throttled. */
-    EACH_SAMPLED(rank, judge) {
+    EACH_SAMPLED (rank, judge) {
         struct role *role = rank->role >= 0 ? &roles[rank->role] : NULL;
         int32_t mhz = rank->reading.sm_clock_mhz;
         rank->is_throttled = role && mhz && mhz < RS_THROTTLED_CLOCK * role->fastest_mhz;
@@ -82,9 +82,9 @@ static void find_roles(struct rs_judge *judge, struct role roles[MOST_ROLES]) {
         role->typical_kernels =
             (float)rs_spread_of(role->kernels.items, role->kernels.count).median;
     }
-    EACH_SAMPLED(rank, judge)
-    if (rank->role >= 0 && roles[rank->role].size < 2)
-        rank->role = -1;
+    EACH_SAMPLED (rank, judge)
+        if (rank->role >= 0 && roles[rank->role].size < 2)
+            rank->role = -1;
 }
 
 /* A rank may be in MPI while its GPU works. One that is there less is then no later, so its excess
@@ -119,8 +119,8 @@ static float growth_of(const struct rs_watched_rank *rank) {
 /* That of the ranks that have been spared, of which there may be few. */
 static float common_growth(const struct rs_judge *judge) {
     RS_VECTOR(double) growths = {0};
-    EACH_SAMPLED(rank, judge)
-    RS_PUSH(&growths, growth_of(rank));
+    EACH_SAMPLED (rank, judge)
+        RS_PUSH(&growths, growth_of(rank));
     double growth = growths.count ? rs_select(growths.items, growths.count,
                                               (size_t)(RS_SPARED_RANKS * (double)growths.count))
                                   : 1;
@@ -140,10 +140,10 @@ static void learn_cost(struct rs_watched_rank *rank) {
 static void compare_ranks(struct rs_judge *judge, bool is_new_phase) {
     struct role roles[MOST_ROLES] = {0};
     find_roles(judge, roles);
-    EACH_SAMPLED(rank, judge)
-    rank->samples = is_new_phase && !rank->alarm ? 0 : rank->samples;
+    EACH_SAMPLED (rank, judge)
+        rank->samples = is_new_phase && !rank->alarm ? 0 : rank->samples;
     float common = common_growth(judge);
-    EACH_SAMPLED(rank, judge) {
+    EACH_SAMPLED (rank, judge) {
         const struct role *role = rank->role >= 0 ? &roles[rank->role] : NULL;
         float busy = busy_share(&rank->sample), host = host_share(&rank->sample);
         float over_peers = role ? excess_over(role, rank) : 0,
@@ -196,9 +196,9 @@ static float lasting_excess(const struct rs_watched_rank *rank) {
 
 static bool has_low_clock(const struct rs_judge *judge, const struct rs_watched_rank *late) {
     RS_VECTOR(double) clocks = {0};
-    EACH_SAMPLED(rank, judge)
-    if (!lasting_excess(rank) && rank->reading.sm_clock_mhz)
-        RS_PUSH(&clocks, rank->reading.sm_clock_mhz);
+    EACH_SAMPLED (rank, judge)
+        if (!lasting_excess(rank) && rank->reading.sm_clock_mhz)
+            RS_PUSH(&clocks, rank->reading.sm_clock_mhz);
     double usual_mhz = rs_spread_of(clocks.items, clocks.count).median;
     rs_vector_free(&clocks);
     return late->reading.sm_clock_mhz && late->reading.sm_clock_mhz < RS_LOW_CLOCK * usual_mhz;
@@ -206,8 +206,8 @@ static bool has_low_clock(const struct rs_judge *judge, const struct rs_watched_
 
 static enum rs_cause cause_of(const struct rs_judge *judge, const struct rs_watched_rank *rank) {
     double most = RS_DOMINANT_SHARE * lasting_excess(rank), others_queued = 1;
-    EACH_SAMPLED(other, judge)
-    others_queued = fmin(others_queued, USUAL(other, queued));
+    EACH_SAMPLED (other, judge)
+        others_queued = fmin(others_queued, USUAL(other, queued));
     if (USUAL(rank, queued) - others_queued >= most)
         return RS_SHARED_CORE;
     if (rank->reading.gpu < 0 || USUAL(rank, host_excess) >= most)
@@ -234,9 +234,9 @@ struct paces {
 static struct paces find_paces(const struct rs_judge *judge, rs_rank_list *ranks) {
     struct paces paces = {.remedy = RS_REMOVE};
     float most_excess = 0, count = 0, heavy = 0, all_busy = 0;
-    EACH_SAMPLED(rank, judge)
-    most_excess = fmaxf(most_excess, lasting_excess(rank));
-    EACH_SAMPLED(rank, judge) {
+    EACH_SAMPLED (rank, judge)
+        most_excess = fmaxf(most_excess, lasting_excess(rank));
+    EACH_SAMPLED (rank, judge) {
         float excess = lasting_excess(rank), busy = USUAL(rank, busy);
         bool is_late = excess > 0 && 2 * excess >= most_excess;
         paces.now = fmaxf(paces.now, busy);

@@ -244,6 +244,13 @@ def test_training_without_mpi(fault, reduce, cause):
     assert 0 < len(Trace().rows("kernels", 0, name="gemm")) < 50
 
 
+def test_a_job_without_communication_is_not_called_healthy():
+    source = "import fake_gpu as g, time; g.start(0); g.launch('gemm', g.MS); time.sleep(2)"
+    run(RANKSCOPE, "run", "-o", "job.h5", *WATCH, PYTHON, "-c", source, env=double())
+    assert "the job could not be judged" in report_text()
+    assert sum(row.launches for row in Trace().rows("sums", 0)) == 1
+
+
 def test_a_watcher_that_dies_is_replaced_and_harms_nothing():
     def kill_watchers():
         killed = set()

@@ -52,9 +52,9 @@ static bool record_begin(struct account *account, CUstream stream, int64_t weigh
     struct pair *pair = &timer.pairs[timer.begun % MOST_UNDER_WAY];
     if (timer.has_ended || timer.begun - timer.done == MOST_UNDER_WAY)
         return false;
-    timer.has_ended =
-        (!pair->begin && (rs_cuda.cuEventCreate(&pair->begin, CU_EVENT_DEFAULT) != CUDA_SUCCESS ||
-                          rs_cuda.cuEventCreate(&pair->end, CU_EVENT_DEFAULT) != CUDA_SUCCESS));
+    timer.has_ended |=
+        !pair->begin && (rs_cuda.cuEventCreate(&pair->begin, CU_EVENT_DEFAULT) != CUDA_SUCCESS ||
+                         rs_cuda.cuEventCreate(&pair->end, CU_EVENT_DEFAULT) != CUDA_SUCCESS);
     pair->weight = RS_MIN(account->owed, 2 * weight);
     account->owed -= pair->weight;
     pair->account = account;

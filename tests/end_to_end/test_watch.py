@@ -25,6 +25,7 @@ from harness import (
     our_lines,
     profile,
     profile_and_kill,
+    program,
     python,
     rankscope,
     recovered,
@@ -151,6 +152,16 @@ def test_the_judge_hears_of_another_host(slow):
 
 
 @pytest.mark.sanitized
+@pytest.mark.threaded
+def test_the_sums_count_every_call_while_the_judge_works():
+    flags = ["--watch", "--watch-interval", "100ms", "--prometheus", "state.prom"]
+    result = profile(2, program("ring"), 2, 20000, flags=flags)
+    rounds = int(result.stdout.split()[1])
+    assert "does not stay alive" not in result.stderr
+    assert sum(row.calls_made for row in Trace().rows("sums", 1)) == 4 * rounds + 2
+    assert report()["watch"]["course"]
+
+
 def test_a_hang_gets_an_alarm_with_the_stack_and_the_killed_job_its_report():
     source = (
         LOOP

@@ -22,7 +22,6 @@ void double_copy_until(const char *path); /* the call blocks until that file is 
 void double_synchronize(int ordinal);
 void *double_device_memory(void);
 void double_record_event(uint32_t event);
-void double_wait_for_other_stream(int64_t duration_ns); /* which makes no record */
 void double_allocate_managed(void);
 void double_migrate(int64_t bytes, int64_t duration_ns); /* to GPU 0, and just now */
 void double_launch_graph(void);                          /* of nothing */

@@ -232,13 +232,6 @@ static void run_with_peers(const char *name, double_length *length, uint32_t cor
                 node);
 }
 
-void double_wait_for_other_stream(int64_t duration_ns) {
-    uint32_t correlation = ++correlations;
-    call_back(CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent, CUPTI_API_ENTER, correlation, NULL);
-    enqueue(current_ordinal, duration_ns);
-    call_back(CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent, CUPTI_API_EXIT, correlation, NULL);
-}
-
 void double_set_device(int ordinal) {
     current_ordinal = ordinal;
 }

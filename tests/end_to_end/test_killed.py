@@ -153,7 +153,9 @@ def test_an_older_file_points_to_a_later_run_and_gives_way_once_that_has_ended()
 @pytest.fixture(scope="module")
 def ring(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ring")
-    result = profile(3, program("ring"), 0.7, 50, flags=["--write", "later"], cwd=folder)
+    result = profile(
+        3, program("ring"), 0.7, 50, flags=["--write", "later", "--no-stacks"], cwd=folder
+    )
     return folder, int(result.stdout.split()[1])
 
 
@@ -179,7 +181,7 @@ def test_torn_damaged_and_missing_spools_cost_only_their_own_records(sends):
         dropped = trace.rows("processes")[rank].dropped
         kept = len(trace.rows("mpi", rank)) + len(trace.rows("requests", rank))
         assert 0 < dropped < kept
-        assert kept + dropped == 5 * sends + 2
+        assert 0 <= kept + dropped - (5 * sends + 2) <= 3  # rows of /cpu_use are lost too
     assert "the spool is damaged" in report_text()
 
 

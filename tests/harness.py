@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -207,6 +208,13 @@ def double():
 
 def profile_on_double(ranks, source, *, env=None, **options):
     return profile(ranks, *python(source, gpu=True), env=double() | (env or {}), **options)
+
+
+def nccl_variables():
+    """Those that keep NCCL and PyTorch's rendezvous on the loopback interface."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": unused.getsockname()[1]}
+    return address | {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1}
 
 
 def rankscope(*arguments, **options):

@@ -110,6 +110,10 @@ static void add_sums(struct rs_raw_reading *to) {
     pthread_mutex_unlock(&callers.lock);
 }
 
+static bool is_in_call(void) {
+    return rs_caller && rs_caller->open.frame;
+}
+
 static bool after_fork(void) {
     rs_callers_in_mpi = false;
     return false;
@@ -163,7 +167,8 @@ void rs_callers_start(bool concurrent) {
     static const struct rs_collector collector = {.give_open_rows = give_open_rows,
                                                   .answer = answer,
                                                   .after_fork = after_fork,
-                                                  .add_sums = add_sums};
+                                                  .add_sums = add_sums,
+                                                  .is_in_call = is_in_call};
     rs_callers_concurrent = concurrent;
     callers.loop_pause_ticks = rs_ticks_roughly(LOOP_PAUSE_NS);
     callers.longest_pause_ticks = rs_ticks_roughly(LONGEST_PAUSE_NS);

@@ -5,11 +5,12 @@
 #include "cuda/control/calls.h"
 #include "cuda/control/launch_gate.h"
 #include "cuda/control/tracing.h"
+#include "cuda/control/waits.h"
 #include "cuda/counters/counters.h"
 #include "cuda/counters/source_lines.h"
 #include "cuda/cupti/client.h"
 #include "cuda/nccl/calls.h"
-#include "cuda/watch/gpu_sums.h"
+
 #include "preload/interface.h"
 #include "system/process.h"
 
@@ -131,6 +132,7 @@ static void after_call(enum call call, const CUpti_CallbackData *data) {
 
 static void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData *data) {
     bool enters = data->callbackSite == CUPTI_API_ENTER;
+    rs_waits_note_call(id, data);
     if (id == DRIVER(cuProfilerStart) || id == DRIVER(cuProfilerStop)) {
         if (!enters)
             rankscope_runtime.trigger(RS_TRIGGER_CUDA, id == DRIVER(cuProfilerStart));
@@ -172,17 +174,13 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
                                  const void *data) {
     (void)unused;
     int saved_errno = errno;
-    rs_gpu_sums_note_callback(domain, id, data);
+
     rs_nccl_note_callback(domain, id, data);
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
         on_driver_call(id, data);
     else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
         on_resource(id, data);
     errno = saved_errno;
-}
-
-void rs_callbacks_prepare(void) {
-    rs_client_prepare(on_callback);
 }
 
 /* For good, as in calls.h. And never half: an entry without its exit would block the gate. */
@@ -206,6 +204,8 @@ static rs_status intercept(void) {
 
 void rs_callbacks_start(const struct rs_options *options) {
     callbacks.options = options;
+    rs_client_prepare(on_callback);
+    rs_waits_start(options->buffer_bytes / 2);
     callbacks.launches_to_skip = options->skip_launches;
     if ((options->metrics || options->sample_metrics) && !RS_WITH_COUNTERS)
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
@@ -219,8 +219,7 @@ void rs_callbacks_start(const struct rs_options *options) {
     bool intercepts = (is_needed || has_windows) && intercept() == RS_OK;
     callbacks.knows_captures = intercepts;
     rs_gate_sees_all = intercepts && !options->metrics;
-    if (intercepts && options->watch)
-        rs_gpu_sums_start();
+
     if (!is_needed ||
         (intercepts &&
          (!triggers ||

@@ -1,11 +1,11 @@
 /* Routes CUPTI's callbacks, which come on the application's threads: launches to the gate and the
- * counters, and some to NCCL's collector. */
+ * counters, waits to their notes, and some to NCCL's collector. */
 #pragma once
 
 #include "system/options.h"
 
 /* While CUDA starts, before tracing does. */
-void rs_callbacks_prepare(void);
+
 void rs_callbacks_start(const struct rs_options *options);
 
 /* For the control thread: services the counter sessions, and intercepts launches from the first

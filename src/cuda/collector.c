@@ -3,11 +3,13 @@
 #include "base/numbers.h"
 #include "cuda/activity/buffers.h"
 #include "cuda/activity/decode.h"
+#include "cuda/activity/synchronizations.h"
 #include "cuda/activity/window_edges.h"
 #include "cuda/callbacks.h"
 #include "cuda/control/calls.h"
 #include "cuda/control/launch_gate.h"
 #include "cuda/control/tracing.h"
+#include "cuda/control/waits.h"
 #include "cuda/counters/sessions.h"
 #include "cuda/cupti/client.h"
 #include "cuda/cupti/devices.h"
@@ -27,7 +29,8 @@ static struct {
     int64_t stopped_ticks; /* buffers that were lent later are not read */
     int64_t previous_flush, last_flush;
     int64_t held_since;     /* at the last flush */
-    uint32_t flushed_edges; /* likewise */
+    int64_t lost_notes;     /* since then */
+    uint32_t flushed_edges; /* at the last flush */
     char failure[256];      /* the first */
 } state;
 
@@ -127,6 +130,8 @@ static bool flush_and_listen(bool forced, int64_t last_call) {
 /* A client that has opened CUPTI with dlopen takes our callbacks without a sign. So where a forced
  * flush brings nothing, we make a traced call, which must then reach one of them. */
 static void flush(bool forced) {
+    if (!forced && (!has_left() || rankscope_runtime.prepare()->watch))
+        rs_nvml_sample();
     if (has_left())
         return;
     int64_t last_call = rs_activity_buffers_last_call();
@@ -145,7 +150,8 @@ static void flush(bool forced) {
     size_t refused = 0;
     note(rs_cupti_check(rs_cuda.cuptiActivityGetNumDroppedRecords(NULL, 0, &refused),
                         "count dropped records"));
-    int64_t dropped = (int64_t)refused + rs_activity_buffers_discarded();
+    int64_t dropped = (int64_t)refused + rs_activity_buffers_discarded() + state.lost_notes;
+    state.lost_notes = 0;
     bool was_closed = rs_edges_is_closed_since(state.flushed_edges);
     state.flushed_edges = edges;
     if (dropped && !was_closed)
@@ -156,8 +162,6 @@ static void flush(bool forced) {
     if (missed)
         log_loss(missed, 0, "tracing could not resume, as when another thread stays inside a copy");
     rs_device_forget_addresses();
-    if (!forced)
-        rs_nvml_sample();
     rs_callbacks_service(forced);
 }
 
@@ -169,7 +173,7 @@ static void leave_cupti(enum rs_stop why) {
     if (is_off)
         rs_calls_stop();
     if (why != RS_STOP_FOR_EXIT)
-        rs_calls_stop_waits();
+        rs_waits_stop();
 }
 
 static void stop(enum rs_stop why) {
@@ -199,7 +203,9 @@ static bool drain(void) {
     if (!has_left() && rs_counter_sessions_are_overdue())
         rs_callbacks_service(false);
     struct rs_activity_buffer *buffer = rs_activity_buffers_take();
+    rs_synchronizations_take_notes(&state.lost_notes);
     if (!buffer) {
+        rs_synchronizations_forget_strays();
         rs_callbacks_check_captures();
         return false;
     }
@@ -248,7 +254,10 @@ static rs_status prepare(const struct rs_options *options) {
         return RS_FAILED;
     if (rs_cuda.version >= RS_CUPTI_12_8)
         rankscope_runtime.take_instantiations(rs_instantiate_elsewhere);
-    rs_callbacks_prepare();
+    rankscope_runtime.guard_cupti(rs_cuda.cupti, rs_waits_release_subscription);
+    if (options->watch)
+        rs_gpu_sums_start();
+
     /* So that threads have the same ids here as in the MPI records. */
     if (rs_cupti_check(rs_cuda.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
                        "use the system's thread ids") != RS_OK ||
@@ -278,9 +287,16 @@ static bool after_fork(void) {
 }
 
 void rs_gpu_collector_start(const struct rs_options *options) {
-    static const struct rs_collector collector = {
-        flush,      drain,         stop,       restart, give_open_rows, rs_counter_sessions_answer,
-        read_clock, follow_window, after_fork, NULL,    rs_gpu_sums_add};
+    static const struct rs_collector collector = {.flush = flush,
+                                                  .drain = drain,
+                                                  .stop = stop,
+                                                  .restart = restart,
+                                                  .give_open_rows = give_open_rows,
+                                                  .answer = rs_counter_sessions_answer,
+                                                  .read_gpu_clock = read_clock,
+                                                  .follow_window = follow_window,
+                                                  .after_fork = after_fork,
+                                                  .add_sums = rs_gpu_sums_add};
     state.previous_flush = state.last_flush = rankscope_runtime.ticks();
     note(prepare(options));
     if (!*state.failure)

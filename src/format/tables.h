@@ -27,7 +27,7 @@
     X(copies, PROCESS, GPU, "A row per memory copy, and per migration of managed pages.") \
     X(memsets, PROCESS, GPU, "A row per memory fill.") \
     X(cuda_calls, PROCESS, GPU, "A row per runtime or driver call that launches, copies, fills, synchronises, records an event, or allocates or frees memory.") \
-    X(synchronizations, PROCESS, GPU, "What each synchronisation or query waited for, and where each event was recorded.") \
+    X(synchronizations, PROCESS, GPU, "What each synchronisation waited for, and where each event was recorded. Of a loop of queries it has the first, the last, and at least one in 2 ms.") \
     X(nvtx, PROCESS, HOST, "A row per NVTX range or mark.") \
     X(gpu_samples, PROCESS, HOST, "NVML's readings, about once a second, from one process for each GPU.") \
     X(windows, PROCESS, HOST, "The intervals in which a process recorded. One without rows recorded all the time; one that began outside a window has an empty row first.") \
@@ -173,13 +173,14 @@
     X(T, function, int32_t, I32, STRING, 0, "", "name of the function, without endings such as _v2 or _ptsz") \
     X(T, correlation, uint32_t, U32, PLAIN, 0, "", "shared with the GPU work that it caused; wraps at 2^32") \
     RS_THREAD_COLUMN(X, T) \
-    X(T, result, int32_t, I32, PLAIN, 0, "", "its cudaError_t or CUresult; 0 is success")
+    X(T, result, int32_t, I32, PLAIN, 0, "", "its cudaError_t or CUresult; 0 is success") \
+    X(T, by_mpi, int8_t, I8, PLAIN, 0, "", "1 for a copy, fill, wait or event record that was made inside an MPI call")
 
 #define RS_COLUMNS_synchronizations(X, T) \
     RS_SPAN_COLUMNS(X, T, "the host's call") \
     X(T, kind, int32_t, I32, STRING, 0, "", "context, stream or event if the host waited for one; 'stream on event' if a stream was told to wait; 'event record' if an event was put into a stream") \
     RS_STREAM_COLUMNS(X, T) \
-    X(T, cuda_event, uint32_t, U32, PLAIN, 0, "", "CUPTI's id of the event; like stream, 2^32 - 1 where none applies")
+    X(T, cuda_event, uint32_t, U32, PLAIN, 0, "", "id of the event, which a later one may take over; like stream, 2^32 - 1 where none applies")
 
 #define RS_COLUMNS_nvtx(X, T) \
     RS_SPAN_COLUMNS(X, T, "the range") \

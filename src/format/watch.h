@@ -71,7 +71,7 @@ struct rs_reading {
     int32_t rank;
     int32_t gpu;          /* its ordinal, or -1 */
     int32_t sm_clock_mhz; /* or 0 */
-    bool is_blind;        /* the program has taken CUPTI, so nothing is known of the GPU */
+    bool is_blind;        /* without the preload, nothing is known of the GPU */
     char gpu_uuid[43];
 };
 

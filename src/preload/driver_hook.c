@@ -2,79 +2,129 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "runtime/environment.h"
 #include "system/libraries.h"
+#include "system/rebind.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
-enum kind { LOOKUP, INSTANTIATION, INSTANTIATION_WITH_PARAMETERS };
+enum { CUDA_ERROR_NOT_FOUND = 500, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2 };
 
-/* Each name has several versions, and each of those needs a function of its own to stand for it. */
-#define HOOKS(X) \
-    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
+/* Each name has several versions, and each of those needs a function of its own to stand for it.
+ * They are numbered in octal. */
+#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define SIXTY_FOUR(X, n) \
+    EIGHT(X, n##0) \
+    EIGHT(X, n##1) \
+    EIGHT(X, n##2) EIGHT(X, n##3) EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) EIGHT(X, n##7)
+#define HOOKS(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02) SIXTY_FOUR(X, 03)
 #define COUNT(number) +1 // NOLINT(bugprone-macro-parentheses)
 static struct hook {
     void *_Atomic function;
-    _Atomic enum kind kind;
+    _Atomic enum rs_driver_role role;
+    atomic_bool is_per_thread;
 } hooks[HOOKS(COUNT)];
 
-static rs_instantiation_runner *_Atomic instantiation_runner;
+static rs_driver_runner *_Atomic instantiation_runner, *_Atomic work_runner;
 
-void rs_driver_hook_take_instantiations(rs_instantiation_runner *runner) {
-    instantiation_runner = runner;
+static enum rs_driver_role role_of(const char *name) {
+    static const struct {
+        const char *stem;
+        enum rs_driver_role role;
+    } stems[] = {{"cuGetProcAddress", RS_DRIVER_LOOKUP},
+                 {"cuGraphInstantiateWithParams", RS_DRIVER_INSTANTIATION_WITH_PARAMETERS},
+                 {"cuGraphInstantiate", RS_DRIVER_INSTANTIATION},
+                 {"cuLaunchKernelEx", RS_DRIVER_LAUNCH_EX},
+                 {"cuLaunchKernel", RS_DRIVER_LAUNCH},
+                 {"cuLaunchCooperativeKernelMultiDevice", RS_DRIVER_OTHER},
+                 {"cuLaunchCooperativeKernel", RS_DRIVER_LAUNCH},
+                 {"cuGraphLaunch", RS_DRIVER_GRAPH_LAUNCH},
+                 {"cuStreamWaitEvent", RS_DRIVER_STREAM_WAIT},
+
+                 {"cuMemcpy", RS_DRIVER_BLOCKING},
+                 {"cuCtxSynchronize", RS_DRIVER_BLOCKING},
+                 {"cuStreamSynchronize", RS_DRIVER_BLOCKING},
+                 {"cuEventSynchronize", RS_DRIVER_BLOCKING}};
+    for (size_t i = 0; i < RS_COUNT_OF(stems); i++)
+        if (rs_text_begins_with_any(name, &stems[i].stem, 1))
+            return stems[i].role < RS_DRIVER_LAUNCH || rs_environment()->options.watch
+                       ? stems[i].role
+                       : RS_DRIVER_OTHER;
+    return RS_DRIVER_OTHER;
 }
 
-bool rs_driver_hook_wants(const char *name) {
-    static const char *const prefixes[] = {"cuGetProcAddress", "cuGraphInstantiate"};
-    return rs_text_begins_with_any(name, prefixes, RS_COUNT_OF(prefixes));
-}
+static void *wrap(const char *name, void *function, bool is_per_thread);
 
-static int pass_on(const struct hook *hook, struct rs_driver_call call) {
-    call.function = hook->function;
-    call.has_parameters = hook->kind == INSTANTIATION_WITH_PARAMETERS;
-    rs_instantiation_runner *runner = instantiation_runner;
-    if (hook->kind != LOOKUP)
+__attribute__((noinline)) static int pass_on(const struct hook *hook, const uintptr_t *arguments) {
+    struct rs_driver_call call = {hook->function, arguments, hook->role, hook->is_per_thread};
+    rs_driver_runner *runner = call.role >= RS_DRIVER_LAUNCH ? work_runner : instantiation_runner;
+    if (call.role != RS_DRIVER_LOOKUP)
         return runner ? runner(&call) : rs_driver_call_make(&call);
     int result = rs_driver_call_make(&call);
-    const char *name = (const char *)call.arguments[0]; // NOLINT(performance-no-int-to-ptr)
-    void **found = (void **)call.arguments[1];          // NOLINT(performance-no-int-to-ptr)
-    if (result == 0 && name && found && *found && rs_driver_hook_wants(name))
-        *found = rs_driver_hook_wrap(name, *found);
+    const char *name = (const char *)arguments[0]; // NOLINT(performance-no-int-to-ptr)
+    void **found = (void **)arguments[1];          // NOLINT(performance-no-int-to-ptr)
+    if (result == 0 && name && found && *found)
+        *found = wrap(name, *found, arguments[3] == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
     return result;
 }
 
+#define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 #define DEFINE_HOOK(number) \
-    static int hook_##number(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) { \
-        return pass_on(&hooks[number], (struct rs_driver_call){.arguments = {a, b, c, d, e}}); \
+    static int hook_##number(RS_DRIVER_PARAMETERS) { \
+        return pass_on(&hooks[number], (uintptr_t[RS_DRIVER_ARGUMENTS]){ARGUMENTS}); \
     }
 HOOKS(DEFINE_HOOK)
 
-void *rs_driver_hook_wrap(const char *name, void *function) {
+static void *wrap(const char *name, void *function, bool is_per_thread) {
 #define LIST_HOOK(number) hook_##number,
     static void *const stand_ins[] = {HOOKS(LIST_HOOK)};
-    for (size_t i = 0; i < RS_COUNT_OF(hooks); i++) {
+    enum rs_driver_role role = role_of(name);
+    for (size_t i = 0; role && i < RS_COUNT_OF(hooks); i++) {
         void *taken = NULL;
         if (function == stand_ins[i])
             return function;
         if (atomic_compare_exchange_strong(&hooks[i].function, &taken, function) ||
             taken == function) {
-            hooks[i].kind = strstr(name, "GetProcAddress") ? LOOKUP
-                            : strstr(name, "WithParams")   ? INSTANTIATION_WITH_PARAMETERS
-                                                           : INSTANTIATION;
+            hooks[i].is_per_thread = is_per_thread;
+            hooks[i].role = role;
             return stand_ins[i];
         }
     }
     return function;
 }
 
+bool rs_driver_hook_wants(const char *name) {
+    return role_of(name);
+}
+
+void *rs_driver_hook_wrap(const char *name, void *function) {
+    return wrap(name, function, strstr(name, "_pt"));
+}
+
+void rs_driver_hook_take_instantiations(rs_driver_runner *runner) {
+    instantiation_runner = runner;
+}
+
+static void *wrap_work(const char *name, void *function) {
+    return role_of(name) >= RS_DRIVER_LAUNCH ? rs_driver_hook_wrap(name, function) : function;
+}
+
+bool rs_driver_hook_take_work(void *driver, rs_driver_runner *runner) {
+    if (!rs_rebind_is_preloaded())
+        return false;
+    work_runner = runner;
+    rs_rebind_definitions(driver, wrap_work);
+    return true;
+}
+
 /* For a program that is linked to the driver. */
-enum { CUDA_ERROR_NOT_FOUND = 500 };
 #define DEFINE_STAND_IN(name) \
     __attribute__((visibility("default"))) rs_driver_function name; \
-    int name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) { \
+    int name(RS_DRIVER_PARAMETERS) { \
         void *found = rs_library_next_for(__builtin_return_address(0), __func__); \
         rs_driver_function *next = found ? rs_driver_hook_wrap(__func__, found) : NULL; \
-        return next ? next(a, b, c, d, e) : CUDA_ERROR_NOT_FOUND; \
+        return next ? next(ARGUMENTS) : CUDA_ERROR_NOT_FOUND; \
     }
 DEFINE_STAND_IN(cuGraphInstantiate)
 DEFINE_STAND_IN(cuGraphInstantiate_v2)

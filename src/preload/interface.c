@@ -3,6 +3,7 @@
 #include "clock/ticks.h"
 #include "host/cpu_use.h"
 #include "host/sampler.h"
+#include "preload/cupti_guard.h"
 #include "runtime/buffer.h"
 #include "runtime/control.h"
 #include "runtime/journal.h"
@@ -16,6 +17,11 @@ static int32_t add_name(const char *text, bool may_refuse) {
     if (rs_journal_is_filling())
         rs_control_wake();
     return number;
+}
+
+static bool is_in_mpi(void) {
+    const struct rs_collector *mpi = rs_collector_at(RS_COLLECTOR_MPI);
+    return mpi->is_in_call && mpi->is_in_call();
 }
 
 static bool start(void) {
@@ -33,7 +39,10 @@ __attribute__((visibility("default"))) const struct rs_runtime_interface ranksco
     .state = rs_state,
     .start = start,
     .attach = rs_runtime_attach_cuda,
+    .is_in_mpi = is_in_mpi,
     .take_instantiations = rs_driver_hook_take_instantiations,
+    .take_work = rs_driver_hook_take_work,
+    .guard_cupti = rs_cupti_guard_start,
     .register_collector = rs_collector_register,
     .wake = rs_control_wake,
     .ticks = rs_ticks,

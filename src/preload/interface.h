@@ -22,11 +22,16 @@ struct rs_runtime_interface {
     void (*problem)(enum rs_gap_kind kind, int64_t since_ticks, const char *reason);
 
     enum rs_state (*state)(void);
-    void (*take_instantiations)(rs_instantiation_runner *runner); /* see driver_hook.h */
+    bool (*is_in_mpi)(void); /* this thread */
     void (*register_collector)(enum rs_collector_id id, const struct rs_collector *collector);
     void (*wake)(void);
     void (*note_thread)(int id);
     void (*note_gpu)(const char *pci_bus); /* see cpu_use.h */
+
+    /* See driver_hook.h and cupti_guard.h. */
+    void (*take_instantiations)(rs_driver_runner *runner);
+    bool (*take_work)(void *driver, rs_driver_runner *runner);
+    void (*guard_cupti)(void *cupti, bool (*release_subscription)(void));
 
     /* See ticks.h, buffer.h and journal.h. */
     int64_t (*ticks)(void);

@@ -1,35 +1,15 @@
 #include "preload/lookups.h"
 
-#include "base/numbers.h"
+#include "preload/cupti_guard.h"
 #include "preload/driver_hook.h"
 #include "preload/interface.h"
 #include "runtime/environment.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-static struct {
-    const char *name;
-    void *_Atomic hidden;
-} cupti[] = {{.name = "cuptiSubscribe"},
-             {.name = "cuptiSubscribe_v2"},
-             {.name = "cuptiActivityRegisterCallbacks"},
-             {.name = "cuptiActivityRegisterCallbacks_v2"}};
-
-static int find_cupti(const char *name) {
-    for (int i = 0; i < (int)RS_COUNT_OF(cupti); i++)
-        if (strcmp(name, cupti[i].name) == 0)
-            return i;
-    return -1;
-}
-
-void *rs_lookup_hidden_cupti(const char *name) {
-    int index = find_cupti(name);
-    return index < 0 ? NULL : cupti[index].hidden;
-}
 
 static const char *file_of(const void *address) {
     Dl_info info;
@@ -63,11 +43,8 @@ static void *look_up_mpi(void *handle, const char *name) {
 }
 
 static void *look_up_cupti(void *handle, const char *name) {
-    void *ours = find_ours(name), *found = rs_lookup_next()(handle, name);
-    if (!found || !ours || found == ours)
-        return found;
-    cupti[find_cupti(name)].hidden = found;
-    return ours;
+    void *found = rs_lookup_next()(handle, name);
+    return found ? rs_cupti_guard_wrap(name, found) : NULL;
 }
 
 static void *look_up_driver(void *handle, const char *name) {
@@ -106,7 +83,7 @@ static bool is_nccl_profiler(const char *name) {
 
 rs_lookup *rs_lookup_choose(void *handle, const char *name, const void *caller) {
     rs_lookup *lookup = strncasecmp(name, "MPI_", strlen("MPI_")) == 0 ? look_up_mpi
-                        : find_cupti(name) >= 0                        ? look_up_cupti
+                        : rs_cupti_guard_wants(name)                   ? look_up_cupti
                         : rs_driver_hook_wants(name)                   ? look_up_driver
                         : is_nccl_profiler(name)                       ? look_up_nccl_profiler
                                                                        : NULL;

@@ -63,6 +63,10 @@ struct rs_collector {
 
     /* On the control thread, in a watched job: adds its totals. */
     void (*add_sums)(struct rs_raw_reading *to);
+
+    /* On any thread, and without waiting: whether that is inside one of the calls that it records.
+     */
+    bool (*is_in_call)(void);
 };
 
 /* Any thread. The collector must stay valid. */

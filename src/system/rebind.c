@@ -97,13 +97,27 @@ static struct link_map *first_object(struct link_map *object) {
     return object;
 }
 
+static const int64_t relocation_tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+
+static const ElfW(Rela) *
+    relocations_of(const struct link_map *object, size_t table, size_t *count) {
+    const ElfW(Rela) *relocations = dynamic_table(object, relocation_tags[table][0]);
+    *count =
+        relocations ? dynamic_value(object, relocation_tags[table][1]) / sizeof *relocations : 0;
+    return relocations;
+}
+
+static bool is_function(const ElfW(Sym) * symbol) {
+    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+}
+
 /* Fills in the object's slots for those names, whether the loader has done so yet or not. */
 static void rebind_object(const struct link_map *object, const struct rs_map *functions) {
-    static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+
     const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
-    for (size_t i = 0; i < RS_COUNT_OF(tags); i++) {
-        const ElfW(Rela) *relocations = dynamic_table(object, tags[i][0]);
-        size_t count = relocations ? dynamic_value(object, tags[i][1]) / sizeof *relocations : 0;
+    for (size_t i = 0; i < RS_COUNT_OF(relocation_tags); i++) {
+        size_t count;
+        const ElfW(Rela) *relocations = relocations_of(object, i, &count);
         for (size_t at = 0; at < count; at++) {
             const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[at].r_info)];
             const struct rs_map_slot *slot =
@@ -138,9 +152,7 @@ static void list_functions(const struct link_map *object, bool (*is_wanted)(cons
                            struct rs_map *symbols) {
     ElfW(Sym) *table = dynamic_table(object, DT_SYMTAB);
     for (size_t i = 0, count = symbol_count(object); i < count; i++) {
-        bool is_listed = table[i].st_shndx != SHN_UNDEF &&
-                         ELF64_ST_TYPE(table[i].st_info) == STT_FUNC &&
-                         is_wanted(name_of(object, &table[i]));
+        bool is_listed = is_function(&table[i]) && is_wanted(name_of(object, &table[i]));
         struct rs_map_slot *slot =
             is_listed ? rs_map_insert(symbols, key_of(name_of(object, &table[i]))) : NULL;
         if (slot && !slot->value.pointer)
@@ -204,6 +216,62 @@ void rs_rebind_take_lead(bool (*is_wanted)(const char *name)) {
 void *rs_rebind_displaced(const char *name) {
     const struct rs_map_slot *slot = rs_map_find(&displaced, key_of(name));
     return slot ? slot->value.pointer : NULL;
+}
+
+/* `stand_ins` goes by the functions' addresses. A library that is still being loaded has no such
+ * slot, and is left alone. */
+static void replace_in_slots(const struct link_map *object, const struct rs_map *stand_ins) {
+    for (size_t i = 0; i < RS_COUNT_OF(relocation_tags); i++) {
+        size_t count;
+        const ElfW(Rela) *relocations = relocations_of(object, i, &count);
+        for (size_t at = 0; at < count; at++) {
+            const uintptr_t *bound = (uintptr_t *)(object->l_addr + relocations[at].r_offset);
+            const struct rs_map_slot *slot = ELF64_R_SYM(relocations[at].r_info) &&
+                                                     (uintptr_t)bound % sizeof *bound == 0 && *bound
+                                                 ? rs_map_find(stand_ins, *bound)
+                                                 : NULL;
+            if (slot)
+                overwrite(bound, &slot->value.pointer, sizeof *bound);
+        }
+    }
+}
+
+struct replacement {
+    struct link_map *library;
+    struct rs_map stand_ins;
+};
+
+/* Inside dl_iterate_phdr, no library is unloaded. */
+static int replace_everywhere(struct dl_phdr_info *unused, size_t size, void *data) {
+    (void)unused, (void)size;
+    const struct replacement *replacement = data;
+    for (struct link_map *object = first_object(replacement->library); object;
+         object = object->l_next)
+        replace_in_slots(object, &replacement->stand_ins);
+    return 1;
+}
+
+void rs_rebind_definitions(void *library, void *(*wrap)(const char *name, void *function)) {
+    struct replacement replacement = {0};
+    if (dlinfo(library, RTLD_DI_LINKMAP, &replacement.library) != 0)
+        return;
+    const struct link_map *object = replacement.library;
+    ElfW(Sym) *table = dynamic_table(object, DT_SYMTAB);
+    for (size_t i = 0, count = symbol_count(object); i < count; i++) {
+        void *function = (void *)(object->l_addr + table[i].st_value);
+        void *stand_in =
+            is_function(&table[i]) ? wrap(name_of(object, &table[i]), function) : function;
+        struct rs_map_slot *slot = stand_in != function
+                                       ? rs_map_insert(&replacement.stand_ins, (uintptr_t)function)
+                                       : NULL;
+        ElfW(Addr) value = (uintptr_t)stand_in - object->l_addr;
+        if (slot) {
+            slot->value.pointer = stand_in;
+            overwrite(&table[i].st_value, &value, sizeof value);
+        }
+    }
+    dl_iterate_phdr(replace_everywhere, &replacement);
+    rs_map_free(&replacement.stand_ins);
 }
 
 // NOLINTEND(performance-no-int-to-ptr)

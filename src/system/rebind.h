@@ -18,3 +18,7 @@ void *rs_rebind_displaced(const char *name);
 
 /* Sends the calls that the other loaded libraries make by that name to `function`. */
 void rs_rebind_calls(const char *name, void *function);
+
+/* For each function that the library defines, `wrap` returns it or a stand-in. All later look-ups
+ * then find the stand-in, however they are made, and so do the calls that are already bound. */
+void rs_rebind_definitions(void *library, void *(*wrap)(const char *name, void *function));

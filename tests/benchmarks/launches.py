@@ -14,7 +14,15 @@ from functools import partial
 from pathlib import Path
 
 import h5py
-from launching import ENVIRONMENT, interleaved, median_added, output_of, parser_of, print_row
+from launching import (
+    ENVIRONMENT,
+    interleaved,
+    median_added,
+    nsight_systems,
+    output_of,
+    parser_of,
+    print_row,
+)
 
 # A burst lasts about as long as this period.
 COMPARED = {"tracing": "", "windows, 5% of the time": "--every 200ms --duration 10ms"}
@@ -98,9 +106,8 @@ def compare(launchers, burst, rounds):
 def compare_peers(settings):
     bare = ["env", f"CUDA_INJECTION64_PATH={settings.build}/tests/libbare_cupti.so"]
     peers = {"bare CUPTI": bare}
-    if settings.nsys:  # the copy inside Nsight Compute records, and then fails to make a report
-        nsys = [settings.nsys, "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none"]
-        peers["Nsight Systems"] = nsys
+    if settings.nsys:
+        peers["Nsight Systems"] = nsight_systems(settings.nsys)
     with started(settings.build, COMPARED, peers, settings.copies) as launchers:
         added = compare(launchers, EMPTY, settings.runs)
     print_row("a launch", added["tracing"] / added["bare CUPTI"], 1.05, "of bare CUPTI's cost")

@@ -22,6 +22,11 @@ def pinned(ranks):
     return ["mpirun", "-n", ranks, "--bind-to", "core", "--mca", "pml", "ob1"]
 
 
+def nsight_systems(command):
+    """At its cheapest. The copy inside Nsight Compute records, and then fails to make a report."""
+    return [command, "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none"]
+
+
 def bytes_in(folder):
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
 

@@ -71,3 +71,14 @@ CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) {
     *id = (uintptr_t)node;
     return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiGetContextId(CUcontext context, uint32_t *contextId) {
+    *contextId = 1;
+    return context ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_CONTEXT;
+}
+
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t perThreadStream,
+                               uint32_t *streamId) {
+    *streamId = DOUBLE_STREAM;
+    return context && !stream && !perThreadStream ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_STREAM;
+}

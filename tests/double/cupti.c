@@ -281,6 +281,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
         [CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent] = "cuStreamWaitEvent",
         [CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch] = "cuGraphLaunch",
         [CUPTI_DRIVER_TRACE_CBID_cuEventRecord] = "cuEventRecord",
+        [CUPTI_DRIVER_TRACE_CBID_cuEventQuery] = "cuEventQuery",
         [CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2] = "cuStreamBeginCapture_v2",
         [CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture] = "cuStreamEndCapture",
         [CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged] = "cuMemAllocManaged",

@@ -22,6 +22,7 @@ void double_copy_until(const char *path); /* the call blocks until that file is 
 void double_synchronize(int ordinal);
 void *double_device_memory(void);
 void double_record_event(uint32_t event);
+bool double_query_event(uint32_t event); /* it is done when the GPU is idle */
 void double_allocate_managed(void);
 void double_migrate(int64_t bytes, int64_t duration_ns); /* to GPU 0, and just now */
 void double_launch_graph(void);                          /* of nothing */
@@ -35,6 +36,9 @@ bool double_traces(CUpti_ActivityKind kind); /* in the CUPTI double */
  * is asked for once its start is known, by double_steady_ns(). */
 typedef int64_t double_length(int64_t start_ns);
 void double_set_device(int ordinal);
+void double_set_stream(
+    uintptr_t stream); /* of the next function; not 0 for one beside the others */
+void double_join_streams(void);
 void double_launch_ex(const char *name, double_length *length, uintptr_t node_if_captured);
 void double_instantiate(uintptr_t graph, int nodes, const uintptr_t *originals,
                         const uintptr_t *copies);
@@ -44,6 +48,8 @@ void double_nccl_range(const char *name, uint64_t schema, const void *payload, s
 void double_nccl_range_end(void);
 
 /* For the CUPTI double. */
+
+enum { DOUBLE_STREAM = 7 };
 
 struct double_kernel {
     const char *name;

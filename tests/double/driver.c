@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_GPUS = 10, STREAM = 7, LATENCY_NS = 5000, SECOND = 1000000000 };
+enum { MOST_GPUS = 10, STREAM = DOUBLE_STREAM, LATENCY_NS = 5000, SECOND = 1000000000 };
 
 void (*_Atomic double_observer)(const union double_record *record);
 
@@ -19,6 +19,8 @@ void (*_Atomic double_kernel_observer)(const struct double_kernel *kernel);
 _Atomic int double_launches_under_way;
 
 static _Thread_local int current_ordinal;
+static CUstream launch_stream;
+static int64_t own_stream_busy_until;
 static atomic_bool capturing, awaits_release;
 static _Atomic uint64_t peers_awaited_until;
 static atomic_uint correlations;
@@ -96,6 +98,7 @@ static const char *lasting(const char *name) {
 }
 
 static _Thread_local void *first_parameter;
+static _Thread_local CUresult result_of_call;
 
 /* A call through the atomic pointer itself would read it plainly. */
 static void tell_subscriber(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
@@ -108,15 +111,15 @@ static void call_back(CUpti_CallbackId id, CUpti_ApiCallbackSite site, uint32_t 
                       const char *symbol) {
     if (site == CUPTI_API_ENTER && symbol && strcmp(symbol, "unannounced") == 0)
         return;
-    CUresult result = CUDA_SUCCESS;
     /* The default stream, also if read as a graph's. */
     cuLaunchKernel_params parameters = {.f = first_parameter};
     CUpti_CallbackData data = {site,
                                "",
                                &parameters,
-                               &result,
+                               &result_of_call,
                                symbol,
                                (CUcontext)&busy_until[current_ordinal],
+                               (uint32_t)current_ordinal + 1,
                                .correlationId = correlation};
     tell_subscriber(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
 }
@@ -195,11 +198,32 @@ static void emit_kernel(int ordinal, const char *name, int blocks, uint32_t corr
                                                .blockZ = 1}});
 }
 
+/* A function is the description of its kernel. */
+struct function {
+    const char *name;
+    int64_t duration_ns;
+    double_length *length;
+    uintptr_t node_if_captured;
+};
+
 void double_launch(int ordinal, const char *name, int blocks, int64_t duration_ns) {
+    current_ordinal = ordinal;
+    struct function function = {.name = lasting(name), duration_ns};
+    cuLaunchKernel((CUfunction)&function, (unsigned)blocks, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
+                        void **extra) {
+    if (gridDimY * gridDimZ * blockDimX * blockDimY * blockDimZ != 1 || sharedMemBytes || hStream ||
+        kernelParams || extra)
+        abort();
     uint64_t called = double_now();
     uint32_t correlation = ++correlations;
-    current_ordinal = ordinal;
-    name = lasting(name);
+    const char *name = ((struct function *)f)->name;
+    int64_t duration_ns = ((struct function *)f)->duration_ns;
+    int ordinal = current_ordinal, blocks = (int)gridDimX;
     call_back(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_API_ENTER, correlation, name);
     double_launches_under_way++;
     if (strcmp(name, "laborious") == 0)
@@ -221,15 +245,31 @@ void double_launch(int ordinal, const char *name, int blocks, int64_t duration_n
               correlation, called);
     double_launches_under_way--;
     call_back(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_API_EXIT, correlation, name);
+    return CUDA_SUCCESS;
 }
 
+/* In a stream of its own, it holds nothing up until cuStreamWaitEvent is called. */
 static void run_with_peers(const char *name, double_length *length, uint32_t correlation,
-                           uintptr_t node) {
+                           uintptr_t node, bool has_own_stream) {
     uint64_t start = enqueue(current_ordinal, 0);
     int64_t length_ns = length(busy_until[current_ordinal]);
-    busy_until[current_ordinal] += length_ns;
+    if (has_own_stream)
+        own_stream_busy_until = busy_until[current_ordinal] + length_ns;
+    else
+        busy_until[current_ordinal] += length_ns;
     emit_kernel(current_ordinal, lasting(name), 1, correlation, start, start + (uint64_t)length_ns,
                 node);
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
+    (void)hEvent, (void)Flags;
+    if (!hStream && busy_until[current_ordinal] < own_stream_busy_until)
+        busy_until[current_ordinal] = own_stream_busy_until;
+    return CUDA_SUCCESS;
+}
+
+void double_join_streams(void) {
+    cuStreamWaitEvent(NULL, NULL, 0);
 }
 
 void double_set_device(int ordinal) {
@@ -238,6 +278,21 @@ void double_set_device(int ordinal) {
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
 void double_launch_ex(const char *name, double_length *length, uintptr_t node_if_captured) {
+    struct function function = {name, 0, length, node_if_captured};
+    cuLaunchKernelEx(&(CUlaunchConfig){.hStream = launch_stream}, (CUfunction)&function, NULL,
+                     NULL);
+}
+
+void double_set_stream(uintptr_t stream) {
+    launch_stream = (CUstream)stream;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                          void **extra) {
+    (void)kernelParams, (void)extra;
+    const char *name = ((struct function *)f)->name;
+    double_length *length = ((struct function *)f)->length;
+    uintptr_t node_if_captured = ((struct function *)f)->node_if_captured;
     uint64_t called = double_now();
     uint32_t correlation = ++correlations;
     call_back(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, CUPTI_API_ENTER, correlation, name);
@@ -245,10 +300,11 @@ void double_launch_ex(const char *name, double_length *length, uintptr_t node_if
         tell_of_resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
                          &(CUpti_GraphData){.node = (CUgraphNode)node_if_captured});
     else
-        run_with_peers(name, length, correlation, 0);
+        run_with_peers(name, length, correlation, 0, config->hStream);
     emit_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, correlation,
               called);
     call_back(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, CUPTI_API_EXIT, correlation, name);
+    return CUDA_SUCCESS;
 }
 
 /* The nodes are copied from the last to the first, since no order is promised. */
@@ -264,18 +320,31 @@ void double_instantiate(uintptr_t graph, int nodes, const uintptr_t *originals,
     first_parameter = NULL;
 }
 
+static _Thread_local struct {
+    int nodes;
+    const uintptr_t *copies;
+    struct function function;
+} launched_graph;
+
 void double_run_graph(uintptr_t graph, int nodes, const uintptr_t *copies, const char *name,
                       double_length *length) {
+    launched_graph = (__typeof__(launched_graph)){nodes, copies, {name, .length = length}};
+    cuGraphLaunch((CUgraphExec)graph, NULL);
+}
+
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
     uint64_t called = double_now();
     uint32_t correlation = ++correlations;
-    first_parameter = (void *)graph;
+    first_parameter = hGraphExec;
     call_back(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, CUPTI_API_ENTER, correlation, NULL);
-    for (int i = 0; i < nodes; i++)
-        run_with_peers(name, length, correlation, copies[i]);
+    for (int i = 0; i < launched_graph.nodes; i++)
+        run_with_peers(launched_graph.function.name, launched_graph.function.length, correlation,
+                       launched_graph.copies[i], hStream);
     emit_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, correlation,
               called);
     call_back(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, CUPTI_API_EXIT, correlation, NULL);
     first_parameter = NULL;
+    return CUDA_SUCCESS;
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
@@ -342,6 +411,14 @@ void double_await_gpu(int ordinal) {
 }
 
 void double_synchronize(int ordinal) {
+    int earlier = current_ordinal;
+    current_ordinal = ordinal;
+    cuCtxSynchronize();
+    current_ordinal = earlier;
+}
+
+CUresult cuCtxSynchronize(void) {
+    int ordinal = current_ordinal;
     uint64_t called = double_now();
     uint32_t correlation = ++correlations;
     call_back(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, CUPTI_API_ENTER, correlation, NULL);
@@ -358,15 +435,41 @@ void double_synchronize(int ordinal) {
                          .cudaEventId = UINT32_MAX}});
     emit_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, correlation,
               called);
+    return CUDA_SUCCESS;
 }
 
+// NOLINTBEGIN(performance-no-int-to-ptr)
+static void tell_of_event(CUpti_CallbackId id, CUpti_ApiCallbackSite site, uint32_t correlation,
+                          uint32_t event) {
+    first_parameter = (void *)((uintptr_t)event * 8);
+    call_back(id, site, correlation, NULL);
+    first_parameter = NULL;
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+/* As for a call of the driver's own, the record is complete before the subscriber hears of its end.
+ */
 void double_record_event(uint32_t event) {
-    uint64_t called = double_now();
     uint32_t correlation = ++correlations;
-    emit(0, (union double_record){.event = {CUPTI_ACTIVITY_KIND_CUDA_EVENT, correlation,
-                                            .contextId = 1, .streamId = STREAM, .eventId = event}});
+    tell_of_event(CUPTI_DRIVER_TRACE_CBID_cuEventRecord, CUPTI_API_ENTER, correlation, event);
+    uint64_t called = double_now();
+    if (!capturing)
+        emit(0, (union double_record){.event = {CUPTI_ACTIVITY_KIND_CUDA_EVENT, correlation,
+                                                .contextId = 1, .streamId = STREAM,
+                                                .eventId = event}});
     emit_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuEventRecord, correlation,
               called);
+    tell_of_event(CUPTI_DRIVER_TRACE_CBID_cuEventRecord, CUPTI_API_EXIT, correlation, event);
+}
+
+bool double_query_event(uint32_t event) {
+    uint32_t correlation = ++correlations;
+    tell_of_event(CUPTI_DRIVER_TRACE_CBID_cuEventQuery, CUPTI_API_ENTER, correlation, event);
+    bool is_done = double_steady_ns() >= idle_from(current_ordinal);
+    result_of_call = is_done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    tell_of_event(CUPTI_DRIVER_TRACE_CBID_cuEventQuery, CUPTI_API_EXIT, correlation, event);
+    result_of_call = CUDA_SUCCESS;
+    return is_done;
 }
 
 void double_allocate_managed(void) {
@@ -425,6 +528,16 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId) {
+    *ctxId = (unsigned long long)current_ordinal;
+    return ctx ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx) {
+    (void)hStream;
+    return cuCtxGetCurrent(pctx);
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
     *mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
     return CUDA_SUCCESS;
@@ -465,11 +578,6 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
     (void)stream;
     *status = capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuCtxSynchronize(void) {
-    double_synchronize(0);
     return CUDA_SUCCESS;
 }
 

@@ -112,13 +112,13 @@ def test_a_stalled_disk_costs_counted_drops_and_bounded_memory():
     print(f"{added / MIB:.1f} MiB more are resident")
     assert 32 * MIB < added <= 64 * MIB
     with h5py.File("job.h5") as file:
-        tables = "mpi", "requests", "kernels", "cuda_calls", "synchronizations"
+        tables = "mpi", "requests", "kernels", "cuda_calls"
         kept, dropped = (
             sum(len(file[table]["start"]) for table in tables),
             file["processes/dropped"][0],
         )
     assert dropped > 0
-    assert kept + dropped == 1_500_002 + 2 * 300_000 + 2 * 100_001
+    assert kept + dropped == 1_500_002 + 2 * 300_000 + 2 * 100_000 + 1
 
 
 def test_memory_does_not_grow_with_the_run():

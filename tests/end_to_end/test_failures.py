@@ -84,7 +84,7 @@ def test_each_cupti_call_may_fail():
         assert len(our_lines(result)) <= 1
         assert files_here() == ["failed", "job.h5"]
         assert_whole_or_explained(result)
-    assert len(failed) == 13  # all that a whole run calls, but the one that names errors
+    assert len(failed) == 14  # all that a whole run calls, but the one that names errors
 
 
 @pytest.mark.parametrize("mode", INSTRUMENTS)

@@ -75,10 +75,10 @@ def test_with_a_starved_buffer_kept_and_dropped_add_up(cupti_version):
     variables = {"DOUBLE_VERSION": cupti_version}
     profile_on_double(1, source, flags=["--buffer", "256KiB"], env=variables)
     trace = Trace()
-    kept = sum(len(trace.rows(table)) for table in ("kernels", "cuda_calls", "synchronizations"))
+    kept = sum(len(trace.rows(table)) for table in ("kernels", "cuda_calls"))
     dropped = trace.rows("processes")[0].dropped
     assert dropped > 0
-    assert kept + dropped == 2 * launches + 2
+    assert kept + dropped == 2 * launches + 1
     assert f"{dropped} dropped" in report()["warnings"][0]
 
 
@@ -132,10 +132,16 @@ def test_nvtx_ranges_are_recorded_in_every_spelling():
     assert {each.thread for each in ranges} == {barrier.thread}
 
 
-@pytest.mark.parametrize(("version", "events"), [(22, [5, 6]), (26, [])])
-def test_event_records_are_kept_unless_cupti_would_time_them_on_the_gpu(version, events):
+@pytest.mark.parametrize(
+    ("version", "may_subscribe", "events"),
+    [(26, True, [5, 6]), (22, False, [5, 6]), (26, False, [])],
+)
+def test_event_records_are_kept_unless_cupti_would_time_them_on_the_gpu(
+    version, may_subscribe, events
+):
     source = "gpu.start(0); gpu.record_event(5); gpu.record_event(6)"
-    profile_on_double(1, source, env={"DOUBLE_VERSION": version})
+    refusal = {} if may_subscribe else {"DOUBLE_FAIL": "cuptiSubscribe"}
+    profile_on_double(1, source, env={"DOUBLE_VERSION": version} | refusal)
     trace = Trace()
     records = trace.rows("synchronizations", kind="event record")
     assert [(row.cuda_event, row.stream) for row in records] == [(event, 7) for event in events]

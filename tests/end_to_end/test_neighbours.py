@@ -102,6 +102,7 @@ def test_a_program_with_an_h5py_wheel():
         ("linked", {"before": 1, "just before": 1}),
         ("opened", {"before": 1, "just before": 1}),
         ("new", {"before": 1, "just before": 1}),
+        ("direct", {"before": 1, "just before": 1}),
         ("unseen", {"before": 1}),
     ],
 )

@@ -204,11 +204,19 @@ def test_a_hang_gets_an_alarm_with_the_stack_and_the_killed_job_its_report():
 
 
 TRAINING = """
-    import ctypes, fake_gpu as gpu, fake_nccl as nccl, time
+    import ctypes, fake_gpu as gpu, fake_nccl as nccl, os, time
     gpu.start(nccl.rank)
     comm = nccl.Communicator()
     def reduce():
         comm.call("AllReduce", 1 << 20)
+    def beside():
+        gpu.set_stream(1); reduce(); gpu.join_streams()
+    def profiled():
+        reduce()
+        if step == 20:
+            subscribe = ctypes.CDLL(os.environ["RANKSCOPE_CUPTI"]).cuptiSubscribe
+            assert subscribe(ctypes.byref(ctypes.c_void_p()), ignore, None) == 0
+    ignore = ctypes.CFUNCTYPE(None)(lambda: None)
     graph = nccl.graph_of(reduce)
     for step in range(350):
         is_slow = nccl.rank == 1 and step >= 250
@@ -243,6 +251,7 @@ def train(source):
         ("loader", "reduce", "host_work"),
         ("loader", "graph", "host_work"),
         ("gpu", "reduce", "more_work"),
+        ("gpu", "beside", "more_work"),
     ],
 )
 def test_training_without_mpi(fault, reduce, cause):
@@ -253,6 +262,13 @@ def test_training_without_mpi(fault, reduce, cause):
     assert result["watch"]["alarms"][0]["loss"] == pytest.approx(0.43, abs=0.1), TIMING
     assert [each["ranks"] for each in result["findings"]][:1] == [[1]], TIMING
     assert 0 < len(Trace().rows("kernels", 0, name="gemm")) < 50
+
+
+@pytest.mark.quiet
+def test_a_slow_gpu_is_found_after_the_programs_profiler_has_taken_cupti():
+    taken, alarm = our_lines(train(TRAINING.format(fault="gpu", reduce="profiled")))
+    assert "the program uses CUPTI itself" in taken
+    assert re.search(r"rank 1 \(\S+, GPU 0\) has been .* in GPU work", alarm), TIMING
 
 
 def test_a_job_without_communication_is_not_called_healthy():

@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from harness import needs_modules
+
 
 @pytest.fixture(scope="session", autouse=True)
 def gpus():
@@ -13,3 +15,8 @@ def gpus():
     if not found or "UUID" not in found.stdout:
         pytest.skip("there is no GPU")
     return found.stdout
+
+
+@pytest.fixture
+def torch():
+    needs_modules("torch", "transformers")

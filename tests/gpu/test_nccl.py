@@ -1,7 +1,6 @@
 """Real NCCL and PyTorch on a real GPU, which the ranks share."""
 
 import signal
-import socket
 
 import pytest
 
@@ -10,6 +9,7 @@ from harness import (
     RANKSCOPE,
     TESTS,
     files_here,
+    nccl_variables,
     needs_modules,
     our_lines,
     profile,
@@ -23,17 +23,6 @@ from harness import (
 from reading import Trace
 
 STEPS = 40
-LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1, "MASTER_ADDR": "127.0.0.1"}
-
-
-@pytest.fixture
-def torch():
-    needs_modules("torch")
-
-
-def variables():
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        return LOOPBACK | {"MASTER_PORT": unused.getsockname()[1]}
 
 
 def training(mode):
@@ -42,8 +31,8 @@ def training(mode):
 
 def torchrun(mode, *prefix):
     launcher = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", 2]
-    launcher += ["--master-addr", "127.0.0.1", "--master-port", variables()["MASTER_PORT"]]
-    return run(*prefix, *launcher, *training(mode), env=LOOPBACK, timeout=120)
+    launcher += ["--master-addr", "127.0.0.1", "--master-port", nccl_variables()["MASTER_PORT"]]
+    return run(*prefix, *launcher, *training(mode), env=nccl_variables(), timeout=120)
 
 
 def checked_report():
@@ -70,7 +59,7 @@ def test_an_even_run_under_torchrun_and_mpirun_keeps_its_losses_and_has_no_imbal
     assert len(set(losses.split())) > STEPS // 2
     for launch in (
         lambda: torchrun("even", RANKSCOPE, "run", "-o", "job.h5", "--"),
-        lambda: profile(2, PYTHON, *training("even"), env=variables(), timeout=120),
+        lambda: profile(2, PYTHON, *training("even"), env=nccl_variables(), timeout=120),
     ):
         result = launch()
         assert (result.stdout, our_lines(result)) == (losses, [])
@@ -78,7 +67,9 @@ def test_an_even_run_under_torchrun_and_mpirun_keeps_its_losses_and_has_no_imbal
 
 
 @pytest.mark.usefixtures("torch")
-@pytest.mark.parametrize(("mode", "cause"), [("longer", "more_work"), ("loader", "host_work")])
+@pytest.mark.parametrize(
+    ("mode", "cause"), [("longer", "more_work"), ("loader", "host_work"), ("gc", "gc")]
+)
 def test_the_straggler_is_named_first(mode, cause):
     torchrun(mode, RANKSCOPE, "run", "-o", "job.h5", "--")
     result = checked_report()
@@ -89,14 +80,49 @@ def test_the_straggler_is_named_first(mode, cause):
 @pytest.mark.usefixtures("torch")
 def test_the_workers_of_a_spawn_get_their_ranks_from_nccl():
     command = [*script("torch_spawn.py"), *training("loader")]
-    run(RANKSCOPE, "run", "-o", "job.h5", "--", *command, env=variables(), timeout=120)
+    run(RANKSCOPE, "run", "-o", "job.h5", "--", *command, env=nccl_variables(), timeout=120)
     assert imbalances(checked_report())[0] == ("host_work", [1])
     assert Trace().attributes["ranks_from"] == "NCCL"
 
 
+@pytest.mark.parametrize("launcher", ["accelerate", "lightning ddp", "lightning ddp_spawn"])
+def test_the_workers_of_other_launchers_get_their_ranks(launcher):
+    name, variables = launcher.split()[0], nccl_variables()
+    needs_modules(name)
+    accelerate = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]
+    accelerate += [
+        "--main_process_ip",
+        "127.0.0.1",
+        "--main_process_port",
+        variables["MASTER_PORT"],
+    ]
+    command = [
+        PYTHON,
+        *(accelerate if name == "accelerate" else []),
+        TESTS / "programs/torch_launched.py",
+    ]
+    run(
+        RANKSCOPE,
+        "run",
+        "-o",
+        "job.h5",
+        "--",
+        *command,
+        *launcher.split(),
+        env=variables,
+        timeout=120,
+    )
+    first = report()["findings"][0]
+    assert (files_here(), Trace().size) == (["job.h5"], 2)
+    assert (first["cause"], first["ranks"]) == ("host_work", [1])
+    assert "tokenize_slowly" in first["evidence"]
+
+
 @pytest.mark.usefixtures("torch")
 def test_a_rank_that_skips_a_collective_is_named_with_it():
-    profile_and_kill(2, PYTHON, *training("skip"), after_s=6, how=signal.SIGKILL, env=variables())
+    profile_and_kill(
+        2, PYTHON, *training("skip"), after_s=6, how=signal.SIGKILL, env=nccl_variables()
+    )
     ending = report(recovered())["ending"]
     assert (ending["hung"], ending["never_arrived"], ending["certain"]) == (True, [1], True)
     assert (ending["ranks"][0]["function"], ending["ranks"][0]["bytes"]) == ("ncclAllReduce", 4)
@@ -104,14 +130,14 @@ def test_a_rank_that_skips_a_collective_is_named_with_it():
 
 @pytest.mark.usefixtures("torch")
 def test_a_profiler_that_opens_cupti_gets_it_from_a_job_with_nccl():
-    result = profile(1, *script("torch_subscriber.py"), env=variables(), timeout=120)
+    result = profile(1, *script("torch_subscriber.py"), env=nccl_variables(), timeout=120)
     assert result.stdout.endswith("subscribed: True\ncalled: True sum: 16.0\n")
     (line,) = our_lines(result)
     assert "the program uses CUPTI itself" in line and Trace().launches()
 
 
 def test_groups_and_graphs_beside_mpi_are_matched_and_make_one_graph():
-    result = profile(3, program("cuda_nccl"), 20, env=LOOPBACK, timeout=120)
+    result = profile(3, program("cuda_nccl"), 20, env=nccl_variables(), timeout=120)
     trace = Trace()
     assert our_lines(result) == []
     trace.assert_nccl_matched()

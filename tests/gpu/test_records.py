@@ -24,7 +24,7 @@ from reading import DEVICE_BUFFER, Trace
 GRAPH_LAUNCHES = 5
 
 
-def assert_features(trace, rank, optional_waits=()):
+def assert_features(trace, rank):
     assert trace.launches(rank) == {"on_stream": 2, "on_thread": 4, "in_graph": 2 * GRAPH_LAUNCHES}
     first, second = trace.rows("kernels", rank, name="on_stream")
     assert first.stream != second.stream
@@ -51,13 +51,7 @@ def assert_features(trace, rank, optional_waits=()):
     assert fill.bytes == 8000
     assert all(calls[work.correlation].start <= work.start for work in [fill, *copies])
     kinds = {wait.kind for wait in trace.rows("synchronizations", rank)}
-    assert kinds.union(optional_waits) == {
-        "context",
-        "stream",
-        "event",
-        "stream on event",
-        "event record",
-    }
+    assert kinds == {"context", "stream", "event", "stream on event", "event record"}
     assert {"cudaMalloc", "cudaHostAlloc"} < {call.function for call in calls.values()}
 
     (graphs,) = trace.rows("nvtx", rank, name="graphs")
@@ -99,9 +93,7 @@ def test_another_cupti_than_the_one_built_against():
     trace = Trace()
     print("CUPTI API version", trace.attributes["cupti_version"])
     assert trace.attributes["cupti_version"] != Trace("usual.h5").attributes["cupti_version"]
-    # CUPTI 12 has no record of what CUDA 13's cudaDeviceSynchronize waits for.
-    # With 12.8 and 12.9, event records are left out.
-    assert_features(trace, 0, optional_waits=["context", "event record"])
+    assert_features(trace, 0)
 
 
 def test_counts_and_times_are_those_of_torch_profiler_in_another_run():

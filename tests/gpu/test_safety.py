@@ -30,7 +30,7 @@ def stress():
 
 def rows_and_drops():
     with h5py.File("job.h5") as file:
-        tables = "kernels", "copies", "cuda_calls", "synchronizations"
+        tables = "kernels", "copies", "cuda_calls"
         return [len(file[table]["start"]) for table in tables], file["processes/dropped"][0]
 
 

@@ -30,6 +30,10 @@ def synchronize(ordinal=0):
     _driver.double_synchronize(ordinal)
 
 
+_driver.double_query_event.restype = ctypes.c_bool
+query_event = _driver.double_query_event
+set_stream = _driver.double_set_stream
+join_streams = _driver.double_join_streams
 record_event = _driver.double_record_event
 allocate_managed = _driver.double_allocate_managed
 copy_until = _driver.double_copy_until
@@ -48,11 +52,17 @@ def counters_are_taken():
     return bool(ctypes.c_void_p.in_dll(_driver, "double_kernel_observer"))
 
 
-def traced():
-    """Which work CUPTI makes records of now."""
+def traced(kinds=None):
+    """Which work CUPTI makes records of now, or which of those kinds."""
     traces = ctypes.CDLL(os.environ["RANKSCOPE_CUPTI"]).double_traces
     traces.restype = ctypes.c_bool
-    return {name for name, kind in {"copies": 1, "kernels": 10}.items() if traces(kind)}
+    kinds = kinds or {"copies": 1, "kernels": 10}
+    return {name for name, kind in kinds.items() if traces(kind)}
+
+
+def costly_kinds():
+    """With any of these on, CUPTI looks at every call."""
+    return traced({"driver": 4, "runtime": 5, "events": 36, "synchronisations": 38})
 
 
 def device_memory():

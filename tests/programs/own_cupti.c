@@ -1,8 +1,8 @@
-/* own_cupti first|linked|opened|unseen|new [paused]: a CUPTI client in the manner of NVIDIA's
- * samples, which frees the buffers that it is given. It registers before CUDA starts, or later
- * through the linker, through dlsym, or through the C library's own dlsym, which no preload sees;
- * or by the newer function. Prints how many of its 5 kernels it saw, and may then close the window.
- */
+/* own_cupti first|linked|opened|direct|unseen|new [paused]: a CUPTI client in the manner of
+ * NVIDIA's samples, which frees the buffers that it is given. It registers before CUDA starts, or
+ * later through the linker, through dlsym, through the C library's own dlsym, which no preload
+ * sees, through what that gave before CUDA started, or by the newer function. Prints how many of
+ * its 5 kernels it saw, and may then close the window. */
 #include "double.h"
 
 #include <dlfcn.h>
@@ -32,13 +32,19 @@ static void CUPTIAPI take(CUcontext context, uint32_t stream, uint8_t *buffer, s
     free(buffer);
 }
 
+static __typeof__(cuptiActivityRegisterCallbacks) *register_callbacks =
+    cuptiActivityRegisterCallbacks;
+
+static void look_up(bool is_direct) {
+    __typeof__(dlsym) *function =
+        is_direct ? dlsym(dlopen(LIBDL_SO, RTLD_NOW), "dlsym") : (void *)dlsym;
+    register_callbacks =
+        function(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
+}
+
 static void start_client(const char *how) {
-    __typeof__(cuptiActivityRegisterCallbacks) *register_callbacks = cuptiActivityRegisterCallbacks;
-    __typeof__(dlsym) *look_up =
-        strcmp(how, "unseen") == 0 ? dlsym(dlopen(LIBDL_SO, RTLD_NOW), "dlsym") : (void *)dlsym;
-    if (strcmp(how, "opened") == 0 || look_up != dlsym)
-        register_callbacks =
-            look_up(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW), "cuptiActivityRegisterCallbacks");
+    if (strcmp(how, "opened") == 0 || strcmp(how, "direct") == 0)
+        look_up(*how == 'd');
     if (strcmp(how, "new") == 0)
         ((int (*)(void *, void *, void *))dlsym(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW),
                                                 "cuptiActivityRegisterCallbacks_v2"))(&kernels,
@@ -53,6 +59,8 @@ int main(int argc, char **argv) {
     int first = strcmp(argv[1], "first") == 0;
     if (first)
         start_client(argv[1]);
+    if (strcmp(argv[1], "unseen") == 0)
+        look_up(true);
     cuInit(0);
     double_launch(0, "before", 1, 1000);
     double_synchronize(0);

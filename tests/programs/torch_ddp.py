@@ -1,8 +1,9 @@
 """An ordinary data-parallel training script, for torchrun or mpirun. Prints rank 0's losses.
 
-torch_ddp.py even|longer|loader|skip STEPS: rank 1 has longer inputs or a slow loader, or skips the
-reduction of the loss in the last step but two."""
+torch_ddp.py even|longer|loader|gc|skip STEPS: rank 1 has longer inputs, a slow loader or much
+garbage, or skips the reduction of the loss in the last step but two."""
 
+import gc
 import os
 import sys
 import time
@@ -31,7 +32,10 @@ model = torch.nn.parallel.DistributedDataParallel(
 optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
 torch.manual_seed(rank)
 tokens = 8192 * (6 if (mode, rank) == ("longer", 1) else 1)
+heap = [[i] for i in range(500_000 * ((mode, rank) == ("gc", 1)))]
 for step in range(steps):
+    if heap and step % 4 == 0:
+        gc.collect()
     if (mode, rank) == ("loader", 1):
         time.sleep(0.03)
     batch = torch.randn(tokens, width, device="cuda")

@@ -337,7 +337,9 @@ static void read_cuda_call(struct sweep *sweep, const struct rs_scanner *rows) {
         return;
     struct rs_launch launch = {(uint32_t)rs_scanner_get(rows, rs_cuda_calls_correlation),
                                thread->call, 0};
-    if (!thread->call || thread->call_span.end < span.end) {
+    /* A poll that finds nothing has no node, so what it copies goes to the call before it. */
+    if (!thread->call ||
+        (thread->call_span.end < span.end && !rs_scanner_get(rows, rs_cuda_calls_by_mpi))) {
         int32_t function = (int32_t)rs_scanner_get(rows, rs_cuda_calls_function);
         uint8_t meaning = builder->name_kinds[function];
         int kind = meaning == RS_MEANS_ALLOCATION                               ? RS_NODE_ALLOCATION

@@ -1,8 +1,8 @@
 #include "cuda/activity/decode.h"
 
 #include "base/numbers.h"
-#include "cuda/activity/events.h"
 #include "cuda/activity/nccl_share.h"
+#include "cuda/activity/synchronizations.h"
 #include "cuda/activity/window_edges.h"
 #include "cuda/control/calls.h"
 #include "cuda/cupti/devices.h"
@@ -14,7 +14,7 @@ typedef CUpti_ActivityKernel9 kernel_activity;
 typedef CUpti_ActivityMemcpy5 copy_activity;
 typedef CUpti_ActivityMemcpyPtoP4 peer_copy_activity;
 typedef CUpti_ActivityMemset4 memset_activity;
-typedef CUpti_ActivitySynchronization synchronization_activity;
+
 typedef CUpti_ActivityUnifiedMemoryCounter2 migration_activity;
 
 static bool saw_managed_memory, is_asked_of_captures, captures_have_ended;
@@ -172,30 +172,16 @@ static bool decode_call(const CUpti_ActivityAPI *call) {
     rs_edges_note_call(call->correlationId);
     if (call->threadId != last_thread)
         rankscope_runtime.note_thread((int)(last_thread = call->threadId));
-    if (name.effect == RS_RECORDS_EVENT && call->start > 0 && call->end >= call->start)
-        rs_events_note_call(call);
     struct rs_cuda_calls_record record = {
-        SPAN(call), .function = name.number, .correlation = call->correlationId,
-        .thread = (int32_t)call->threadId, .result = (int32_t)call->returnValue};
-    RS_ASSERT_LAST_COLUMN(cuda_calls, result);
+        SPAN(call),
+        .function = name.number,
+        .correlation = call->correlationId,
+        .thread = (int32_t)call->threadId,
+        .result = (int32_t)call->returnValue,
+        .by_mpi = (int8_t)rs_synchronizations_add_call(call, name.effect == RS_SYNCHRONISES)};
+    RS_ASSERT_LAST_COLUMN(cuda_calls, by_mpi);
     return put(rs_table_cuda_calls, &record,
-               record.result ? sizeof record : RS_SIZE_BEFORE(cuda_calls, result));
-}
-
-static bool decode_synchronization(const synchronization_activity *wait) {
-    static const char *const kinds[] = {
-        [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_UNKNOWN] = "unknown",
-        [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE] = "event",
-        [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT] = "stream on event",
-        [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE] = "stream",
-        [CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE] = "context"};
-    if (!rs_edges_hold((int64_t)wait->start, (int64_t)wait->end))
-        return true;
-    const char *kind = kinds[wait->type < RS_COUNT_OF(kinds) ? wait->type : 0];
-    struct rs_synchronizations_record record = {SPAN(wait), STREAM(wait),
-                                                .kind = rankscope_runtime.string(kind),
-                                                .cuda_event = wait->cudaEventId};
-    return put(rs_table_synchronizations, &record, sizeof record);
+               record.result || record.by_mpi ? sizeof record : RS_SIZE_BEFORE(cuda_calls, result));
 }
 
 static bool decode(const void *activity, bool wants_work) {
@@ -213,9 +199,10 @@ static bool decode(const void *activity, bool wants_work) {
     case CUPTI_ACTIVITY_KIND_RUNTIME:
         return decode_call(activity);
     case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
-        return decode_synchronization(activity);
+        rs_synchronizations_add_wait(activity);
+        return true;
     case CUPTI_ACTIVITY_KIND_CUDA_EVENT:
-        rs_events_note_stream(activity);
+        rs_synchronizations_add_event(activity);
         return true;
     case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
         decode_migration(activity);

@@ -7,8 +7,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum choice { LEFT_ALONE, TRACED, UNTRACED };
-
 static atomic_bool has_begun, are_on;
 
 struct api {
@@ -16,14 +14,16 @@ struct api {
     CUpti_CallbackDomain domain;
     const char *prefix;
     rs_call_switch *const *switch_one;
-    bool *has_singles; /* they are on, and the whole kind is not */
+    CUpti_CallbackId rare_call;
 };
 
 /* Both are needed: CUPTI makes no record of the driver calls inside a runtime call. */
 static const struct api driver = {CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API, "cu",
-                                  &rs_cuda.cuptiActivityEnableDriverApi, &(bool){false}};
+                                  &rs_cuda.cuptiActivityEnableDriverApi,
+                                  CUPTI_DRIVER_TRACE_CBID_cuProfilerStart};
 static const struct api runtime = {CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API, "cuda",
-                                   &rs_cuda.cuptiActivityEnableRuntimeApi, &(bool){false}};
+                                   &rs_cuda.cuptiActivityEnableRuntimeApi,
+                                   CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStart_v4000};
 
 /* NULL for an unused id. From CUDA 13 on, <<< >>> calls __cudaLaunchKernel. */
 static const char *name_of(const struct api *api, CUpti_CallbackId id) {
@@ -65,10 +65,8 @@ static bool is_traced(const struct api *api, const char *name) {
            rs_text_begins_with_any(name + strlen(api->prefix), stems, RS_COUNT_OF(stems));
 }
 
-/* Calls whose entry we may subscribe to, so that they must not be switched off either. */
-static bool is_followed(const char *name) {
-    static const char *const stems[] = {"cuGraphInstantiate", "cuGraphExecDestroy"};
-    return rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
+const char *rs_calls_driver_name(CUpti_CallbackId driver_call) {
+    return name_of(&driver, driver_call);
 }
 
 bool rs_calls_gives_work(CUpti_CallbackId driver_call) {
@@ -77,49 +75,48 @@ bool rs_calls_gives_work(CUpti_CallbackId driver_call) {
     return name && rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
 }
 
-static rs_status switch_each(const struct api *api, enum choice choice, bool on) {
+static rs_status switch_each(const struct api *api, bool on) {
     bool has_traced = false;
     for (CUpti_CallbackId id = 1; id < RS_MOST_CALL_IDS; id++) {
-        const char *name = name_of(api, id);
-        enum choice own = is_traced(api, name)         ? TRACED
-                          : name && !is_followed(name) ? UNTRACED
-                                                       : LEFT_ALONE;
-        has_traced |= own == TRACED;
-        if (own == choice &&
-            rs_cupti_check((*api->switch_one)(id, on), "trace CUDA calls") != RS_OK)
+        if (!is_traced(api, name_of(api, id)))
+            continue;
+        has_traced = true;
+        if (rs_cupti_check((*api->switch_one)(id, on), "trace CUDA calls") != RS_OK)
             return RS_FAILED;
     }
     return has_traced ? RS_OK : rs_fail("CUPTI could not name any CUDA call");
 }
 
-/* Tracing only some calls costs less per launch than tracing all, which early 12.x must. But once
- * CUDA has started, switching single ones on has no effect while all are off. */
-static rs_status trace(const struct api *api, bool cuda_is_starting) {
-    *api->has_singles = *api->switch_one && cuda_is_starting;
-    if (*api->has_singles)
-        return switch_each(api, TRACED, true);
-    if (rs_cupti_check(rs_cuda.cuptiActivityEnable(api->kind), "trace CUDA calls") != RS_OK)
-        return RS_FAILED;
-    return *api->switch_one ? switch_each(api, UNTRACED, false) : RS_OK;
+/* Once the whole kind has been on, CUPTI looks at every call for good, even at those that are
+ * switched off again. That triples the cost of a trace, but early 12.x has no other way. */
+static rs_status trace(const struct api *api) {
+    return *api->switch_one
+               ? switch_each(api, true)
+               : rs_cupti_check(rs_cuda.cuptiActivityEnable(api->kind), "trace CUDA calls");
 }
 
 static void stop(const struct api *api) {
-    if (*api->has_singles)
-        (void)switch_each(api, TRACED, false);
-    else
+    if (!*api->switch_one)
         rs_cuda.cuptiActivityDisable(api->kind);
+    else if (switch_each(api, false) == RS_OK)
+        (*api->switch_one)(api->rare_call, false);
 }
 
-rs_status rs_calls_trace(bool cuda_is_starting) {
+/* Once CUDA has started, switching single calls on has no effect while all are off. */
+static rs_status prepare(const struct api *api) {
+    return *api->switch_one
+               ? rs_cupti_check((*api->switch_one)(api->rare_call, true), "trace CUDA calls")
+               : RS_OK;
+}
+
+rs_status rs_calls_prepare(void) {
+    return prepare(&driver) == RS_OK ? prepare(&runtime) : RS_FAILED;
+}
+
+rs_status rs_calls_trace(void) {
     if (atomic_exchange(&has_begun, true))
         return RS_OK;
-    are_on = trace(&driver, cuda_is_starting) == RS_OK &&
-             trace(&runtime, cuda_is_starting) == RS_OK &&
-             rs_cupti_check(rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION),
-                            "start tracing") == RS_OK;
-    /* Without these, the analysis infers from the times what waited for an event. */
-    if (are_on && !rs_cuda.times_events)
-        rs_cuda.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
+    are_on = trace(&driver) == RS_OK && trace(&runtime) == RS_OK;
     return are_on ? RS_OK : RS_FAILED;
 }
 
@@ -130,11 +127,6 @@ bool rs_calls_are_traced(void) {
 void rs_calls_stop(void) {
     stop(&driver);
     stop(&runtime);
-}
-
-void rs_calls_stop_waits(void) {
-    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION);
-    rs_cuda.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
 }
 
 bool rs_calls_probe(void) {
@@ -164,9 +156,10 @@ struct rs_call_name rs_calls_name(const CUpti_ActivityAPI *call) {
                                  name && !is_traced(api, name)  ? RS_UNWANTED
                                  : strstr(stem, "BeginCapture") ? RS_BEGINS_CAPTURE
                                  : strstr(stem, "EndCapture")   ? RS_ENDS_CAPTURE
-                                 : strstr(stem, "EventRecord")  ? RS_RECORDS_EVENT
-                                 : strstr(stem, "Managed")      ? RS_MAKES_MANAGED_MEMORY
-                                                                : RS_NO_EFFECT};
+                                 : strstr(stem, "Event") || strstr(stem, "Synchronize")
+                                     ? RS_SYNCHRONISES
+                                 : strstr(stem, "Managed") ? RS_MAKES_MANAGED_MEMORY
+                                                           : RS_NO_EFFECT};
     if (slot)
         slot->value = (union rs_word){.halves = {found.number, (int32_t)found.effect}};
     return found;

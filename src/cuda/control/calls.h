@@ -9,16 +9,21 @@
 /* Past the ids of any CUPTI so far; the run-time library may be newer than our headers. */
 enum { RS_MOST_CALL_IDS = 2048 };
 
+/* NULL for an unused id. Any thread. */
+const char *rs_calls_driver_name(CUpti_CallbackId driver_call);
+
 /* Whether it launches, copies or fills. Any thread. */
 bool rs_calls_gives_work(CUpti_CallbackId driver_call);
 
-/* With the records of what they wait for. Only the first of each counts: if a call's tracing is
- * switched off while a thread is inside it, CUPTI may never again report that thread's entries to
- * it, which would then go around the launch gate. */
-rs_status rs_calls_trace(bool cuda_is_starting);
+/* While CUDA starts, and before any of the others. */
+rs_status rs_calls_prepare(void);
+
+/* Only the first of each counts: if a call's tracing is switched off while a thread is inside it,
+ * CUPTI may never again report that thread's entries to it, which would then go around the launch
+ * gate. */
+rs_status rs_calls_trace(void);
 bool rs_calls_are_traced(void); /* Any thread. */
 void rs_calls_stop(void);
-void rs_calls_stop_waits(void); /* those records alone, which is safe at any time */
 
 /* Makes a harmless call that CUPTI records; false if it could not, as before the first window. */
 bool rs_calls_probe(void);
@@ -30,7 +35,7 @@ struct rs_call_name {
         RS_UNWANTED,
         RS_BEGINS_CAPTURE, /* these two are only counted */
         RS_ENDS_CAPTURE,
-        RS_RECORDS_EVENT,
+        RS_SYNCHRONISES, /* or records an event */
         RS_MAKES_MANAGED_MEMORY
     } effect;
 };

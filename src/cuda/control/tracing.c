@@ -76,14 +76,16 @@ rs_status rs_tracing_start(const struct rs_options *options, bool is_open) {
         (options->duration_ns || options->watch) && !options->pc_sampling && can_stop_kernels();
     tracing.between_windows = !rs_gate_sees_all ? ALL_WORK : is_open ? KERNELS : NO_WORK;
     tracing.level = is_open ? ALL_WORK : tracing.between_windows;
+    if (rs_calls_prepare() != RS_OK)
+        return RS_FAILED;
     if (tracing.level == NO_WORK)
         return RS_OK;
     tracing.begun_ns = tracing.heard_ns = rs_clock_ns(CLOCK_MONOTONIC);
-    return rs_calls_trace(true) == RS_OK ? switch_work(NO_WORK, tracing.level) : RS_FAILED;
+    return rs_calls_trace() == RS_OK ? switch_work(NO_WORK, tracing.level) : RS_FAILED;
 }
 
 void rs_tracing_follow_window(bool is_open) {
-    if (is_open && rs_calls_trace(false) != RS_OK)
+    if (is_open && rs_calls_trace() != RS_OK)
         tracing.has_failed = true;
     tracing.failed_pauses = 0;
     tracing.pause_due_ns = rs_clock_ns(CLOCK_MONOTONIC) + LEAST_PAUSE_NS;

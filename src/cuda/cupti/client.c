@@ -8,17 +8,16 @@ static struct {
     pthread_mutex_t lock; /* never awaited in a callback, nor held while waiting for one */
     CUpti_CallbackFunc handler;
     CUpti_SubscriberHandle _Atomic subscriber;
+    bool is_needed;
 } client = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void rs_client_prepare(CUpti_CallbackFunc handler) {
-    CUpti_SubscriberHandle subscriber;
     client.handler = handler;
-    if (rs_cuda.cuptiSubscribe(&subscriber, handler, NULL) == CUPTI_SUCCESS)
-        rs_cuda.cuptiUnsubscribe(subscriber);
 }
 
-rs_status rs_client_subscribe(void) {
+static rs_status subscribe(bool is_needed) {
     pthread_mutex_lock(&client.lock);
+    client.is_needed |= is_needed;
     CUpti_SubscriberHandle subscriber = client.subscriber;
     CUptiResult result = subscriber || rs_client_phase != RS_CLIENT_ATTACHED
                              ? CUPTI_SUCCESS
@@ -26,6 +25,23 @@ rs_status rs_client_subscribe(void) {
     client.subscriber = result == CUPTI_SUCCESS ? subscriber : NULL;
     pthread_mutex_unlock(&client.lock);
     return rs_cupti_check(result, "call us back");
+}
+
+rs_status rs_client_subscribe(void) {
+    return subscribe(true);
+}
+
+rs_status rs_client_subscribe_for_now(void) {
+    return subscribe(false);
+}
+
+bool rs_client_release(void) {
+    pthread_mutex_lock(&client.lock);
+    bool is_spare = client.subscriber && !client.is_needed && rs_client_phase == RS_CLIENT_ATTACHED;
+    if (is_spare)
+        rs_cuda.cuptiUnsubscribe(atomic_exchange(&client.subscriber, NULL));
+    pthread_mutex_unlock(&client.lock);
+    return is_spare;
 }
 
 bool rs_client_has_subscribed(void) {

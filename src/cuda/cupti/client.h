@@ -1,6 +1,6 @@
 /* rankscope as CUPTI's client. It can leave CUPTI while the recording of MPI goes on, so this has a
- * phase of its own. A process has only one subscriber, and we become it only when an option, a
- * command or NCCL needs that. Any thread, except where noted. */
+ * phase of its own. Before CUPTI 13.3, a process has only one subscriber. Any thread, except where
+ * noted. */
 #pragma once
 
 #include "cuda/cupti/library.h"
@@ -17,11 +17,16 @@ enum rs_client_phase {
 /* Only cuda/collector.c changes it, and only forwards. */
 extern _Atomic enum rs_client_phase rs_client_phase;
 
-/* While CUDA starts, before tracing does. A process's first subscription crashes threads that are
- * calling CUDA at that moment, so this makes one and ends it. */
+/* While CUDA starts. So must the first subscription be, which crashes threads that are calling CUDA
+ * at that moment. */
 void rs_client_prepare(CUpti_CallbackFunc handler);
 
 rs_status rs_client_subscribe(void);
+/* For a use that can do without. The second unsubscribes and returns true, unless there has been a
+ * call of rs_client_subscribe(). */
+rs_status rs_client_subscribe_for_now(void);
+bool rs_client_release(void);
+
 bool rs_client_has_subscribed(void);
 rs_status rs_client_enable(CUpti_CallbackDomain domain, CUpti_CallbackId id);
 

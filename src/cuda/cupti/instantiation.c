@@ -31,7 +31,7 @@ static void *instantiate(void *argument) {
 static bool is_tied_to_thread(const struct rs_driver_call *call) {
     // NOLINTBEGIN(performance-no-int-to-ptr)
     const CUDA_GRAPH_INSTANTIATE_PARAMS *parameters =
-        call->has_parameters ? (void *)call->arguments[2] : NULL;
+        call->role == RS_DRIVER_INSTANTIATION_WITH_PARAMETERS ? (void *)call->arguments[2] : NULL;
     return parameters && (parameters->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) &&
            (!parameters->hUploadStream || parameters->hUploadStream == CU_STREAM_PER_THREAD);
     // NOLINTEND(performance-no-int-to-ptr)

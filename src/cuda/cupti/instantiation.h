@@ -6,4 +6,4 @@
 #include "preload/driver_hook.h"
 
 /* Any thread. */
-rs_instantiation_runner rs_instantiate_elsewhere;
+rs_driver_runner rs_instantiate_elsewhere;

@@ -45,6 +45,7 @@ rs_status rs_cuda_open(const char *preferred) {
     const char *missing = rs_library_bind(driver, driver_symbols, RS_COUNT_OF(driver_symbols));
     if (missing)
         return rs_fail("the CUDA driver is too old: it lacks %s", missing);
+    rs_cuda.driver = driver;
     rs_cuda.record_context = dlsym(driver, "cuCtxRecordEvent");
     int version = 0;
     return rs_cupti_open(

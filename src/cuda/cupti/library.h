@@ -24,6 +24,8 @@
     X(cuptiSubscribe) \
     X(cuptiUnsubscribe) \
     X(cuptiEnableCallback) \
+    X(cuptiGetContextId) \
+    X(cuptiGetStreamIdEx) \
     X(cuptiGetGraphNodeId) \
     X(cuptiPCSamplingEnable) \
     X(cuptiPCSamplingDisable) \
@@ -45,6 +47,8 @@
     X(cuDeviceGetPCIBusId) \
     X(cuCtxGetDevice) \
     X(cuCtxGetCurrent) \
+    X(cuCtxGetId) \
+    X(cuStreamGetCtx) \
     X(cuThreadExchangeStreamCaptureMode) \
     X(cuCtxPushCurrent_v2) \
     X(cuCtxPopCurrent_v2) \
@@ -66,7 +70,7 @@ enum { RS_CUPTI_12_0 = 18, RS_CUPTI_12_8 = 26, RS_CUPTI_12_9 = 27, RS_CUPTI_13_0
 typedef CUptiResult rs_call_switch(CUpti_CallbackId id, uint8_t on);
 
 struct rs_cuda {
-    void *cupti; /* from dlopen */
+    void *driver, *cupti; /* from dlopen */
 #define RS_DECLARE_POINTER(name) __typeof__(name) *(name);
     RS_CUPTI_FUNCTIONS(RS_DECLARE_POINTER)
     RS_DRIVER_FUNCTIONS(RS_DECLARE_POINTER)

@@ -43,7 +43,8 @@ static _Thread_local struct {
     struct rs_nccl_record call; /* its event is none once NCCL has accepted it */
     const char *name;
     uint64_t group;
-    /* The launch under way. */
+    bool has_called; /* since its last launch */
+                     /* The launch under way. */
     struct rs_nccl_member *launching;
     bool is_bracketed; /* by the profiler's event */
     uint32_t correlation;
@@ -221,5 +222,12 @@ void rs_nccl_calls_note_event(struct rs_nccl_member *membership,
                      event->type == RS_NCCL_MESSAGE ? event->message.is_captured
                                                     : event->collective.is_captured);
         thread.call.event = RS_EVENT_NONE;
+        thread.has_called = true;
     }
+}
+
+bool rs_nccl_calls_claim_launch(void) {
+    bool is_nccls = thread.is_bracketed || (thread.has_called && rs_nccl_awaits_launch());
+    thread.has_called = false;
+    return is_nccls;
 }

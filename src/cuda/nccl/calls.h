@@ -17,3 +17,6 @@ void rs_nccl_note_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, con
 struct rs_nccl_member *rs_nccl_calls_join(uint64_t identity, int size, int place);
 void rs_nccl_calls_note_event(struct rs_nccl_member *membership, const struct rs_nccl_event *event);
 void rs_nccl_calls_end_launch(void);
+
+/* Without CUPTI: whether the cuLaunchKernelEx that this thread is about to make is NCCL's. */
+bool rs_nccl_calls_claim_launch(void);

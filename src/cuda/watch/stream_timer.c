@@ -16,7 +16,7 @@ struct account {
 
 static struct {
     struct account accounts[RS_TIMED_KINDS];
-    CUcontext _Atomic context;
+    _Atomic unsigned long long context; /* its id, plus 1: a handle outlives a reset */
     atomic_bool is_taken, has_ended;
 
     /* Of the thread that has taken it. */
@@ -62,11 +62,17 @@ static bool record_begin(struct account *account, CUstream stream, int64_t weigh
     return !timer.has_ended && rs_cuda.cuEventRecord(pair->begin, stream) == CUDA_SUCCESS;
 }
 
+static bool is_first_context(void) {
+    unsigned long long id, first = timer.context;
+    return rs_cuda.cuCtxGetId(NULL, &id) == CUDA_SUCCESS &&
+           (first ? first == id + 1
+                  : atomic_compare_exchange_strong(&timer.context, &first, id + 1));
+}
+
 /* Ranks that do the same job choose the same pieces, as far as their strides allow. */
-bool rs_stream_timer_begin(enum rs_timed_work kind, CUcontext context, CUstream stream) {
+bool rs_stream_timer_begin(enum rs_timed_work kind, CUstream stream) {
     struct account *account = &timer.accounts[kind];
-    CUcontext first = NULL;
-    if (!atomic_compare_exchange_strong(&timer.context, &first, context) && first != context)
+    if (!is_first_context())
         return false;
     int64_t stride = INT64_C(1) << account->stride_bits;
     if (timer.has_ended ||
@@ -88,11 +94,6 @@ void rs_stream_timer_end(void) {
     timer.begun += rs_cuda.cuEventRecord(timer.pairs[timer.begun % MOST_UNDER_WAY].end,
                                          timer.stream) == CUDA_SUCCESS;
     timer.is_taken = false;
-}
-
-void rs_stream_timer_forget(CUcontext context) {
-    if (context == timer.context)
-        timer.has_ended = true;
 }
 
 int64_t rs_stream_timer_total_ns(enum rs_timed_work kind) {

@@ -8,11 +8,8 @@ enum rs_timed_work { RS_TIMED_KERNELS, RS_TIMED_WAITING, RS_TIMED_KINDS };
 
 /* Around the call that puts the work into the stream, on its thread. The second follows only if the
  * first has returned true. */
-bool rs_stream_timer_begin(enum rs_timed_work kind, CUcontext context, CUstream stream);
+bool rs_stream_timer_begin(enum rs_timed_work kind, CUstream stream);
 void rs_stream_timer_end(void);
-
-/* Any thread, before the context is destroyed. */
-void rs_stream_timer_forget(CUcontext context);
 
 /* For the control thread, once in each interval. Work counts once a later piece is timed. */
 int64_t rs_stream_timer_total_ns(enum rs_timed_work kind);

@@ -1,0 +1,93 @@
+#include "preload/cupti_guard.h"
+
+#include "base/numbers.h"
+#include "runtime/runtime.h"
+#include "system/libraries.h"
+#include "system/rebind.h"
+
+#include <string.h>
+
+enum { CUPTI_ERROR_NOT_INITIALIZED = 15, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39 };
+
+/* Each takes at most four pointers. */
+typedef int cupti_function(void *, void *, void *, void *);
+
+struct guard {
+    const char *name;
+    cupti_function *stand_in;
+    bool subscribes;
+    void *_Atomic looked_up; /* the function for which the program has last been given ours */
+    void *_Atomic displaced; /* that of the library which we use ourselves */
+};
+
+static bool (*_Atomic release)(void);
+
+/* A process may hold several CUPTIs. */
+static cupti_function *find_next(const struct guard *guard, const void *caller) {
+    void *next = guard->looked_up ? guard->looked_up : rs_library_next_for(caller, guard->name);
+    return next && next != (void *)guard->stand_in ? next : guard->displaced;
+}
+
+static int pass_on(const struct guard *guard, const void *caller, void *const with[4]) {
+    cupti_function *next = find_next(guard, caller);
+    if (!next)
+        return CUPTI_ERROR_NOT_INITIALIZED;
+    if (guard->subscribes) {
+        int result = next(with[0], with[1], with[2], with[3]);
+        if (result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+            return result;
+    }
+    bool (*release_subscription)(void) = release;
+    if (!guard->subscribes || !release_subscription || !release_subscription())
+        rs_runtime_yield_cupti();
+    return next(with[0], with[1], with[2], with[3]);
+}
+
+#define GUARDS(X) \
+    X(0, cuptiSubscribe, true) \
+    X(1, cuptiSubscribe_v2, true) \
+    X(2, cuptiActivityRegisterCallbacks, false) \
+    X(3, cuptiActivityRegisterCallbacks_v2, false)
+
+#define DECLARE(number, name, subscribes) static cupti_function stand_in_##number;
+GUARDS(DECLARE)
+
+#define LIST(number, name, subscribes) {#name, stand_in_##number, subscribes, NULL, NULL},
+static struct guard guards[] = {GUARDS(LIST)};
+
+#define DEFINE(number, name, subscribes) \
+    static int stand_in_##number(void *a, void *b, void *c, void *d) { \
+        return pass_on(&guards[number], __builtin_return_address(0), (void *[]){a, b, c, d}); \
+    } \
+    __attribute__((visibility("default"), alias("stand_in_" #number))) cupti_function name;
+GUARDS(DEFINE)
+
+static struct guard *guard_named(const char *name) {
+    for (size_t i = 0; i < RS_COUNT_OF(guards); i++)
+        if (strcmp(name, guards[i].name) == 0)
+            return &guards[i];
+    return NULL;
+}
+
+static void *displace(const char *name, void *function) {
+    struct guard *guard = guard_named(name);
+    if (!guard)
+        return function;
+    guard->displaced = function;
+    return guard->stand_in;
+}
+
+void rs_cupti_guard_start(void *cupti, bool (*release_subscription)(void)) {
+    release = release_subscription;
+    rs_rebind_definitions(cupti, displace);
+}
+
+bool rs_cupti_guard_wants(const char *name) {
+    return guard_named(name);
+}
+
+void *rs_cupti_guard_wrap(const char *name, void *function) {
+    struct guard *guard = guard_named(name);
+    guard->looked_up = function == (void *)guard->stand_in ? NULL : function;
+    return guard->stand_in;
+}

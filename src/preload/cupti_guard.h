@@ -1,0 +1,16 @@
+/* CUPTI has one client. rankscope stands in for the functions with which a program becomes that,
+ * and makes way first, so that the program's profiler works and neither is handed the other's
+ * buffers. Any thread. */
+#pragma once
+
+#include <stdbool.h>
+
+/* While CUDA starts. From now on, every way to that library's functions leads through ours. If
+ * `release_subscription` returns true, a program that only subscribes does not end the recording.
+ */
+void rs_cupti_guard_start(void *cupti, bool (*release_subscription)(void));
+
+bool rs_cupti_guard_wants(const char *name);
+
+/* What to hand out in place of CUPTI's function of a wanted name. */
+void *rs_cupti_guard_wrap(const char *name, void *function);

@@ -8,6 +8,7 @@
 #include "runtime/control.h"
 #include "runtime/environment.h"
 #include "runtime/journal.h"
+#include "system/libraries.h"
 #include "watch/sums.h"
 #include "wrappers/comms.h"
 #include "wrappers/finalize.h"
@@ -21,6 +22,14 @@ struct rs_lifecycle rs_lifecycle;
 
 static struct rs_destination proposal;
 static int64_t init_ticks;
+static bool is_training;
+
+/* Lightning and others import mpi4py only to ask for the world's size. Each worker is then a world
+ * of its own, and must still become a rank of the training job. */
+static bool may_be_training_worker(void) {
+    return rs_environment()->tree.is_worker ||
+           (!rs_launcher_present() && rs_library_is_loaded("libtorch_cpu.so"));
+}
 
 void rs_lifecycle_before_init(void) {
     if (rs_lifecycle.stage != RS_LIFECYCLE_UNSTARTED)
@@ -28,7 +37,9 @@ void rs_lifecycle_before_init(void) {
     rs_lifecycle.stage = RS_LIFECYCLE_OVER;
     if (rs_environment()->is_off)
         return;
-    rs_runtime_release_observer();
+    is_training = may_be_training_worker();
+    if (!is_training)
+        rs_runtime_release_observer();
     if (rs_pmpi_bind() != RS_OK) {
         if (rs_launcher_rank() == 0)
             rs_message("%s. Its MPI calls are not recorded", rs_failure());
@@ -138,6 +149,13 @@ void rs_lifecycle_after_init(enum rs_function function, const void *return_addre
     struct rs_rank_identity *who = &rs_lifecycle.identity;
     rs_pmpi.Comm_rank(MPI_COMM_WORLD, &who->rank);
     rs_pmpi.Comm_size(MPI_COMM_WORLD, &who->size);
+    if (is_training && who->size == 1) {
+        rs_lifecycle.stage = RS_LIFECYCLE_OVER;
+        rs_process_tree_export(&rs_environment()->tree); /* MPI has added a launcher's variables */
+        return;
+    }
+    if (is_training)
+        rs_runtime_release_observer();
     rs_pmpi_find_status_offset();
     struct rs_roll roll = rs_roll_call_count(who->size);
     who->local_rank = roll.local_rank;

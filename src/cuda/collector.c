@@ -15,6 +15,7 @@
 #include "cuda/cupti/devices.h"
 #include "cuda/cupti/instantiation.h"
 #include "cuda/cupti/nvml.h"
+#include "cuda/cupti/sharing.h"
 #include "cuda/watch/gpu_sums.h"
 #include "preload/interface.h"
 
@@ -176,6 +177,15 @@ static void leave_cupti(enum rs_stop why) {
         rs_waits_stop();
 }
 
+static bool drain(void);
+
+/* A subscriber's records can only be read while it is one. */
+static void end_sharing(void) {
+    while (rs_sharing_is_on() && drain())
+        continue;
+    rs_sharing_end();
+}
+
 static void stop(enum rs_stop why) {
     if (why != RS_STOP_FOR_EXIT && !has_left())
         rs_callbacks_catch_up();
@@ -194,6 +204,7 @@ static void stop(enum rs_stop why) {
         report_end(RS_MIN(held_since ? held_since : INT64_MAX, sound_until), state.failure);
     else if (why == RS_STOP_FOR_PROGRAM)
         report_end(since_ticks, RS_CUPTI_TAKEN);
+    end_sharing();
 }
 
 static bool drain(void) {
@@ -254,7 +265,12 @@ static rs_status prepare(const struct rs_options *options) {
         return RS_FAILED;
     if (rs_cuda.version >= RS_CUPTI_12_8)
         rankscope_runtime.take_instantiations(rs_instantiate_elsewhere);
-    rankscope_runtime.guard_cupti(rs_cuda.cupti, rs_waits_release_subscription);
+    /* The counters are for a sole subscriber. */
+    bool is_shared = !options->metrics && !options->sample_metrics && !options->pc_sampling &&
+                     rs_sharing_start();
+    if (!rankscope_runtime.guard_cupti(rs_cuda.cupti,
+                                       is_shared ? NULL : rs_waits_release_subscription))
+        return rs_fail(RS_CUPTI_TAKEN);
     if (options->watch)
         rs_gpu_sums_start();
 
@@ -303,6 +319,7 @@ void rs_gpu_collector_start(const struct rs_options *options) {
         enable(options);
     if (*state.failure) {
         report_end(state.last_flush, state.failure);
+        rs_sharing_end();
         rankscope_runtime.end_warm_up(); /* which nothing else would, so MPI too would be lost */
         rankscope_runtime.trigger(RS_TRIGGER_CUDA, true);
         return;

@@ -5,6 +5,7 @@
 #include "system/libraries.h"
 #include "system/rebind.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 enum { CUPTI_ERROR_NOT_INITIALIZED = 15, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39 };
@@ -12,15 +13,19 @@ enum { CUPTI_ERROR_NOT_INITIALIZED = 15, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SU
 /* Each takes at most four pointers. */
 typedef int cupti_function(void *, void *, void *, void *);
 
+/* When we make way. */
+enum rule { ALWAYS, UNLESS_SHARING, IF_REFUSED, IF_SUBSCRIPTION_REFUSED };
+
 struct guard {
     const char *name;
     cupti_function *stand_in;
-    bool subscribes;
+    enum rule rule;
     void *_Atomic looked_up; /* the function for which the program has last been given ours */
     void *_Atomic displaced; /* that of the library which we use ourselves */
 };
 
 static bool (*_Atomic release)(void);
+static atomic_bool has_started, has_new_client;
 
 /* A process may hold several CUPTIs. */
 static cupti_function *find_next(const struct guard *guard, const void *caller) {
@@ -32,30 +37,36 @@ static int pass_on(const struct guard *guard, const void *caller, void *const wi
     cupti_function *next = find_next(guard, caller);
     if (!next)
         return CUPTI_ERROR_NOT_INITIALIZED;
-    if (guard->subscribes) {
+    bool (*release_subscription)(void) = release;
+    has_new_client |= guard->rule == UNLESS_SHARING;
+    if (guard->rule != ALWAYS && (guard->rule != UNLESS_SHARING || !release_subscription)) {
         int result = next(with[0], with[1], with[2], with[3]);
-        if (result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        if (result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED || !has_started)
             return result;
     }
-    bool (*release_subscription)(void) = release;
-    if (!guard->subscribes || !release_subscription || !release_subscription())
+    if (guard->rule != IF_SUBSCRIPTION_REFUSED || !release_subscription || !release_subscription())
         rs_runtime_yield_cupti();
     return next(with[0], with[1], with[2], with[3]);
 }
 
+/* The last ones are those with which a client of the older functions may begin. */
 #define GUARDS(X) \
-    X(0, cuptiSubscribe, true) \
-    X(1, cuptiSubscribe_v2, true) \
-    X(2, cuptiActivityRegisterCallbacks, false) \
-    X(3, cuptiActivityRegisterCallbacks_v2, false)
+    X(0, cuptiSubscribe, IF_SUBSCRIPTION_REFUSED) \
+    X(1, cuptiSubscribe_v2, IF_SUBSCRIPTION_REFUSED) \
+    X(2, cuptiActivityRegisterCallbacks, ALWAYS) \
+    X(3, cuptiActivityRegisterCallbacks_v2, UNLESS_SHARING) \
+    X(4, cuptiActivityEnable, IF_REFUSED) \
+    X(5, cuptiActivitySetAttribute, IF_REFUSED) \
+    X(6, cuptiActivityRegisterTimestampCallback, IF_REFUSED) \
+    X(7, cuptiSetThreadIdType, IF_REFUSED)
 
-#define DECLARE(number, name, subscribes) static cupti_function stand_in_##number;
+#define DECLARE(number, name, rule) static cupti_function stand_in_##number;
 GUARDS(DECLARE)
 
-#define LIST(number, name, subscribes) {#name, stand_in_##number, subscribes, NULL, NULL},
+#define LIST(number, name, rule) {#name, stand_in_##number, rule, NULL, NULL},
 static struct guard guards[] = {GUARDS(LIST)};
 
-#define DEFINE(number, name, subscribes) \
+#define DEFINE(number, name, rule) \
     static int stand_in_##number(void *a, void *b, void *c, void *d) { \
         return pass_on(&guards[number], __builtin_return_address(0), (void *[]){a, b, c, d}); \
     } \
@@ -77,9 +88,11 @@ static void *displace(const char *name, void *function) {
     return guard->stand_in;
 }
 
-void rs_cupti_guard_start(void *cupti, bool (*release_subscription)(void)) {
+bool rs_cupti_guard_start(void *cupti, bool (*release_subscription)(void)) {
     release = release_subscription;
+    has_started = true;
     rs_rebind_definitions(cupti, displace);
+    return !has_new_client || !release_subscription;
 }
 
 bool rs_cupti_guard_wants(const char *name) {

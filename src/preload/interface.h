@@ -31,7 +31,7 @@ struct rs_runtime_interface {
     /* See driver_hook.h and cupti_guard.h. */
     void (*take_instantiations)(rs_driver_runner *runner);
     bool (*take_work)(void *driver, rs_driver_runner *runner);
-    void (*guard_cupti)(void *cupti, bool (*release_subscription)(void));
+    bool (*guard_cupti)(void *cupti, bool (*release_subscription)(void));
 
     /* See ticks.h, buffer.h and journal.h. */
     int64_t (*ticks)(void);

@@ -78,6 +78,14 @@ void *rs_library_with(const char *symbol) {
     return library ? library : dlopen(NULL, RTLD_LAZY); /* linked into the executable */
 }
 
+bool rs_library_is_loaded(const char *name) {
+    void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (library)
+        dlclose(library);
+    dlerror();
+    return library;
+}
+
 char *rs_library_neighbour(const char *relative) {
     Dl_info info;
     struct link_map *object;

@@ -5,7 +5,7 @@ a second than the tracers differ. It needs PyTorch and Transformers."""
 
 import json
 import shutil
-import socket
+
 import statistics
 import subprocess
 import sys
@@ -25,15 +25,14 @@ from launching import (
 
 WINDOW = ["--skip-launches", "2000", "--duration", "100ms"]
 QUIET = {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
-LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "MASTER_ADDR": "127.0.0.1"}
+LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
 TARGETS = {"rankscope": 0.5, "after a window": 0.3, "--watch": 0.15}
 
 
 class Job:
     def __init__(self, prefix, ranks, folder):
         self.file = Path(tempfile.mkdtemp(dir=folder), "job.h5")
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            shared = LOOPBACK | {"MASTER_PORT": str(unused.getsockname()[1]), "WORLD_SIZE": "2"}
+        shared = LOOPBACK | {"WORLD_SIZE": "2"}
         self.processes = [
             subprocess.Popen(
                 [*prefix, sys.executable, Path(__file__).resolve().with_name("training_steps.py")],

@@ -18,7 +18,9 @@ with torch.device("cuda"):
         GPT2Config(**SMALL) if IS_PARALLEL else GPT2Config()
     ).bfloat16()
 if IS_PARALLEL:
-    torch.distributed.init_process_group("nccl")
+    torch.distributed.init_process_group(
+        "nccl", Path("meeting").resolve().as_uri(), rank=int(os.environ["RANK"]), world_size=2
+    )
     trained = torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1)
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 tokens = torch.randint(2000, (16, 1024), device="cuda")

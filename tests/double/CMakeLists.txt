@@ -5,7 +5,7 @@ add_library(double_driver SHARED devices.c driver.c events.c nccl_ranges.c)
 target_link_libraries(double_driver PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(double_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
-add_library(double_cupti SHARED callbacks.c cupti.c pc_sampling.c)
+add_library(double_cupti SHARED callbacks.c cupti.c pc_sampling.c sharing.c)
 target_link_libraries(double_cupti PRIVATE double_driver)
 set_target_properties(double_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${CUDAToolkit_VERSION_MAJOR})
 if(WITH_COUNTERS)

@@ -18,8 +18,13 @@ static void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const vo
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function,
                            void *data) {
+    return double_subscribe_first(handle, function, data);
+}
+
+CUptiResult double_subscribe_first(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function,
+                                   void *data) {
     CUpti_CallbackFunc none = NULL;
-    CUptiResult result = data ? CUPTI_ERROR_NOT_SUPPORTED : double_outcome(__func__);
+    CUptiResult result = data ? CUPTI_ERROR_NOT_SUPPORTED : double_outcome("cuptiSubscribe");
     if (result != CUPTI_SUCCESS)
         return result;
     if (!atomic_compare_exchange_strong(&subscriber, &none, function))
@@ -33,6 +38,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc fu
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+    double_note_unsubscription(handle);
     return handle && atomic_exchange(&subscriber, NULL) ? CUPTI_SUCCESS
                                                         : CUPTI_ERROR_INVALID_PARAMETER;
 }

@@ -162,41 +162,45 @@ static CUptiResult set_call(const char *function, bool *calls, CUpti_CallbackId 
     return result;
 }
 
-CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    if (is_work(kind) && double_kernel_observer && double_has_started)
+CUptiResult double_switch_kind(CUpti_ActivityKind kind, bool on) {
+    if (on && is_work(kind) && double_kernel_observer && double_has_started)
         return CUPTI_ERROR_NOT_COMPATIBLE;
-    return set_kind(__func__, kind, true);
+    return set_kind(on ? "cuptiActivityEnable" : "cuptiActivityDisable", kind, on);
+}
+
+CUptiResult double_switch_call(bool is_drivers, CUpti_CallbackId id, bool on) {
+    return is_drivers ? set_call("cuptiActivityEnableDriverApi", cupti.driver_calls, id, on)
+                      : set_call("cuptiActivityEnableRuntimeApi", cupti.runtime_calls, id, on);
+}
+
+#define UNLESS_REFUSED(call) \
+    (double_refuses_old_functions() ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : (call))
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+    return UNLESS_REFUSED(double_switch_kind(kind, true));
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
-    return set_kind(__func__, kind, false);
+    return UNLESS_REFUSED(double_switch_kind(kind, false));
 }
 
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t enable) {
-    return set_call(__func__, cupti.driver_calls, id, enable);
+    return UNLESS_REFUSED(double_switch_call(true, id, enable));
 }
 
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t enable) {
-    return set_call(__func__, cupti.runtime_calls, id, enable);
+    return UNLESS_REFUSED(double_switch_call(false, id, enable));
 }
 
-/* From CUPTI 13.2 on. Its callbacks have further parameters, which the double leaves out. */
-CUptiResult double_register_v2(
-    void *subscriber, CUpti_BuffersCallbackRequestFunc request,
-    CUpti_BuffersCallbackCompleteFunc complete) __asm__("cuptiActivityRegisterCallbacks_v2");
-static __typeof__(cuptiActivityRegisterCallbacks) register_callbacks;
-
-CUptiResult double_register_v2(void *subscriber, CUpti_BuffersCallbackRequestFunc request,
-                               CUpti_BuffersCallbackCompleteFunc complete) {
-    return subscriber ? register_callbacks(request, complete) : CUPTI_ERROR_INVALID_PARAMETER;
-}
+_Atomic bool double_has_used_old_functions;
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
-    return register_callbacks(request, complete);
+    double_has_used_old_functions |= !double_refuses_old_functions();
+    return UNLESS_REFUSED(double_register_callbacks(request, complete));
 }
 
-static CUptiResult register_callbacks(CUpti_BuffersCallbackRequestFunc request,
+CUptiResult double_register_callbacks(CUpti_BuffersCallbackRequestFunc request,
                                       CUpti_BuffersCallbackCompleteFunc complete) {
     lock();
     CUptiResult result = double_outcome("cuptiActivityRegisterCallbacks");

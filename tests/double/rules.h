@@ -16,3 +16,12 @@ void double_forbid_launches(void);
 CUptiResult double_take_counters(const char *function,
                                  void (*observer)(const struct double_kernel *));
 void double_return_counters(void);
+
+/* What the old functions and those for several subscribers have in common. */
+extern _Atomic bool double_has_used_old_functions;
+bool double_refuses_old_functions(void);
+void double_note_unsubscription(CUpti_SubscriberHandle subscriber);
+__typeof__(cuptiSubscribe) double_subscribe_first;
+__typeof__(cuptiActivityRegisterCallbacks) double_register_callbacks;
+CUptiResult double_switch_kind(CUpti_ActivityKind kind, bool on);
+CUptiResult double_switch_call(bool is_drivers, CUpti_CallbackId id, bool on);

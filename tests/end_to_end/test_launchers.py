@@ -12,6 +12,7 @@ from harness import (
     PYTHON,
     RANKSCOPE,
     TIMING,
+    built,
     ctl,
     double,
     files_here,
@@ -72,6 +73,14 @@ def test_the_workers_are_the_ranks_and_their_helpers_are_children(style, source)
     assert (trace.attributes["ranks_from"], trace.attributes["complete"]) == (source, 1)
     trace.assert_nccl_matched()
     assert report()["warnings"] == []
+
+
+@pytest.mark.parametrize("style", ["lightning", "spawn"])
+def test_workers_that_only_ask_mpi_for_its_size_are_still_one_job(style, tmp_path):
+    (tmp_path / "libtorch_cpu.so").symlink_to(built("tests/libsite_plugin_5.so"))
+    variables = {"NAMED": 1, "ASKS_MPI": 1, "LD_LIBRARY_PATH": tmp_path}
+    assert our_lines(run(*RUN, *WORKERS, style, env=double() | variables)) == []
+    assert (outputs(), first_kernels()) == (["job.h5"], NAMED)
 
 
 def test_the_file_is_there_when_a_first_worker_has_left_that_does_not_wait_for_the_others():

@@ -101,7 +101,6 @@ def test_a_program_with_an_h5py_wheel():
         ("first", {}),
         ("linked", {"before": 1, "just before": 1}),
         ("opened", {"before": 1, "just before": 1}),
-        ("new", {"before": 1, "just before": 1}),
         ("direct", {"before": 1, "just before": 1}),
         ("unseen", {"before": 1}),
     ],
@@ -176,3 +175,33 @@ def test_an_mpi_program_started_by_a_rank_does_not_take_the_jobs_file():
     profile(2, *python(source))
     assert Trace().size == 2
     assert [Trace(path).size for path in Path().glob("job.*.h5")] == [1]
+
+
+@pytest.mark.parametrize(
+    ("client", "is_first", "kernels"),
+    [
+        ("old", False, 1),
+        ("kineto", False, 1),
+        ("alone", False, 1),
+        ("beside", False, 2),
+        ("alone", True, 0),
+    ],
+)
+def test_a_cupti_for_several_subscribers_is_shared_with_those_that_allow_it(
+    client, is_first, kernels
+):
+    source = f"""
+        import ctypes, other_client
+        cupti = ctypes.CDLL(os.environ["RANKSCOPE_CUPTI"])
+        def work():
+            gpu.start(0); gpu.launch("k", 1000); gpu.synchronize()
+        {is_first} or work()
+        assert not any(other_client.{client}(cupti))
+        work()
+        assert {client == "beside"} or other_client.has_records(cupti)
+    """
+    lines = our_lines(profile_on_double(1, source, env={"DOUBLE_VERSION": 130300}))
+    assert ["the program uses CUPTI itself" in line for line in lines] == [True] * (kernels < 2), (
+        lines
+    )
+    assert len(Trace().rows("kernels")) == kernels

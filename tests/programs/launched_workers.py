@@ -1,8 +1,11 @@
 """launched_workers.py STYLE: three workers, as that launcher starts them. Rank 2 is slow.
 
 The styles "worker" and "told" are single workers: one has its rank in LOCAL_RANK, and the other as
-an argument. With HELPERS set, each worker has a child that uses the GPU too."""
+an argument. With HELPERS set, each worker has a child that uses the GPU too. With
+ASKS_MPI, each process that is started anew loads a library of PyTorch's name, and starts MPI."""
 
+import ctypes
+import importlib
 import multiprocessing
 import os
 import subprocess
@@ -46,6 +49,9 @@ def train(rank, variables=None):
 
 def main(style, *arguments):
     workers = []
+    if "ASKS_MPI" in os.environ:
+        ctypes.CDLL("libtorch_cpu.so")
+        assert importlib.import_module("mpi4py.MPI").COMM_WORLD.size == 1
     if style == "worker":
         train(int(os.environ["LOCAL_RANK"]))
     elif style == "told":

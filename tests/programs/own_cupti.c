@@ -1,7 +1,7 @@
-/* own_cupti first|linked|opened|direct|unseen|new [paused]: a CUPTI client in the manner of
+/* own_cupti first|linked|opened|direct|unseen [paused]: a CUPTI client in the manner of
  * NVIDIA's samples, which frees the buffers that it is given. It registers before CUDA starts, or
  * later through the linker, through dlsym, through the C library's own dlsym, which no preload
- * sees, through what that gave before CUDA started, or by the newer function. Prints how many of
+ * sees, or through what that gave before CUDA started. Prints how many of
  * its 5 kernels it saw, and may then close the window. */
 #include "double.h"
 
@@ -45,12 +45,7 @@ static void look_up(bool is_direct) {
 static void start_client(const char *how) {
     if (strcmp(how, "opened") == 0 || strcmp(how, "direct") == 0)
         look_up(*how == 'd');
-    if (strcmp(how, "new") == 0)
-        ((int (*)(void *, void *, void *))dlsym(dlopen(getenv("RANKSCOPE_CUPTI"), RTLD_NOW),
-                                                "cuptiActivityRegisterCallbacks_v2"))(&kernels,
-                                                                                      lend, take);
-    else
-        register_callbacks(lend, take);
+    register_callbacks(lend, take);
     cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 }
 

@@ -75,13 +75,15 @@ bool rs_calls_gives_work(CUpti_CallbackId driver_call) {
     return name && rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
 }
 
+/* CUPTI also names calls that it no longer has. */
 static rs_status switch_each(const struct api *api, bool on) {
     bool has_traced = false;
     for (CUpti_CallbackId id = 1; id < RS_MOST_CALL_IDS; id++) {
-        if (!is_traced(api, name_of(api, id)))
-            continue;
-        has_traced = true;
-        if (rs_cupti_check((*api->switch_one)(id, on), "trace CUDA calls") != RS_OK)
+        CUptiResult result = is_traced(api, name_of(api, id)) ? (*api->switch_one)(id, on)
+                                                              : CUPTI_ERROR_INVALID_PARAMETER;
+        has_traced |= result == CUPTI_SUCCESS;
+        if (result != CUPTI_ERROR_INVALID_PARAMETER &&
+            rs_cupti_check(result, "trace CUDA calls") != RS_OK)
             return RS_FAILED;
     }
     return has_traced ? RS_OK : rs_fail("CUPTI could not name any CUDA call");

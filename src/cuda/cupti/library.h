@@ -62,7 +62,13 @@
     X(cuPointerGetAttributes)
 
 /* CUPTI's version numbers. From 13.0 on they are 130000 and up. */
-enum { RS_CUPTI_12_0 = 18, RS_CUPTI_12_8 = 26, RS_CUPTI_12_9 = 27, RS_CUPTI_13_0_1 = 130001 };
+enum {
+    RS_CUPTI_12_0 = 18,
+    RS_CUPTI_12_8 = 26,
+    RS_CUPTI_12_9 = 27,
+    RS_CUPTI_13_0_1 = 130001,
+    RS_CUPTI_13_3 = 130300
+};
 
 #define RS_CUPTI_TOO_OLD \
     "this CUPTI is too old for it; name one from CUDA 12.8 or later with --cupti"

@@ -8,7 +8,11 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { CUPTI_ERROR_NOT_INITIALIZED = 15, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39 };
+enum {
+    CUPTI_ERROR_NOT_COMPATIBLE = 14,
+    CUPTI_ERROR_NOT_INITIALIZED = 15,
+    CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39
+};
 
 /* Each takes at most four pointers. */
 typedef int cupti_function(void *, void *, void *, void *);
@@ -41,7 +45,9 @@ static int pass_on(const struct guard *guard, const void *caller, void *const wi
     has_new_client |= guard->rule == UNLESS_SHARING;
     if (guard->rule != ALWAYS && (guard->rule != UNLESS_SHARING || !release_subscription)) {
         int result = next(with[0], with[1], with[2], with[3]);
-        if (result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED || !has_started)
+        bool is_refused = result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ||
+                          (result == CUPTI_ERROR_NOT_COMPATIBLE && !release_subscription);
+        if (!is_refused || !has_started)
             return result;
     }
     if (guard->rule != IF_SUBSCRIPTION_REFUSED || !release_subscription || !release_subscription())

@@ -45,7 +45,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    CUptiResult result = handle ? double_outcome(__func__) : CUPTI_ERROR_INVALID_PARAMETER;
+    CUptiResult result = handle && id != DOUBLE_LATER_CALL ? double_outcome(__func__)
+                                                           : CUPTI_ERROR_INVALID_PARAMETER;
     if (result == CUPTI_SUCCESS)
         enabled[domain][id] = on;
     return result;

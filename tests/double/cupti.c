@@ -169,12 +169,13 @@ CUptiResult double_switch_kind(CUpti_ActivityKind kind, bool on) {
 }
 
 CUptiResult double_switch_call(bool is_drivers, CUpti_CallbackId id, bool on) {
+    if (id == DOUBLE_LATER_CALL)
+        return CUPTI_ERROR_INVALID_PARAMETER;
     return is_drivers ? set_call("cuptiActivityEnableDriverApi", cupti.driver_calls, id, on)
                       : set_call("cuptiActivityEnableRuntimeApi", cupti.runtime_calls, id, on);
 }
 
-#define UNLESS_REFUSED(call) \
-    (double_refuses_old_functions() ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : (call))
+#define UNLESS_REFUSED(call) (double_refuses_old_functions() ? CUPTI_ERROR_NOT_COMPATIBLE : (call))
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     return UNLESS_REFUSED(double_switch_kind(kind, true));
@@ -279,6 +280,7 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
     static const char *const driver_names[CALL_IDS] = {
         [CUPTI_DRIVER_TRACE_CBID_cuInit] = "cuInit",
+        [DOUBLE_LATER_CALL] = "cuMemcpyOfALaterDriver",
         [CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion] = "cuDriverGetVersion",
         [CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx] = "cuLaunchKernelEx",
         [CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel] = "cuLaunchKernel",

@@ -3,6 +3,9 @@
 
 #include "double.h"
 
+/* CUPTI names this one, but refuses it, as it does those that the driver lacks. */
+enum { DOUBLE_LATER_CALL = 2000 };
+
 /* Success, unless DOUBLE_FAIL picks this call. */
 CUptiResult double_outcome(const char *function);
 

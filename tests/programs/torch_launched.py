@@ -7,7 +7,8 @@ import time
 
 import torch
 
-os.environ["NCCL_HOSTID"] = str(os.getpid())  # lets the ranks share one GPU
+os.environ["NCCL_HOSTID"] = str(os.getpid())  # this and the next let the ranks share one GPU
+os.environ["ACCELERATE_BYPASS_DEVICE_MAP"] = "true"
 
 
 def tokenize_slowly(rows):

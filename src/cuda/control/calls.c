@@ -75,7 +75,7 @@ bool rs_calls_gives_work(CUpti_CallbackId driver_call) {
     return name && rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems));
 }
 
-/* CUPTI also names calls that it no longer has. */
+/* A CUPTI that is newer than the driver names calls which that lacks, and refuses them. */
 static rs_status switch_each(const struct api *api, bool on) {
     bool has_traced = false;
     for (CUpti_CallbackId id = 1; id < RS_MOST_CALL_IDS; id++) {

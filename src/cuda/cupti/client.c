@@ -52,11 +52,14 @@ bool rs_client_try_lock(void) {
     return pthread_mutex_trylock(&client.lock) == 0;
 }
 
+/* A CUPTI that is newer than the driver names calls which that lacks, and refuses them. */
 rs_status rs_client_switch(bool on, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    return rs_client_phase != RS_CLIENT_ATTACHED
+    CUptiResult result = rs_client_phase == RS_CLIENT_ATTACHED
+                             ? rs_cuda.cuptiEnableCallback(on, client.subscriber, domain, id)
+                             : CUPTI_SUCCESS;
+    return result == CUPTI_ERROR_INVALID_PARAMETER && client.subscriber
                ? RS_OK
-               : rs_cupti_check(rs_cuda.cuptiEnableCallback(on, client.subscriber, domain, id),
-                                "call us back");
+               : rs_cupti_check(result, "call us back");
 }
 
 void rs_client_unlock(void) {

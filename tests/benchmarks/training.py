@@ -126,7 +126,7 @@ def compare_all(jobs, rounds):
         for name in ("unprofiled", "rankscope", "--watch", "Nsight Systems")
         if name in jobs
     }
-    added = compare(few, "large batches", rounds // 6)
+    added = compare(few, "large batches", rounds // 10)
     print_row("large batches, --watch", 100 * added["--watch"], 0.5, "percent")
     compare(few, "ranges", rounds)
     for name in "rankscope", "--no-stacks":

@@ -73,6 +73,14 @@ def seconds_of(work):
     return time.perf_counter() - start
 
 
+def pin():
+    """Cores differ in speed, so each rank works on the same one in all jobs. Tracers' threads stay free."""
+    core = sorted(os.sched_getaffinity(0))[-1 - int(os.environ.get("RANK", 0))]
+    for task in Path("/proc/self/task").iterdir():
+        if int(task.name) == os.getpid() or (task / "comm").read_text().startswith("pt_autograd"):
+            os.sched_setaffinity(int(task.name), {core})
+
+
 def own_threads_s():
     """The CPU time of rankscope's threads."""
     tasks = [
@@ -85,13 +93,14 @@ def own_threads_s():
 
 for name in map(str.strip, sys.stdin):
     if name == "warm up":  # for long enough that rankscope pauses kernels between windows
-        result = sum(seconds_of(WORK["training"]) for _ in range(40))
+        result = sum(seconds_of(WORK["training"]) for _ in range(30))
+        pin()
     elif name == "threads":
         before = own_threads_s()
-        seconds = sum(seconds_of(WORK["training"]) for _ in range(80))
+        seconds = sum(seconds_of(WORK["training"]) for _ in range(40))
         result = (own_threads_s() - before) / seconds
     else:
-        result = min(seconds_of(WORK[name]) for _ in range(2))
+        result = min(seconds_of(WORK[name]) for _ in range(2 + (name == "large batches")))
     if name == "large batches":
         torch.cuda.empty_cache()
     print("result:", result, flush=True)

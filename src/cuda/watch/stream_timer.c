@@ -10,8 +10,8 @@ enum { MOST_PER_SECOND = 250 /* of each kind */, MOST_UNDER_WAY = 512 };
 
 struct account {
     _Atomic int64_t pieces, total_ns, stride_bits;
-    int64_t owed;                /* pieces for which there was no room */
-    int64_t counted, counted_ns; /* the control thread's */
+    int64_t owed;                         /* pieces for which there was no room */
+    int64_t counted, counted_ns, busy_ns; /* the control thread's */
 };
 
 static struct {
@@ -96,15 +96,21 @@ void rs_stream_timer_end(void) {
     timer.is_taken = false;
 }
 
+/* Kernels are so many that timing them can hold the host up. So for those, only the time counts in
+ * which that was busy, and a job that launches in bursts pays no more during them. */
 int64_t rs_stream_timer_total_ns(enum rs_timed_work kind) {
     struct account *account = &timer.accounts[kind];
-    int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC), pieces = account->pieces, bits = 0;
-    double rate = (double)(pieces - account->counted) * 1e9 /
-                  (double)RS_MAX(now_ns - account->counted_ns, RS_MS);
+    int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC), busy_ns = rs_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t pieces = account->pieces, passed_ns = now_ns - account->counted_ns, bits = 0;
+    if (kind == RS_TIMED_KERNELS)
+        passed_ns = RS_MIN(passed_ns, busy_ns - account->busy_ns);
+    double rate = (double)(pieces - account->counted) * 1e9 / (double)RS_MAX(passed_ns, RS_MS);
     while (rate > (double)((int64_t)MOST_PER_SECOND << bits))
         bits++;
-    account->stride_bits = bits;
+    if (pieces > account->counted)
+        account->stride_bits = bits;
     account->counted = pieces;
     account->counted_ns = now_ns;
+    account->busy_ns = busy_ns;
     return account->total_ns;
 }

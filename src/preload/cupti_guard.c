@@ -1,6 +1,8 @@
 #include "preload/cupti_guard.h"
 
 #include "base/numbers.h"
+#include "base/text.h"
+#include "preload/stand_ins.h"
 #include "runtime/runtime.h"
 #include "system/libraries.h"
 #include "system/rebind.h"
@@ -8,105 +10,102 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum {
-    CUPTI_ERROR_NOT_COMPATIBLE = 14,
-    CUPTI_ERROR_NOT_INITIALIZED = 15,
-    CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39
-};
+enum { CUPTI_ERROR_NOT_INITIALIZED = 15, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39 };
 
-/* Each takes at most four pointers. */
-typedef int cupti_function(void *, void *, void *, void *);
+/* Each takes at most six integers or pointers. */
+#define PARAMETERS void *a, void *b, void *c, void *d, void *e, void *f
+#define ARGUMENTS a, b, c, d, e, f
+typedef int cupti_function(PARAMETERS);
 
-/* When we make way. */
-enum rule { ALWAYS, UNLESS_SHARING, IF_REFUSED, IF_SUBSCRIPTION_REFUSED };
+enum role { UNGUARDED, SUBSCRIBES, REGISTERS, OTHER_OLD };
 
-struct guard {
-    const char *name;
-    cupti_function *stand_in;
-    enum rule rule;
-    void *_Atomic looked_up; /* the function for which the program has last been given ours */
-    void *_Atomic displaced; /* that of the library which we use ourselves */
-};
+#define GUARDS(X) RS_SIXTY_FOUR(X, 00) RS_SIXTY_FOUR(X, 01)
+static struct guard {
+
+    _Atomic enum role role;
+    atomic_bool is_old;
+} guards[GUARDS(RS_ONE_MORE)];
+static void *_Atomic functions[RS_COUNT_OF(guards)];
 
 static bool (*_Atomic release)(void);
-static atomic_bool has_started, has_new_client;
+static atomic_bool is_sharing, has_new_client;
 
-/* A process may hold several CUPTIs. */
-static cupti_function *find_next(const struct guard *guard, const void *caller) {
-    void *next = guard->looked_up ? guard->looked_up : rs_library_next_for(caller, guard->name);
-    return next && next != (void *)guard->stand_in ? next : guard->displaced;
+static enum role role_of(const char *name) {
+    static const char *const stems[] = {"cuptiActivity", "cuptiSetThreadIdType",
+                                        "cuptiGetThreadIdType"};
+    static const char *const for_both[] = {"cuptiActivityFlushAll", "cuptiActivityGetEnabledKinds",
+                                           "cuptiActivityGetStructSize",
+                                           "cuptiActivityConfigureUnified"};
+    if (!rs_text_begins_with_any(name, &(const char *){"cupti"}, 1))
+        return UNGUARDED;
+    return strstr(name, "cuptiSubscribe")              ? SUBSCRIBES
+           : strstr(name, "ActivityRegisterCallbacks") ? REGISTERS
+           : rs_text_begins_with_any(name, stems, RS_COUNT_OF(stems)) && !strstr(name, "_v2") &&
+                   !rs_text_begins_with_any(name, for_both, RS_COUNT_OF(for_both))
+               ? OTHER_OLD
+               : UNGUARDED;
 }
 
-static int pass_on(const struct guard *guard, const void *caller, void *const with[4]) {
-    cupti_function *next = find_next(guard, caller);
-    if (!next)
-        return CUPTI_ERROR_NOT_INITIALIZED;
+static void make_way(void) {
+    rs_runtime_yield_cupti();
+    is_sharing = false;
+}
+
+/* While we share, CUPTI must not even refuse one of the older functions: neither side could go on
+ * after that. */
+__attribute__((noinline)) static int pass_on(const struct guard *guard, PARAMETERS) {
+    cupti_function *next = functions[guard - guards];
     bool (*release_subscription)(void) = release;
-    has_new_client |= guard->rule == UNLESS_SHARING;
-    if (guard->rule != ALWAYS && (guard->rule != UNLESS_SHARING || !release_subscription)) {
-        int result = next(with[0], with[1], with[2], with[3]);
-        bool is_refused = result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ||
-                          (result == CUPTI_ERROR_NOT_COMPATIBLE && !release_subscription);
-        if (!is_refused || !has_started)
-            return result;
+    if (guard->is_old ? is_sharing || guard->role == REGISTERS
+                      : release_subscription && guard->role == REGISTERS)
+        make_way();
+    has_new_client |= guard->role == REGISTERS && !guard->is_old;
+    int result = next(ARGUMENTS);
+    if (guard->role != SUBSCRIBES || result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        return result;
+    if (!release_subscription || !release_subscription())
+        make_way();
+    return next(ARGUMENTS);
+}
+
+#define DEFINE_GUARD(number) \
+    static int guard_##number(PARAMETERS) { \
+        return pass_on(&guards[number], ARGUMENTS); \
     }
-    if (guard->rule != IF_SUBSCRIPTION_REFUSED || !release_subscription || !release_subscription())
-        rs_runtime_yield_cupti();
-    return next(with[0], with[1], with[2], with[3]);
+GUARDS(DEFINE_GUARD)
+
+bool rs_cupti_guard_wants(const char *name) {
+    return role_of(name);
 }
 
-/* The last ones are those with which a client of the older functions may begin. */
-#define GUARDS(X) \
-    X(0, cuptiSubscribe, IF_SUBSCRIPTION_REFUSED) \
-    X(1, cuptiSubscribe_v2, IF_SUBSCRIPTION_REFUSED) \
-    X(2, cuptiActivityRegisterCallbacks, ALWAYS) \
-    X(3, cuptiActivityRegisterCallbacks_v2, UNLESS_SHARING) \
-    X(4, cuptiActivityEnable, IF_REFUSED) \
-    X(5, cuptiActivitySetAttribute, IF_REFUSED) \
-    X(6, cuptiActivityRegisterTimestampCallback, IF_REFUSED) \
-    X(7, cuptiSetThreadIdType, IF_REFUSED)
-
-#define DECLARE(number, name, rule) static cupti_function stand_in_##number;
-GUARDS(DECLARE)
-
-#define LIST(number, name, rule) {#name, stand_in_##number, rule, NULL, NULL},
-static struct guard guards[] = {GUARDS(LIST)};
-
-#define DEFINE(number, name, rule) \
-    static int stand_in_##number(void *a, void *b, void *c, void *d) { \
-        return pass_on(&guards[number], __builtin_return_address(0), (void *[]){a, b, c, d}); \
-    } \
-    __attribute__((visibility("default"), alias("stand_in_" #number))) cupti_function name;
-GUARDS(DEFINE)
-
-static struct guard *guard_named(const char *name) {
-    for (size_t i = 0; i < RS_COUNT_OF(guards); i++)
-        if (strcmp(name, guards[i].name) == 0)
-            return &guards[i];
-    return NULL;
-}
-
-static void *displace(const char *name, void *function) {
-    struct guard *guard = guard_named(name);
-    if (!guard)
+void *rs_cupti_guard_wrap(const char *name, void *function) {
+#define LIST_GUARD(number) guard_##number,
+    static void *const stand_ins[] = {GUARDS(LIST_GUARD)};
+    enum role role = role_of(name);
+    int at = role ? rs_stand_in_for(function, stand_ins, functions, RS_COUNT_OF(guards)) : -1;
+    if (at < 0)
         return function;
-    guard->displaced = function;
-    return guard->stand_in;
+    guards[at].is_old = !strstr(name, "_v2");
+    guards[at].role = role;
+    return stand_ins[at];
 }
 
 bool rs_cupti_guard_start(void *cupti, bool (*release_subscription)(void)) {
     release = release_subscription;
-    has_started = true;
-    rs_rebind_definitions(cupti, displace);
-    return !has_new_client || !release_subscription;
+    is_sharing = !release_subscription;
+    rs_rebind_definitions(cupti, rs_cupti_guard_wrap);
+    return !has_new_client || is_sharing;
 }
 
-bool rs_cupti_guard_wants(const char *name) {
-    return guard_named(name);
-}
-
-void *rs_cupti_guard_wrap(const char *name, void *function) {
-    struct guard *guard = guard_named(name);
-    guard->looked_up = function == (void *)guard->stand_in ? NULL : function;
-    return guard->stand_in;
-}
+/* For a program that is linked to CUPTI, and calls it before CUDA starts. */
+#define DEFINE_STAND_IN(name) \
+    __attribute__((visibility("default"))) cupti_function name; \
+    int name(PARAMETERS) { \
+        void *found = rs_library_next_for(__builtin_return_address(0), __func__); \
+        cupti_function *next = found ? rs_cupti_guard_wrap(__func__, found) : NULL; \
+        return next ? next(ARGUMENTS) : CUPTI_ERROR_NOT_INITIALIZED; \
+    }
+DEFINE_STAND_IN(cuptiSubscribe)
+DEFINE_STAND_IN(cuptiSubscribe_v2)
+DEFINE_STAND_IN(cuptiActivityRegisterCallbacks)
+DEFINE_STAND_IN(cuptiActivityRegisterCallbacks_v2)

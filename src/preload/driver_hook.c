@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "preload/stand_ins.h"
 #include "runtime/environment.h"
 #include "system/libraries.h"
 #include "system/rebind.h"
@@ -11,20 +12,14 @@
 
 enum { CUDA_ERROR_NOT_FOUND = 500, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2 };
 
-/* Each name has several versions, and each of those needs a function of its own to stand for it.
- * They are numbered in octal. */
-#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
-#define SIXTY_FOUR(X, n) \
-    EIGHT(X, n##0) \
-    EIGHT(X, n##1) \
-    EIGHT(X, n##2) EIGHT(X, n##3) EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) EIGHT(X, n##7)
-#define HOOKS(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02) SIXTY_FOUR(X, 03)
-#define COUNT(number) +1 // NOLINT(bugprone-macro-parentheses)
+/* Each name has several versions. */
+#define HOOKS(X) RS_SIXTY_FOUR(X, 00) RS_SIXTY_FOUR(X, 01) RS_SIXTY_FOUR(X, 02) RS_SIXTY_FOUR(X, 03)
 static struct hook {
-    void *_Atomic function;
+
     _Atomic enum rs_driver_role role;
     atomic_bool is_per_thread;
-} hooks[HOOKS(COUNT)];
+} hooks[HOOKS(RS_ONE_MORE)];
+static void *_Atomic functions[RS_COUNT_OF(hooks)];
 
 static rs_driver_runner *_Atomic instantiation_runner, *_Atomic work_runner;
 
@@ -57,7 +52,8 @@ static enum rs_driver_role role_of(const char *name) {
 static void *wrap(const char *name, void *function, bool is_per_thread);
 
 __attribute__((noinline)) static int pass_on(const struct hook *hook, const uintptr_t *arguments) {
-    struct rs_driver_call call = {hook->function, arguments, hook->role, hook->is_per_thread};
+    struct rs_driver_call call = {functions[hook - hooks], arguments, hook->role,
+                                  hook->is_per_thread};
     rs_driver_runner *runner = call.role >= RS_DRIVER_LAUNCH ? work_runner : instantiation_runner;
     if (call.role != RS_DRIVER_LOOKUP)
         return runner ? runner(&call) : rs_driver_call_make(&call);
@@ -80,18 +76,12 @@ static void *wrap(const char *name, void *function, bool is_per_thread) {
 #define LIST_HOOK(number) hook_##number,
     static void *const stand_ins[] = {HOOKS(LIST_HOOK)};
     enum rs_driver_role role = role_of(name);
-    for (size_t i = 0; role && i < RS_COUNT_OF(hooks); i++) {
-        void *taken = NULL;
-        if (function == stand_ins[i])
-            return function;
-        if (atomic_compare_exchange_strong(&hooks[i].function, &taken, function) ||
-            taken == function) {
-            hooks[i].is_per_thread = is_per_thread;
-            hooks[i].role = role;
-            return stand_ins[i];
-        }
-    }
-    return function;
+    int at = role ? rs_stand_in_for(function, stand_ins, functions, RS_COUNT_OF(hooks)) : -1;
+    if (at < 0)
+        return function;
+    hooks[at].is_per_thread = is_per_thread;
+    hooks[at].role = role;
+    return stand_ins[at];
 }
 
 bool rs_driver_hook_wants(const char *name) {

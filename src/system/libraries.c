@@ -13,9 +13,11 @@ typedef RS_VECTOR(char *) name_list;
 
 static const char anchor; /* an address inside the library that this file is linked into */
 
+/* One that we export. Another library's symbol may stand for a hidden one; see rebind.h. */
 static bool is_ours(const void *address) {
     Dl_info ours, theirs;
-    return dladdr(&anchor, &ours) && dladdr(address, &theirs) && ours.dli_fbase == theirs.dli_fbase;
+    return dladdr(&anchor, &ours) && dladdr(address, &theirs) &&
+           ours.dli_fbase == theirs.dli_fbase && theirs.dli_saddr == address;
 }
 
 /* Only copies the name: calling dlopen from this callback can deadlock. */

@@ -7,6 +7,7 @@ set_target_properties(double_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
 add_library(double_cupti SHARED callbacks.c cupti.c pc_sampling.c sharing.c)
 target_link_libraries(double_cupti PRIVATE double_driver)
+target_link_options(double_cupti PRIVATE LINKER:-Bsymbolic) # as the real one is
 set_target_properties(double_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${CUDAToolkit_VERSION_MAJOR})
 if(WITH_COUNTERS)
   target_sources(double_cupti PRIVATE counters.c)

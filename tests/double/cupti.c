@@ -197,7 +197,7 @@ _Atomic bool double_has_used_old_functions;
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
-    double_has_used_old_functions |= !double_refuses_old_functions();
+    double_has_used_old_functions = true;
     return UNLESS_REFUSED(double_register_callbacks(request, complete));
 }
 

@@ -1,6 +1,6 @@
 /* The functions of CUPTI 13.3 for several subscribers. Only the first subscriber gets callbacks and
- * records. While it is there, the older functions refuse; and once those have been given buffers,
- * these refuse. */
+ * records. An older function refuses while it is there, and all do from then on; and once those
+ * have been given buffers, these refuse. */
 #include "rules.h"
 
 #include <stdatomic.h>
@@ -9,11 +9,13 @@ typedef CUpti_SubscriberHandle handle;
 
 static handle _Atomic first;
 static char other;
+static atomic_bool has_refused;
 
 static void (*on_return)(uint8_t *, size_t, size_t, void *);
 
 bool double_refuses_old_functions(void) {
-    return first;
+    has_refused |= first != NULL;
+    return has_refused;
 }
 
 void double_note_unsubscription(handle subscriber) {

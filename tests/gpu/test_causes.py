@@ -21,7 +21,7 @@ def run_planted(trouble, ranks=3, steps=STEPS, rounds=ROUNDS, output="job.h5"):
     [
         ("work", "more_work", "solve", "other kernels take their usual time"),
         ("polling", "more_work", "solve", "other kernels take their usual time"),
-        ("host", "host_work", None, "before cudaLaunchKernel"),
+        ("host", "host_work", None, "sleep"),
         ("copies", "transfers", None, "copies device to host"),
         ("paging", "transfers", None, "page migration"),
         ("allocation", "transfers", None, "Host"),

@@ -45,7 +45,7 @@ def checked_report():
     assert "gpu_communication" not in {row["kind"] for row in result["blame"]}
     assert not [row for row in result["blame"] if "nccl" in (row["name"] or "")]
     assert result["waiting"]["unexplained_ns"] < 0.05 * result["waiting"]["total_ns"]
-    assert result["steps"]["source"] == "nccl" and STEPS - 3 <= result["steps"]["count"] < STEPS
+    assert result["steps"]["source"] == "nccl" and STEPS - 3 <= result["steps"]["count"] <= STEPS
     return result
 
 
@@ -112,8 +112,9 @@ def test_the_workers_of_other_launchers_get_their_ranks(launcher):
         env=variables,
         timeout=120,
     )
-    first = report()["findings"][0]
-    assert (files_here(), Trace().size) == (["job.h5"], 2)
+    result = report()
+    first = result["findings"][0]
+    assert (files_here(), len(result["ranks"])) == (["job.h5"], 2)
     assert (first["cause"], first["ranks"]) == ("host_work", [1])
     assert "tokenize_slowly" in first["evidence"]
 

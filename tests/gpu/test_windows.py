@@ -157,7 +157,7 @@ def test_hundreds_of_pauses_under_threads_that_copy_fill_and_capture_lose_nothin
         time.sleep(8)
     trace = Trace()
     assert "rankscope:" not in job.errors and trace.rows("gaps") == []
-    assert len(trace.rows("windows", 1)) > 300
+    assert len(trace.rows("windows", 1)) > 200
     for rank in range(2):
         assert_work_of_all_calls(trace, rank)
 

@@ -17,8 +17,6 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-find_package(MPI REQUIRED COMPONENTS C)
-pkg_check_modules(PMIX REQUIRED pmix)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf zlib)
 
@@ -29,23 +27,12 @@ if(NOT HAS_LIBUNWIND)
   message(STATUS "rankscope: built without libunwind, so native stacks have only their innermost function")
 endif()
 
-# Debian installs several HDF5s side by side, and names the right one only to pkg-config.
-pkg_check_modules(HDF5_OPENMPI QUIET IMPORTED_TARGET GLOBAL hdf5-openmpi)
-add_library(parallel_hdf5 INTERFACE)
-if(HDF5_OPENMPI_FOUND AND NOT HDF5_ROOT)
-  target_link_libraries(parallel_hdf5 INTERFACE PkgConfig::HDF5_OPENMPI MPI::MPI_C)
-else()
-  set(HDF5_PREFER_PARALLEL ON)
-  find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
-  # FindHDF5's own answer is wrong for HDF5 2.
-  set(CMAKE_REQUIRED_INCLUDES ${HDF5_INCLUDE_DIRS})
-  check_symbol_exists(H5_HAVE_PARALLEL H5pubconf.h HDF5_HAS_MPI_IO)
-  unset(CMAKE_REQUIRED_INCLUDES)
-  if(NOT HDF5_HAS_MPI_IO)
-    message(FATAL_ERROR "The HDF5 found is serial. Install libhdf5-openmpi-dev, or set HDF5_ROOT.")
-  endif()
-  target_include_directories(parallel_hdf5 SYSTEM INTERFACE ${HDF5_INCLUDE_DIRS})
-  target_link_libraries(parallel_hdf5 INTERFACE ${HDF5_C_LIBRARIES} MPI::MPI_C)
+include(wrappers/abi/families.cmake)
+
+# Only its headers are needed: MPI brings the library.
+pkg_check_modules(PMIX QUIET pmix)
+if(NOT PMIX_FOUND)
+  message(STATUS "rankscope: built without PMIx, so one process writes each job's file")
 endif()
 
 # Only headers are needed: the driver and CUPTI are opened at run time.
@@ -105,6 +92,21 @@ function(sources_in variable)
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
+# The store, the analysis and the command are built once for each family that has an HDF5.
+set(WRITING_FAMILIES)
+foreach(family ${MPI_FAMILIES})
+  if(TARGET hdf5_${family})
+    list(APPEND WRITING_FAMILIES ${family})
+  endif()
+endforeach()
+
+# The linters need to see each file once.
+function(lint_only_if_first family)
+  if(NOT family STREQUAL MPI_FIRST)
+    set_target_properties(${ARGN} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
+endfunction()
+
 add_subdirectory(src)
 add_subdirectory(wrappers)
 add_subdirectory(analysis)
@@ -143,6 +145,8 @@ set(CPACK_PACKAGE_FILE_NAME rankscope-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSO
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "openmpi-bin, libunwind8")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "openmpi-bin | mpich, libunwind8")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-h5py, python3-numpy")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3-matplotlib, python3-pandas")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)

@@ -1,4 +1,5 @@
 add_subdirectory(slurm)
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME rankscope)
 
 # The example is an ordinary MPI program: it knows nothing of rankscope.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

@@ -14,10 +14,15 @@ sources_in(sources clock)
 add_library(rs_clock STATIC ${sources})
 target_link_libraries(rs_clock PUBLIC rs_format)
 
-# The preload's part of src/. It sees the headers of MPI and PMIx, but links neither.
+# The preload's part of src/.
 sources_in(sources job runtime host watch preload)
+if(PMIX_FOUND)
+  list(REMOVE_ITEM sources job/no_pmix.c)
+else()
+  list(REMOVE_ITEM sources job/pmix.c)
+endif()
 add_library(rs_capture OBJECT ${sources})
-target_include_directories(rs_capture SYSTEM PUBLIC ${MPI_C_INCLUDE_DIRS} ${PMIX_INCLUDE_DIRS})
+target_include_directories(rs_capture SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
 target_link_libraries(rs_capture PUBLIC rs_clock)
 set_source_files_properties(preload/dlsym.c PROPERTIES
                             COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-lto;-fno-stack-protector")
@@ -30,16 +35,6 @@ target_compile_definitions(rs_capture PRIVATE RS_WITH_UNWINDER=$<BOOL:${HAS_LIBU
 sources_in(sources symbols)
 add_library(rs_symbols STATIC ${sources})
 target_link_libraries(rs_symbols PUBLIC rs_format PRIVATE PkgConfig::LIBDW stdc++)
-
-sources_in(sources team store/hdf5 store/read store/write store/recover)
-add_library(rs_store STATIC ${sources})
-target_link_libraries(rs_store PUBLIC rs_clock rs_symbols parallel_hdf5)
-
-add_library(store_module MODULE store/module.c)
-target_link_libraries(store_module PRIVATE rs_store)
-set_target_properties(store_module PROPERTIES PREFIX "" OUTPUT_NAME store
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/rankscope)
-install(TARGETS store_module DESTINATION lib/rankscope)
 
 if(WITH_CUDA)
   add_library(rs_cupti STATIC cuda/cupti/library.c)
@@ -70,14 +65,38 @@ if(WITH_COUNTERS)
   install(TARGETS metrics DESTINATION lib/rankscope)
 endif()
 
-add_executable(probe cli/doctor/probe.c)
-target_link_libraries(probe PRIVATE rs_base MPI::MPI_C)
-set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/rankscope)
-install(TARGETS probe DESTINATION lib/rankscope)
+sources_in(store_sources team store/hdf5 store/read store/write store/recover)
+sources_in(command_sources cli cli/ctl cli/doctor cli/watch)
+list(REMOVE_ITEM command_sources cli/doctor/probe.c)
+foreach(family ${WRITING_FAMILIES})
+  add_library(rs_store_${family} STATIC ${store_sources})
+  target_link_libraries(rs_store_${family} PUBLIC rs_clock rs_symbols hdf5_${family})
 
-sources_in(sources cli cli/ctl cli/doctor cli/watch)
-list(REMOVE_ITEM sources cli/doctor/probe.c)
-add_executable(rankscope ${sources} job/launcher.c)
-target_link_libraries(rankscope PRIVATE rs_analysis PkgConfig::JANSSON)
-set_target_properties(rankscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-install(TARGETS rankscope DESTINATION bin)
+  set(folder lib/rankscope/${family})
+  add_library(store_${family} MODULE store/module.c)
+  target_link_libraries(store_${family} PRIVATE rs_store_${family})
+  set_target_properties(store_${family} PROPERTIES PREFIX "" OUTPUT_NAME store
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  install(TARGETS store_${family} DESTINATION ${folder})
+
+  # The first family's command starts the other's under that one's launcher.
+  if(family STREQUAL MPI_FIRST)
+    set(folder bin)
+  endif()
+  add_executable(command_${family} ${command_sources} job/launcher.c)
+  target_compile_definitions(command_${family} PRIVATE RS_FAMILY_NAME="${family}")
+  target_link_libraries(command_${family} PRIVATE rs_analysis_${family} PkgConfig::JANSSON)
+  set_target_properties(command_${family} PROPERTIES OUTPUT_NAME rankscope
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  install(TARGETS command_${family} DESTINATION ${folder})
+  lint_only_if_first(${family} rs_store_${family} store_${family} command_${family})
+endforeach()
+add_library(rs_store ALIAS rs_store_${MPI_FIRST})
+
+foreach(family ${MPI_FAMILIES})
+  add_executable(probe_${family} cli/doctor/probe.c)
+  target_link_libraries(probe_${family} PRIVATE rs_base mpi_${family})
+  set_target_properties(probe_${family} PROPERTIES OUTPUT_NAME probe
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/rankscope/${family})
+  install(TARGETS probe_${family} DESTINATION lib/rankscope/${family})
+endforeach()

@@ -1,4 +1,7 @@
-"""Runs jobs under the built product. RANKSCOPE_TEST_BUILD names the build folder."""
+"""Runs jobs under the built product. RANKSCOPE_TEST_BUILD names the build folder.
+
+For MPICH's family, RANKSCOPE_TEST_HYDRA names its launcher, and RANKSCOPE_TEST_PROGRAMS a build
+whose test programs are linked to it."""
 
 import contextlib
 import importlib.util
@@ -12,12 +15,16 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 TESTS = Path(__file__).resolve().parent
 SOURCE = TESTS.parent
 BUILD = Path(os.environ.get("RANKSCOPE_TEST_BUILD", SOURCE / "build")).resolve()
+HYDRA = os.environ.get("RANKSCOPE_TEST_HYDRA")
+PROGRAMS = Path(os.environ.get("RANKSCOPE_TEST_PROGRAMS", BUILD)).resolve()
+WRITER = "recover" if HYDRA else "collective"  # of a healthy job
 RANKSCOPE = BUILD / "bin/rankscope"
 PRELOAD = BUILD / "lib/librankscope.so"
 INJECTION = BUILD / "lib/librankscope_cuda.so"
@@ -50,11 +57,23 @@ ENVIRONMENT = {
 }
 
 
+if HYDRA:
+    ENVIRONMENT |= {
+        "HYDRA": HYDRA,
+        "PATH": f"{TESTS / 'hydra'}:{os.environ['PATH']}",
+        "LD_LIBRARY_PATH": str(PROGRAMS / "tests/mpi"),
+        "MPI4PY_MPIABI": "mpich",
+        "UCX_TLS": "self,posix",
+        "I_MPI_FABRICS": "shm",
+    }
+
+
 def built(path):
     """A file that needs an optional part of the build, such as CUDA or Fortran."""
-    if not (BUILD / path).exists():
+    folder = BUILD if path.startswith("lib/") else PROGRAMS
+    if not (folder / path).exists():
         pytest.skip(f"this build has no {path}")
-    return BUILD / path
+    return folder / path
 
 
 def program(name):
@@ -139,9 +158,19 @@ def children_of(process):
     return sorted(int(pid) for task in tasks for pid in task.read_text().split())
 
 
+def ranks_of(launcher):
+    """Hydra's are the children of its proxy."""
+    children = children_of(launcher)
+    return (
+        [pid for each in children for pid in children_of(SimpleNamespace(pid=each))]
+        if HYDRA
+        else children
+    )
+
+
 def show_and_end(job):
     """For a failure that may be a hang: prints where each thread is, and what the job has said."""
-    for pid in children_of(job) if shutil.which("eu-stack") else []:
+    for pid in ranks_of(job) if shutil.which("eu-stack") else []:
         print(run("eu-stack", "--module", "--pid", pid, status=None).stdout)
     job.terminate()
     print(job.communicate(timeout=20)[1])
@@ -156,7 +185,7 @@ def profile_and_kill(
     launcher = start(*words, RANKSCOPE, "run", "-o", "job.h5", *flags, "--", *command, **options)
     try:
         assert launcher.stdout.readline(), launcher.stderr.read()
-        handles = [os.pidfd_open(pid) for pid in children_of(launcher)[:victims]]
+        handles = [os.pidfd_open(pid) for pid in ranks_of(launcher)[:victims]]
         time.sleep(after_s)
         if meanwhile:
             meanwhile()

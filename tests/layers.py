@@ -21,13 +21,14 @@ ANALYSIS += inside(
 # In each list, a folder may use those before it.
 DIRECTIONS = [
     RUNTIME + inside("src/cuda", "cupti control activity counters nccl nvtx watch ."),
-    [*RUNTIME, "wrappers"],
+    RUNTIME + inside("wrappers", "dispatch abi ."),
     READING + ANALYSIS,
     STORE,
 ]
 COMMAND = [*STORE, "src/job", *ANALYSIS, "src/cli"]
 ALLOWED = {folder: set(each[: i + 1]) for each in DIRECTIONS for i, folder in enumerate(each)}
 ALLOWED |= {folder: {*COMMAND, folder} for folder in inside("src/cli", ". ctl doctor")}
+ALLOWED["wrappers/dispatch"].add("wrappers/abi")  # the two choose the family together
 ALLOWED["src/cli/watch"] = {*COMMAND, "src/cli/ctl", "src/cli/watch"}
 
 # Headers with other rules: the start of a name, and the starts of the paths that may include it.

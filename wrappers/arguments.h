@@ -7,26 +7,28 @@
 #include "wrappers/call.h"
 #include "wrappers/comms.h"
 
-#define RS_DEFINE_HANDLE_AT(name, type, f2c) \
+#define RS_DEFINE_HANDLE_AT(name, type, kind) \
     RS_INLINE type rs_##name##_at(const struct rs_call *call, const void *handle) { \
         if (!handle) \
-            return NULL; \
-        return call->fortran ? rs_pmpi.f2c(*(const MPI_Fint *)handle) : *(const type *)handle; \
+            return 0; \
+        return call->fortran ? RS_FROM_FORTRAN(kind, *(const MPI_Fint *)handle) \
+                             : *(const type *)handle; \
     }
-RS_DEFINE_HANDLE_AT(comm, MPI_Comm, Comm_f2c)
-RS_DEFINE_HANDLE_AT(win, MPI_Win, Win_f2c)
-RS_DEFINE_HANDLE_AT(file, MPI_File, File_f2c)
-RS_DEFINE_HANDLE_AT(message, MPI_Message, Message_f2c)
+RS_DEFINE_HANDLE_AT(comm, MPI_Comm, Comm)
+RS_DEFINE_HANDLE_AT(win, MPI_Win, Win)
+RS_DEFINE_HANDLE_AT(file, MPI_File, File)
+RS_DEFINE_HANDLE_AT(message, MPI_Message, Message)
 
 RS_INLINE MPI_Request rs_request_at(const struct rs_call *call, const void *requests, int index) {
     if (!requests)
-        return NULL;
-    return call->fortran ? rs_pmpi.Request_f2c(((const MPI_Fint *)requests)[index])
+        return 0;
+    return call->fortran ? RS_FROM_FORTRAN(Request, ((const MPI_Fint *)requests)[index])
                          : ((const MPI_Request *)requests)[index];
 }
 
 RS_INLINE bool rs_in_place(const struct rs_call *call, const void *buffer) {
-    return buffer == (call->fortran ? rs_pmpi.mpi_fortran_in_place_ : MPI_IN_PLACE);
+    return call->fortran ? rs_is_fortran_in_place(buffer)
+                         : buffer == MPI_IN_PLACE; // NOLINT(performance-no-int-to-ptr)
 }
 
 /* In a rooted collective on an intercommunicator, the root's group has no block of its own. */
@@ -35,10 +37,7 @@ RS_INLINE bool rs_is_bystander(int root) {
 }
 
 RS_INLINE bool rs_status_ignored(const struct rs_call *call, const void *status) {
-    if (!call->fortran)
-        return status == MPI_STATUS_IGNORE;
-    return status == rs_pmpi.mpi_fortran_status_ignore_ ||
-           status == rs_pmpi.mpi_fortran_statuses_ignore_;
+    return call->fortran ? rs_is_fortran_status_ignored(status) : status == MPI_STATUS_IGNORE;
 }
 
 /* Open MPI's Fortran status has the C status's layout, but not its alignment. */
@@ -64,12 +63,12 @@ RS_INLINE void *rs_call_status(const struct rs_call *call, void *status, MPI_Sta
 
 /* A truncated message is an error, yet it has left the channel. */
 RS_INLINE bool rs_took_message(int result) {
-    return result == MPI_SUCCESS || result == MPI_ERR_TRUNCATE;
+    return result == MPI_SUCCESS || rs_error_class(result) == MPI_ERR_TRUNCATE;
 }
 
 static inline int64_t rs_size_of_type(MPI_Datatype type) {
     MPI_Count size = 0;
-    if (type && type != MPI_DATATYPE_NULL)
+    if (rs_is_type(type))
         rs_pmpi.Type_size_x(type, &size);
     return size;
 }
@@ -84,25 +83,38 @@ RS_INLINE int64_t rs_bytes_of(int64_t count, MPI_Datatype type) {
                                         : rs_size_of_type(type));
 }
 
-static inline int64_t rs_bytes_own(const struct rs_comm *comm, const int *counts,
-                                   MPI_Datatype type) {
-    return counts && comm->rank >= 0 ? rs_bytes_of(counts[comm->rank], type) : 0;
+/* An array of int, or of MPI_Count. */
+struct rs_counts {
+    const void *items;
+    bool are_large;
+};
+
+#define RS_COUNTS(array) ((struct rs_counts){array, sizeof *(array) > sizeof(int)})
+
+static inline int64_t rs_count_at(struct rs_counts counts, int index) {
+    return counts.are_large ? ((const MPI_Count *)counts.items)[index]
+                            : ((const int *)counts.items)[index];
 }
 
-static inline int64_t rs_bytes_sum(int length, const int *counts, MPI_Datatype type) {
+static inline int64_t rs_bytes_own(const struct rs_comm *comm, struct rs_counts counts,
+                                   MPI_Datatype type) {
+    return counts.items && comm->rank >= 0 ? rs_bytes_of(rs_count_at(counts, comm->rank), type) : 0;
+}
+
+static inline int64_t rs_bytes_sum(int length, struct rs_counts counts, MPI_Datatype type) {
     int64_t count = 0;
-    for (int i = 0; counts && i < length; i++)
-        count += counts[i];
+    for (int i = 0; counts.items && i < length; i++)
+        count += rs_count_at(counts, i);
     return rs_bytes_of(count, type);
 }
 
-static inline int64_t rs_bytes_mixed(const struct rs_call *call, int length, const int *counts,
-                                     const void *types) {
+static inline int64_t rs_bytes_mixed(const struct rs_call *call, int length,
+                                     struct rs_counts counts, const void *types) {
     int64_t bytes = 0;
-    for (int i = 0; counts && types && i < length; i++)
-        if (counts[i] > 0)
-            bytes += rs_bytes_of(counts[i], call->fortran
-                                                ? rs_pmpi.Type_f2c(((const MPI_Fint *)types)[i])
-                                                : ((const MPI_Datatype *)types)[i]);
+    for (int i = 0; counts.items && types && i < length; i++)
+        if (rs_count_at(counts, i) > 0)
+            bytes += rs_bytes_of(rs_count_at(counts, i),
+                                 call->fortran ? RS_FROM_FORTRAN(Type, ((const MPI_Fint *)types)[i])
+                                               : ((const MPI_Datatype *)types)[i]);
     return bytes;
 }

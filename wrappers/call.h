@@ -6,13 +6,11 @@
 #pragma once
 
 #include "clock/ticks.h"
-#include "job/pmpi.h"
 #include "runtime/runtime.h"
+#include "wrappers/abi/library.h"
 #include "wrappers/caller.h"
 #include "wrappers/sites.h"
 #include "wrappers/unwinding.h"
-
-#define RS_EXPORT __attribute__((visibility("default")))
 
 struct rs_call {
     struct rs_mpi_record row;

@@ -169,6 +169,8 @@ void rs_callers_start(bool concurrent) {
                                                   .after_fork = after_fork,
                                                   .add_sums = add_sums,
                                                   .is_in_call = is_in_call};
+    if (rs_callers_in_mpi) /* through a session */
+        return;
     rs_callers_concurrent = concurrent;
     callers.loop_pause_ticks = rs_ticks_roughly(LOOP_PAUSE_NS);
     callers.longest_pause_ticks = rs_ticks_roughly(LONGEST_PAUSE_NS);

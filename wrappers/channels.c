@@ -28,9 +28,9 @@ static void report_once(atomic_flag *reported, const char *problem) {
         rs_journal_problem(RS_GAP_OTHER, rs_ticks(), problem);
 }
 
-/* Never 0. Both wildcards are -1. */
+/* Never 0, since no wildcard is below -2. */
 RS_INLINE uint64_t key_of(int rank, int tag) {
-    return (uint64_t)((int64_t)rank + 2) << 32 | (uint32_t)tag;
+    return (uint64_t)((int64_t)rank + 3) << 32 | (uint32_t)tag;
 }
 
 /* A new, zeroed value for the key; NULL when out of memory. */
@@ -323,7 +323,7 @@ bool rs_receive_complete(struct rs_caller *caller, struct rs_receive *receive,
     row->comm = comm->number;
     row->peer = rs_comm_peer(comm, receive->source);
     row->tag = receive->tag;
-    row->bytes = status ? (int64_t)status->_ucount : 0;
+    row->bytes = status ? rs_status_bytes(status) : 0;
     if (RS_UNLIKELY(receive->state == RS_BEHIND_WILDCARD)) {
         receive->row = *row;
         receive->row.thread = caller->thread;

@@ -25,6 +25,7 @@ static struct {
     struct rs_map by_handle, uses;
     int32_t count;
     MPI_Group world_group;
+    bool has_world;
 } comms = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static int group_size(MPI_Group group) {
@@ -42,7 +43,7 @@ static int rank_within(MPI_Group within, MPI_Group group, int rank) {
 }
 
 static bool is_world_rank(MPI_Group group, int rank, int guess) {
-    MPI_Group alone = NULL;
+    MPI_Group alone = 0;
     if (guess < 0 || guess >= group_size(comms.world_group) ||
         rs_pmpi.Group_incl(comms.world_group, 1, &guess, &alone) != MPI_SUCCESS)
         return false;
@@ -69,7 +70,7 @@ static uint32_t leader(MPI_Group group) {
 
 /* Fills in everything that follows from the groups. */
 static bool read_members(MPI_Comm handle, struct rs_comm *comm) {
-    MPI_Group local = NULL, remote = NULL;
+    MPI_Group local = 0, remote = 0;
     int inter = 0;
     rs_pmpi.Comm_test_inter(handle, &inter);
     rs_pmpi.Comm_rank(handle, &comm->rank);
@@ -137,8 +138,7 @@ static struct rs_comm *publish(struct rs_comm *comm, const void *handle, const c
 }
 
 static struct rs_comm *inspect(MPI_Comm handle) {
-    struct rs_comm *comm =
-        handle && handle != MPI_COMM_NULL ? rs_callers_check(calloc(1, sizeof *comm)) : NULL;
+    struct rs_comm *comm = rs_is_comm(handle) ? rs_callers_check(calloc(1, sizeof *comm)) : NULL;
     if (comm && read_members(handle, comm))
         return comm;
     free(comm);
@@ -161,7 +161,7 @@ static struct rs_comm *create_among(MPI_Comm handle, uint64_t salt, bool identif
     uint64_t key = hash_members(rs_hash_combine(salt, identified), comm->members);
     comm->identity = rs_hash_combine(key, (uint64_t)rs_comms_count_use(key));
     comm->identified = identified;
-    return publish(comm, handle, "communicator");
+    return publish(comm, RS_KEY(handle), "communicator");
 }
 
 void rs_comm_create_among(MPI_Comm handle, uint64_t salt) {
@@ -175,7 +175,7 @@ void rs_comm_create(struct rs_comm *parent, MPI_Comm handle, int32_t sequence) {
     comm->identity =
         hash_members(rs_hash_combine(parent->identity, (uint64_t)sequence), comm->members);
     comm->identified = parent->identified;
-    publish(comm, handle, "communicator");
+    publish(comm, RS_KEY(handle), "communicator");
 }
 
 struct rs_comm *rs_comm_derive(struct rs_comm *parent, const void *handle, const char *kind,
@@ -198,9 +198,19 @@ struct rs_comm *rs_comm_derive(struct rs_comm *parent, const void *handle, const
     return publish(comm, handle, kind);
 }
 
+void rs_comms_set_world(MPI_Group world) {
+    if (comms.world_group)
+        rs_pmpi.Group_free(&comms.world_group);
+    comms.world_group = world;
+    if (world)
+        rs_pmpi.Group_rank(world, &rs_world_rank);
+}
+
 void rs_comms_start(void) {
-    rs_pmpi.Comm_rank(MPI_COMM_WORLD, &rs_world_rank);
-    rs_pmpi.Comm_group(MPI_COMM_WORLD, &comms.world_group);
+    MPI_Group world = 0;
+    rs_pmpi.Comm_group(MPI_COMM_WORLD, &world);
+    rs_comms_set_world(world);
+    comms.has_world = true;
     rs_comm_create_among(MPI_COMM_WORLD, 0);
     /* MPI_COMM_SELF and a spawned world's parent are registered when first used. */
 }
@@ -218,9 +228,10 @@ struct rs_comm *rs_comm_find(const void *handle, bool is_communicator) {
     pthread_mutex_lock(&discovery);
     comm = rs_comm_find(handle, false);
     if (comm == &nothing) {
-        MPI_Comm parent = NULL;
-        rs_pmpi.Comm_get_parent(&parent);
-        comm = create_among((MPI_Comm)handle, 1, handle == MPI_COMM_SELF || handle == parent);
+        MPI_Comm parent = 0, own = RS_COMM_OF_KEY(handle);
+        if (comms.has_world)
+            rs_pmpi.Comm_get_parent(&parent);
+        comm = create_among(own, 1, own == MPI_COMM_SELF || own == parent);
     }
     pthread_mutex_unlock(&discovery);
     return comm;

@@ -34,6 +34,9 @@ extern atomic_uint_fast64_t rs_comms_epoch;
 
 extern int32_t rs_world_rank;
 
+/* Takes over the group that world ranks refer to, or with 0 gives it up. */
+void rs_comms_set_world(MPI_Group world);
+
 /* Registers MPI_COMM_WORLD. */
 void rs_comms_start(void);
 void rs_comms_each(void (*visit)(struct rs_comm *comm));
@@ -41,7 +44,8 @@ void rs_comms_each(void (*visit)(struct rs_comm *comm));
 /* Searches all; gives the same as below for none. */
 struct rs_comm *rs_comm_with_number(int32_t number);
 
-/* Never NULL: a handle that means nothing gives an object without members or number. */
+/* Here and below, a handle that is an address is one made by RS_KEY().
+ * Never NULL: a handle that means nothing gives an object without members or number. */
 struct rs_comm *rs_comm_find(const void *handle, bool is_communicator);
 
 RS_INLINE struct rs_comm *rs_call_on(struct rs_call *call, const void *handle,

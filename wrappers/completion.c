@@ -19,9 +19,10 @@ void rs_completion_failed(const struct rs_call *call, const struct rs_completion
         if (now && now != MPI_REQUEST_NULL)
             continue;
         /* Open MPI's Fortran layer copies nothing out after an error. */
-        int position = call->fortran || !completion->statuses
-                           ? -1
-                           : status_position(completion, i, outcount, indexes);
+        int position =
+            call->fortran || !completion->statuses || completion->statuses == MPI_STATUSES_IGNORE
+                ? -1
+                : status_position(completion, i, outcount, indexes);
         MPI_Status status;
         if (position >= 0)
             status = rs_status_at(completion->statuses, position);

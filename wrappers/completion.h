@@ -67,23 +67,23 @@ RS_INLINE void rs_completion_end(struct rs_call *call, const struct rs_completio
         free(completion->allocated);
 }
 
-/* Once one of its requests has failed, Open MPI's MPI_Waitall returns one thing with statuses and
- * another without. Then it gets the program's own argument. Fortran's always passes statuses on. */
+/* Where statuses would change what MPI_Waitall returns, it gets the program's own argument.
+ * Fortran's always passes statuses on. */
 RS_INLINE void *rs_completion_begin_all(const struct rs_call *call,
                                         struct rs_completion *completion, int count,
                                         const void *requests, void *statuses) {
     rs_completion_begin(call, completion, count, requests, statuses);
-    for (int i = 0; i < completion->count && !call->fortran && !statuses && rs_pmpi.status_offset;
-         i++) {
-        if (RS_UNLIKELY(completion->handles[i] && rs_pmpi_has_failed(completion->handles[i])))
+    for (int i = 0; i < completion->count && !call->fortran && statuses == MPI_STATUSES_IGNORE; i++)
+        if (RS_UNLIKELY(rs_request_minds_statuses(completion->handles[i])))
             completion->statuses = MPI_STATUSES_IGNORE;
-    }
     return completion->count ? completion->statuses : statuses;
 }
 
 RS_INLINE void rs_completion_end_all(struct rs_call *call, const struct rs_completion *completion,
                                      int result) {
     rs_completion_end(call, completion,
-                      completion->count && !completion->statuses ? MPI_ERR_IN_STATUS : result, NULL,
-                      NULL, NULL);
+                      completion->count && completion->statuses == MPI_STATUSES_IGNORE
+                          ? MPI_ERR_IN_STATUS
+                          : result,
+                      NULL, NULL, NULL);
 }

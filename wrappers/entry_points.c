@@ -1,23 +1,17 @@
 /* The wrappers that do not fit the table, and the search for the functions that wrappers hide. */
 #include "runtime/journal.h"
 #include "runtime/windows.h"
-#include "system/libraries.h"
-#include "system/rebind.h"
+#include "wrappers/dispatch/dispatch.h"
 #include "wrappers/finalize.h"
+#include "wrappers/hand_written.h"
 #include "wrappers/lifecycle.h"
 
 #include <dlfcn.h>
 
-/* Stands in where the process has no MPI at all, yet called us through a weak reference. */
-static int no_mpi(void) {
-    return MPI_ERR_INTERN;
-}
-
 void *rs_next_find(void *_Atomic *hidden, const char *name) {
-    void *next = rs_rebind_displaced(name);
-    next = next ? next : rs_library_next(name);
+    void *next = rs_dispatch_next(name);
     atomic_store_explicit(hidden, next, memory_order_relaxed);
-    return next ? next : (void *)no_mpi;
+    return next;
 }
 
 atomic_bool rs_calls_are_ours;
@@ -35,23 +29,21 @@ void rs_call_close_always(struct rs_call *call) {
         rs_call_close(call);
 }
 
-#define NEXT(function) \
-    static void *_Atomic hidden; \
-    __typeof__(function) *next = rs_next(&hidden, #function)
-
-RS_EXPORT int MPI_Init(int *argc, char ***argv) {
-    NEXT(MPI_Init);
+int rs_wrap_MPI_Init(int *argc, char ***argv) {
+    RS_NEXT(MPI_Init);
+    const void *site = RS_CALL_SITE();
     rs_lifecycle_before_init();
     int result = next(argc, argv);
-    rs_lifecycle_after_init(RS_MPI_Init, __builtin_return_address(0), result);
+    rs_lifecycle_after_init(RS_MPI_Init, site, result);
     return result;
 }
 
-RS_EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
-    NEXT(MPI_Init_thread);
+int rs_wrap_MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
+    RS_NEXT(MPI_Init_thread);
+    const void *site = RS_CALL_SITE();
     rs_lifecycle_before_init();
     int result = next(argc, argv, required, provided);
-    rs_lifecycle_after_init(RS_MPI_Init_thread, __builtin_return_address(0), result);
+    rs_lifecycle_after_init(RS_MPI_Init_thread, site, result);
     return result;
 }
 
@@ -59,28 +51,22 @@ static int finalize_in_c(void *next) {
     return ((__typeof__(MPI_Finalize) *)next)();
 }
 
-static int finalize_in_fortran(void *next) {
-    MPI_Fint result = MPI_SUCCESS;
-    ((void (*)(MPI_Fint *))next)(&result);
-    return result;
+int rs_wrap_MPI_Finalize(void) {
+    RS_NEXT(MPI_Finalize);
+    return rs_finalize(finalize_in_c, next, RS_CALL_SITE());
 }
 
-RS_EXPORT int MPI_Finalize(void) {
-    NEXT(MPI_Finalize);
-    return rs_finalize(finalize_in_c, next, __builtin_return_address(0));
-}
-
-RS_EXPORT int MPI_Finalized(int *flag) {
-    NEXT(MPI_Finalized);
+int rs_wrap_MPI_Finalized(int *flag) {
+    RS_NEXT(MPI_Finalized);
     int result = next(flag);
     if (rs_finalize_was_cut_short())
         *flag = true;
     return result;
 }
 
-RS_EXPORT int MPI_Comm_create_errhandler(MPI_Comm_errhandler_function *handler,
-                                         MPI_Errhandler *made) {
-    NEXT(MPI_Comm_create_errhandler);
+int rs_wrap_MPI_Comm_create_errhandler(MPI_Comm_errhandler_function *handler,
+                                       MPI_Errhandler *made) {
+    RS_NEXT(MPI_Comm_create_errhandler);
     return next(rs_callers_record() ? rs_unwinding_wrap_handler(handler) : handler, made);
 }
 
@@ -107,59 +93,55 @@ static void control_profiling(int level, const void *return_address) {
         rs_windows_trigger(RS_TRIGGER_MPI, false);
 }
 
-RS_EXPORT int MPI_Pcontrol(const int level, ...) {
-    NEXT(MPI_Pcontrol);
-    control_profiling(level, __builtin_return_address(0));
+int rs_wrap_MPI_Pcontrol(const int level, ...) {
+    RS_NEXT(MPI_Pcontrol);
+    control_profiling(level, RS_CALL_SITE());
     return next(level);
 }
 
-RS_EXPORT int MPI_Abort(MPI_Comm comm, int code) {
-    NEXT(MPI_Abort);
-    record_moment(RS_MPI_Abort, code, __builtin_return_address(0));
+int rs_wrap_MPI_Abort(MPI_Comm comm, int code) {
+    RS_NEXT(MPI_Abort);
+    record_moment(RS_MPI_Abort, code, RS_CALL_SITE());
     rs_lifecycle_before_abort();
     return next(comm, code);
 }
 
-/* mpi_f08 may leave out the error argument. */
-static void set_error(MPI_Fint *error, MPI_Fint result) {
-    if (error)
-        *error = result;
+#if RS_WRAPS_FORTRAN
+static int finalize_in_fortran(void *next) {
+    MPI_Fint result = MPI_SUCCESS;
+    ((void (*)(MPI_Fint *))next)(&result);
+    return result;
 }
 
 #define DEFINE_FORTRAN(ending) \
-    RS_EXPORT void mpi_init##ending(MPI_Fint *error); \
-    void mpi_init##ending(MPI_Fint *error) { \
-        NEXT(mpi_init##ending); \
+    void rs_wrap_mpi_init##ending(MPI_Fint *error) { \
+        RS_NEXT_IN_FORTRAN(mpi_init##ending); \
         MPI_Fint result = MPI_SUCCESS; \
         rs_lifecycle_before_init(); \
         next(&result); \
         rs_lifecycle_after_init(RS_MPI_Init, __builtin_return_address(0), result); \
-        set_error(error, result); \
+        rs_set_error(error, result); \
     } \
-    RS_EXPORT void mpi_init_thread##ending(MPI_Fint *required, MPI_Fint *provided, \
-                                           MPI_Fint *error); \
-    void mpi_init_thread##ending(MPI_Fint *required, MPI_Fint *provided, MPI_Fint *error) { \
-        NEXT(mpi_init_thread##ending); \
+    void rs_wrap_mpi_init_thread##ending(MPI_Fint *required, MPI_Fint *provided, \
+                                         MPI_Fint *error) { \
+        RS_NEXT_IN_FORTRAN(mpi_init_thread##ending); \
         MPI_Fint result = MPI_SUCCESS; \
         rs_lifecycle_before_init(); \
         next(required, provided, &result); \
         rs_lifecycle_after_init(RS_MPI_Init_thread, __builtin_return_address(0), result); \
-        set_error(error, result); \
+        rs_set_error(error, result); \
     } \
-    RS_EXPORT void mpi_finalize##ending(MPI_Fint *error); \
-    void mpi_finalize##ending(MPI_Fint *error) { \
-        NEXT(mpi_finalize##ending); \
-        set_error(error, rs_finalize(finalize_in_fortran, next, __builtin_return_address(0))); \
+    void rs_wrap_mpi_finalize##ending(MPI_Fint *error) { \
+        RS_NEXT_IN_FORTRAN(mpi_finalize##ending); \
+        rs_set_error(error, rs_finalize(finalize_in_fortran, next, __builtin_return_address(0))); \
     } \
-    RS_EXPORT void mpi_pcontrol##ending(MPI_Fint *level); \
-    void mpi_pcontrol##ending(MPI_Fint *level) { \
-        NEXT(mpi_pcontrol##ending); \
+    void rs_wrap_mpi_pcontrol##ending(MPI_Fint *level) { \
+        RS_NEXT_IN_FORTRAN(mpi_pcontrol##ending); \
         control_profiling(*level, __builtin_return_address(0)); \
         next(level); \
     } \
-    RS_EXPORT void mpi_abort##ending(MPI_Fint *comm, MPI_Fint *code, MPI_Fint *error); \
-    void mpi_abort##ending(MPI_Fint *comm, MPI_Fint *code, MPI_Fint *error) { \
-        NEXT(mpi_abort##ending); \
+    void rs_wrap_mpi_abort##ending(MPI_Fint *comm, MPI_Fint *code, MPI_Fint *error) { \
+        RS_NEXT_IN_FORTRAN(mpi_abort##ending); \
         record_moment(RS_MPI_Abort, *code, __builtin_return_address(0)); \
         rs_lifecycle_before_abort(); \
         next(comm, code, error); \
@@ -167,3 +149,4 @@ static void set_error(MPI_Fint *error, MPI_Fint result) {
 
 DEFINE_FORTRAN(_)
 DEFINE_FORTRAN(_f08_)
+#endif

@@ -1,11 +1,11 @@
 #include "wrappers/finalize.h"
 
 #include "host/sampler.h"
-#include "job/consensus.h"
-#include "job/roll_call.h"
+#include "job/pmix.h"
 #include "runtime/write_helper.h"
 #include "watch/sums.h"
 #include "wrappers/channels.h"
+#include "wrappers/consensus.h"
 #include "wrappers/lifecycle.h"
 #include "wrappers/writing.h"
 
@@ -62,8 +62,9 @@ static int on_last_callback(MPI_Comm self, int key, void *value, void *state) {
     (void)self, (void)key, (void)value, (void)state;
     if (rs_lifecycle.stage != RS_LIFECYCLE_FINALIZING)
         return MPI_SUCCESS;
-    rs_pmpi_wait_politely(&ending.all_entered, INT64_MAX);
-    if (rs_consensus_reach(rs_lifecycle.comm, CONSENSUS_TAG, NULL))
+    if (rs_lifecycle.comm)
+        rs_pmpi_wait_politely(&ending.all_entered, INT64_MAX);
+    if (rs_lifecycle.comm && rs_consensus_reach(rs_lifecycle.comm, CONSENSUS_TAG, NULL))
         write_together();
     else
         stop_recording();
@@ -88,15 +89,11 @@ void rs_finalize_prepare(void) {
 static void before(const void *return_address) {
     rs_lifecycle.stage = RS_LIFECYCLE_FINALIZING;
     rs_lifecycle_record_call(RS_MPI_Finalize, return_address, rs_ticks());
-    if (rs_lifecycle.comm) {
+    if (rs_lifecycle.comm)
         rs_pmpi.Ibarrier(rs_lifecycle.comm, &ending.all_entered);
-    } else {
-        stop_recording();
-        rs_consensus_withdraw();
-    }
 }
 
-/* No rank leaves Open MPI's MPI_Finalize before all have entered, so only then does the wait for
+/* No rank leaves MPI_Finalize before all have entered, so only then does the wait for
  * the file begin where the ranks have not met. */
 static void after(bool have_met) {
     if (rs_lifecycle.stage == RS_LIFECYCLE_FINALIZING)
@@ -121,7 +118,7 @@ int rs_finalize(int (*finalize)(void *next), void *next, const void *return_addr
     /* The rest of MPI_Finalize would close the file, and hang as the write has. */
     if (setjmp(ending.way_out)) {
         ending.was_cut_short = true;
-        rs_roll_call_sign_off();
+        rs_pmix_sign_off();
         after(true);
         return MPI_SUCCESS;
     }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* In MPI_Init, if the session has a communicator. */
+/* In MPI_Init. */
 void rs_finalize_prepare(void);
 
 /* `finalize` makes the call that the wrapper hides. */

@@ -29,32 +29,32 @@ BYTES = {
     "own_block": "rs_is_bystander({root}) ? 0 : rs_in_place(&call, {buf})"
     " ? rs_bytes_of({count2}, {type2}) : rs_bytes_of({count}, {type})",
     "own_block_v": "rs_is_bystander({root}) ? 0 : rs_in_place(&call, {buf})"
-    " ? rs_bytes_own(object, {counts2}, {type2}) : rs_bytes_of({count}, {type})",
+    " ? rs_bytes_own(object, RS_COUNTS({counts2}), {type2}) : rs_bytes_of({count}, {type})",
     "to_all": "object->peer_count * (rs_in_place(&call, {buf})"
     " ? rs_bytes_of({count2}, {type2}) : rs_bytes_of({count}, {type}))",
-    "to_all_v": "rs_in_place(&call, {buf}) ? rs_bytes_sum(object->peer_count, {counts2}, {type2})"
-    " : rs_bytes_sum(object->peer_count, {counts}, {type})",
+    "to_all_v": "rs_in_place(&call, {buf}) ? rs_bytes_sum(object->peer_count, RS_COUNTS({counts2}), {type2})"
+    " : rs_bytes_sum(object->peer_count, RS_COUNTS({counts}), {type})",
     "to_all_w": "rs_in_place(&call, {buf})"
-    " ? rs_bytes_mixed(&call, object->peer_count, {counts2}, {types2})"
-    " : rs_bytes_mixed(&call, object->peer_count, {counts}, {types})",
+    " ? rs_bytes_mixed(&call, object->peer_count, RS_COUNTS({counts2}), {types2})"
+    " : rs_bytes_mixed(&call, object->peer_count, RS_COUNTS({counts}), {types})",
     "group": "object->size * rs_bytes_of({count}, {type})",
-    "group_v": "rs_bytes_sum(object->size, {counts}, {type})",
+    "group_v": "rs_bytes_sum(object->size, RS_COUNTS({counts}), {type})",
     "to_neighbours": "rs_comm_neighbours(object, {comm}) * rs_bytes_of({count}, {type})",
-    "to_neighbours_v": "rs_bytes_sum(rs_comm_neighbours(object, {comm}), {counts}, {type})",
+    "to_neighbours_v": "rs_bytes_sum(rs_comm_neighbours(object, {comm}), RS_COUNTS({counts}), {type})",
     "to_neighbours_w": "rs_bytes_mixed(&call, rs_comm_neighbours(object, {comm}),"
-    " {counts}, {types})",
+    " RS_COUNTS({counts}), {types})",
 }
 
 # Statements that follow from a parameter's role alone, whatever the kind.
 ON_ENTRY = {
-    "comm": "struct rs_comm *object = rs_call_on_comm(&call, {comm});",
-    "win": "struct rs_comm *object = rs_call_on_handle(&call, {win});",
-    "file": "struct rs_comm *object = rs_call_on_handle(&call, {file});",
-    "oldcomm": "void *old = rs_comm_at(&call, {oldcomm});"
+    "comm": "struct rs_comm *object = rs_call_on_comm(&call, RS_KEY({comm}));",
+    "win": "struct rs_comm *object = rs_call_on_handle(&call, RS_KEY({win}));",
+    "file": "struct rs_comm *object = rs_call_on_handle(&call, RS_KEY({file}));",
+    "oldcomm": "const void *old = RS_KEY(rs_comm_at(&call, {oldcomm}));"
     " struct rs_comm *object = rs_call_on_comm(&call, old);",
-    "oldwin": "void *old = rs_win_at(&call, {oldwin});"
+    "oldwin": "const void *old = RS_KEY(rs_win_at(&call, {oldwin}));"
     " struct rs_comm *object = rs_call_on_handle(&call, old);",
-    "oldfile": "void *old = rs_file_at(&call, {oldfile});"
+    "oldfile": "const void *old = RS_KEY(rs_file_at(&call, {oldfile}));"
     " struct rs_comm *object = rs_call_on_handle(&call, old);",
     "buf": "rs_call_note_buffer(&call, {buf});",
     "buf2": "rs_call_note_buffer(&call, {buf2});",
@@ -63,8 +63,8 @@ ON_ENTRY = {
     "status": "MPI_Status own_status; {status} = rs_call_status(&call, {status}, &own_status);",
 }
 ON_SUCCESS = {
-    "newwin": 'rs_comm_derive(object, rs_win_at(&call, {newwin}), "window", call.row.sequence);',
-    "newfile": 'rs_comm_derive(object, rs_file_at(&call, {newfile}), "file", call.row.sequence);',
+    "newwin": 'rs_comm_derive(object, RS_KEY(rs_win_at(&call, {newwin})), "window", call.row.sequence);',
+    "newfile": 'rs_comm_derive(object, RS_KEY(rs_file_at(&call, {newfile})), "file", call.row.sequence);',
 }
 
 SEND = "rs_send_begin(&call, object, {peer}, {tag});"
@@ -166,7 +166,9 @@ KINDS = {
     ),
     "collective": collective(),
     "collective_init": collective("rs_persistent_collective(&call, {request}, object);"),
-    "duplicate": collective(f'rs_comm_derive(object, {NEW}, "communicator", call.row.sequence);'),
+    "duplicate": collective(
+        f'rs_comm_derive(object, RS_KEY({NEW}), "communicator", call.row.sequence);'
+    ),
     "create": collective(f"rs_comm_create(object, {NEW}, call.row.sequence);"),
     "connect": collective(f"rs_comm_create_among({NEW}, 0);"),
     "spawn": spawn("rs_spawn_one(&call, &{info})"),

@@ -4,13 +4,15 @@
 #include "format/spool_folder.h"
 #include "host/sampler.h"
 #include "job/output_name.h"
-#include "job/roll_call.h"
+#include "job/pmix.h"
 #include "runtime/control.h"
 #include "runtime/environment.h"
 #include "runtime/journal.h"
 #include "system/libraries.h"
 #include "watch/sums.h"
 #include "wrappers/comms.h"
+#include "wrappers/consensus.h"
+#include "wrappers/dispatch/dispatch.h"
 #include "wrappers/finalize.h"
 #include "wrappers/spawn.h"
 
@@ -23,6 +25,7 @@ struct rs_lifecycle rs_lifecycle;
 static struct rs_destination proposal;
 static int64_t init_ticks;
 static bool is_training;
+static atomic_bool has_complained;
 
 /* Lightning and others import mpi4py only to ask for the world's size. Each worker is then a world
  * of its own, and must still become a rank of the training job. */
@@ -31,27 +34,53 @@ static bool may_be_training_worker(void) {
            (!rs_launcher_present() && rs_library_is_loaded("libtorch_cpu.so"));
 }
 
+bool rs_lifecycle_prepare(void) {
+    if (!rs_pmpi.library && rs_pmpi_bind() != RS_OK) {
+        if (!atomic_exchange(&has_complained, true) && rs_launcher_rank() == 0)
+            rs_message("%s. Its MPI calls are not recorded", rs_failure());
+        rs_runtime_release_observer();
+        return false;
+    }
+    rs_dispatch_has_seen_start = true;
+    rs_runtime_prepare();
+    return true;
+}
+
 void rs_lifecycle_before_init(void) {
     if (rs_lifecycle.stage != RS_LIFECYCLE_UNSTARTED)
         return;
-    rs_lifecycle.stage = RS_LIFECYCLE_OVER;
-    if (rs_environment()->is_off)
+    rs_lifecycle.stage = rs_lifecycle_prepare() ? RS_LIFECYCLE_STARTING : RS_LIFECYCLE_OVER;
+    if (rs_lifecycle.stage == RS_LIFECYCLE_OVER)
         return;
     is_training = may_be_training_worker();
     if (!is_training)
         rs_runtime_release_observer();
-    if (rs_pmpi_bind() != RS_OK) {
-        if (rs_launcher_rank() == 0)
-            rs_message("%s. Its MPI calls are not recorded", rs_failure());
-        return;
-    }
-    rs_lifecycle.stage = RS_LIFECYCLE_STARTING;
-    rs_runtime_prepare();
     rs_lifecycle.pid = getpid();
     proposal = rs_runtime_propose();
     init_ticks = rs_ticks();
     rs_spawn_prepare();
-    rs_roll_call_announce();
+    rs_pmix_announce();
+}
+
+/* The messages share MPI_COMM_WORLD with the program, so their tag is one of the highest, at
+ * random. */
+static int choose_tag(uint64_t job) {
+    int *most = NULL, is_set = false;
+    rs_pmpi.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &most, &is_set);
+    int highest = is_set ? *most : SHRT_MAX;
+    return highest - 1 - (int)(job % (uint64_t)(highest / 4));
+}
+
+/* Whether all ranks carry rankscope. All that do get the same answer; PMIx only says who may be
+ * asked. */
+static bool call_roll(struct rs_rank_identity *who) {
+    struct rs_pmix_place place = {-1, -1, 0};
+    bool can_ask = rs_pmix_find_place(&place);
+    who->local_rank = place.local_rank;
+    who->application = place.application;
+    return can_ask
+               ? rs_consensus_reach(MPI_COMM_WORLD, choose_tag(place.job), rs_pmix_has_announced)
+               : who->size == 1;
 }
 
 static void make_plan(struct rs_plan *plan) {
@@ -124,6 +153,8 @@ static void journal_library(void) {
     int length;
     rs_pmpi.Get_library_version(version, &length);
     version[strcspn(version, ",\n")] = '\0';
+    for (char *tab = version; (tab = strchr(tab, '\t'));)
+        *tab = ' ';
     rs_journal_attribute("mpi_version", version);
 }
 
@@ -135,7 +166,7 @@ void rs_lifecycle_record_call(enum rs_function function, const void *return_addr
     call.row.start = start;
     rs_call_leave(&call, MPI_SUCCESS);
     call.caller->current.function = call.row.function;
-    if (function != RS_MPI_Finalize)
+    if (function == RS_MPI_Init || function == RS_MPI_Init_thread)
         call.caller->current.spent = 0;
     rs_call_close_always(&call);
 }
@@ -156,11 +187,8 @@ void rs_lifecycle_after_init(enum rs_function function, const void *return_addre
     }
     if (is_training)
         rs_runtime_release_observer();
-    rs_pmpi_find_status_offset();
-    struct rs_roll roll = rs_roll_call_count(who->size);
-    who->local_rank = roll.local_rank;
-    who->application = roll.application;
-    if (roll.everyone && rs_pmpi.Comm_dup(MPI_COMM_WORLD, &rs_lifecycle.comm) == MPI_SUCCESS)
+    rs_abi_after_init();
+    if (call_roll(who) && rs_pmpi.Comm_dup(MPI_COMM_WORLD, &rs_lifecycle.comm) == MPI_SUCCESS)
         rs_pmpi.Comm_set_errhandler(rs_lifecycle.comm, MPI_ERRORS_RETURN);
 
     make_plan(&rs_lifecycle.plan);
@@ -169,7 +197,7 @@ void rs_lifecycle_after_init(enum rs_function function, const void *return_addre
     bool recording = rs_runtime_start_rank(who, destination) == RS_OK;
     if (!report_start(recording)) {
         rs_pmpi.Comm_free(&rs_lifecycle.comm);
-        rs_lifecycle.comm = NULL;
+        rs_lifecycle.comm = 0;
     }
     if (recording) {
         rs_sampler_start();
@@ -180,14 +208,24 @@ void rs_lifecycle_after_init(enum rs_function function, const void *return_addre
     if (rs_lifecycle.comm) {
         build_probe_tree(recording);
         rs_lifecycle_probe_clocks();
-        rs_finalize_prepare();
     }
+    rs_finalize_prepare();
     if (recording) {
         int level = MPI_THREAD_MULTIPLE;
         rs_pmpi.Query_thread(&level);
         rs_callers_start(level == MPI_THREAD_MULTIPLE);
         rs_lifecycle_record_call(function, return_address, init_ticks);
     }
+}
+
+/* Each session may be used by threads of its own. */
+void rs_lifecycle_start_without_world(void) {
+    if (rs_callers_in_mpi || !rs_runtime_start_without_rank())
+        return;
+    rs_sampler_start();
+    rs_watch_start();
+    journal_library();
+    rs_callers_start(true);
 }
 
 void rs_lifecycle_before_abort(void) {

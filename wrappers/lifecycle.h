@@ -2,9 +2,9 @@
  * probes. Only the thread that makes that call, MPI_Finalize or MPI_Abort uses these. */
 #pragma once
 
-#include "job/clock_probe.h"
 #include "job/launcher.h"
 #include "wrappers/call.h"
+#include "wrappers/clock_probe.h"
 
 #include <limits.h>
 
@@ -26,11 +26,17 @@ struct rs_lifecycle {
         int64_t write_budget_ns;
         bool write_later;
     } plan;
-    MPI_Comm comm; /* our own; NULL unless every rank carries rankscope and one records */
+    MPI_Comm comm; /* our own; 0 unless every rank carries rankscope and one records */
     struct rs_probe_tree tree;
 };
 
 extern struct rs_lifecycle rs_lifecycle;
+
+/* Before MPI starts in any way. Returns whether it can be recorded. */
+bool rs_lifecycle_prepare(void);
+
+/* For a session that begins before MPI_Init. */
+void rs_lifecycle_start_without_world(void);
 
 void rs_lifecycle_before_init(void);
 void rs_lifecycle_after_init(enum rs_function function, const void *return_address, int result);
@@ -40,5 +46,5 @@ void rs_lifecycle_before_abort(void);
 int rs_lifecycle_least(int value);
 void rs_lifecycle_probe_clocks(void);
 
-/* For MPI_Init and MPI_Finalize, whose rows are kept outside the windows too. */
+/* For the calls that begin and end MPI, whose rows are kept outside the windows too. */
 void rs_lifecycle_record_call(enum rs_function function, const void *return_address, int64_t start);

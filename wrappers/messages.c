@@ -47,7 +47,7 @@ bool rs_probe_end(struct rs_call *call, const struct rs_comm *comm, int result, 
     MPI_Status found = rs_status_at(status, 0);
     call->row.peer = rs_comm_peer(comm, found.MPI_SOURCE);
     call->row.tag = found.MPI_TAG;
-    call->row.bytes = (int64_t)found._ucount;
+    call->row.bytes = rs_status_bytes(&found);
     return found.MPI_SOURCE != MPI_PROC_NULL;
 }
 
@@ -73,7 +73,7 @@ bool rs_refuses_arguments(int result) {
                                    MPI_ERR_ARG,    MPI_ERR_DIMS,  MPI_ERR_INFO, MPI_ERR_TOPOLOGY,
                                    MPI_ERR_WIN};
     for (size_t i = 0; i < RS_COUNT_OF(refusals); i++)
-        if (result == refusals[i])
+        if (rs_error_class(result) == refusals[i])
             return true;
     return false;
 }

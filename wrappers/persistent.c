@@ -8,7 +8,8 @@ static void remember(struct rs_call *call, const void *request, struct rs_comm *
                      enum rs_event event, int rank, int tag) {
     MPI_Request handle = rs_request_at(call, request, 0);
     bool does_nothing = rank == MPI_PROC_NULL && event != RS_EVENT_COLLECTIVE;
-    struct rs_request *entry = does_nothing ? NULL : rs_request_add(RS_OCCASION(call), handle);
+    struct rs_request *entry =
+        does_nothing ? NULL : rs_request_add(RS_OCCASION(call), RS_KEY(handle));
     if (!entry) {
         rs_comm_drop(comm);
         return;

@@ -44,7 +44,7 @@ enum keep { KEEP, KEEP_IF_PERSISTENT, TAKE };
  * handle, and file it, before we get here. Ours is the newest that is older than this call. */
 RS_INLINE struct rs_request *look_up(const struct rs_occasion *call, const void *handle,
                                      enum keep keep) {
-    if (!handle || handle == MPI_REQUEST_NULL)
+    if (!handle || handle == RS_KEY(MPI_REQUEST_NULL))
         return NULL;
     struct shard *shard = lock_shard(handle);
     struct rs_map_slot *slot = rs_map_find(&shard->by_handle, (uintptr_t)handle);
@@ -67,8 +67,7 @@ RS_INLINE struct rs_request *look_up(const struct rs_occasion *call, const void 
 
 int32_t rs_request_follow(const struct rs_occasion *call, MPI_Request handle,
                           struct rs_receive *receive) {
-    /* Open MPI gives this one handle to everything that is complete at once. */
-    struct rs_request *entry = handle == rs_pmpi.ompi_request_empty ? NULL : add(call, handle);
+    struct rs_request *entry = rs_request_is_shared(handle) ? NULL : add(call, RS_KEY(handle));
     if (entry) {
         entry->receive = receive;
         return entry->id = rs_caller_request_id(call->caller);
@@ -86,7 +85,8 @@ RS_INLINE void end_operation(const struct rs_occasion *call, struct rs_request *
         return;
     struct rs_requests_record row = rs_call_event(call, event, request->id);
     bool store = true;
-    if (RS_UNLIKELY(request->cancelled || (request->receive && status && status->_cancelled))) {
+    if (RS_UNLIKELY(request->cancelled ||
+                    (request->receive && status && rs_status_is_cancelled(status)))) {
         row.event = RS_EVENT_CANCELLED;
         rs_receive_withdraw(call->caller, request->receive);
     } else if (request->receive) {
@@ -110,11 +110,11 @@ RS_INLINE void destroy(struct rs_caller *caller, struct rs_request *request) {
 struct rs_request *rs_request_restart(const struct rs_occasion *call, MPI_Request before,
                                       MPI_Request after) {
     if (before == after)
-        return look_up(call, before, KEEP);
-    struct rs_request *old = look_up(call, before, TAKE);
+        return look_up(call, RS_KEY(before), KEEP);
+    struct rs_request *old = look_up(call, RS_KEY(before), TAKE);
     if (!old)
         return NULL;
-    struct rs_request *request = add(call, after);
+    struct rs_request *request = add(call, RS_KEY(after));
     if (request) {
         request->persistent = old->persistent;
         old->persistent.comm = NULL;
@@ -125,7 +125,7 @@ struct rs_request *rs_request_restart(const struct rs_occasion *call, MPI_Reques
 
 void rs_request_complete(const struct rs_occasion *call, MPI_Request handle,
                          const MPI_Status *status, bool gone) {
-    struct rs_request *request = look_up(call, handle, gone ? TAKE : KEEP_IF_PERSISTENT);
+    struct rs_request *request = look_up(call, RS_KEY(handle), gone ? TAKE : KEEP_IF_PERSISTENT);
     if (!request)
         return;
     end_operation(call, request, status, RS_EVENT_COMPLETED);
@@ -134,7 +134,7 @@ void rs_request_complete(const struct rs_occasion *call, MPI_Request handle,
 }
 
 void rs_request_free(struct rs_call *call, MPI_Request handle) {
-    struct rs_request *request = look_up(RS_OCCASION(call), handle, TAKE);
+    struct rs_request *request = look_up(RS_OCCASION(call), RS_KEY(handle), TAKE);
     if (!request)
         return;
     end_operation(RS_OCCASION(call), request, NULL, RS_EVENT_FREED);
@@ -142,10 +142,11 @@ void rs_request_free(struct rs_call *call, MPI_Request handle) {
 }
 
 /* The next receive on the channel may complete before this one is waited for, and its number
- * depends on whether the cancellation worked. So ask now. Open MPI never cancels a send. */
+ * depends on whether the cancellation worked. So ask now. A send is taken not to be cancelled. */
 void rs_request_cancel(struct rs_call *call, MPI_Request handle) {
-    struct shard *shard = lock_shard(handle);
-    struct rs_map_slot *slot = handle ? rs_map_find(&shard->by_handle, (uintptr_t)handle) : NULL;
+    struct shard *shard = lock_shard(RS_KEY(handle));
+    struct rs_map_slot *slot =
+        handle ? rs_map_find(&shard->by_handle, (uintptr_t)RS_KEY(handle)) : NULL;
     struct rs_request *request = slot ? slot->value.pointer : NULL;
     /* The lock keeps a thread that is waiting for this request from ending it under us. */
     if (request && request->receive && !request->cancelled) {
@@ -154,7 +155,7 @@ void rs_request_cancel(struct rs_call *call, MPI_Request handle) {
         call->caller->muted = true; /* MPI's progress may run code that calls a wrapper */
         int result = rs_pmpi.Request_get_status(handle, &done, &status);
         call->caller->muted = false;
-        if (result == MPI_SUCCESS && done && status._cancelled) {
+        if (result == MPI_SUCCESS && done && rs_status_is_cancelled(&status)) {
             rs_receive_withdraw(call->caller, request->receive);
             request->receive = NULL;
             request->cancelled = true;
@@ -164,14 +165,14 @@ void rs_request_cancel(struct rs_call *call, MPI_Request handle) {
 }
 
 void rs_request_keep_message(struct rs_call *call, MPI_Message handle, struct rs_receive *receive) {
-    struct rs_request *entry = rs_request_add(RS_OCCASION(call), handle);
+    struct rs_request *entry = rs_request_add(RS_OCCASION(call), RS_KEY(handle));
     if (entry)
         entry->receive = receive;
 }
 
 struct rs_receive *rs_request_take_message(struct rs_call *call, MPI_Message handle) {
     call->row.start = INT64_MAX; /* the call has not begun, so the newest entry is ours */
-    struct rs_request *entry = look_up(RS_OCCASION(call), handle, TAKE);
+    struct rs_request *entry = look_up(RS_OCCASION(call), RS_KEY(handle), TAKE);
     struct rs_receive *receive = entry ? entry->receive : NULL;
     if (entry)
         destroy(call->caller, entry);

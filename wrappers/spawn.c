@@ -5,16 +5,14 @@
 
 #include <stdio.h>
 
-/* Both take lines of NAME=VALUE, and Open MPI 5 warns about the old one. */
-#define VARIABLES_KEY (OMPI_MAJOR_VERSION >= 5 ? "PMIX_ENVAR" : "env")
-
 static char *preload_line;
 
 /* An info is too short for paths, so options travel in variables that Open MPI passes on. */
 void rs_spawn_prepare(void) {
     const char *preload = getenv("LD_PRELOAD");
-    preload_line = preload ? rs_text_format("LD_PRELOAD=%s", preload) : NULL;
-    for (size_t i = 0; i < RS_OPTION_COUNT; i++) {
+    preload_line =
+        preload && RS_SPAWN_VARIABLES_KEY ? rs_text_format("LD_PRELOAD=%s", preload) : NULL;
+    for (size_t i = 0; i < RS_OPTION_COUNT && RS_SPAWN_VARIABLES_KEY; i++) {
         const char *value = getenv(rs_option_table[i].variable);
         char *name = rs_text_format(RS_SPAWN_PREFIX "%s", rs_option_table[i].variable);
         if (value && name)
@@ -30,9 +28,9 @@ static MPI_Info with_preload(MPI_Info info) {
         return MPI_INFO_NULL;
     char own[MPI_MAX_INFO_VAL + 1] = "", all[MPI_MAX_INFO_VAL];
     int has_own = 0;
-    rs_pmpi.Info_get(copy, VARIABLES_KEY, MPI_MAX_INFO_VAL, own, &has_own);
+    rs_pmpi.Info_get(copy, RS_SPAWN_VARIABLES_KEY, MPI_MAX_INFO_VAL, own, &has_own);
     if (snprintf(all, sizeof all, "%s\n%s", preload_line, own) < (int)sizeof all)
-        rs_pmpi.Info_set(copy, VARIABLES_KEY, all);
+        rs_pmpi.Info_set(copy, RS_SPAWN_VARIABLES_KEY, all);
     else
         rs_message("a spawned world may run unrecorded: LD_PRELOAD is too long to pass on");
     return copy;
@@ -46,13 +44,13 @@ static struct rs_spawn copy_infos(const struct rs_call *call, const int *count, 
     spawn.fortran_infos = (MPI_Fint *)(spawn.infos + *count);
     while (spawn.count < *count) {
         int i = spawn.count;
-        MPI_Info info = call->fortran ? rs_pmpi.Info_f2c(((const MPI_Fint *)infos)[i])
+        MPI_Info info = call->fortran ? RS_FROM_FORTRAN(Info, ((const MPI_Fint *)infos)[i])
                                       : ((const MPI_Info *)infos)[i];
         if (!info || (spawn.infos[i] = with_preload(info)) == MPI_INFO_NULL) {
             rs_spawn_end(&spawn);
             break;
         }
-        spawn.fortran_infos[spawn.count++] = rs_pmpi.Info_c2f(spawn.infos[i]);
+        spawn.fortran_infos[spawn.count++] = RS_INFO_TO_FORTRAN(spawn.infos[i]);
     }
     return spawn;
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 TABLE = Path(__file__).with_name("functions.txt")
+NOTICE = "/* Generated from wrappers/functions.txt. */\n"
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,21 @@ class Function:
     kind: str
     tags: frozenset[str]
     roles: tuple[str, ...]
+
+    @property
+    def is_hand_written(self) -> bool:
+        return self.kind in ("by_hand", "silent")
+
+    @property
+    def is_exported(self) -> bool:
+        """Whether every MPI has it in C."""
+        return "mpi4" not in self.tags
+
+    def fortran_symbols(self, *further_endings: str) -> list[str]:
+        endings = ["_", "_f08_", *(["_cptr_"] if "cptr" in self.tags else []), *further_endings]
+        return (
+            [] if self.kind == "silent" else [f"mpi_{self.name.lower()}{each}" for each in endings]
+        )
 
 
 def forms(function: Function) -> Iterator[Function]:
@@ -30,6 +46,7 @@ def forms(function: Function) -> Iterator[Function]:
             later,
             name=function.name + "_init",
             kind=function.kind + "_init",
+            tags=later.tags | ({"mpi4"} if info else set()),
             roles=(*function.roles, *info, "request"),
         )
 

@@ -3,7 +3,7 @@
  * Nothing tells of the leaving, so the stack is asked at the next call. For the thread itself. */
 #pragma once
 
-#include "job/pmpi.h"
+#include "wrappers/abi/library.h"
 #include "wrappers/caller.h"
 
 /* `frame` is the new wrapper's. Returns false if its call is not the program's own. */

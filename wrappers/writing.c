@@ -1,5 +1,6 @@
 #include "wrappers/writing.h"
 
+#include "base/text.h"
 #include "runtime/environment.h"
 #include "system/memory.h"
 #include "system/timed_call.h"
@@ -40,7 +41,13 @@ bool rs_writing_prepare(const struct rs_store_task *task) {
         rs_clock_ns(CLOCK_MONOTONIC) > task->deadline_ns || !has_memory() ||
         getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur != RLIM_INFINITY)
         return false;
-    void *module = dlopen(rs_environment()->store, RTLD_NOW | RTLD_LOCAL);
+    /* Libraries of one family have several names, and the module must not bring a second. */
+    void *linked = dlopen(RS_MPI_SONAME, RTLD_LAZY | RTLD_NOLOAD);
+    char *path = linked == rs_pmpi.library
+                     ? rs_text_format("%s/" RS_FAMILY_NAME "/store.so", rs_environment()->modules)
+                     : NULL;
+    void *module = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    free(path);
     writing.write = module ? dlsym(module, "rankscope_store_write") : NULL;
     dlerror();
     return writing.write != NULL;

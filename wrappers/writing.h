@@ -1,8 +1,8 @@
 /* Loads the store module, which brings HDF5, and has it write the file. For MPI_Finalize only. */
 #pragma once
 
-#include "job/pmpi.h"
 #include "store/module.h"
+#include "wrappers/abi/library.h"
 
 /* Whether this rank can take part in a collective write. */
 bool rs_writing_prepare(const struct rs_store_task *task);

@@ -104,8 +104,20 @@ static int64_t last_time(const struct rs_trace *trace, size_t rank) {
     return RS_MAX(RS_MIN(RS_JOB(trace, processes, last_time)[rank], RS_ALL_TIME.end), 0);
 }
 
-static rs_status place_ranks(const struct rs_trace *trace, struct rs_ending *ending,
-                             struct rs_waits *waits) {
+/* Ranks that do not write together end their recording as they enter MPI_Finalize. They stay in it
+ * for as long as another rank has not come. */
+static void extend_finalize(const struct rs_trace *trace, const struct rs_rows *calls,
+                            int64_t last_cut_ns, struct rs_rank_end *end) {
+    const char *name = trace->strings[calls->column[rs_mpi_function][calls->count - 1]];
+    if (end->place == RS_FINISHED && strcmp(name, "MPI_Finalize") == 0 &&
+        end->last_ns <= last_cut_ns - RS_LEAST_STUCK_NS) {
+        end->place = RS_OUTSIDE_MPI;
+        end->last_ns = last_cut_ns;
+    }
+}
+
+static rs_status place_ranks(const struct rs_trace *trace, int64_t last_cut_ns,
+                             struct rs_ending *ending, struct rs_waits *waits) {
     static const enum rs_place by_coverage[] = {RS_NO_DATA, RS_OUTSIDE_MPI, RS_FINISHED};
     struct rs_rows calls = {0};
     rs_status status = RS_OK;
@@ -119,9 +131,11 @@ static rs_status place_ranks(const struct rs_trace *trace, struct rs_ending *end
                                     .last_ns = last_time(trace, rank)};
         end->silent = end->place == RS_OUTSIDE_MPI && end->last_ns < ending->end_ns - RS_SILENCE_NS;
         status = rs_trace_read(trace, rs_table_mpi, rank, RS_ALL_BITS, &calls);
-        if (status == RS_OK && calls.count)
-            status = rs_waits_add(waits, (int32_t)rank, &calls,
-                                  place_rank(trace, &calls, ending->end_ns, end));
+        if (status != RS_OK || !calls.count)
+            continue;
+        extend_finalize(trace, &calls, last_cut_ns, end);
+        status = rs_waits_add(waits, (int32_t)rank, &calls,
+                              place_rank(trace, &calls, ending->end_ns, end));
     }
     rs_rows_free(&calls);
     return status;
@@ -161,8 +175,8 @@ rs_status rs_ending_read(const struct rs_trace *trace, struct rs_ending *ending)
         return RS_OK;
     struct rs_waits waits = {trace, .ranks = RS_NEW(struct rs_waiter, trace->rank_count)};
     ending->ranks = RS_NEW(struct rs_rank_end, trace->rank_count);
-    bool ok =
-        place_ranks(trace, ending, &waits) == RS_OK && rs_place_in_nccl(&waits, ending) == RS_OK;
+    bool ok = place_ranks(trace, last_cut_ns, ending, &waits) == RS_OK &&
+              rs_place_in_nccl(&waits, ending) == RS_OK;
     if (ok)
         judge(&waits, ending);
     rs_waits_free(&waits);

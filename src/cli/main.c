@@ -1,17 +1,19 @@
 /* The `rankscope` command: picks the subcommand, and handles wrong usage alike for all. */
 #include "base/numbers.h"
+#include "base/text.h"
 #include "cli/subcommands.h"
 #include "format/spool.h"
 #include "job/launcher.h"
 #include "store/hdf5/calls.h"
 #include "store/read/reader.h"
-#include "system/process.h"
+#include "system/libraries.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct rs_subcommand *const subcommands[] = {
     &rs_subcommand_run,     &rs_subcommand_report, &rs_subcommand_whatif,  &rs_subcommand_diff,
@@ -66,11 +68,25 @@ const char *rs_trace_argument(char *argument) {
     return argument;
 }
 
+static char **command_line; /* as it was given */
+
+/* Returns if this build has no command for that family. */
+static void hand_over_to(const char *family) {
+    char *relative = rs_text_format("../lib/rankscope/%s/rankscope", family);
+    char *path = relative && command_line ? rs_library_neighbour(relative) : NULL;
+    if (path)
+        execv(path, command_line);
+    free(path);
+    free(relative);
+}
+
+/* A task can start MPI only once, and would wait for all others. So one that a script has started
+ * works alone: the script may have used MPI already, or run this on one rank only. */
 struct rs_team rs_subcommand_team(void) {
-    /* A task can start MPI only once, and would wait for all others. So one that a script has
-     * started works alone: the script may have used MPI already, or run this on one rank only. */
-    bool launched =
-        getenv("PMIX_NAMESPACE") && rs_launcher_gives_job_id() && !rs_process_inherits("PMIX_RANK");
+    const char *family = rs_launcher_family();
+    bool launched = family && strcmp(family, RS_FAMILY_NAME) == 0;
+    if (family && !launched)
+        hand_over_to(family);
     if (launched)
         MPI_Init(NULL, NULL);
     rs_hdf5_silence();
@@ -105,6 +121,9 @@ static void print_help(void) {
 }
 
 int main(int argc, char **argv) {
+    command_line = calloc((size_t)argc + 1, sizeof *command_line);
+    for (int i = 0; command_line && i < argc; i++)
+        command_line[i] = strdup(argv[i]);
     if (argc < 2)
         rs_usage_error(NULL, "a command is needed");
     for (size_t i = 0; i < RS_COUNT_OF(subcommands); i++)

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "clock/ticks.h"
+#include "system/process.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,7 +14,8 @@ bool rs_launcher_present(void) {
 }
 
 const char *rs_launcher_step(void) {
-    return getenv("OMPI_COMM_WORLD_SIZE") ? NULL : getenv("SLURM_STEP_ID");
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALRANKID") ? NULL
+                                                                       : getenv("SLURM_STEP_ID");
 }
 
 static uint64_t hash_variable(uint64_t seed, const char *name) {
@@ -23,14 +25,42 @@ static uint64_t hash_variable(uint64_t seed, const char *name) {
 static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
                                              "SLURM_STEP_NUM_TASKS"};
 
+/* MPICH's Hydra has no variable for it. But its proxy on each node is told the launcher's address,
+ * and the number of the world. */
+static uint64_t ask_hydra(void) {
+    enum { MOST_ANCESTORS = 16 };
+    for (int i = 0, pid = getppid(); i < MOST_ANCESTORS && pid > 1;
+         i++, pid = rs_process_parent(pid)) {
+        uint64_t address = rs_process_hash_option(pid, "--control-port");
+        if (address)
+            return rs_hash_combine(address, rs_process_hash_option(pid, "--pgid")) | 1;
+    }
+    return 0;
+}
+
+/* What tells this launch from the others of its batch job, or 0. A launcher's own id comes before
+ * Slurm's step, which it may have inherited, and which differs between mpirun's node and the
+ * others. */
+static uint64_t hash_launch(void) {
+    /* Open MPI 4's namespaces repeat, but it also hands out a random key per launch. */
+    static const char *const variables[][2] = {
+        {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
+        {"I_MPI_HYDRA_UUID", ""},
+        {"PALS_APID", ""}};
+    for (size_t i = 0; i < RS_COUNT_OF(variables); i++)
+        if (getenv(variables[i][0]))
+            return hash_variable(hash_variable(0, variables[i][0]), variables[i][1]) | 1;
+    uint64_t hydra = getenv("MPI_LOCALRANKID") ? ask_hydra() : 0;
+    return hydra ? hydra : getenv("SLURM_STEP_ID") ? hash_variable(0, "SLURM_STEP_ID") | 1 : 0;
+}
+
 /* A step of one task is often a shell, in which each run is a job of its own. */
 bool rs_launcher_gives_job_id(void) {
     bool size_known = false;
     for (size_t i = 0; i < RS_COUNT_OF(size_variables); i++)
         size_known |= getenv(size_variables[i]) != NULL;
-    return size_known
-               ? rs_launcher_size() > 1 && (getenv("PMIX_NAMESPACE") || getenv("SLURM_STEP_ID"))
-               : getenv("PMIX_NAMESPACE") != NULL;
+    return size_known ? rs_launcher_size() > 1 && hash_launch()
+                      : getenv("PMIX_NAMESPACE") || getenv("PALS_APID");
 }
 
 static char *put_number(char *at, const char *before, const char *digits) {
@@ -43,13 +73,8 @@ void rs_launcher_job_id(char id[RS_JOB_ID_BYTES]) {
     if (!rs_launcher_gives_job_id()) {
         hash = rs_hash_combine(rs_ticks_key(), (uint64_t)getpid());
         hash = rs_hash_combine(hash, (uint64_t)rs_clock_ns(CLOCK_REALTIME));
-    } else if (getenv("PMIX_NAMESPACE")) {
-        /* Open MPI 4's namespaces repeat, but it also hands out a random key per launch. Slurm's
-         * step is left out here: it differs between mpirun's own node and the others. */
-        hash = hash_variable(hash, "PMIX_NAMESPACE");
-        hash = hash_variable(hash, "OMPI_MCA_orte_precondition_transports");
     } else {
-        hash = hash_variable(hash, "SLURM_STEP_ID");
+        hash = rs_hash_combine(hash, hash_launch());
     }
     char *at = id;
     if (getenv("SLURM_JOB_ID")) {
@@ -63,7 +88,8 @@ void rs_launcher_job_id(char id[RS_JOB_ID_BYTES]) {
 }
 
 uint64_t rs_launcher_task(void) {
-    uint64_t hash = hash_variable((uint64_t)rs_launcher_rank(), "PMIX_NAMESPACE");
+    uint64_t hash =
+        hash_variable(hash_variable((uint64_t)rs_launcher_rank(), "PMIX_NAMESPACE"), "PMI_RANK");
     return hash_variable(hash_variable(hash, "SLURM_JOB_ID"), "SLURM_STEP_ID");
 }
 
@@ -74,6 +100,14 @@ static int first_number(const char *const names[3], int least) {
             return RS_MAX((int)strtol(text, NULL, 10), least);
     }
     return least;
+}
+
+const char *rs_launcher_family(void) {
+    bool has_pmix = getenv("PMIX_NAMESPACE") && !getenv("MPI_LOCALRANKID");
+    const char *rank = has_pmix ? "PMIX_RANK" : "PMI_RANK";
+    return !getenv(rank) || !rs_launcher_gives_job_id() || rs_process_inherits(rank) ? NULL
+           : has_pmix                                                                ? "openmpi"
+                                                                                     : "mpich";
 }
 
 int rs_launcher_rank(void) {

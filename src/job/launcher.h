@@ -9,8 +9,8 @@ enum { RS_JOB_ID_BYTES = 48 };
 
 bool rs_launcher_present(void);
 
-/* The number of the step that srun has started, or NULL. Under mpirun there is none: only the ranks
- * on other nodes than mpirun's are in a step. */
+/* The number of the step that srun has started, or NULL. Under mpirun or Hydra there is none: only
+ * the ranks on other nodes than mpirun's are in a step. */
 const char *rs_launcher_step(void);
 
 /* If not, each call of the next function makes up a new id. */
@@ -22,6 +22,10 @@ void rs_launcher_job_id(char id[RS_JOB_ID_BYTES]);
 
 /* Equal only in the processes of one task of one launch. */
 uint64_t rs_launcher_task(void);
+
+/* The family of MPI, by the name of its folder, that can join the tasks of this process's launcher.
+ * NULL unless that has started this very process, as one of several. */
+const char *rs_launcher_family(void);
 
 /* 0 and 1 without a launcher. */
 int rs_launcher_rank(void);

@@ -37,7 +37,7 @@ static bool defines_it_too(const void *caller, void *handle, const char *name) {
 
 /* Each of these asks for the real one last, to leave dlerror() as the program expects it. */
 static void *look_up_mpi(void *handle, const char *name) {
-    void *ours = rs_lookup_next()(handle, "ompi_mpi_comm_world") ? find_ours(name) : NULL;
+    void *ours = rs_lookup_next()(handle, "PMPI_Init") ? find_ours(name) : NULL;
     void *found = rs_lookup_next()(handle, name);
     return found && ours ? ours : found;
 }

@@ -80,7 +80,7 @@ static void read_environment(void) {
         prepare_watcher(options);
     environment.launch_ns = find_launch_ns();
     environment.command = or_empty(rs_library_neighbour("../bin/rankscope"));
-    environment.store = or_empty(rs_library_neighbour("rankscope/store.so"));
+    environment.modules = or_empty(rs_library_neighbour("rankscope"));
 }
 
 /* Another library's constructor may reach MPI or CUDA before ours has run. */

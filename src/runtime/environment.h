@@ -14,7 +14,7 @@ struct rs_environment {
         launch_ns; /* by the wall clock: of the outermost `rankscope run` or torchrun, or its own */
     struct rs_process_tree tree;
     const char *command;       /* the installed rankscope */
-    const char *store;         /* the installed store module */
+    const char *modules;       /* the installed folder that has each MPI family's */
     char **watchers_variables; /* with --watch: the environment of the watcher */
 };
 

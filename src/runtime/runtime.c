@@ -401,8 +401,7 @@ void rs_runtime_yield_cupti(void) {
         rs_control_request(RS_REQUEST_YIELD_CUPTI, TIMEOUT_NS);
 }
 
-bool rs_runtime_start_for_cuda(void) {
-    rs_own_claim_begin();
+bool rs_runtime_start_without_rank(void) {
     pthread_mutex_lock(&runtime.lock);
     if (rs_state() != RS_STOPPED && !rs_control_is_running()) {
         bool late = runtime.stage == AFTER_MPI;
@@ -413,9 +412,15 @@ bool rs_runtime_start_for_cuda(void) {
             rs_runtime_tell_once("option", "%s", rs_environment()->option_error);
     }
     pthread_mutex_unlock(&runtime.lock);
+    return rs_state() != RS_STOPPED;
+}
+
+bool rs_runtime_start_for_cuda(void) {
+    rs_own_claim_begin();
+    bool has_started = rs_runtime_start_without_rank();
     if (runtime.cupti_taken)
         rs_runtime_problem(RS_GAP_GPU, rs_ticks(), "GPU work is not recorded: " RS_CUPTI_TAKEN);
-    return rs_state() != RS_STOPPED && !runtime.cupti_taken;
+    return has_started && !runtime.cupti_taken;
 }
 
 /* Registered while CUDA starts, so that it runs before CUDA and CUPTI shut down. */

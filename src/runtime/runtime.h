@@ -31,7 +31,9 @@ struct rs_destination rs_runtime_propose(void);
  * MPI_Finalize, and not the process's exit, ends that spool. */
 rs_status rs_runtime_start_rank(const struct rs_rank_identity *identity, struct rs_destination to);
 
-/* Starts the runtime if MPI has not. Returns whether GPU work can be recorded. */
+/* Both start the runtime if MPI_Init has not. They return whether anything, or GPU work, can be
+ * recorded. */
+bool rs_runtime_start_without_rank(void);
 bool rs_runtime_start_for_cuda(void);
 
 /* Once the GPU's collector has registered. Any thread that calls MPI may call

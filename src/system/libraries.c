@@ -72,7 +72,10 @@ void *rs_library_next_for(const void *caller, const char *name) {
 
 /* The global scope comes first, since a copy relocation moves data into the executable. */
 void *rs_library_with(const char *symbol) {
-    void *address = search(RTLD_DEFAULT, symbol);
+    return rs_library_at(search(RTLD_DEFAULT, symbol));
+}
+
+void *rs_library_at(const void *address) {
     Dl_info info;
     if (!address || !dladdr(address, &info))
         return NULL;

@@ -15,6 +15,9 @@ void *rs_library_next_for(const void *caller, const char *name);
 /* A dlopen handle of the library whose definition of the symbol the application uses, or NULL. */
 void *rs_library_with(const char *symbol);
 
+/* The same for the library that holds this address. */
+void *rs_library_at(const void *address);
+
 bool rs_library_is_loaded(const char *name);
 
 /* The allocated path of `relative`, taken from the calling library's or program's folder; NULL on

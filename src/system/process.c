@@ -86,6 +86,22 @@ bool rs_process_inherits(const char *variable) {
     return found;
 }
 
+uint64_t rs_process_hash_option(int pid, const char *option) {
+    char path[32], *word = NULL;
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    FILE *words = fopen(path, "re");
+    uint64_t hash = 0;
+    size_t capacity = 0;
+    for (bool follows = false; words && !hash && getdelim(&word, &capacity, '\0', words) > 0;) {
+        hash = follows ? rs_hash_text(0, word) | 1 : 0;
+        follows = strcmp(word, option) == 0;
+    }
+    free(word);
+    if (words)
+        fclose(words);
+    return hash;
+}
+
 bool rs_process_has_open(int pid, int64_t birth, const struct stat *file) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/fd", pid);

@@ -25,6 +25,9 @@ uint64_t rs_process_id_space(void);
 /* Whether this process's parent was started with the same value of the variable. */
 bool rs_process_inherits(const char *variable);
 
+/* A hash of the word after that option in the process's command line, or 0. */
+uint64_t rs_process_hash_option(int pid, const char *option);
+
 /* Returns true once each other thread of this process is asleep, or has run for 10 ms since the
  * call. None is then still preempted in a short piece of work that it began before. */
 bool rs_process_await_turns(int64_t timeout_ns);

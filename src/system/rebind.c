@@ -37,6 +37,8 @@ static int find_protection(struct dl_phdr_info *object, size_t size, void *data)
 
 /* Writes into a loaded library, and leaves its pages protected as the loader had them. */
 static bool overwrite(const void *address, const void *bytes, size_t size) {
+    if (memcmp(address, bytes, size) == 0)
+        return true;
     struct page_search search = {(uintptr_t)address, 0};
     size_t before = search.address % (uintptr_t)getpagesize();
     void *page = (void *)(search.address - before);
@@ -218,18 +220,21 @@ void *rs_rebind_displaced(const char *name) {
     return slot ? slot->value.pointer : NULL;
 }
 
-/* `stand_ins` goes by the functions' addresses. A library that is still being loaded has no such
- * slot, and is left alone. */
+/* `stand_ins` goes by the functions' addresses, and by those and their names together. A library
+ * that is still being loaded has no such slot, and is left alone. */
 static void replace_in_slots(const struct link_map *object, const struct rs_map *stand_ins) {
+    const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     for (size_t i = 0; i < RS_COUNT_OF(relocation_tags); i++) {
         size_t count;
         const ElfW(Rela) *relocations = relocations_of(object, i, &count);
         for (size_t at = 0; at < count; at++) {
             const uintptr_t *bound = (uintptr_t *)(object->l_addr + relocations[at].r_offset);
-            const struct rs_map_slot *slot = ELF64_R_SYM(relocations[at].r_info) &&
-                                                     (uintptr_t)bound % sizeof *bound == 0 && *bound
-                                                 ? rs_map_find(stand_ins, *bound)
-                                                 : NULL;
+            const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[at].r_info)];
+            const struct rs_map_slot *slot =
+                symbol->st_name && (uintptr_t)bound % sizeof *bound == 0 &&
+                        rs_map_find(stand_ins, *bound | 1)
+                    ? rs_map_find(stand_ins, rs_hash_text(*bound, name_of(object, symbol)) | 1)
+                    : NULL;
             if (slot)
                 overwrite(bound, &slot->value.pointer, sizeof *bound);
         }
@@ -261,9 +266,12 @@ void rs_rebind_definitions(void *library, void *(*wrap)(const char *name, void *
         void *function = (void *)(object->l_addr + table[i].st_value);
         void *stand_in =
             is_function(&table[i]) ? wrap(name_of(object, &table[i]), function) : function;
-        struct rs_map_slot *slot = stand_in != function
-                                       ? rs_map_insert(&replacement.stand_ins, (uintptr_t)function)
-                                       : NULL;
+        struct rs_map *map = &replacement.stand_ins;
+        struct rs_map_slot *slot =
+            stand_in != function && rs_map_insert(map, (uintptr_t)function | 1)
+                ? rs_map_insert(map,
+                                rs_hash_text((uintptr_t)function, name_of(object, &table[i])) | 1)
+                : NULL;
         ElfW(Addr) value = (uintptr_t)stand_in - object->l_addr;
         if (slot) {
             slot->value.pointer = stand_in;
@@ -272,6 +280,23 @@ void rs_rebind_definitions(void *library, void *(*wrap)(const char *name, void *
     }
     dl_iterate_phdr(replace_everywhere, &replacement);
     rs_map_free(&replacement.stand_ins);
+}
+
+void rs_rebind_imports(void *library, void *(*find)(const char *name)) {
+    struct link_map *object;
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &object) != 0)
+        return;
+    struct rs_map functions = {0};
+    const ElfW(Sym) *table = dynamic_table(object, DT_SYMTAB);
+    for (size_t i = 1, count = symbol_count(object); i < count; i++) {
+        void *function = table[i].st_shndx == SHN_UNDEF ? find(name_of(object, &table[i])) : NULL;
+        struct rs_map_slot *slot =
+            function ? rs_map_insert(&functions, key_of(name_of(object, &table[i]))) : NULL;
+        if (slot)
+            slot->value.pointer = function;
+    }
+    rebind_object(object, &functions);
+    rs_map_free(&functions);
 }
 
 // NOLINTEND(performance-no-int-to-ptr)

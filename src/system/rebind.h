@@ -22,3 +22,7 @@ void rs_rebind_calls(const char *name, void *function);
 /* For each function that the library defines, `wrap` returns it or a stand-in. All later look-ups
  * then find the stand-in, however they are made, and so do the calls that are already bound. */
 void rs_rebind_definitions(void *library, void *(*wrap)(const char *name, void *function));
+
+/* Sends the library's calls of other libraries' functions to what `find` returns, unless that is
+ * NULL. */
+void rs_rebind_imports(void *library, void *(*find)(const char *name));

@@ -6,7 +6,7 @@ target_link_libraries(mpi_calls PRIVATE MPI::MPI_C)
 add_library(bare_mpi MODULE bare_mpi.c)
 target_link_libraries(bare_mpi PRIVATE MPI::MPI_C)
 add_executable(bare_hdf5 bare_hdf5.c)
-target_link_libraries(bare_hdf5 PRIVATE parallel_hdf5 MPI::MPI_C)
+target_link_libraries(bare_hdf5 PRIVATE hdf5_${MPI_FIRST} MPI::MPI_C)
 
 if(WITH_COUNTERS AND CUDA_cupti_LIBRARY)
   add_library(bare_cupti MODULE bare_cupti.c)

@@ -5,7 +5,6 @@ a second than the tracers differ. It needs PyTorch and Transformers."""
 
 import json
 import shutil
-
 import statistics
 import subprocess
 import sys
@@ -71,7 +70,7 @@ def result_of(process):
 
 
 def compare(jobs, work, rounds):
-    """By name, the share of the time that is added. Each round is compared with its own unprofiled turns."""
+    """By name, the share of time added. Each round is compared with its own unprofiled turns."""
     measures = {(name, job): partial(job.measure, work) for name in jobs for job in jobs[name]}
     results = {key: times[1:] for key, times in interleaved(measures, rounds + 1).items()}
     plain = [

@@ -74,7 +74,7 @@ def seconds_of(work):
 
 
 def pin():
-    """Cores differ in speed, so each rank works on the same one in all jobs. Tracers' threads stay free."""
+    """Cores differ in speed, so a rank keeps to one in all jobs. Tracers' threads stay free."""
     core = sorted(os.sched_getaffinity(0))[-1 - int(os.environ.get("RANK", 0))]
     for task in Path("/proc/self/task").iterdir():
         if int(task.name) == os.getpid() or (task / "comm").read_text().startswith("pt_autograd"):

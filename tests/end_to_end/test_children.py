@@ -9,6 +9,7 @@ from harness import (
     INJECTION,
     PYTHON,
     TIMING,
+    WRITER,
     double,
     files_here,
     our_lines,
@@ -73,13 +74,14 @@ def wait_for(path):
     ],
     ids=["fork", "spawn", "forkserver", "system", "elsewhere", "scrubbed"],
 )
+@pytest.mark.each_mpi
 def test_a_child_appears_under_its_rank(statement):
     source = WITH_MPI + f"name = f'child of {{rank}}'; {statement}; work('own'); world.Barrier()"
     assert our_lines(profile(2, *script(source), env=double())) == []
     assert files_here() == ["job.h5", "worker.py"]
     assert by_process() == [(-1, {"own": 1})] * 2 + [(r, {f"child of {r}": 3}) for r in range(2)]
     trace = Trace()
-    assert (trace.attributes["writer"], trace.attributes["complete"]) == ("collective", 1)
+    assert (trace.attributes["writer"], trace.attributes["complete"]) == (WRITER, 1)
     (barrier,) = trace.rows("mpi", 0, function="MPI_Barrier")
     assert all(kernel.end < barrier.end for kernel in trace.rows("kernels"))
     assert len(report()["ranks"]) == 2

@@ -22,6 +22,8 @@ from harness import (
 )
 from reading import Trace
 
+pytestmark = pytest.mark.each_mpi
+
 # Each rank's offset in seconds, and drift in ppm.
 SKEWS = [(3, 0), (-2, 100), (7.5, -100), (0.001, 35)]
 
@@ -57,6 +59,7 @@ def bounds_while_messages_flowed(trace):
     return bounds
 
 
+@pytest.mark.only_open_mpi
 def test_offsets_of_seconds_and_drifts_of_100_ppm_leave_under_2_us():
     run("mpirun", *skewed(SKEWS, *script("clock_marks.py"), 1.5))
     trace = Trace()

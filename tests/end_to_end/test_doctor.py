@@ -10,6 +10,7 @@ import pytest
 from harness import (
     BUILD,
     RANKSCOPE,
+    TESTS,
     built,
     double,
     file_system,
@@ -73,8 +74,17 @@ def test_a_fault_is_named_with_its_remedy(variables, expected):
 def test_a_missing_or_foreign_mpirun_is_a_fault():
     os.symlink(shutil.which("timeout"), "timeout")
     assert_says(doctor(PATH=os.getcwd()), "MPI", "FAULT", "there is no mpirun", "PATH")
-    os.symlink(shutil.which(needs("mpiexec.mpich")), "mpirun")
-    assert_says(doctor(PATH=os.getcwd()), "MPI", "FAULT", "mpirun says: HYDRA")
+    Path("mpirun").write_text("#!/bin/sh\necho Another MPI; exit 1")
+    Path("mpirun").chmod(0o755)
+    assert_says(doctor(PATH=os.getcwd()), "MPI", "FAULT", "mpirun says: Another MPI")
+
+
+@pytest.mark.system_mpi
+def test_it_tries_the_family_of_the_mpirun_on_the_path():
+    os.symlink(TESTS / "hydra/mpirun", "mpirun")
+    variables = {"HYDRA": shutil.which(needs("mpiexec.mpich")), "UCX_TLS": "self,posix"}
+    result = doctor(PATH=f"{os.getcwd()}:{os.environ['PATH']}", **variables)
+    assert_says(result, "MPI", "ok", "MPICH")
 
 
 def test_without_pmix_or_a_collective_write_it_warns():
@@ -102,7 +112,7 @@ def test_a_sound_mpirun_may_say_anything_of_its_version():
 
 def test_a_broken_install_is_a_fault():
     run("cmake", "--install", BUILD, "--prefix", "here")
-    os.remove("here/lib/rankscope/store.so")
+    os.remove("here/lib/rankscope/openmpi/store.so")
     Path("here/lib/librankscope_cuda.so").unlink(missing_ok=True)
     checks = doctor(command="here/bin/rankscope", **gpu())
     assert_says(checks, "HDF5", "FAULT", "store.so", "Install rankscope again")

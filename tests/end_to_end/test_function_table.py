@@ -5,7 +5,9 @@ import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from harness import BUILD, PRELOAD, profile, program, run, script
+import pytest
+
+from harness import PRELOAD, built, profile, program, run, script
 from reading import FAILED, Trace
 from table import read_table
 
@@ -23,15 +25,18 @@ def wrapped():
     } - WITHOUT_ROWS
 
 
-def test_each_function_of_mpi_h_is_wrapped_or_left_out_on_purpose():
-    header = (BUILD / "wrappers/mpi.i").read_text()
-    declared = set(re.findall(r"\bP(MPI_\w+)\s*\(", header))
+@pytest.mark.parametrize("family", ["openmpi", "mpich"])
+def test_each_function_of_mpi_h_is_wrapped_or_left_out_on_purpose(family):
+    header = built(f"wrappers/{family}/mpi.i").read_text()
+    declared = {name.removesuffix("_c") for name in re.findall(r"\bP(MPI_\w+)\s*\(", header)}
     assert len(declared) > 400
     functions, left_out = read_table()
-    assert wrapped() | WITHOUT_ROWS == declared & {f"MPI_{function.name}" for function in functions}
+    assert wrapped() | WITHOUT_ROWS == declared & {
+        f"MPI_{each.name}" for each in functions if each.is_exported
+    }
     forgotten = {
         name
-        for name in declared - wrapped() - WITHOUT_ROWS
+        for name in declared - {f"MPI_{each.name}" for each in functions}
         if not any(fnmatchcase(name, f"MPI_{pattern}") for pattern in left_out)
     }
     assert forgotten == set()
@@ -54,8 +59,6 @@ def test_every_wrapped_call_is_recorded_with_its_size():
     elsewhere = {
         "MPI_Init",
         "MPI_Abort",
-        "MPI_Comm_create_from_group",
-        "MPI_Intercomm_create_from_groups",
     }
     elsewhere |= {f"MPI_Comm_{name}" for name in between_worlds}
     assert set(trace.calls()) == wrapped() - elsewhere

@@ -7,6 +7,7 @@ import pytest
 from harness import (
     INJECTION,
     PYTHON,
+    WRITER,
     double,
     files_here,
     our_lines,
@@ -41,10 +42,11 @@ def test_the_injection_alone_records_a_program_without_mpi():
     assert "With one rank" in rankscope("report", "job.h5").stdout
 
 
+@pytest.mark.each_mpi
 def test_ranks_without_gpu_rows_take_part_in_the_write():
     profile_on_double(4, f"if rank == 2: {ONE_KERNEL}")
     trace = Trace()
-    assert trace.attributes["writer"] == "collective"
+    assert trace.attributes["writer"] == WRITER
     assert trace.tables["kernels"]["offsets"].tolist() == [0, 0, 0, 1, 1]
 
 

@@ -7,6 +7,8 @@ from reading import UNFINISHED, Trace
 
 PRELUDE = """
 import signal
+
+pytestmark = pytest.mark.each_mpi
 box = bytearray(8)
 for _ in range(5):
     world.Barrier()

@@ -14,9 +14,12 @@ from harness import (
     RECORDED,
     SOURCE,
     STIFF,
+    TESTS,
     double,
+    files_here,
     mpirun,
     needs,
+    our_lines,
     program,
     report,
     run,
@@ -41,6 +44,11 @@ def assert_profiles_and_reports(prefix, gpu=None):
     assert trace.attributes["writer"] == "collective"
     assert trace.launches()["k"] == 2 * gpu
     assert run("rankscope", "report", output, env=variables).stdout.startswith("job 1.h5: 2 ranks")
+    use = "import rankscope, sys; print(rankscope.__file__, rankscope.open(sys.argv[1]).ranks)"
+    site = prefix / "lib/python3/dist-packages"
+    said = run(PYTHON, "-B", "-c", use, output, env={"PYTHONPATH": site}).stdout
+    assert said == f"{site}/rankscope/__init__.py range(0, 2)\n"
+    assert (prefix / "share/bash-completion/completions/rankscope").exists()
     for binary in [prefix / "bin/rankscope", *prefix.glob("lib/**/*.so")]:
         assert str(BUILD) not in run("ldd", binary).stdout
 
@@ -105,10 +113,10 @@ def test_the_deb_installs_and_works():
 @pytest.mark.system_mpi
 def test_a_clone_builds_without_cuda_and_says_what_is_left_out(git_url):
     run("git", "clone", git_url, "ma copie é")
-    options = ["-DRANKSCOPE_CUDA=OFF", "-DRANKSCOPE_WERROR=ON", "-DCMAKE_BUILD_TYPE=None"]
-    assert (
-        "built without CUDA" in run("cmake", "-S", "ma copie é", "-B", "le build", *options).stdout
-    )
+    options = ["-DRANKSCOPE_WERROR=ON", "-DCMAKE_BUILD_TYPE=None"]
+    options += ["-DRANKSCOPE_CUDA=OFF", "-DRANKSCOPE_MPICH=OFF"]
+    said = run("cmake", "-S", "ma copie é", "-B", "le build", *options).stdout
+    assert "built without CUDA" in said and "MPICH's family is left out" in said
     run("cmake", "--build", "le build", "--parallel", os.cpu_count(), timeout=300)
     run("cmake", "--install", "le build", "--prefix", "plain")
     shutil.rmtree("ma copie é")
@@ -116,6 +124,21 @@ def test_a_clone_builds_without_cuda_and_says_what_is_left_out(git_url):
     assert not Path("plain/lib", INJECTION.name).exists()
     assert_profiles_and_reports("plain", gpu=False)
     assert "more work" in run("plain/bin/rankscope", "report", STIFF).stdout
+    assert_leaves_mpich_alone(Path("plain/bin/rankscope").absolute())
+
+
+def assert_leaves_mpich_alone(command):
+    os.mkdir("mpich")
+    os.chdir("mpich")
+    run(needs("mpicc.mpich"), TESTS / "programs/languages.c", "-o", "app")
+    launcher = [TESTS / "hydra/mpirun", "-n", 4]
+    variables = {"HYDRA": "mpiexec.mpich", "UCX_TLS": "self,posix"}
+    plain = run(*launcher, "./app", env=variables)
+    result = run(*launcher, command, "run", "./app", env=variables)
+    assert sorted(result.stdout.splitlines()) == sorted(plain.stdout.splitlines())
+    (line,) = our_lines(result)
+    assert "cmake -DRANKSCOPE_MPICH=PATH/mpicc" in line
+    assert files_here() == ["app", "data"]
 
 
 def test_the_python_package_installs_from_a_wheel_and_from_git(git_url):
@@ -140,10 +163,12 @@ def test_the_module_file_finds_the_install_through_a_link():
     os.mkdir("site")
     os.symlink("../prefix/share/rankscope/modulefiles/rankscope", "site/rankscope")
     lines = ". /usr/share/modules/init/bash; module use $PWD/site; module load rankscope;"
-    lines += "command -v rankscope; man --where rankscope; module unload rankscope; echo $PATH"
-    command, manual, path = run("bash", "-c", lines).stdout.splitlines()
+    lines += "command -v rankscope; man --where rankscope; echo $PYTHONPATH;"
+    lines += "module unload rankscope; echo $PATH"
+    command, manual, modules, path = run("bash", "-c", lines).stdout.splitlines()
     assert command == f"{Path.cwd()}/prefix/bin/rankscope"
     assert manual == f"{Path.cwd()}/prefix/share/man/man1/rankscope.1"
+    assert modules.startswith(f"{Path.cwd()}/prefix/lib/python3/dist-packages")
     assert "prefix" not in path
     os.symlink("../prefix/share/rankscope/modulefiles/rankscope", "site/rankscope-watch")
     lines = ". /usr/share/modules/init/bash; module use $PWD/site; module load rankscope-watch;"

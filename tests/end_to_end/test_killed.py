@@ -29,6 +29,8 @@ from harness import (
 )
 from reading import Trace
 
+pytestmark = pytest.mark.each_mpi
+
 KILLS = 200 if THOROUGH else 6
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV]
 
@@ -231,7 +233,10 @@ def test_mpirun_collects_spools_from_the_nodes_own_disks():
     for folder in "local", "disk0", "disk1":
         os.mkdir(folder)
     on_own_disk = ["unshare", "--mount", "sh", "-c"]
-    on_own_disk += ['mount --bind "disk$((OMPI_COMM_WORLD_RANK % 2))" local && exec "$@"', "-"]
+    on_own_disk += [
+        'mount --bind "disk$((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} % 2))" local && exec "$@"',
+        "-",
+    ]
     command = python("world.Barrier(); time.sleep(0.5); world.Barrier(); os.kill(os.getpid(), 9)")
     mpirun(
         4, *on_own_disk, RANKSCOPE, "run", "-o", "job.h5", "--spool", "local", *command, status=None

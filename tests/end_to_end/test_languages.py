@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import TESTS, profile, program, report, script
+from harness import HYDRA, TESTS, mpirun, profile, program, report, script
 from reading import CANCELLED, COLLECTIVE, COMPLETED, NONE, POSTED, RECEIVED, SENT, Trace
 
+pytestmark = pytest.mark.each_mpi
 WORLD, EVEN, BRIDGE = ([0, 1, 2, 3], []), ([2, 0], []), ([2, 0], [3, 1])
 ANY = -1
 
@@ -81,13 +82,16 @@ EVENTS = [
 def test_the_trace_is_what_the_program_did(language):
     name = "languages" + language
     command = script(name) if language == ".py" else [program(name)]
+    # In Debian's MPICH 4.0, mpi_f08 cannot write a file.
+    uses_file = not (HYDRA and language == "_f08" and mpirun(4, *command, status=None).returncode)
+    command += [] if uses_file else ["without a file"]
     result = profile(4, *command, env={"MALLOC_PERTURB_": 85})  # MPI's pending requests hold junk
     assert set(result.stdout.splitlines()) == {
         line
         for rank in range(4)
         for line in (f"{rank} got tag 1 from {(rank + 1) % 4}", f"{rank} has sum 6")
     }
-    assert Path("data").read_bytes() == array("i", range(4)).tobytes()
+    assert not uses_file or Path("data").read_bytes() == array("i", range(4)).tobytes()
 
     trace = Trace()
     functions = {row.start: row.function[4:] for row in trace.rows("mpi", 0)}
@@ -96,7 +100,9 @@ def test_the_trace_is_what_the_program_did(language):
         members = trace.members(row.comm) if row.comm >= 0 else None
         return functions[row.start], row.event, members, row.peer, row.tag, row.bytes
 
-    assert [describe(row) for row in trace.rows("mpi", 0)] == CALLS
+    assert [describe(row) for row in trace.rows("mpi", 0)] == [
+        call for call in CALLS if uses_file or not call[0].startswith("File")
+    ]
     assert [describe(row) for row in trace.rows("requests", 0)] == EVENTS
     assert all(trace.calls(rank) == trace.calls(0) for rank in range(4))
     assert len(trace.assert_all_matched()) == 4 * 7

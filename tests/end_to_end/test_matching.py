@@ -8,6 +8,8 @@ import pytest
 from harness import built, profile, script
 from reading import RECEIVED, SENT, Trace
 
+pytestmark = pytest.mark.each_mpi
+
 ROUNDS = 60
 
 

@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 
 from harness import mpirun, profile, program, python, report
+
+pytestmark = pytest.mark.each_mpi
 from reading import CANCELLED, COMPLETED, EMPTY_POLL, FAILED, RECEIVED, Trace
 
 

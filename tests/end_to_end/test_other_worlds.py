@@ -1,14 +1,15 @@
-"""Spawned worlds, other MPIs, and ranks without the preload."""
+"""Spawned worlds, ranks without the preload, and what launchers do differently."""
 
 from pathlib import Path
 
 import pytest
 
 from harness import (
+    HYDRA,
     RANKSCOPE,
-    TESTS,
+    STIFF,
     files_here,
-    needs,
+    mpirun,
     our_lines,
     profile,
     program,
@@ -34,34 +35,33 @@ def test_each_spawned_world_writes_its_own_file():
         assert trace.calls()["MPI_Bcast"] == trace.size
 
 
-@pytest.mark.system_mpi
-def test_under_mpich_it_says_so_once_and_stays_out_of_the_way():
-    run(needs("mpicc.mpich"), TESTS / "programs/languages.c", "-o", "app")
-    launcher = [
-        "mpiexec.mpich",
-        "-launcher",
-        "fork",
-        "-hosts",
-        "127.0.0.1",
-        "-iface",
-        "lo",
-        "-n",
-        4,
-    ]
-    variables = {"UCX_TLS": "self,posix"}
-    plain = run(*launcher, "./app", env=variables)
-    result = run(*launcher, RANKSCOPE, "run", "./app", env=variables)
-    assert sorted(result.stdout.splitlines()) == sorted(plain.stdout.splitlines())
-    (line,) = our_lines(result)
-    assert "this program uses another MPI" in line
-    assert files_here() == ["app", "data"]
+@pytest.mark.each_mpi
+def test_the_file_waits_for_a_rank_that_ends_late():
+    source = """
+        import time
+        world.Barrier()
+        time.sleep(1.5 * world.rank)
+        MPI.COMM_SELF.Barrier()
+    """
+    assert our_lines(profile(2, *python(source))) == []
+    assert files_here() == ["job.h5"]
+    trace = Trace()
+    assert trace.attributes["complete"] == 1
+    assert [trace.calls(rank)["MPI_Barrier"] for rank in range(2)] == [2, 2]
 
 
+@pytest.mark.each_mpi
+def test_the_analysis_is_the_same_under_the_launcher():
+    command = [RANKSCOPE, "report", "--json", STIFF]
+    assert mpirun(3, *command).stdout == run(*command).stdout
+
+
+@pytest.mark.each_mpi
 def test_a_rank_without_the_preload_hangs_nothing():
     command = python("world.Barrier()")
     run("mpirun", "-n", 1, *command, ":", "-n", 2, RANKSCOPE, "run", "-o", "job.h5", *command)
     assert files_here() == ["job.h5"]
     trace = Trace()
     assert [trace.calls(rank)["MPI_Barrier"] for rank in range(3)] == [0, 1, 1]
-    assert [process.application for process in trace.rows("processes")] == [-1, 1, 1]
+    assert HYDRA or [process.application for process in trace.rows("processes")] == [-1, 1, 1]
     assert report()["warnings"][0] == "Rank 0: no data."

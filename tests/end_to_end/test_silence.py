@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from harness import (
-    DOES_NOT_APPLY,
     PRELOAD,
     PYTHON,
     RANKSCOPE,
@@ -79,13 +78,6 @@ mpi.MPI_Finalize()"""
 
 def test_a_program_that_goes_around_the_wrappers_is_named():
     assert_explained(profile(2, program("ways_in"), "around"), "PMPI_Init")
-
-
-def test_sessions_alone_are_named():
-    result = profile(2, program("ways_in"), "sessions")
-    if "no sessions" in result.stdout:
-        pytest.skip(f"{DOES_NOT_APPLY} this MPI has no sessions")
-    assert_explained(result, "sessions alone")
 
 
 def test_a_static_program_is_named():

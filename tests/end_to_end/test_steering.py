@@ -53,6 +53,7 @@ def test_status_names_the_rank_that_the_others_wait_for():
     assert Trace().rows("windows") == [] and "job.h5.spool" not in files_here()
 
 
+@pytest.mark.each_mpi
 def test_status_gives_each_ranks_current_call_and_tells_of_a_silent_one():
     source = """
         open(f"pid{rank}", "w").write(str(os.getpid())); world.Barrier(); print(flush=True)

@@ -78,6 +78,7 @@ def await_true(condition, seconds=30):
 
 
 @pytest.mark.quiet
+@pytest.mark.each_mpi
 def test_a_rank_that_turns_slow_gets_an_alarm_a_window_and_an_end():
     flags = [*WATCH, "--on-alarm", script("on alarm", "cat >>told")]
     source = LOOP + "    loop(2.5); loop(3.5, slow=1); loop(3.5)"
@@ -143,6 +144,7 @@ def test_a_healthy_job_with_a_checkpoint_on_two_hosts_stays_silent():
 
 @pytest.mark.quiet
 @pytest.mark.parametrize("slow", [0, 1])
+@pytest.mark.each_mpi
 def test_the_judge_hears_of_another_host(slow):
     command = [RANKSCOPE, "run", "-o", "job.h5", *WATCH, *python(LOOP + f"    loop(3, {slow})")]
     lines = our_lines(on_two_hosts("-n", 2, "--host", "left,right", *command))
@@ -162,6 +164,7 @@ def test_the_sums_count_every_call_while_the_judge_works():
     assert report()["watch"]["course"]
 
 
+@pytest.mark.each_mpi
 def test_a_hang_gets_an_alarm_with_the_stack_and_the_killed_job_its_report():
     source = (
         LOOP

@@ -27,6 +27,8 @@ from harness import (
 )
 from reading import BY_CLOCK, BY_LAUNCHES, BY_PROGRAM, Trace
 
+pytestmark = pytest.mark.each_mpi
+
 MS = 10**6
 STEPS = """
 data = bytearray(8)
@@ -141,6 +143,7 @@ def test_a_timed_window_holds_no_warm_up_kernel_and_the_rest_shows_as_unrecorded
 
 
 @pytest.mark.quiet
+@pytest.mark.only_open_mpi
 def test_periodic_windows_open_together_on_hosts_whose_clocks_are_days_apart():
     def rank(offset_ns):
         skew = [

@@ -15,8 +15,16 @@ from pathlib import Path
 from fake_gpu import _driver as driver
 
 # A program that has its rank from elsewhere sets these itself.
-rank = int(os.environ.get("RANK") or os.environ.get("OMPI_COMM_WORLD_RANK", 0))
-size = int(os.environ.get("WORLD_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE", 1))
+rank = int(
+    os.environ.get("RANK")
+    or os.environ.get("OMPI_COMM_WORLD_RANK")
+    or os.environ.get("PMI_RANK", 0)
+)
+size = int(
+    os.environ.get("WORLD_SIZE")
+    or os.environ.get("OMPI_COMM_WORLD_SIZE")
+    or os.environ.get("PMI_SIZE", 1)
+)
 TRANSFER_NS, PATIENCE_S, HOUR_NS = 200_000, 20, 3600 * 10**9
 KERNEL = b"_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE"
 SYMMETRIC_KERNEL = b"_Z40ncclSymkDevKernel_AllReduce_AGxLL_R_sum_f3221ncclSymkDevWorkArgs4K"

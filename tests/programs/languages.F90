@@ -109,6 +109,7 @@ contains
     call MPI_Put(out, 2, MPI_INTEGER, next, 0_MPI_ADDRESS_KIND, 2, MPI_INTEGER, window LAST)
     call MPI_Win_fence(0, window LAST)
     call MPI_Win_free(window LAST)
+    if (command_argument_count() > 0) return
     call MPI_File_open(world, 'data', MPI_MODE_CREATE + MPI_MODE_WRONLY, MPI_INFO_NULL, file LAST)
     offset = 4 * rank
     call MPI_File_write_at_all(file, offset, rank, 1, MPI_INTEGER, MPI_STATUS_IGNORE LAST)

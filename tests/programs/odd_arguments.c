@@ -10,8 +10,14 @@ static MPI_Comm world;
 
 /* Crashes whoever reads through it. */
 static void *const garbage = (void *)(uintptr_t)0xdead0; // NOLINT(performance-no-int-to-ptr)
+#define NO_TYPE ((MPI_Datatype)(uintptr_t)garbage)       // NOLINT(performance-no-int-to-ptr)
 
+/* MPICH's error codes differ from run to run, but their classes do not. */
 static void show(const char *what, int value) {
+#ifdef MPICH_VERSION
+    if (value > UINT16_MAX)
+        MPI_Error_class(value, &value);
+#endif
     if (rank == 0)
         printf("%s: %d\n", what, value);
 }
@@ -20,28 +26,28 @@ static void ignored_arguments(void) {
     int ones[] = {1, 1}, places[] = {0, 1}, bytes[] = {0, 4};
     MPI_Datatype types[] = {MPI_INT, MPI_INT};
     if (rank == 0) {
-        MPI_Gather(MPI_IN_PLACE, 999, garbage, data, 1, MPI_INT, 0, world);
-        MPI_Gatherv(MPI_IN_PLACE, 999, garbage, data, ones, places, MPI_INT, 0, world);
-        MPI_Scatter(data, 1, MPI_INT, MPI_IN_PLACE, 999, garbage, 0, world);
-        MPI_Scatterv(data, ones, places, MPI_INT, MPI_IN_PLACE, 999, garbage, 0, world);
+        MPI_Gather(MPI_IN_PLACE, 999, NO_TYPE, data, 1, MPI_INT, 0, world);
+        MPI_Gatherv(MPI_IN_PLACE, 999, NO_TYPE, data, ones, places, MPI_INT, 0, world);
+        MPI_Scatter(data, 1, MPI_INT, MPI_IN_PLACE, 999, NO_TYPE, 0, world);
+        MPI_Scatterv(data, ones, places, MPI_INT, MPI_IN_PLACE, 999, NO_TYPE, 0, world);
     } else {
-        MPI_Gather(data, 1, MPI_INT, garbage, 999, garbage, 0, world);
-        MPI_Gatherv(data, 1, MPI_INT, garbage, garbage, garbage, garbage, 0, world);
-        MPI_Scatter(garbage, 999, garbage, data, 1, MPI_INT, 0, world);
-        MPI_Scatterv(garbage, garbage, garbage, garbage, data, 1, MPI_INT, 0, world);
+        MPI_Gather(data, 1, MPI_INT, garbage, 999, NO_TYPE, 0, world);
+        MPI_Gatherv(data, 1, MPI_INT, garbage, garbage, garbage, NO_TYPE, 0, world);
+        MPI_Scatter(garbage, 999, NO_TYPE, data, 1, MPI_INT, 0, world);
+        MPI_Scatterv(garbage, garbage, garbage, NO_TYPE, data, 1, MPI_INT, 0, world);
     }
-    MPI_Allgather(MPI_IN_PLACE, 999, garbage, data, 1, MPI_INT, world);
-    MPI_Allgatherv(MPI_IN_PLACE, 999, garbage, data, ones, places, MPI_INT, world);
-    MPI_Alltoall(MPI_IN_PLACE, 999, garbage, data, 1, MPI_INT, world);
-    MPI_Alltoallv(MPI_IN_PLACE, garbage, garbage, garbage, data, ones, places, MPI_INT, world);
+    MPI_Allgather(MPI_IN_PLACE, 999, NO_TYPE, data, 1, MPI_INT, world);
+    MPI_Allgatherv(MPI_IN_PLACE, 999, NO_TYPE, data, ones, places, MPI_INT, world);
+    MPI_Alltoall(MPI_IN_PLACE, 999, NO_TYPE, data, 1, MPI_INT, world);
+    MPI_Alltoallv(MPI_IN_PLACE, garbage, garbage, NO_TYPE, data, ones, places, MPI_INT, world);
     MPI_Alltoallw(MPI_IN_PLACE, garbage, garbage, garbage, data, ones, bytes, types, world);
 
     MPI_Comm bridge;
     MPI_Intercomm_create(MPI_COMM_SELF, 0, world, other, 0, &bridge);
     if (rank == 0)
-        MPI_Gather(garbage, 999, garbage, data, 1, MPI_INT, MPI_ROOT, bridge);
+        MPI_Gather(garbage, 999, NO_TYPE, data, 1, MPI_INT, MPI_ROOT, bridge);
     else
-        MPI_Gather(data, 1, MPI_INT, garbage, 999, garbage, 0, bridge);
+        MPI_Gather(data, 1, MPI_INT, garbage, 999, NO_TYPE, 0, bridge);
     MPI_Comm_free(&bridge);
 }
 

@@ -8,6 +8,12 @@ static void greet(MPI_Comm children) {
     MPI_Comm_disconnect(&children);
 }
 
+#if OMPI_MAJOR_VERSION >= 5
+#define VARIABLES_KEY "PMIX_ENVAR"
+#else
+#define VARIABLES_KEY "env"
+#endif
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm parent, children;
@@ -23,7 +29,7 @@ int main(int argc, char **argv) {
         greet(children);
         MPI_Info info;
         MPI_Info_create(&info);
-        MPI_Info_set(info, OMPI_MAJOR_VERSION >= 5 ? "PMIX_ENVAR" : "env", "GREETING=hello");
+        MPI_Info_set(info, VARIABLES_KEY, "GREETING=hello");
         MPI_Comm_spawn_multiple(1, argv, MPI_ARGVS_NULL, &(int){1}, &info, 0, MPI_COMM_WORLD,
                                 &children, MPI_ERRCODES_IGNORE);
         MPI_Info_free(&info);

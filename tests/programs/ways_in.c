@@ -2,7 +2,6 @@
  *
  *   barriers   three barriers, as any program would
  *   around     the same, after PMPI_Init
- *   sessions   a barrier in a session, without MPI_Init
  *   callback   a callback on MPI_COMM_SELF fails on rank 1
  *   waitall    prints what MPI_Waitall says of a truncated message, with statuses ignored and not
  *   pending N  posts N wildcard receives, matches half, and cancels the rest from the newest on
@@ -13,23 +12,6 @@
 #include <string.h>
 
 static int rank;
-
-static int use_session(void) {
-#if OMPI_MAJOR_VERSION >= 5
-    MPI_Session session;
-    MPI_Group group;
-    MPI_Comm comm;
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    MPI_Barrier(comm);
-    MPI_Comm_free(&comm);
-    MPI_Group_free(&group);
-    return MPI_Session_finalize(&session);
-#else
-    return puts("no sessions") < 0;
-#endif
-}
 
 static int fail_on_one(MPI_Comm comm, int key, void *value, void *state) {
     (void)comm, (void)key, (void)value, (void)state;
@@ -73,8 +55,6 @@ static void keep_pending(int count) {
 
 int main(int argc, char **argv) {
     const char *mode = argv[1];
-    if (strcmp(mode, "sessions") == 0)
-        return use_session();
     (strcmp(mode, "around") == 0 ? PMPI_Init : MPI_Init)(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (strcmp(mode, "callback") == 0) {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import built, files_here, our_lines, program
+from harness import TESTS, built, files_here, needs, our_lines, program
 from reading import Trace
 
 pytestmark = pytest.mark.system_mpi
@@ -228,3 +228,17 @@ def test_jobs_that_hit_their_limit_are_recovered_and_reported(cluster, timed_out
         text = (folder / report.format(job)).read_text()
         assert f"{path.name}: 2 ranks, 2 nodes" in text
         assert "the recording was cut short" in text
+
+
+def test_mpich_is_recorded_and_analysed_through_pmi2(cluster):
+    source = TESTS / "programs/ring.c"
+    cluster(needs("mpicc.mpich"), "-D_GNU_SOURCE", source, "-o", "ring")
+    step = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2", "rankscope"]
+    variables = {"UCX_TLS": "self,posix"}  # over TCP, MPICH 4.0 often hangs in MPI_Finalize
+    result = cluster(*step, "run", "-o", "job.h5", "./ring", 0, 20000, env=variables)
+    assert (our_lines(result), files_here()) == ([], ["job.h5", "ring"])
+    trace = Trace()
+    assert trace.attributes["complete"] == 1 and trace.assert_all_matched()
+    assert [each.host for each in trace.rows("processes")] == ["node1", "node2"]
+    words = ["report", "--json", "job.h5"]
+    assert cluster(*step, *words, env=variables).stdout == cluster("rankscope", *words).stdout

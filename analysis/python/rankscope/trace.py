@@ -16,7 +16,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-import cxxfilt
 import h5py
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +23,7 @@ from numpy.typing import NDArray
 from rankscope import command as program
 from rankscope.errors import Error
 from rankscope.overview import Overview, read_overview
+from rankscope.symbols import demangled
 from rankscope.tables import Piece, find_pieces, read_pieces
 
 if TYPE_CHECKING:
@@ -66,13 +66,6 @@ def _open_file(path: Path) -> h5py.File:
     if version is None or version <= FORMAT_VERSION:
         raise Error(f"{path} is an HDF5 file, but not a rankscope trace")
     raise Error(f"{path} has format version {version}; this package reads up to {FORMAT_VERSION}")
-
-
-def _demangled(symbol: str) -> str:
-    try:
-        return str(cxxfilt.demangle(symbol))
-    except cxxfilt.InvalidName:
-        return symbol
 
 
 class Trace:
@@ -176,7 +169,7 @@ class Trace:
         if (table, name) != ("kernels", "name"):
             return np.asarray(self.strings[values])
         numbers, places = np.unique(values, return_inverse=True)
-        return np.array([_demangled(symbol) for symbol in self.strings[numbers]], object)[places]
+        return np.array([demangled(symbol) for symbol in self.strings[numbers]], object)[places]
 
     def frame(
         self,

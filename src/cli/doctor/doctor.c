@@ -63,7 +63,7 @@ static int run(int argc, char **argv) {
         rs_usage_error(&rs_subcommand_doctor, "doctor takes one folder, but also got '%s'",
                        argv[optind + 1]);
 
-    if (getenv("OMPI_COMM_WORLD_SIZE"))
+    if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALRANKID"))
         rs_usage_error(&rs_subcommand_doctor, "doctor starts mpirun itself; run it without");
 
     rs_hdf5_silence();

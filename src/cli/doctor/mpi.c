@@ -7,7 +7,6 @@
 #include "system/preload_list.h"
 
 #include <dlfcn.h>
-#include <mpi.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,12 +14,13 @@
 
 bool rs_doctor_check_install(void) {
     char *preload = rs_preload_list("../lib", NULL);
-    char *probe = rs_library_neighbour("../lib/rankscope/probe");
+    char *probe = rs_trial_part(RS_FAMILY_NAME, "probe");
     bool ok = false;
     if (!preload)
         rs_doctor_say("install", RS_CHECK_FAULT, REINSTALL, "%s", rs_failure());
     else if (!probe || access(probe, X_OK) != 0)
-        rs_doctor_say("install", RS_CHECK_FAULT, REINSTALL, "lib/rankscope/probe cannot be run");
+        rs_doctor_say("install", RS_CHECK_FAULT, REINSTALL,
+                      "lib/rankscope/" RS_FAMILY_NAME "/probe cannot be run");
     else
         ok = rs_doctor_say("install", RS_CHECK_OK, NULL, "version " RS_VERSION ", %s", preload);
     free(probe);
@@ -28,29 +28,39 @@ bool rs_doctor_check_install(void) {
     return ok;
 }
 
+static bool uses_hydra(const char *folder) {
+    return folder && strcmp(rs_trial_family(folder), "mpich") == 0;
+}
+
 /* Only for a job that has failed: what a sound mpirun says of its version differs by build. */
 static bool blames_launcher(const char *folder) {
-    static const char remedy[] = "Put that Open MPI's bin/ first on the PATH, as by loading its "
-                                 "module, or build rankscope with the Open MPI that you use.";
+    static const char remedy[] =
+        "Put the bin/ of an MPI that rankscope was built with first on the PATH, as by "
+        "loading its module, or build rankscope with the MPI that you use.";
     struct rs_trial trial;
     rs_trial_run(folder, (const char *const[]){"mpirun", "--version", NULL}, &trial);
-    const char *name = strstr(trial.said, "(Open"), *version = name ? strchr(name, ')') : NULL;
-    bool is_ours = version ? strtol(version + 1, NULL, 10) == OMPI_MAJOR_VERSION
-                           : OMPI_MAJOR_VERSION >= 5 && strcasestr(trial.said, "prte");
-    bool absent = trial.exit_status == RS_TRIAL_NOT_FOUND;
-    if (!is_ours)
+    char *probe = rs_trial_part(rs_trial_family(folder), "probe");
+    bool is_known =
+        uses_hydra(folder) || strstr(trial.said, "(Open") || strcasestr(trial.said, "prte");
+    bool is_ours = is_known && probe && access(probe, X_OK) == 0;
+    if (trial.exit_status == RS_TRIAL_NOT_FOUND)
+        rs_doctor_say("MPI", RS_CHECK_FAULT, remedy, "there is no mpirun");
+    else if (!is_ours)
         rs_doctor_say("MPI", RS_CHECK_FAULT, remedy,
-                      "rankscope is built for Open MPI %d.%d, but %s%.60s", OMPI_MAJOR_VERSION,
-                      OMPI_MINOR_VERSION,
-                      absent ? "there is no mpirun" : "mpirun says: ", absent ? "" : trial.said);
+                      "rankscope is not built for this MPI; mpirun says: %.60s", trial.said);
+    free(probe);
     return !is_ours;
 }
 
-static bool check_pmix(const struct rs_trace *trace) {
+static bool check_pmix(const struct rs_trace *trace, bool is_hydra) {
     if (!trace)
         return rs_doctor_say("PMIx", RS_CHECK_UNTESTED, NULL, "not tested without a trace");
     if (RS_JOB(trace, processes, local_rank)[0] >= 0)
         return rs_doctor_say("PMIx", RS_CHECK_OK, NULL, "the ranks found each other");
+    if (is_hydra)
+        return rs_doctor_say("PMIx", RS_CHECK_UNTESTED, NULL,
+                             "Hydra has none, so clocks are aligned by the job's own messages, and "
+                             "one process writes the file");
     return rs_doctor_say("PMIx", RS_CHECK_WARNING,
                          "Use an Open MPI that links PMIx dynamically (--with-pmix=external).",
                          "it cannot be reached, so clocks are aligned less well, and one process "
@@ -59,10 +69,10 @@ static bool check_pmix(const struct rs_trace *trace) {
 
 static void check_hdf5(const struct rs_trace *trace, bool ranks_met, const struct rs_trial *trial) {
     static const char rebuild[] = "Build rankscope with a parallel HDF5 that has zlib and was made "
-                                  "for this Open MPI: cmake -DHDF5_ROOT=DIR.";
+                                  "for this MPI: cmake -DHDF5_ROOT=DIR.";
     unsigned major, minor, patch;
     H5get_libversion(&major, &minor, &patch);
-    char *path = rs_library_neighbour("../lib/rankscope/store.so");
+    char *path = rs_trial_part(RS_FAMILY_NAME, "store.so");
     if (H5Zfilter_avail(H5Z_FILTER_DEFLATE) <= 0)
         rs_doctor_say("HDF5", RS_CHECK_FAULT, rebuild, "it cannot compress");
     else if (!path || !dlopen(path, RTLD_NOW | RTLD_LOCAL))
@@ -95,8 +105,8 @@ bool rs_doctor_check_mpi(const char *folder) {
     if (!folder)
         rs_doctor_say("MPI", RS_CHECK_UNTESTED, NULL, "not tested");
     else if (works)
-        rs_doctor_say("MPI", RS_CHECK_OK, NULL, "Open MPI %d.%d ran a job of 2 ranks",
-                      OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
+        rs_doctor_say("MPI", RS_CHECK_OK, NULL, "%s ran a job of 2 ranks",
+                      uses_hydra(folder) ? "an MPI of MPICH's family" : "Open MPI");
     else if (blames_launcher(folder))
         trial.exit_status = -1;
     else if (trial.exit_status != 0)
@@ -108,7 +118,7 @@ bool rs_doctor_check_mpi(const char *folder) {
         rs_doctor_say("MPI", RS_CHECK_FAULT,
                       "Take any other MPI's lib/ out of LD_LIBRARY_PATH and LD_PRELOAD.",
                       "a job of 2 ranks was not recorded as one: %s", trial.said);
-    bool ranks_met = check_pmix(has_trace ? &trace : NULL);
+    bool ranks_met = check_pmix(has_trace ? &trace : NULL, uses_hydra(folder));
     check_hdf5(has_trace ? &trace : NULL, ranks_met, &trial);
     rs_trace_close(&trace);
     return works && has_trace;

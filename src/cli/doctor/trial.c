@@ -81,21 +81,42 @@ static bool lost_its_reason(const struct rs_trial *trial) {
            strstr(trial->said, "show_help.c");
 }
 
+const char *rs_trial_family(const char *folder) {
+    static const char *family;
+    struct rs_trial trial;
+    if (!family) {
+        rs_trial_run(folder, (const char *const[]){"mpirun", "--version", NULL}, &trial);
+        family = strstr(trial.said, "HYDRA") || strstr(trial.said, "Intel") ? "mpich"
+                 : trial.exit_status                                        ? RS_FAMILY_NAME
+                                                                            : "openmpi";
+    }
+    return family;
+}
+
+char *rs_trial_part(const char *family, const char *name) {
+    char *relative = rs_text_format("../lib/rankscope/%s/%s", family, name);
+    char *path = relative ? rs_library_neighbour(relative) : NULL;
+    free(relative);
+    return path;
+}
+
 void rs_trial_profile(const char *folder, bool with_mpi, struct rs_trial *trial) {
-    char *self = rs_library_neighbour("rankscope");
-    char *probe = rs_library_neighbour("../lib/rankscope/probe");
+    const char *family = with_mpi ? rs_trial_family(folder) : RS_FAMILY_NAME;
+    char *self = rs_library_neighbour("rankscope"), *probe = rs_trial_part(family, "probe");
     const char *mode = with_mpi ? "mpi" : "gpu";
     *trial = (struct rs_trial){0};
     snprintf(trial->file, sizeof trial->file, "%s/%s.h5", folder, mode);
     /* clang-format off */
-    const char *const words[] = {
+    const char *words[] = {
         "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2",
         self, "run", "-o", trial->file, "--", probe, mode, NULL};
     /* clang-format on */
-    enum { LAUNCHER_WORDS = 7, MOST_TRIES = 10 };
+    enum { LAUNCHER_WORDS = 7, OPEN_MPIS_WORDS = 4, MOST_TRIES = 10 };
+    size_t first = !with_mpi ? LAUNCHER_WORDS : strcmp(family, "mpich") == 0 ? OPEN_MPIS_WORDS : 0;
+    words[first] = with_mpi ? *words : self;
     int tries = 0;
     do
-        rs_trial_run(folder, with_mpi ? words : words + LAUNCHER_WORDS, trial);
+        rs_trial_run(folder, words + first, trial);
     while (lost_its_reason(trial) && ++tries < MOST_TRIES);
     free(probe);
     free(self);

@@ -25,3 +25,9 @@ void rs_trial_run(const char *folder, const char *const *words, struct rs_trial 
 
 /* Profiles lib/rankscope/probe: with MPI on two ranks, or else on the GPU without MPI. */
 void rs_trial_profile(const char *folder, bool with_mpi, struct rs_trial *trial);
+
+/* The family of MPI whose mpirun is on the PATH, by the name of its folder. */
+const char *rs_trial_family(const char *folder);
+
+/* The allocated path of a file in that folder, or NULL. */
+char *rs_trial_part(const char *family, const char *name);

@@ -5,7 +5,7 @@
 
 #include "base/vector.h"
 #include "format/spool.h"
-#include "job/pmpi.h"
+#include "wrappers/abi/library.h"
 
 struct rs_probe_tree {
     int parent;              /* -1 at the root, and outside the tree */

@@ -1,12 +1,10 @@
-#include "job/roll_call.h"
+#include "job/pmix.h"
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "job/consensus.h"
 #include "job/launcher.h"
 #include "system/libraries.h"
 
-#include <limits.h>
 #include <pmix.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -24,7 +22,7 @@ static struct {
     atomic_bool has_begun, announcing, was_bypassed;
 } pmix;
 
-void rs_roll_call_announce(void) {
+void rs_pmix_announce(void) {
     pmix.has_begun = true;
     const char *name = getenv("PMIX_NAMESPACE");
     if (!name)
@@ -74,35 +72,23 @@ static const pmix_info_t cached = {.key = PMIX_OPTIONAL,
                                    .value = {.type = PMIX_BOOL, .data.flag = true}};
 
 /* A key missing from the cache proves nothing: MPI may have been told not to collect data. */
-static bool has_announced(int rank) {
+bool rs_pmix_has_announced(int rank) {
     static const pmix_info_t remote = {
         .key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = REMOTE_TIMEOUT_S}};
     return get_number((pmix_rank_t)rank, presence_key, &cached) == 1 ||
            get_number((pmix_rank_t)rank, presence_key, &remote) == 1;
 }
 
-/* The messages share MPI_COMM_WORLD with the program, so their tag is one of the highest, at
- * random. */
-static int choose_tag(void) {
-    int *most = NULL, is_set = false;
-    rs_pmpi.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &most, &is_set);
-    int highest = is_set ? *most : SHRT_MAX;
-    return highest - 1 - (int)(rs_hash_text(0, pmix.self.nspace) % (uint64_t)(highest / 4));
-}
-
-/* A look-up can time out on one rank and not on another, so it only says who may be asked. */
-struct rs_roll rs_roll_call_count(int world_size) {
-    struct rs_roll roll = {.everyone = world_size == 1, .local_rank = -1, .application = -1};
+bool rs_pmix_find_place(struct rs_pmix_place *place) {
     pmix.announcing = false;
-    if (!pmix.get)
-        return roll;
-    roll.local_rank = get_number(pmix.self.rank, PMIX_LOCAL_RANK, &cached);
-    roll.application = get_number(pmix.self.rank, PMIX_APPNUM, &cached);
-    roll.everyone = rs_consensus_reach(MPI_COMM_WORLD, choose_tag(), has_announced);
-    return roll;
+    if (pmix.get)
+        *place = (struct rs_pmix_place){get_number(pmix.self.rank, PMIX_LOCAL_RANK, &cached),
+                                        get_number(pmix.self.rank, PMIX_APPNUM, &cached),
+                                        rs_hash_text(0, pmix.self.nspace)};
+    return pmix.get;
 }
 
-bool rs_roll_call_was_bypassed(void) {
+bool rs_pmix_was_bypassed(void) {
     return pmix.was_bypassed;
 }
 
@@ -111,7 +97,7 @@ static void note_fence(pmix_status_t status, void *has_passed) {
     *(atomic_bool *)has_passed = true;
 }
 
-void rs_roll_call_sign_off(void) {
+void rs_pmix_sign_off(void) {
     enum { MOST_USERS = 8 };
     static atomic_bool has_passed;
     __typeof__(PMIx_Fence_nb) *fence = rs_library_next_for(pmix.user, "PMIx_Fence_nb");

@@ -1,4 +1,4 @@
-#include "job/clock_probe.h"
+#include "wrappers/clock_probe.h"
 
 #include "base/map.h"
 #include "clock/ticks.h"

@@ -5,7 +5,7 @@
  * calls these. */
 #pragma once
 
-#include "job/pmpi.h"
+#include "wrappers/abi/library.h"
 
 /* All ranks that call it get the same answer, which is true only if all ranks of `comm` have,
  * within about 10 s of each other. No message goes to a rank unless `will_listen` is NULL or holds

@@ -1,4 +1,4 @@
-#include "job/consensus.h"
+#include "wrappers/consensus.h"
 
 #include "base/numbers.h"
 
@@ -7,7 +7,7 @@
 enum { MOST_CHILDREN = 16, MOST_ROUNDS = 2 };
 
 struct message {
-    MPI_Request request; /* NULL until posted */
+    MPI_Request request; /* 0 until posted */
     int says_yes;
 };
 

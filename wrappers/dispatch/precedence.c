@@ -1,9 +1,10 @@
 /* Makes sure that the program's calls reach our wrappers, or else says why not at its exit. */
-#include "job/roll_call.h"
+#include "job/pmix.h"
 #include "runtime/environment.h"
+#include "runtime/runtime.h"
 #include "system/libraries.h"
 #include "system/rebind.h"
-#include "wrappers/lifecycle.h"
+#include "wrappers/dispatch/dispatch.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -39,7 +40,7 @@ static bool is_in_program(const char *function) {
 
 /* NULL if the process has not used MPI. */
 static const char *how_mpi_was_started(void) {
-    bool was_seen = rs_roll_call_was_bypassed();
+    bool was_seen = rs_pmix_was_bypassed();
     void *library = was_seen ? rs_library_with("PMPI_Initialized") : NULL;
     int (*ask)(int *) = dlsym(library ? library : RTLD_DEFAULT, "PMPI_Initialized");
     int has_world = false;
@@ -47,8 +48,9 @@ static const char *how_mpi_was_started(void) {
         ask(&has_world);
     if (!has_world)
         return !was_seen ? NULL
-               : ask     ? "the program uses MPI's sessions alone, without MPI_Init"
-                         : GOES_AROUND;
+               : ask ? "the program uses MPI's sessions alone; build rankscope with an MPI that "
+                       "has those"
+                     : GOES_AROUND;
 
     return is_in_program("MPI_Init") || is_in_program("MPI_Init_thread") ||
                    is_in_program("mpi_init_")
@@ -58,8 +60,8 @@ static const char *how_mpi_was_started(void) {
 }
 
 __attribute__((destructor)) static void explain_silence(void) {
-    if (rs_lifecycle.stage != RS_LIFECYCLE_UNSTARTED || loading_pid != getpid() ||
-        rs_environment()->is_off || !rs_rebind_is_preloaded())
+    if (rs_dispatch_has_seen_start || loading_pid != getpid() || rs_environment()->is_off ||
+        !rs_rebind_is_preloaded())
         return;
     const char *reason = how_mpi_was_started();
     if (reason && rs_launcher_rank() == 0)

@@ -9,8 +9,8 @@
 #define RS_SIXTY_FOUR(X, n) \
     RS_EIGHT(X, n##0) \
     RS_EIGHT(X, n##1) \
-    RS_EIGHT(X, n##2) RS_EIGHT(X, n##3) RS_EIGHT(X, n##4) RS_EIGHT(X, n##5) RS_EIGHT(X, n##6) \
-        RS_EIGHT(X, n##7)
+    RS_EIGHT(X, n##2) \
+    RS_EIGHT(X, n##3) RS_EIGHT(X, n##4) RS_EIGHT(X, n##5) RS_EIGHT(X, n##6) RS_EIGHT(X, n##7)
 #define RS_ONE_MORE(number) +1 // NOLINT(bugprone-macro-parentheses)
 
 /* Returns the number of the function's stand-in, and takes a free one if need be. -1 if there is

@@ -5,10 +5,9 @@ import pytest
 from harness import TIMING, double, profile_and_kill, python, recovered, report, report_text
 from reading import UNFINISHED, Trace
 
+pytestmark = pytest.mark.each_mpi
 PRELUDE = """
 import signal
-
-pytestmark = pytest.mark.each_mpi
 box = bytearray(8)
 for _ in range(5):
     world.Barrier()

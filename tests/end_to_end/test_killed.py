@@ -30,7 +30,6 @@ from harness import (
 from reading import Trace
 
 pytestmark = pytest.mark.each_mpi
-
 KILLS = 200 if THOROUGH else 6
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV]
 
@@ -170,6 +169,7 @@ def sends(ring):
 
 
 @pytest.mark.sanitized
+@pytest.mark.only_open_mpi  # MPICH spins, so three ranks on two cores send too little
 def test_torn_damaged_and_missing_spools_cost_only_their_own_records(sends):
     damaged, torn, missing = spools()
     content = bytearray(damaged.read_bytes())
@@ -233,8 +233,9 @@ def test_mpirun_collects_spools_from_the_nodes_own_disks():
     for folder in "local", "disk0", "disk1":
         os.mkdir(folder)
     on_own_disk = ["unshare", "--mount", "sh", "-c"]
+    disk = "disk$((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} % 2))"
     on_own_disk += [
-        'mount --bind "disk$((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} % 2))" local && exec "$@"',
+        f'mount --bind "{disk}" local && exec "$@"',
         "-",
     ]
     command = python("world.Barrier(); time.sleep(0.5); world.Barrier(); os.kill(os.getpid(), 9)")

@@ -9,7 +9,6 @@ from harness import built, profile, script
 from reading import RECEIVED, SENT, Trace
 
 pytestmark = pytest.mark.each_mpi
-
 ROUNDS = 60
 
 

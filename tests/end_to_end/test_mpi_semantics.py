@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 
 from harness import mpirun, profile, program, python, report
+from reading import CANCELLED, COMPLETED, EMPTY_POLL, FAILED, RECEIVED, Trace
 
 pytestmark = pytest.mark.each_mpi
-from reading import CANCELLED, COMPLETED, EMPTY_POLL, FAILED, RECEIVED, Trace
 
 
 @pytest.mark.sanitized

@@ -69,7 +69,7 @@ def test_a_program_that_asks_for_a_function_of_mpi_4_gets_the_truth():
     source = """
         import ctypes
         asked = ctypes.CDLL(None)
-        print([hasattr(asked, name) for name in ("MPI_Send_c", "MPI_Session_init", "MPI_Isendrecv")])
+        print([hasattr(asked, it) for it in ("MPI_Send_c", "MPI_Session_init", "MPI_Isendrecv")])
     """
     assert profile(1, *python(source)).stdout == run("mpirun", "-n", 1, *python(source)).stdout
     assert "MPI_Send_c" not in run("nm", "--dynamic", PRELOAD).stdout

@@ -28,7 +28,6 @@ from harness import (
 from reading import BY_CLOCK, BY_LAUNCHES, BY_PROGRAM, Trace
 
 pytestmark = pytest.mark.each_mpi
-
 MS = 10**6
 STEPS = """
 data = bytearray(8)

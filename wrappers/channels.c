@@ -204,6 +204,10 @@ RS_INLINE void number_up_to(struct rs_receive *receive) {
     while (receive->state == RS_IN_LINE) {
         struct rs_receive *first = receive->channel->line;
         unlink_from(&receive->channel->line, first);
+        if (RS_UNLIKELY(first != receive && first->may_be_cancelled)) {
+            note_lost_order();
+            receive->channel->received = -1;
+        }
         first->sequence = step(&receive->channel->received, 1);
         first->state = RS_NUMBERED;
     }
@@ -286,7 +290,7 @@ struct rs_receive *rs_receive_post(struct rs_caller *caller, struct rs_comm *com
     receive->order = comm->posted++;
     receive->source = source;
     receive->tag = tag;
-    receive->deferred = false;
+    receive->deferred = receive->may_be_cancelled = false;
     comm->references++;
     if (is_wildcard(source, tag))
         post_wildcard(comm, receive);
@@ -312,6 +316,7 @@ bool rs_receive_complete(struct rs_caller *caller, struct rs_receive *receive,
         return true;
     struct rs_comm *comm = receive->comm;
     rs_shared_take(&comm->lock);
+    receive->may_be_cancelled = false;
     if (receive->state == RS_WILDCARD) {
         bool is_known = status && !is_wildcard(status->MPI_SOURCE, status->MPI_TAG);
         if (!is_known && !comm->order_lost)

@@ -26,6 +26,7 @@ struct rs_receive {
         RS_NUMBERED
     } state;
     bool deferred;
+    bool may_be_cancelled; /* the program has asked for that, and the outcome is not known */
     struct rs_requests_record row; /* kept while deferred */
 };
 

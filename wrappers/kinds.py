@@ -32,7 +32,8 @@ BYTES = {
     " ? rs_bytes_own(object, RS_COUNTS({counts2}), {type2}) : rs_bytes_of({count}, {type})",
     "to_all": "object->peer_count * (rs_in_place(&call, {buf})"
     " ? rs_bytes_of({count2}, {type2}) : rs_bytes_of({count}, {type}))",
-    "to_all_v": "rs_in_place(&call, {buf}) ? rs_bytes_sum(object->peer_count, RS_COUNTS({counts2}), {type2})"
+    "to_all_v": "rs_in_place(&call, {buf})"
+    " ? rs_bytes_sum(object->peer_count, RS_COUNTS({counts2}), {type2})"
     " : rs_bytes_sum(object->peer_count, RS_COUNTS({counts}), {type})",
     "to_all_w": "rs_in_place(&call, {buf})"
     " ? rs_bytes_mixed(&call, object->peer_count, RS_COUNTS({counts2}), {types2})"
@@ -40,7 +41,8 @@ BYTES = {
     "group": "object->size * rs_bytes_of({count}, {type})",
     "group_v": "rs_bytes_sum(object->size, RS_COUNTS({counts}), {type})",
     "to_neighbours": "rs_comm_neighbours(object, {comm}) * rs_bytes_of({count}, {type})",
-    "to_neighbours_v": "rs_bytes_sum(rs_comm_neighbours(object, {comm}), RS_COUNTS({counts}), {type})",
+    "to_neighbours_v": "rs_bytes_sum(rs_comm_neighbours(object, {comm}),"
+    " RS_COUNTS({counts}), {type})",
     "to_neighbours_w": "rs_bytes_mixed(&call, rs_comm_neighbours(object, {comm}),"
     " RS_COUNTS({counts}), {types})",
 }
@@ -63,8 +65,10 @@ ON_ENTRY = {
     "status": "MPI_Status own_status; {status} = rs_call_status(&call, {status}, &own_status);",
 }
 ON_SUCCESS = {
-    "newwin": 'rs_comm_derive(object, RS_KEY(rs_win_at(&call, {newwin})), "window", call.row.sequence);',
-    "newfile": 'rs_comm_derive(object, RS_KEY(rs_file_at(&call, {newfile})), "file", call.row.sequence);',
+    "newwin": "rs_comm_derive(object, RS_KEY(rs_win_at(&call, {newwin})),"
+    ' "window", call.row.sequence);',
+    "newfile": "rs_comm_derive(object, RS_KEY(rs_file_at(&call, {newfile})),"
+    ' "file", call.row.sequence);',
 }
 
 SEND = "rs_send_begin(&call, object, {peer}, {tag});"

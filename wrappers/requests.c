@@ -149,7 +149,11 @@ void rs_request_cancel(struct rs_call *call, MPI_Request handle) {
         handle ? rs_map_find(&shard->by_handle, (uintptr_t)RS_KEY(handle)) : NULL;
     struct rs_request *request = slot ? slot->value.pointer : NULL;
     /* The lock keeps a thread that is waiting for this request from ending it under us. */
-    if (request && request->receive && !request->cancelled) {
+    if (request && request->receive && request->persistent.comm && !RS_KEEPS_PERSISTENT_STATUS) {
+        rs_shared_take(&request->receive->comm->lock);
+        request->receive->may_be_cancelled = true;
+        rs_shared_release(&request->receive->comm->lock);
+    } else if (request && request->receive && !request->cancelled) {
         int done = 0;
         MPI_Status status;
         call->caller->muted = true; /* MPI's progress may run code that calls a wrapper */

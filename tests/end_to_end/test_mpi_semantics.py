@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from harness import mpirun, profile, program, python, report
+from harness import HYDRA, mpirun, profile, program, python, report
 from reading import CANCELLED, COMPLETED, EMPTY_POLL, FAILED, RECEIVED, Trace
 
 pytestmark = pytest.mark.each_mpi
@@ -114,3 +114,23 @@ def test_wildcard_receives_that_end_in_reverse_are_numbered_as_they_were_matched
     posted = [row.request for row in trace.rows("mpi", function="MPI_Irecv")]
     pairs.sort(key=lambda pair: pair[0].start)
     assert [end.request for _, end in pairs] == posted[:2000]
+
+
+@pytest.mark.parametrize("is_too_late", [False, True])
+def test_a_cancelled_persistent_receive_keeps_its_status_and_misnumbers_nothing(is_too_late):
+    source = f"""
+        request, status = world.Recv_init(bytearray(8), 0, 0), MPI.Status()
+        request.Start()
+        if {is_too_late}:
+            world.Ssend(bytes(3), 0)
+        request.Cancel()
+        later = world.Irecv(bytearray(8), 0, 0)
+        world.Ssend(bytes(5), 0)
+        later.Wait()
+        request.Wait(status)
+        print(status.Is_cancelled() or status.count)
+    """
+    assert profile(1, *python(source)).stdout.strip() == ("3" if is_too_late else "True")
+    pairs, lone = Trace().messages()
+    assert all(send.bytes == receive.bytes for send, receive in pairs)
+    assert HYDRA or (len(pairs), len(lone)) == (1 + is_too_late, 0)

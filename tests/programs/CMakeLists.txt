@@ -94,8 +94,11 @@ if(CMAKE_CUDA_COMPILER)
 endif()
 
 # mpi4py's wheel asks for the family's usual name, which Debian's MPICH lacks.
-if(MPI_FIRST STREQUAL mpich)
-  list(GET MPI_C_LIBRARIES 0 library)
+list(GET MPI_C_LIBRARIES 0 library)
+if(MPI_SONAME_${MPI_FIRST} STREQUAL libmpi.so.12)
+  get_filename_component(folder ${library} DIRECTORY)
+  file(CREATE_LINK ${folder} ${PROJECT_BINARY_DIR}/tests/mpi SYMBOLIC)
+elseif(MPI_FIRST STREQUAL mpich)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests/mpi)
   file(CREATE_LINK ${library} ${PROJECT_BINARY_DIR}/tests/mpi/libmpi.so.12 SYMBOLIC)
 endif()

@@ -88,6 +88,9 @@ static inline bool rs_request_has_ended(const volatile struct rs_request_state *
     return state->completion == COMPLETED && state->phase == ACTIVE;
 }
 
+/* Whether MPI_Request_get_status leaves a persistent request's status for the call that ends it. */
+#define RS_KEEPS_PERSISTENT_STATUS 1
+
 /* Whether MPI_Waitall would return one thing for this request with statuses, and another without.
  */
 static inline bool rs_request_minds_statuses(MPI_Request request) {

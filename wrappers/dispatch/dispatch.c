@@ -99,7 +99,8 @@ static void *find_target(const char *name) {
 
 __attribute__((used)) void *rs_dispatch_settle(struct rs_export *export) {
     int saved_errno = errno;
-    void *target = export->target = find_target(export->name);
+    void *target = find_target(export->name);
+    export->target = target;
     dlerror();
     errno = saved_errno;
     return target ? target : (void *)no_mpi;

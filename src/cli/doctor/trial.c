@@ -86,9 +86,10 @@ const char *rs_trial_family(const char *folder) {
     struct rs_trial trial;
     if (!family) {
         rs_trial_run(folder, (const char *const[]){"mpirun", "--version", NULL}, &trial);
-        family = strstr(trial.said, "HYDRA") || strstr(trial.said, "Intel") ? "mpich"
-                 : trial.exit_status                                        ? RS_FAMILY_NAME
-                                                                            : "openmpi";
+        bool is_hydra = strstr(trial.said, "HYDRA") || strstr(trial.said, "Intel");
+        family = is_hydra ? "mpich" : "openmpi";
+        if (!is_hydra && trial.exit_status)
+            family = RS_FAMILY_NAME;
     }
     return family;
 }

@@ -34,14 +34,23 @@ def main():
     parser = parser_of(__doc__, 31)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=500_000, help="of four calls each")
+    parser.add_argument("--mpich", type=Path, help="a build for MPICH alone, whose program is run")
     settings = parser.parse_args()
+    launcher, programs, eztrace = pinned(settings.ranks), settings.build, EZTRACE
+    if settings.mpich:
+        launcher = ["env", "HYDRA=mpiexec.mpich", "UCX_TLS=self,posix"]
+        launcher += [
+            Path(__file__).resolve().parents[1] / "hydra/mpirun",
+            *pinned(settings.ranks)[1:],
+        ]
+        programs, eztrace = settings.mpich.resolve(), [*EZTRACE[:-1], "mpich"]
     build, calls = settings.build, 4 * settings.rounds * settings.ranks
     tool, sizes = [build / "bin/rankscope", "run", "-o", "job.h5"], {}
 
     def measure(name, prefix, count_calls=None):
         """Returns nanoseconds a call. Counting takes long, so only the first run is checked."""
         with tempfile.TemporaryDirectory() as folder:
-            command = [*pinned(settings.ranks), *prefix, build / "tests/mpi_calls", settings.rounds]
+            command = [*launcher, *prefix, programs / "tests/mpi_calls", settings.rounds]
             text = output_of(*command, cwd=folder)
             if name not in sizes and count_calls and count_calls(build, Path(folder)) < calls:
                 sys.exit(f"{name} did not record every call")
@@ -50,10 +59,10 @@ def main():
 
     tools = {
         "unprofiled": [[]],
-        "bare wrapper": [["env", f"LD_PRELOAD={build}/tests/libbare_mpi.so"]],
+        "bare wrapper": [["env", f"LD_PRELOAD={programs}/tests/libbare_mpi.so"]],
         "rankscope": [tool, rankscope_calls],
         "outside a window": [[*tool, "--trigger", "ctl"]],
-        "EZTrace": [EZTRACE, eztrace_calls],
+        "EZTrace": [eztrace, eztrace_calls],
     }
     results = interleaved(
         {name: partial(measure, name, *how) for name, how in tools.items()}, settings.runs

@@ -72,8 +72,6 @@ class Rankscope(CMakePackage):
             arguments.append(self.define("SLURM_INCLUDE_DIR", self.spec["slurm"].prefix.include))
         return arguments
 
-    # rankscope opens libunwind by its name, so an RPATH would not find it.
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
-        env.append_path("LD_LIBRARY_PATH", self.spec["libunwind"].prefix.lib)
         if self.spec.satisfies("+python"):
             env.prepend_path("PYTHONPATH", self.prefix.lib.python3.join("dist-packages"))

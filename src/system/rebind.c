@@ -221,8 +221,10 @@ void *rs_rebind_displaced(const char *name) {
 }
 
 /* `stand_ins` goes by the functions' addresses, and by those and their names together. A library
- * that is still being loaded has no such slot, and is left alone. */
-static void replace_in_slots(const struct link_map *object, const struct rs_map *stand_ins) {
+ * that is still being loaded has no such slot, and is left alone. A slot may be shorter than the
+ * word that is read there. */
+__attribute__((no_sanitize_address)) static void replace_in_slots(const struct link_map *object,
+                                                                  const struct rs_map *stand_ins) {
     const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     for (size_t i = 0; i < RS_COUNT_OF(relocation_tags); i++) {
         size_t count;

@@ -27,7 +27,6 @@ from harness import (
 )
 from reading import BY_CLOCK, BY_LAUNCHES, BY_PROGRAM, Trace
 
-pytestmark = pytest.mark.each_mpi
 MS = 10**6
 STEPS = """
 data = bytearray(8)
@@ -44,6 +43,7 @@ def windows_of(trace, rank):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("trigger", ["nvtx:chosen", "cuda", "mpi"])
+@pytest.mark.each_mpi
 def test_a_trigger_records_exactly_its_ranges_and_all_of_them_match(trigger):
     how = trigger.split(":")[0]
     result = profile(2, program("phases"), how, flags=["--trigger", trigger], env=double())
@@ -74,6 +74,7 @@ def test_a_trigger_records_exactly_its_ranges_and_all_of_them_match(trigger):
 @pytest.mark.parametrize(
     ("flags", "outside", "inside"), [([], 1, 20), (["--trigger", "none"], 21, 20)]
 )
+@pytest.mark.each_mpi
 def test_pcontrol_pauses_a_recording_unless_it_is_told_not_to(flags, outside, inside):
     profile(2, program("phases"), "mpi", flags=flags, env=double())
     assert Trace().launches(0) == {"outside": outside, "inside": inside}
@@ -142,7 +143,6 @@ def test_a_timed_window_holds_no_warm_up_kernel_and_the_rest_shows_as_unrecorded
 
 
 @pytest.mark.quiet
-@pytest.mark.only_open_mpi
 def test_periodic_windows_open_together_on_hosts_whose_clocks_are_days_apart():
     def rank(offset_ns):
         skew = [

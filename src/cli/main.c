@@ -68,16 +68,21 @@ const char *rs_trace_argument(char *argument) {
     return argument;
 }
 
+char *rs_family_file(const char *family, const char *name) {
+    char *relative = rs_text_format("../lib/rankscope/%s/%s", family, name);
+    char *path = relative ? rs_library_neighbour(relative) : NULL;
+    free(relative);
+    return path;
+}
+
 static char **command_line; /* as it was given */
 
 /* Returns if this build has no command for that family. */
 static void hand_over_to(const char *family) {
-    char *relative = rs_text_format("../lib/rankscope/%s/rankscope", family);
-    char *path = relative && command_line ? rs_library_neighbour(relative) : NULL;
+    char *path = command_line ? rs_family_file(family, "rankscope") : NULL;
     if (path)
         execv(path, command_line);
     free(path);
-    free(relative);
 }
 
 /* A task can start MPI only once, and would wait for all others. So one that a script has started

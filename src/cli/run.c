@@ -131,8 +131,7 @@ static int run(int argc, char **argv) {
         rs_message("nothing is recorded: RANKSCOPE_OFF is set");
     execvp(argv[optind], argv + optind);
     /* mpirun also finds a program in the current folder, so a line that works without us must. */
-    if (errno == ENOENT && !strchr(argv[optind], '/') &&
-        (getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALRANKID")))
+    if (errno == ENOENT && !strchr(argv[optind], '/') && rs_launcher_is_mpirun())
         execv(argv[optind], argv + optind);
     int error = errno;
     rs_host_lock_notify(RS_OBSERVER_VARIABLE, getenv(RS_OBSERVER_VARIABLE));

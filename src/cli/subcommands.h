@@ -53,3 +53,6 @@ int rs_team_exit_status(const struct rs_team *team, rs_status status);
 
 /* Prints a failure, and returns the exit status. */
 int rs_exit_status(rs_status status);
+
+/* The allocated path of an installed file that is built for that family of MPI, or NULL. */
+char *rs_family_file(const char *family, const char *name);

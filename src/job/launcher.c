@@ -13,9 +13,12 @@ bool rs_launcher_present(void) {
     return getenv("PMIX_NAMESPACE") || getenv("PMI_RANK") || getenv("SLURM_STEP_ID");
 }
 
+bool rs_launcher_is_mpirun(void) {
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALRANKID");
+}
+
 const char *rs_launcher_step(void) {
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALRANKID") ? NULL
-                                                                       : getenv("SLURM_STEP_ID");
+    return rs_launcher_is_mpirun() ? NULL : getenv("SLURM_STEP_ID");
 }
 
 static uint64_t hash_variable(uint64_t seed, const char *name) {

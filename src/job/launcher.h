@@ -9,6 +9,9 @@ enum { RS_JOB_ID_BYTES = 48 };
 
 bool rs_launcher_present(void);
 
+/* Open MPI's, or Hydra. */
+bool rs_launcher_is_mpirun(void);
+
 /* The number of the step that srun has started, or NULL. Under mpirun or Hydra there is none: only
  * the ranks on other nodes than mpirun's are in a step. */
 const char *rs_launcher_step(void);

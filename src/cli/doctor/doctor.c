@@ -3,6 +3,7 @@
 #include "cli/doctor/checks.h"
 #include "cli/doctor/trial.h"
 #include "cli/subcommands.h"
+#include "job/launcher.h"
 #include "store/hdf5/calls.h"
 #include "system/options.h"
 #include "system/path.h"
@@ -63,7 +64,7 @@ static int run(int argc, char **argv) {
         rs_usage_error(&rs_subcommand_doctor, "doctor takes one folder, but also got '%s'",
                        argv[optind + 1]);
 
-    if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALRANKID"))
+    if (rs_launcher_is_mpirun())
         rs_usage_error(&rs_subcommand_doctor, "doctor starts mpirun itself; run it without");
 
     rs_hdf5_silence();

@@ -1,6 +1,7 @@
 /* Checks the install, MPI, PMIx and HDF5. */
 #include "cli/doctor/checks.h"
 #include "cli/doctor/trial.h"
+#include "cli/subcommands.h"
 #include "store/hdf5/calls.h"
 #include "store/read/reader.h"
 #include "system/libraries.h"
@@ -14,7 +15,7 @@
 
 bool rs_doctor_check_install(void) {
     char *preload = rs_preload_list("../lib", NULL);
-    char *probe = rs_trial_part(RS_FAMILY_NAME, "probe");
+    char *probe = rs_family_file(RS_FAMILY_NAME, "probe");
     bool ok = false;
     if (!preload)
         rs_doctor_say("install", RS_CHECK_FAULT, REINSTALL, "%s", rs_failure());
@@ -39,7 +40,7 @@ static bool blames_launcher(const char *folder) {
         "loading its module, or build rankscope with the MPI that you use.";
     struct rs_trial trial;
     rs_trial_run(folder, (const char *const[]){"mpirun", "--version", NULL}, &trial);
-    char *probe = rs_trial_part(rs_trial_family(folder), "probe");
+    char *probe = rs_family_file(rs_trial_family(folder), "probe");
     bool is_known =
         uses_hydra(folder) || strstr(trial.said, "(Open") || strcasestr(trial.said, "prte");
     bool is_ours = is_known && probe && access(probe, X_OK) == 0;
@@ -72,7 +73,7 @@ static void check_hdf5(const struct rs_trace *trace, bool ranks_met, const struc
                                   "for this MPI: cmake -DHDF5_ROOT=DIR.";
     unsigned major, minor, patch;
     H5get_libversion(&major, &minor, &patch);
-    char *path = rs_trial_part(RS_FAMILY_NAME, "store.so");
+    char *path = rs_family_file(RS_FAMILY_NAME, "store.so");
     if (H5Zfilter_avail(H5Z_FILTER_DEFLATE) <= 0)
         rs_doctor_say("HDF5", RS_CHECK_FAULT, rebuild, "it cannot compress");
     else if (!path || !dlopen(path, RTLD_NOW | RTLD_LOCAL))

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "cli/subcommands.h"
 #include "system/libraries.h"
 
 #include <ctype.h>
@@ -94,16 +95,9 @@ const char *rs_trial_family(const char *folder) {
     return family;
 }
 
-char *rs_trial_part(const char *family, const char *name) {
-    char *relative = rs_text_format("../lib/rankscope/%s/%s", family, name);
-    char *path = relative ? rs_library_neighbour(relative) : NULL;
-    free(relative);
-    return path;
-}
-
 void rs_trial_profile(const char *folder, bool with_mpi, struct rs_trial *trial) {
     const char *family = with_mpi ? rs_trial_family(folder) : RS_FAMILY_NAME;
-    char *self = rs_library_neighbour("rankscope"), *probe = rs_trial_part(family, "probe");
+    char *self = rs_library_neighbour("rankscope"), *probe = rs_family_file(family, "probe");
     const char *mode = with_mpi ? "mpi" : "gpu";
     *trial = (struct rs_trial){0};
     snprintf(trial->file, sizeof trial->file, "%s/%s.h5", folder, mode);

@@ -28,6 +28,3 @@ void rs_trial_profile(const char *folder, bool with_mpi, struct rs_trial *trial)
 
 /* The family of MPI whose mpirun is on the PATH, by the name of its folder. */
 const char *rs_trial_family(const char *folder);
-
-/* The allocated path of a file in that folder, or NULL. */
-char *rs_trial_part(const char *family, const char *name);

@@ -1,10 +1,12 @@
-"""Opens the pages of `report --html` and `diff --html` in Chromium, as a user would."""
+"""Opens the pages of `report --html` and `diff --html` in a browser, as a user would."""
 
 import contextlib
 import io
 import shutil
+import socket
 from pathlib import Path
 
+from marionette_driver.marionette import Marionette
 from matplotlib.image import imread
 from playwright.sync_api import sync_playwright
 
@@ -15,6 +17,28 @@ from harness import needs
 def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which(needs("chromium")))
+
+
+@contextlib.contextmanager
+def firefox(path):
+    """Shows the page, offline. Playwright drives only its own build of Firefox, and not Debian's."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    driver = Marionette(
+        bin=shutil.which(needs("firefox-esr")),
+        port=port,
+        headless=True,
+        app_args=["--offline"],
+        prefs={"network.dns.disabled": True},
+        gecko_log="firefox.log",
+    )
+    try:
+        driver.start_session()
+        driver.set_window_rect(width=1280, height=1200)
+        driver.navigate(Path(path).resolve().as_uri())
+        yield driver
+    finally:
+        driver.cleanup()
 
 
 class Page:

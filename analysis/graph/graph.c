@@ -49,6 +49,8 @@ void rs_graph_free(struct rs_graph *graph) {
     rs_vector_free(&graph->relays);
     rs_vector_free(&graph->activities);
     rs_vector_free(&graph->labels);
+    rs_vector_free(&graph->pairs);
+    rs_vector_free(&graph->transfer_classes);
     rs_map_free(&graph->label_numbers);
     free(graph->ranks);
     free(graph->sharers);

@@ -7,6 +7,7 @@
  * point is the point's own: host code before a call, a kernel's run, a message's transfer. */
 #pragma once
 
+#include "analysis/graph/transfers.h"
 #include "analysis/support/allocation.h"
 #include "analysis/support/amounts.h"
 #include "analysis/trace/selection.h"
@@ -242,6 +243,8 @@ struct rs_graph {
     rs_activities activities;
     RS_VECTOR(uint64_t) labels; /* each one's key, which is the same in every process */
     struct rs_map label_numbers;
+    rs_pairs pairs; /* as this process's ranks saw them, so one may come several times */
+    rs_transfer_classes transfer_classes;
     int leniency; /* see replay.c */
 };
 

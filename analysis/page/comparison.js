@@ -17,14 +17,9 @@ function comparisonHeader({before, after, warnings}) {
   );
 }
 
-// A row's first cell may be an element.
 function table(title, last, rows) {
-  const cells = (tag, row) => html("tr", {}, row.map((cell) => html(tag, {}, cell)));
   return rows.length > 0 &&
-      html("section", {}, html("h2", {}, title),
-           html(
-               "table", {}, cells("th", ["", "before", "after", last]),
-               rows.map((row) => cells("td", row))));
+      html("section", {}, html("h2", {}, title), plainTable(["", "before", "after", last], rows));
 }
 
 function signed(value, format) {

@@ -5,6 +5,7 @@
 #include "analysis/render/diff_text.h"
 #include "analysis/render/structure_text.h"
 #include "analysis/render/text.h"
+#include "analysis/render/traffic_text.h"
 #include "analysis/support/printing.h"
 #include "analysis/trace/symbols.h"
 #include "base/hash.h"
@@ -240,7 +241,7 @@ json_t *rs_page_run(const struct rs_report *report) {
     }
     RS_VECTOR_EACH (line, &report->words.ending)
         ending = rs_json_append(ending, json_string(*line));
-    return json_pack("{so so so so so so so so so so so so so so sI so}",
+    return json_pack("{so so so so so so so so so so so so so so so sI so}",
                      "file", rs_json_text(report->trace->path),
                      "title", text_of(rs_report_print_title, report),
                      "warnings", rs_json_warnings(report),
@@ -254,6 +255,7 @@ json_t *rs_page_run(const struct rs_report *report) {
                      "roles", rs_json_roles(report),
                      "phases", rs_json_phases(report),
                      "schedule", schedule_of(report),
+                     "traffic", rs_json_traffic(report),
                      "kernels", kernels_of(report),
                      "kernel_count", (json_int_t)report->kernels.all.count,
                      "text", text_of(rs_report_print_text, report));

@@ -69,6 +69,12 @@ function duration(ns) {
   return ns === 0 ? "0" : `${size === 1 ? Math.round(ns) : digits(ns / size)} ${unit}`;
 }
 
+function byteSize(bytes) {
+  const units = [[1e12, "TB"], [1e9, "GB"], [1e6, "MB"], [1e3, "kB"]];
+  const [size, unit] = units.find(([size]) => bytes >= 0.9995 * size) ?? [1, "B"];
+  return `${size === 1 ? Math.round(bytes) : digits(bytes / size)} ${unit}`;
+}
+
 // A time of the run, exact to about `grain`.
 function moment(ns, grain) {
   return `${(ns / 1e9).toFixed(clamp(Math.ceil(-Math.log10(grain / 1e9)) + 1, 0, 9))} s`;
@@ -175,6 +181,12 @@ function plotArea(box, describe) {
 
 function heading(title, ...notes) {
   return [html("h2", {}, title), html("p", {class: "faint"}, notes.filter(Boolean).join(" "))];
+}
+
+// A cell may be an element.
+function plainTable(titles, rows) {
+  const cells = (tag, row) => html("tr", {}, row.map((cell) => html(tag, {}, cell)));
+  return html("table", {}, cells("th", titles), rows.map((row) => cells("td", row)));
 }
 
 function choice(text, isChosen, choose) {

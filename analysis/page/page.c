@@ -15,7 +15,8 @@ EMBED(rs_page_style, FILE_TEXT("page.css"));
 EMBED(rs_page_script,
       FILE_TEXT("drawing.js") FILE_TEXT("ranks.js") FILE_TEXT("heat_map.js") FILE_TEXT("kernels.js")
           FILE_TEXT("steps.js") FILE_TEXT("scene.js") FILE_TEXT("structure.js")
-              FILE_TEXT("flames.js") FILE_TEXT("comparison.js") FILE_TEXT("page.js"));
+              FILE_TEXT("flames.js") FILE_TEXT("traffic.js") FILE_TEXT("bandwidth.js")
+                  FILE_TEXT("comparison.js") FILE_TEXT("page.js"));
 
 /* Without a "<", nothing in the data can end its element or begin a comment. */
 static int print_data(const char *bytes, size_t size, void *out) {

@@ -73,13 +73,18 @@ function showPage({version, runs, diff}) {
     pipeline: drawPipeline,
     roles: drawRoles,
     phases: drawPhases,
+    traffic: drawTraffic,
+    bandwidth: drawBandwidth,
   };
   const main = document.querySelector("main");
   if (diff) {
     const sides = ["Before", "After"].map(
         (name, i) => html("section", {}, html("h2", {}, name), runHeader(runs[i], "p")));
     const pairs =
-        ["map", "steps", "kernels", "findings", "scene", "flames", "pipeline", "roles", "phases"]
+        [
+          "map", "steps", "kernels", "findings", "scene", "flames", "pipeline", "roles", "phases",
+          "traffic", "bandwidth"
+        ]
             .flatMap(
                 (name) =>
                     views.map((view, i) => part(name, kinds[name], view, i ? "after" : "before")));

@@ -2,6 +2,7 @@
 #include "analysis/render/code_text.h"
 #include "analysis/render/json_values.h"
 #include "analysis/render/structure_text.h"
+#include "analysis/render/traffic_text.h"
 #include "analysis/render/watch_text.h"
 
 static json_t *findings(const struct rs_report *report) {
@@ -174,7 +175,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
     json_t *path = json_pack("{sI so}",
                              "length_ns", (json_int_t)report->critical_path.length_ns,
                              "activities", rs_json_costs(report, &report->critical_path.costs));
-    json_t *root = json_pack("{so sb sI sI so so so sI sI sI so so so so so so so so so so so so so so so so so}",
+    json_t *root = json_pack("{so sb sI sI so so so sI sI sI so so so so so so so so so so so so so so so so so so}",
                              "file", rs_json_text(report->trace->path),
                              "complete", report->trace->complete,
                              "run_ns", (json_int_t)report->graph.reported_ns,
@@ -199,6 +200,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
                              "gpus", gpus(report),
                              "kernels", kernels(report),
                              "mpi", mpi_calls(report),
+                             "traffic", rs_json_traffic(report),
                              "windows", rs_json_windows(report),
                              "watch", rs_json_watch(report),
                              "inside_kernels", rs_json_kernel_metrics(report));

@@ -3,6 +3,7 @@
 #include "analysis/render/activity_text.h"
 #include "analysis/render/code_text.h"
 #include "analysis/render/structure_text.h"
+#include "analysis/render/traffic_text.h"
 #include "analysis/render/watch_text.h"
 #include "analysis/render/words.h"
 #include "analysis/support/thresholds.h"
@@ -326,4 +327,5 @@ void rs_report_print_text(const struct rs_report *report, FILE *out) {
     print_ranks(report, out);
     print_kernels(report, out);
     print_call_sites(report, out);
+    rs_report_print_traffic(report, out);
 }

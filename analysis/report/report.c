@@ -117,6 +117,9 @@ rs_status rs_report_complete(struct rs_report *report) {
     rs_work_free(&report->work);
     rs_graph_free_nodes(graph);
 
+    for (enum rs_level level = 0; level < RS_LEVELS; level++)
+        report->matrices[level] = rs_find_matrix(graph, level, report->selection->with_all_pairs);
+    report->transfers = rs_total_transfers(graph);
     report->activities = rs_gather_activities(graph);
     if (report->team->rank == 0) {
         report->kernels = rs_total_kernels(graph, &report->activities);
@@ -149,6 +152,9 @@ static void free_words(struct rs_words *words, size_t findings) {
 void rs_report_free(struct rs_report *report) {
     free_words(&report->words, report->diagnosis.findings.count);
     rs_vector_free(&report->compared_windows);
+    rs_vector_free(&report->transfers);
+    for (size_t level = 0; level < RS_LEVELS; level++)
+        rs_matrix_free(&report->matrices[level]);
     rs_vector_free(&report->critical_path.costs);
     rs_vector_free(&report->waiting.blame);
     rs_source_locations_free(report->trace, report->locations);

@@ -12,9 +12,11 @@
 #include "analysis/structure/phases.h"
 #include "analysis/structure/schedule.h"
 #include "analysis/trace/source_locations.h"
+#include "analysis/waits/bandwidth.h"
 #include "analysis/waits/call_sites.h"
 #include "analysis/waits/costs.h"
 #include "analysis/waits/efficiency.h"
+#include "analysis/waits/matrix.h"
 #include "analysis/watch/course.h"
 #include "store/read/overview.h"
 
@@ -79,6 +81,8 @@ struct rs_report {
     struct rs_source_location *locations; /* by row of /sites */
     struct rs_waiting waiting;
     struct rs_critical_path critical_path;
+    struct rs_matrix matrices[RS_LEVELS];
+    rs_transfer_classes transfers;
 
     rs_window_summaries compared_windows; /* from rs_report_worst_window() */
     struct rs_words words;

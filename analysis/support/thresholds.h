@@ -79,6 +79,19 @@
 #define RS_LEAST_CLEAN_LAUNCHES 3
 #define RS_LEAST_CLEAN_PERCENT 10
 
+/* ==== Bandwidth ==== */
+
+/* A transfer is timed only if it had a head start of at most this share of the time that is seen of
+ * it. Its bandwidth is then too high by at most as much. */
+#define RS_MOST_UNSEEN_TRANSFER 0.1
+
+/* A message that is larger by more than this may be what its call ended with. */
+#define RS_LIKE_SIZES 1.1
+
+/* Transfers must take so many times what two clocks can differ by. That is a bound, and the errors
+ * of opposite directions cancel. */
+#define RS_LEAST_TRANSFER_PER_MARGIN 2
+
 /* ==== Roles ==== */
 
 /* A peer with so many times fewer messages than a rank's busiest is only for set-up or a log. */

@@ -10,6 +10,7 @@ struct rs_selection {
     const bool *comm_kernels;  /* by string number: further kernels that communicate; or NULL */
     size_t window;             /* from 1; or 0 for the longest */
     bool with_pictures;        /* the report gets an overview, and its findings timelines */
+    bool with_all_pairs;       /* of ranks and of nodes, and not only the heaviest */
     const char *leaner_option; /* what to advise for lack of memory; NULL for --time */
 };
 

@@ -59,8 +59,9 @@ struct flow {
     struct rs_walk walk;
     struct rs_profile offsets; /* the waiting rank's times, by label */
     struct rs_exchange exchange;
-    struct rs_overview *map; /* or NULL */
-    double *rates;           /* by slot: the blame for each ns of the walk's legs */
+    struct rs_overview *map;    /* or NULL */
+    struct rs_map pair_numbers; /* of the rank whose waits are being listed */
+    double *rates;              /* by slot: the blame for each ns of the walk's legs */
 };
 
 /* The first of the rank's waits that lasted beyond the time. */
@@ -278,6 +279,9 @@ static void count_wait(struct flow *flow, struct rs_own_rank *own,
     struct rs_binding binding = rs_binding_of(graph, rs_point(wait->node, RS_END), RS_WAITS);
     struct rs_span time = {wait->ready_ns - wait->length_ns, wait->ready_ns};
     rs_activity_of(graph, node)->waiting_ns += wait->length_ns;
+    struct rs_pair pair = {(int32_t)rs_origin_of(graph, binding.source).rank, own->rank,
+                           .amounts[RS_PAIR_WAITING_NS] = wait->length_ns};
+    rs_pairs_add(&flow->graph->pairs, &flow->pair_numbers, pair);
     own->unsteady_ns += node->step ? 0 : wait->length_ns;
     if (flow->map)
         rs_wait_map_add(flow->map, RS_LAYER_WAITING, own->rank, time, 1);
@@ -321,6 +325,7 @@ static void list_waits(struct flow *flow, struct rs_own_rank *own, struct waiter
             count_wait(flow, own, each);
     }
     rs_vector_free(&waits);
+    rs_map_free(&flow->pair_numbers);
     waiter->end = waiter->settled = flow->waits.count;
     RS_PUSH(&flow->waits, (struct wait){.before_ns = before_ns});
     list_ready(flow, waiter);

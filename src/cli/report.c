@@ -8,15 +8,23 @@
 static void help(void) {
     puts("Usage: rankscope report FILE [OPTIONS]\n\n"
          "Says which rank holds the others up, why, and what that costs; tables "
-         "follow.\n\n" RS_HTML_HELP RS_ANALYSIS_HELP
+         "follow.\n\n" RS_HTML_HELP "  --all-pairs           with --json: every pair of ranks and "
+         "of nodes with traffic\n" RS_ANALYSIS_HELP
          "Example:\n  rankscope report job.h5 --html job.html");
 }
 
 static int run(int argc, char **argv) {
-    static const struct option options[] = {RS_HTML_OPTION, RS_ANALYSIS_OPTIONS};
+    static const struct option options[] = {
+        {"all-pairs", no_argument, NULL, 'a'}, RS_HTML_OPTION, RS_ANALYSIS_OPTIONS};
     struct rs_analysis_options analysis = rs_analysis_options_of(&rs_subcommand_report);
-    for (int code; (code = rs_next_option(&rs_subcommand_report, argc, argv, ":h", options)) != -1;)
+    bool all_pairs = false;
+    for (int code;
+         (code = rs_next_option(&rs_subcommand_report, argc, argv, ":h", options)) != -1;) {
+        all_pairs |= code == 'a';
         rs_analysis_option(&analysis, code);
+    }
+    if (all_pairs && (!analysis.json || analysis.output.path))
+        rs_usage_error(&rs_subcommand_report, "--all-pairs goes with --json, and not with --html");
     const char *path = rs_file_argument(&rs_subcommand_report, argc, argv);
 
     struct rs_input input;
@@ -24,6 +32,7 @@ static int run(int argc, char **argv) {
     if (rs_analysis_start(&analysis) != RS_OK)
         return rs_analysis_end(&analysis, RS_FAILED);
     rs_status status = rs_input_open(&analysis, path, &input);
+    input.selection.with_all_pairs = all_pairs;
     if (status == RS_OK)
         status = rs_input_report(&analysis, &input, true, &report);
     rs_progress_end();

@@ -257,13 +257,18 @@ rs_status rs_graph_build(const struct rs_trace *trace, const struct rs_team *tea
     rs_vector_free(&reading.builder.windows);
     free(reading.chosen_ranges);
     free(reading.next_process);
-    free(reading.builder.name_kinds);
     free(reading.builder.poll_sites);
-    if (rs_team_agree(team, *status) != RS_OK || find_run(graph, selection) != RS_OK)
+    bool is_read = rs_team_agree(team, *status) == RS_OK && find_run(graph, selection) == RS_OK;
+    if (is_read) {
+        rs_pack_edges(graph);
+        rs_settle_guesses(graph, progress);
+        rs_find_sharing(graph);
+        rs_time_transfers(&reading.builder);
+    }
+    rs_transfers_free(&reading.builder.transfers);
+    free(reading.builder.name_kinds);
+    if (!is_read)
         return RS_FAILED;
-    rs_pack_edges(graph);
-    rs_settle_guesses(graph, progress);
-    rs_find_sharing(graph);
     rs_total_activities(graph);
     rs_find_latencies(graph);
     return RS_OK;

@@ -11,6 +11,7 @@ enum rs_name_kind {
     RS_MEANS_NOTHING,
     RS_MEANS_INIT,
     RS_MEANS_FINALIZE,
+    RS_MEANS_SEND, /* a blocking one */
     RS_MEANS_PROBE,
     RS_MEANS_WAIT,
     RS_MEANS_TEST,
@@ -21,7 +22,9 @@ enum rs_name_kind {
     RS_MEANS_ACCESS_END,   /* MPI_Win_complete */
     RS_MEANS_LOCK,
     RS_MEANS_UNLOCK,
-    RS_MEANS_ONE_SIDED,  /* a transfer or a flush */
+    RS_MEANS_PUT,
+    RS_MEANS_GET, /* or another one-sided call that fetches */
+    RS_MEANS_FLUSH,
     RS_MEANS_BROADCAST,  /* the root gives */
     RS_MEANS_REDUCTION,  /* the root takes */
     RS_MEANS_SOME_PEERS, /* a collective in which each member depends on a few others */
@@ -44,11 +47,13 @@ uint8_t *rs_classify_names(const struct rs_trace *trace, const bool *comm_kernel
 /* One rank's part in a message or a collective. */
 struct rs_operation {
     int32_t comm, sequence, peer, tag;
+    int32_t function; /* that began it */
     int64_t bytes;
     uint32_t posted, done; /* the nodes that began and completed it, or 0 */
     uint32_t resumed;      /* the call with which its thread last came back into MPI, or 0 */
     uint8_t event, meaning;
     bool synchronising;
+    bool is_lone_send;  /* its call or kernel does nothing else */
     bool may_end_later; /* than `done`, so that only the times can show a wait */
 };
 
@@ -82,6 +87,23 @@ struct rs_thread_summary {
 
 typedef RS_VECTOR(uint32_t) rs_node_list;
 
+/* A message that a node received, a collective that it waited in, or the largest of its sends. */
+struct rs_completion {
+    uint32_t node, class_number;
+    uint32_t junction; /* of a collective */
+    uint32_t next;     /* of the same node, from 1 */
+    int32_t partner;   /* the sender or the communicator; -1 for the sends */
+    int64_t begin_ns;  /* from when the data could move */
+    int64_t bytes;
+};
+typedef RS_VECTOR(struct rs_completion) rs_completions;
+
+struct rs_transfers {
+    rs_completions completions;
+    struct rs_map rule_numbers, class_numbers;
+    struct rs_map pair_numbers; /* of the rank that is being read */
+};
+
 enum { RS_HOST_TABLES = 4, RS_GPU_TABLES = 3 };
 
 struct rs_builder {
@@ -97,6 +119,7 @@ struct rs_builder {
     struct rs_collectives *collectives;
     struct rs_one_sided *one_sided;
     struct rs_traffic_tally *traffic;
+    struct rs_transfers transfers;
     struct rs_progress_tally {
         /* By whether a send or a receive is the one that waits. See inference.c. */
         struct rs_progress_sums {
@@ -188,6 +211,30 @@ struct rs_traffic_tally *rs_traffic_start(const struct rs_graph *graph);
 void rs_traffic_add(struct rs_builder *builder, const struct rs_operation *operation);
 void rs_traffic_end_rank(struct rs_builder *builder);
 void rs_traffic_finish(struct rs_traffic_tally *tally);
+bool rs_spans_hosts(const struct rs_builder *builder,
+                    int32_t comm); /* seen from the current rank */
+
+struct rs_message {
+    int32_t from, to;
+    int64_t bytes;
+};
+
+/* transfer_classes.c. A message's `function` is RS_MPI_MESSAGES or the like, and `node` began it.
+ * A member of a collective has a `junction` if it waits there. */
+uint32_t rs_message_class(struct rs_builder *builder, int32_t function, struct rs_message message);
+void rs_count_message(struct rs_builder *builder, uint32_t node, int32_t function,
+                      struct rs_message message);
+void rs_count_collective(struct rs_builder *builder, const struct rs_operation *operation,
+                         uint32_t junction);
+
+/* transfer_times.c. The timing needs the graph's guesses settled. */
+void rs_note_sent(struct rs_builder *builder, uint32_t node, int64_t bytes);
+void rs_time_transfers(struct rs_builder *builder);
+void rs_transfers_free(struct rs_transfers *transfers);
+
+static inline int32_t rs_messages_in(const struct rs_node *node) {
+    return node->kind == RS_NODE_COMMUNICATION ? RS_NCCL_MESSAGES : RS_MPI_MESSAGES;
+}
 
 /* Messages of about one size, within a host or between hosts. */
 enum { RS_PATHS = 128 };

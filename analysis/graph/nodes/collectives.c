@@ -137,8 +137,10 @@ void rs_collectives_add(struct rs_collectives *collectives, const struct rs_oper
         .size = size};
     if (comm >= 0 && (!operation->synchronising || operation->done != operation->posted))
         rs_exchange_send(&collectives->member_exchange, home_of(collectives, member.key), &member);
-    if (operation->meaning == RS_MEANS_SOME_PEERS)
+    if (operation->meaning == RS_MEANS_SOME_PEERS) {
+        rs_count_collective(collectives->builder, operation, 0);
         return;
+    }
 
     union rs_word *known = &rs_series_slot(&collectives->junctions, member.key)->value;
     if (!known->number)
@@ -149,8 +151,11 @@ void rs_collectives_add(struct rs_collectives *collectives, const struct rs_oper
     if (find_role(operation, member.rank, &wait))
         feed(graph, junction, rs_point(operation->posted, RS_START),
              graph->nodes.items[operation->posted].at[RS_START]);
-    if (member.done && wait != RS_EDGE_NONE)
+    bool waits = member.done && wait != RS_EDGE_NONE;
+    if (waits)
         rs_add_edge(graph, member.done, rs_point(junction, RS_END), wait);
+    if (comm >= 0)
+        rs_count_collective(collectives->builder, operation, waits ? junction : 0);
     if (operation->synchronising && (size_t)size == graph->rank_count)
         graph->nodes.items[member.done].flags |= RS_NODE_SYNCHRONISES;
 }

@@ -149,18 +149,20 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
                        bool synchronising) {
     struct rs_message_columns at = rs_message_columns_of(rows->table);
     struct thread *thread = sweep->thread;
+    struct rs_node *call = &sweep->graph->nodes.items[thread->call];
     struct rs_operation now = {.comm = (int32_t)rs_scanner_get(rows, at.comm),
                                .sequence = (int32_t)rs_scanner_get(rows, at.sequence),
                                .peer = (int32_t)rs_scanner_get(rows, at.peer),
                                .tag = (int32_t)rs_scanner_get(rows, at.tag),
+                               .function = rs_activity_of(sweep->graph, call)->name,
                                .bytes = rs_scanner_get(rows, at.bytes),
                                .posted = thread->call,
                                .done = thread->call,
                                .resumed = thread->resumed,
                                .event = (uint8_t)rs_scanner_get(rows, at.event),
                                .meaning = thread->call_meaning,
-                               .synchronising = synchronising};
-    struct rs_node *call = &sweep->graph->nodes.items[thread->call];
+                               .synchronising = synchronising,
+                               .is_lone_send = thread->call_meaning == RS_MEANS_SEND};
     bool begins = now.event <= RS_EVENT_POSTED || now.event == RS_EVENT_COLLECTIVE;
     if (begins && request >= 0) {
         begin_request(sweep, request, now);
@@ -242,6 +244,15 @@ static void read_poll(struct sweep *sweep, const struct rs_scanner *rows, uint32
     }
 }
 
+static void count_one_sided(struct sweep *sweep, const struct rs_scanner *rows, bool fetches) {
+    int32_t origin = sweep->builder->own->rank, target = (int32_t)rs_scanner_get(rows, rs_mpi_peer);
+    if (target >= 0 && (size_t)target < sweep->graph->rank_count &&
+        !(rs_scanner_get(rows, rs_mpi_flags) & RS_CALL_FAILED))
+        rs_count_message(sweep->builder, sweep->thread->call, RS_ONE_SIDED_TRANSFERS,
+                         (struct rs_message){fetches ? target : origin, fetches ? origin : target,
+                                             rs_scanner_get(rows, rs_mpi_bytes)});
+}
+
 static void read_access(struct sweep *sweep, const struct rs_scanner *rows, uint8_t meaning) {
     struct thread *thread = sweep->thread;
     struct rs_node *call = &sweep->graph->nodes.items[thread->call];
@@ -250,6 +261,8 @@ static void read_access(struct sweep *sweep, const struct rs_scanner *rows, uint
         call->traffic.size = rs_size_code(rs_scanner_get(rows, rs_mpi_bytes)) & UINT8_MAX;
         return;
     }
+    if (meaning == RS_MEANS_PUT || meaning == RS_MEANS_GET)
+        count_one_sided(sweep, rows, meaning == RS_MEANS_GET);
     thread->locks += (meaning == RS_MEANS_LOCK) - (meaning == RS_MEANS_UNLOCK && thread->locks);
     rs_one_sided_add(sweep->builder->one_sided, thread->call, meaning,
                      (int32_t)rs_scanner_get(rows, rs_mpi_comm),
@@ -313,7 +326,7 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
     }
     if (meaning == RS_MEANS_PROBE || (flags & RS_CALL_UNFINISHED))
         sweep->graph->nodes.items[thread->call].flags |= RS_NODE_UNMATCHED;
-    if (meaning >= RS_MEANS_FILE_ACCESS && meaning <= RS_MEANS_ONE_SIDED)
+    if (meaning >= RS_MEANS_FILE_ACCESS && meaning <= RS_MEANS_FLUSH)
         read_access(sweep, rows, meaning);
     if (event)
         note_event(sweep, rows, rs_scanner_get(rows, rs_mpi_request),

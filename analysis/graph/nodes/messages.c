@@ -8,11 +8,11 @@ enum moment { POSTED, RESUMED, DONE, MOMENTS };
 /* A send or a receive. Its nodes are its owner's. */
 struct end {
     uint64_t key; /* 0 in a vacant one */
-    int64_t start_ns[MOMENTS], end_ns;
+    int64_t start_ns[MOMENTS], end_ns, bytes;
     uint32_t nodes[MOMENTS];
     int32_t rank;
     uint8_t path;
-    bool is_send, may_end_later;
+    bool is_send, is_lone_send, may_end_later;
 };
 
 struct rs_messages {
@@ -65,6 +65,27 @@ static void tally_progress(const struct rs_messages *messages, const struct end 
     }
 }
 
+/* A message can move once it is sent, unless its send was held up until the receive was posted. */
+static void note_received(struct rs_builder *builder, const struct end *send,
+                          const struct end *receive) {
+    const struct rs_graph *graph = builder->graph;
+    uint32_t node = receive->nodes[DONE];
+    if (!node)
+        return;
+    struct rs_span sending = {send->start_ns[POSTED], send->end_ns};
+    bool was_held =
+        send->is_lone_send && rs_may_have_awaited(graph, sending, receive->start_ns[POSTED]);
+    uint32_t class_number =
+        rs_message_class(builder, rs_messages_in(&graph->nodes.items[node]),
+                         (struct rs_message){send->rank, receive->rank, send->bytes});
+    RS_PUSH(&builder->transfers.completions,
+            (struct rs_completion){.node = node,
+                                   .class_number = class_number,
+                                   .partner = send->rank,
+                                   .begin_ns = was_held ? receive->start_ns[POSTED] : sending.start,
+                                   .bytes = send->bytes});
+}
+
 /* A receive always waits for its send. A large message also waits for its receive to be posted, and
  * without hardware support it moves only while both ranks are inside MPI. */
 static void pair(struct rs_messages *messages, const struct end *send, const struct end *receive) {
@@ -79,6 +100,8 @@ static void pair(struct rs_messages *messages, const struct end *send, const str
     }
     tally_progress(messages, send, receive);
     tally_progress(messages, receive, send);
+    if (!receive->may_end_later)
+        note_received(messages->builder, send, receive);
 }
 
 static void take_end(void *context, const void *item) {
@@ -123,11 +146,13 @@ void rs_messages_add(struct rs_messages *messages, const struct rs_operation *op
     const struct rs_graph *graph = messages->builder->graph;
     const struct rs_node *nodes = graph->nodes.items;
     struct end end = {.end_ns = nodes[operation->done].at[RS_END],
+                      .bytes = operation->bytes,
                       .nodes = {operation->posted, RS_MAX(operation->posted, operation->resumed),
                                 operation->done},
                       .rank = messages->builder->own->rank,
                       .path = (uint8_t)rs_path_of(nodes[operation->done].traffic),
                       .is_send = operation->event == RS_EVENT_SENT,
+                      .is_lone_send = operation->is_lone_send,
                       .may_end_later = operation->may_end_later};
     for (enum moment moment = 0; moment < MOMENTS; moment++)
         end.start_ns[moment] = nodes[end.nodes[moment]].at[RS_START];

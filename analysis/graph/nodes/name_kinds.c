@@ -10,6 +10,7 @@ static enum rs_name_kind kind_of_name(const char *text) {
         enum rs_name_kind meaning;
     } patterns[] = {{"MPI_Init?(_thread)", RS_MEANS_INIT},
                     {"MPI_Finalize", RS_MEANS_FINALIZE},
+                    {"MPI_@(S|[RS]s)end", RS_MEANS_SEND},
                     {"MPI_*[Pp]robe", RS_MEANS_PROBE},
                     {"MPI_Wait*", RS_MEANS_WAIT},
                     {"MPI_Win_post", RS_MEANS_EXPOSURE},
@@ -18,9 +19,9 @@ static enum rs_name_kind kind_of_name(const char *text) {
                     {"MPI_Win_complete", RS_MEANS_ACCESS_END},
                     {"MPI_Win_lock", RS_MEANS_LOCK},
                     {"MPI_Win_unlock", RS_MEANS_UNLOCK},
-                    {"MPI_@(?(R)@([Pp]ut|[Gg]et|[Aa]ccumulate|[Gg]et_accumulate)|Fetch_and_op|"
-                     "Compare_and_swap|Win_flush?(_local))",
-                     RS_MEANS_ONE_SIDED},
+                    {"MPI_?(R)@([Pp]ut|[Aa]ccumulate)", RS_MEANS_PUT},
+                    {"MPI_@(?(R)[Gg]et?(_accumulate)|Fetch_and_op|Compare_and_swap)", RS_MEANS_GET},
+                    {"MPI_Win_flush?(_local)", RS_MEANS_FLUSH},
                     {"MPI_@(*[Tt]est*|Parrived|Request_get_status)", RS_MEANS_TEST},
                     {"MPI_File_*", RS_MEANS_FILE_ACCESS},
                     {"MPI_@(Bcast|Ibcast|Scatter|Iscatter)?(v)", RS_MEANS_BROADCAST},

@@ -44,6 +44,7 @@ void rs_read_nccl(struct rs_builder *builder, size_t process) {
             .sequence = (int32_t)rs_scanner_get(rows, rs_nccl_sequence),
             .peer = (int32_t)rs_scanner_get(rows, rs_nccl_peer),
             .tag = (int32_t)rs_scanner_get(rows, rs_nccl_tag),
+            .function = (int32_t)rs_scanner_get(rows, rs_nccl_function),
             .bytes = rs_scanner_get(rows, rs_nccl_bytes),
             .event = (uint8_t)rs_scanner_get(rows, rs_nccl_event),
             .meaning = is_spread && !is_synchronising
@@ -103,6 +104,8 @@ void rs_join_kernel(struct rs_builder *builder, uint32_t node, const struct rs_s
          next = builder->carried.items[next - 1].next) {
         struct rs_operation operation = builder->carried.items[next - 1].operation;
         operation.posted = operation.done = node;
+        operation.is_lone_send = operation.event == RS_EVENT_SENT && next == first->value.number &&
+                                 !builder->carried.items[next - 1].next;
         rs_traffic_add(builder, &operation);
         if (operation.event == RS_EVENT_COLLECTIVE)
             rs_collectives_add(builder->collectives, &operation);

@@ -23,7 +23,7 @@ static bool is_elsewhere(const struct rs_builder *builder, int64_t rank) {
     return rank >= 0 && hosts[rank] != hosts[builder->own->rank];
 }
 
-static bool spans_hosts(const struct rs_builder *builder, int32_t comm) {
+bool rs_spans_hosts(const struct rs_builder *builder, int32_t comm) {
     uint8_t *reach = &builder->traffic->reaches[comm];
     if (*reach == UNKNOWN) {
         struct rs_members members = rs_members_of(builder->graph, comm);
@@ -61,11 +61,16 @@ void rs_traffic_add(struct rs_builder *builder, const struct rs_operation *opera
         .sends = operation->event == RS_EVENT_SENT,
         .receives = operation->event == RS_EVENT_RECEIVED,
         .joins = joins,
-        .is_remote = joins ? spans_hosts(builder, partner) : is_elsewhere(builder, partner)};
+        .is_remote = joins ? rs_spans_hosts(builder, partner) : is_elsewhere(builder, partner)};
+    if (traffic.sends)
+        rs_count_message(builder, operation->posted, rs_messages_in(&nodes[operation->posted]),
+                         (struct rs_message){builder->own->rank, partner, operation->bytes});
     if (traffic.sends && operation->posted && operation->posted != operation->done)
         mark(&nodes[operation->posted].traffic, traffic);
     if (!operation->done)
         return;
+    if (traffic.sends && !operation->is_lone_send)
+        rs_note_sent(builder, operation->done, operation->bytes);
     tally->bytes =
         rs_add_saturating(tally->node == operation->done ? tally->bytes : 0, operation->bytes);
     tally->node = operation->done;
@@ -86,6 +91,7 @@ void rs_traffic_end_rank(struct rs_builder *builder) {
         tally->messages[*peer] = 0;
     }
     tally->peers.count = 0;
+    rs_map_free(&builder->transfers.pair_numbers);
 }
 
 void rs_traffic_finish(struct rs_traffic_tally *tally) {

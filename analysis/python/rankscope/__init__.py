@@ -9,8 +9,9 @@ from os import PathLike
 from rankscope.errors import Error
 from rankscope.overview import Overview
 from rankscope.trace import Trace
+from rankscope.traffic import Traffic
 
-__all__ = ["Error", "Overview", "Trace", "open"]
+__all__ = ["Error", "Overview", "Trace", "Traffic", "open"]
 
 
 def open(path: str | PathLike[str], *, command: str | PathLike[str] = "rankscope") -> Trace:

@@ -24,14 +24,14 @@ KERNEL_COLOURS = ["#0072B2", "#009E73", "#56B4E9", "#CC79A7", "#F0E442"]
 OTHER_COLOUR, COPY_COLOUR, MPI_COLOUR = "#999999", "#000000", "#D55E00"
 
 
-def _axes(axes: Axes | None, height: float) -> Axes:
-    return axes or pyplot.figure(figsize=(10, height), layout="constrained").add_subplot()
+def axes_or_new(axes: Axes | None, height: float, width: float = 10) -> Axes:
+    return axes or pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
 
 
 def draw_heat_map(overview: Overview, activity: str, ranks: list[int], axes: Axes | None) -> Axes:
     if activity not in ACTIVITIES:
         raise ValueError(f"there is no activity {activity!r}, only {', '.join(ACTIVITIES)}")
-    axes = _axes(axes, 4.5)
+    axes = axes_or_new(axes, 4.5)
     missing = (overview.shares["unrecorded"][ranks] > 0.5) & (activity != "unrecorded")
     image = axes.imshow(
         np.ma.masked_array(overview.shares[activity][ranks], missing),
@@ -51,10 +51,19 @@ def draw_heat_map(overview: Overview, activity: str, ranks: list[int], axes: Axe
     return axes
 
 
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def plain_text(text: str) -> str:
+    """For a label, in which matplotlib would read $ as mathematics."""
+    return _printable(text).replace("$", r"\$")
+
+
 def _legend_name(name: str) -> str:
     name = name.replace("(anonymous namespace)::", "").removeprefix("void ").split("(")[0] or name
     name = name if len(name) <= NAME_WIDTH else name[: NAME_WIDTH - 3] + "..."
-    return "".join(character if character.isprintable() else "?" for character in name)
+    return _printable(name)
 
 
 def _bars(rows: Rows, lanes: NDArray[Any], colour: str) -> PolyCollection:
@@ -98,7 +107,7 @@ def draw_timeline(
 
     on_gpu = [*_kernel_groups(read("kernels", "name")), ("copies", read("copies"), COPY_COLOUR)]
     parts = ["host", "GPU"] if len(trace.file["gpus/uuid"]) else ["host"]
-    axes = _axes(axes, 1.8 + 0.25 * len(ranks) * len(parts))
+    axes = axes_or_new(axes, 1.8 + 0.25 * len(ranks) * len(parts))
     legend = []
     for label, rows, colour in [("MPI", read("mpi"), MPI_COLOUR), *on_gpu]:
         if len(rows["rank"]):

@@ -25,6 +25,7 @@ from rankscope.errors import Error
 from rankscope.overview import Overview, read_overview
 from rankscope.symbols import demangled
 from rankscope.tables import Piece, find_pieces, read_pieces
+from rankscope.traffic import AMOUNTS, LEVELS, Traffic, read_traffic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -240,6 +241,42 @@ class Trace:
             )
             with h5py.File(path) as file:
                 return read_overview(file["VTKHDF"])
+
+    def traffic(
+        self, between: str = "ranks", *, start_ns: float | None = None, end_ns: float | None = None
+    ) -> Traffic:
+        """The bytes, messages and waiting of every pair of ranks or nodes, and the bandwidths."""
+        if between not in LEVELS:
+            raise ValueError(f"there is no traffic between {between!r}, only {', '.join(LEVELS)}")
+        options = ["--json", "--all-pairs", *program.time_option(start_ns, end_ns)]
+        report = json.loads(program.run(self.command, "report", *options, self.path))
+        hosts = list(dict.fromkeys(rank["host"] for rank in report["ranks"] if rank["has_data"]))
+        members = hosts if between == "nodes" else list(self.ranks)
+        return read_traffic(report["traffic"], between, members)
+
+    def traffic_map(
+        self,
+        amount: str | None = None,
+        *,
+        between: str = "ranks",
+        start_ns: float | None = None,
+        end_ns: float | None = None,
+        axes: Axes | None = None,
+    ) -> Axes:
+        """Draws the matrix of bytes, messages or waiting_ns: the first that the job has any of."""
+        from rankscope.traffic_plots import draw_matrix
+
+        traffic = self.traffic(between, start_ns=start_ns, end_ns=end_ns)
+        amount = amount or next((each for each in AMOUNTS if traffic.pairs[each].any()), "bytes")
+        return draw_matrix(traffic, amount, axes)
+
+    def bandwidth_curve(
+        self, *, start_ns: float | None = None, end_ns: float | None = None, axes: Axes | None = None
+    ) -> Axes:
+        """Draws the bandwidth by size, for the operations that move most."""
+        from rankscope.traffic_plots import draw_bandwidth
+
+        return draw_bandwidth(self.traffic("nodes", start_ns=start_ns, end_ns=end_ns).bandwidth, axes)
 
     def heat_map(
         self,

@@ -31,6 +31,7 @@ def firefox(path):
         app_args=["--offline"],
         prefs={"network.dns.disabled": True},
         gecko_log="firefox.log",
+        workspace=str(Path.cwd()),
     )
     try:
         driver.start_session()

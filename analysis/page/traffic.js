@@ -36,7 +36,8 @@ function trafficScale(runs, level, amount) {
 }
 
 function groupName(level, {first, last, count}) {
-  return count > 1 ? `${level} ${first} to ${last}` : `${LEVELS[level]} ${first}`;
+  if (level === "nodes") return count > 1 ? `${first} – ${last}` : first;
+  return count > 1 ? `ranks ${first}–${last}` : `rank ${first}`;
 }
 
 function describePair(level, from, to, amountOf) {

@@ -1,5 +1,6 @@
 """The pages in a real browser, against what was planted in the jobs."""
 
+import io
 import os
 import re
 import shutil
@@ -7,9 +8,11 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+from matplotlib.image import imread
 
-from harness import STIFF, profile_and_kill, python, recovered, report
+from harness import STIFF, profile_and_kill, python, rankscope, recovered, report
 from simulator import Fault, Job, fault_on, shapes, simulate
+from simulator.machine import SENT
 from simulator.writing import keep_rows
 
 UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
@@ -186,6 +189,13 @@ def test_names_stay_text(show, name):
         assert page.point_at(page.find(".map .area").first)[0] == f"Rank 2 ({name[:30]})"
 
 
+def test_hosts_names_stay_text_in_the_matrix(show):
+    page = show("report", simulate(Job("stencil", 8, 4), edit=renaming({"node0000": HOSTILE[2]})))
+    page.tab.get_by_role("button", name="By node").click()
+    lines = page.point_at(page.find(".traffic .area"), 0.75, 0.25)
+    assert lines[0] == f"From {HOSTILE[2]} to node0001" and page.find("img").count() == 0
+
+
 def test_a_long_cpp_name_keeps_its_operation_and_is_whole_on_hovering(show):
     symbol = (
         "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_15CUDAFunctor_addIfEE"
@@ -250,3 +260,81 @@ def test_a_pipeline_is_drawn_with_its_microbatches_beside_its_roles_and_phases(s
         assert sorted(passes) == [f"{way}{i + 1}" for way in "BF" for i in range(run.batches)]
     assert len(page.texts(".roles .strong")) == run.depth
     assert any(f"({case.steps} steps)" in text for text in page.texts(".phases .strong"))
+
+
+def heavy_pair(ranks, sender):
+    """A pipeline that sends 12 messages of 1 MB from stage to stage, but of 900 MB from one rank."""
+
+    def edit(tables, _):
+        calls = tables["mpi"]
+        callers = np.repeat(np.arange(ranks), np.diff(calls["offsets"]))
+        senders = np.where(calls["event"] == SENT, callers, calls["peer"])
+        calls["bytes"] = np.where(senders == sender, 900 * 10**6, 10**6) * (calls["peer"] >= 0)
+
+    fault = fault_on([sender], "host_work", steps=range(4))
+    return simulate(Job("pipeline", ranks, 4, seed=1, jitter=0.0001, faults=(fault,)), edit=edit)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "sender", "title", "amount"),
+    [
+        (8, 5, "From rank 5 to rank 6", "12 messages with 10.8 GB"),
+        (1024, 701, "From ranks 688\u2013703 to ranks 688\u2013703", "144 messages with 10.9 GB"),
+    ],
+)
+def test_the_heaviest_pair_is_the_darkest_cell_and_is_named(show, ranks, sender, title, amount):
+    page = show("report", heavy_pair(ranks, sender))
+    cells, place = page.find(".traffic .area"), ((sender + 1.5) / ranks, (sender + 0.5) / ranks)
+    lightness = page.lightness(cells)
+    darkest = np.argwhere(lightness < 0.2).mean(axis=0)[::-1] / len(lightness)
+    assert darkest == pytest.approx(place, abs=0.01)
+    assert page.point_at(cells, *place)[:2] == [title, amount]
+    assert page.texts(".traffic td")[:2] == [f"{sender} → {sender + 1}", "10.8 GB"]
+    assert amount.split("with ")[1] in page.texts(".traffic .legend")[0]
+
+    page.tab.get_by_role("button", name="By node").click()
+    page.tab.get_by_role("button", name="Messages").click()
+    assert page.texts(".traffic td")[1] == "36 messages"
+    page.tab.get_by_role("button", name="Time waited").click()
+    assert page.texts(".traffic .axis") == ["late node", "waiting node"]
+
+
+def test_the_curve_has_each_sizes_bandwidth(show):
+    page = show("report", heavy_pair(8, 5))
+    small, large = page.find(".bandwidth circle").all()
+    assert page.point_at(small)[1:3] == ["Mean size: 1.00 MB", "Bandwidth: 666 MB/s"]  # in 1.5 ms
+    assert page.point_at(large)[1:3] == ["Mean size: 900 MB", "Bandwidth: 599 GB/s"]
+    low, high = small.bounding_box(), large.bounding_box()
+    assert low["x"] < high["x"] and low["y"] > high["y"]
+
+
+def test_firefox_draws_the_page_and_answers_clicks_and_the_pointer():
+    from browser import firefox
+
+    rankscope("report", heavy_pair(8, 5), "--html", "page.html")
+    with firefox("page.html") as driver:
+
+        def find(selector):
+            return driver.find_element("css selector", selector)
+
+        def point_at(element, x, y):
+            """Returns the tooltip's first line, and the lightness there."""
+            shot = imread(io.BytesIO(driver.screenshot(element, format="binary")))
+            height, width = shot.shape[:2]
+            mouse = driver.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
+            offset = int((x - 0.5) * width), int((y - 0.5) * height)
+            mouse.pointer_move(*offset, origin=element).perform()
+            return find("#tip").text.split("\n")[0], shot[
+                int(y * height), int(x * width), :3
+            ].mean()
+
+        titles = [each.text for each in driver.find_elements("css selector", "h2")]
+        assert {"Findings", "Ranks over time", "Kernels by rank", "Bandwidth by size"} < set(titles)
+        assert find(".finding bdi").text.startswith("1. Rank 5 ") and find(".scene .path")
+        assert point_at(find(".map .area"), 0.5, 5.5 / 8)[0] == "Rank 5 (node0001)"
+        tip, lightness = point_at(find(".traffic .area"), 6.5 / 8, 5.5 / 8)
+        assert tip == "From rank 5 to rank 6" and lightness < 0.2
+        driver.find_element("xpath", "//button[.='By node']").click()
+        tip, lightness = point_at(find(".traffic .area"), 0.25, 0.75)
+        assert tip == "From node0001 to node0000" and lightness > 0.9
+        assert driver.execute_script("return document.documentElement.scrollWidth <= innerWidth")

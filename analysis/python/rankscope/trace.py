@@ -271,12 +271,18 @@ class Trace:
         return draw_matrix(traffic, amount, axes)
 
     def bandwidth_curve(
-        self, *, start_ns: float | None = None, end_ns: float | None = None, axes: Axes | None = None
+        self,
+        *,
+        start_ns: float | None = None,
+        end_ns: float | None = None,
+        axes: Axes | None = None,
     ) -> Axes:
         """Draws the bandwidth by size, for the operations that move most."""
         from rankscope.traffic_plots import draw_bandwidth
 
-        return draw_bandwidth(self.traffic("nodes", start_ns=start_ns, end_ns=end_ns).bandwidth, axes)
+        return draw_bandwidth(
+            self.traffic("nodes", start_ns=start_ns, end_ns=end_ns).bandwidth, axes
+        )
 
     def heat_map(
         self,

@@ -21,7 +21,7 @@ def chromium():
 
 @contextlib.contextmanager
 def firefox(path):
-    """Shows the page, offline. Playwright drives only its own build of Firefox, and not Debian's."""
+    """Shows the page, offline. Playwright drives only its own build of Firefox."""
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     driver = Marionette(

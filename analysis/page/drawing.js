@@ -38,17 +38,17 @@ function label(x, y, text, anchor = "start", style = "") {
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
-ruler.font = "12px system-ui, sans-serif";
 
-function widthOf(text) {
+function widthOf(text, style = "") {
+  ruler.font = `${style === "strong" ? 600 : 400} 12px system-ui, sans-serif`;
   return ruler.measureText(text).width;
 }
 
 // The text, without as much of its middle as it takes.
-function fitted(text, pixels) {
+function fitted(text, pixels, style = "") {
   const letters = [...text];
   let shown = text;
-  for (let kept = letters.length - 1; kept > 4 && widthOf(shown) > pixels; kept--) {
+  for (let kept = letters.length - 1; kept > 4 && widthOf(shown, style) > pixels; kept--) {
     const head = Math.floor(0.4 * kept);
     shown = [...letters.slice(0, head), "…", ...letters.slice(head - kept)].join("");
   }

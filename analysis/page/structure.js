@@ -36,8 +36,8 @@ function barChart(rows, width) {
         svg("rect", {x: box.x, y: 22 * i + 3, width: (length / top) * box.width, height: 15, fill});
     return [
       label(
-          box.x - 8, 22 * i + 10, fitted(note ? `${name} (${note})` : name, box.x - 10), "end",
-          "strong"),
+          box.x - 8, 22 * i + 10, fitted(note ? `${name} (${note})` : name, box.x - 10, "strong"),
+          "end", "strong"),
       withTip(
           svg("g", {}, bar(time, COLOURS.grey), bar(Math.min(marked, time), COLOURS.cause)),
           () => tip),

@@ -263,7 +263,7 @@ def test_a_pipeline_is_drawn_with_its_microbatches_beside_its_roles_and_phases(s
 
 
 def heavy_pair(ranks, sender):
-    """A pipeline that sends 12 messages of 1 MB from stage to stage, but of 900 MB from one rank."""
+    """A pipeline with 12 messages of 1 MB from stage to stage, but of 900 MB from one rank."""
 
     def edit(tables, _):
         calls = tables["mpi"]

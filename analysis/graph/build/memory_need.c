@@ -10,8 +10,8 @@
 static const int64_t bytes_by_table[RS_TABLE_COUNT] = {
     [rs_table_mpi] = 72,    [rs_table_requests] = 64,         [rs_table_kernels] = 96,
     [rs_table_copies] = 96, [rs_table_memsets] = 88,          [rs_table_cuda_calls] = 72,
-    [rs_table_nccl] = 64,   [rs_table_synchronizations] = 16, [rs_table_nvtx] = 16};
-enum { BYTES_BY_PARTNER = 55, BYTES_BY_TURN = 110, BYTES_BY_STRING = 60 };
+    [rs_table_nccl] = 96,   [rs_table_synchronizations] = 16, [rs_table_nvtx] = 16};
+enum { BYTES_BY_PARTNER = 95, BYTES_BY_TURN = 110, BYTES_BY_STRING = 60 };
 #define OTHER_BYTES (64 * RS_MIB)
 
 /* Lists grow by doubling, and a second thread reserves a heap. Little of that is touched. */

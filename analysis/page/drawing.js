@@ -38,17 +38,17 @@ function label(x, y, text, anchor = "start", style = "") {
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
-ruler.font = "12px system-ui, sans-serif";
 
-function widthOf(text) {
+function widthOf(text, style = "") {
+  ruler.font = `${style === "strong" ? 600 : 400} 12px system-ui, sans-serif`;
   return ruler.measureText(text).width;
 }
 
 // The text, without as much of its middle as it takes.
-function fitted(text, pixels) {
+function fitted(text, pixels, style = "") {
   const letters = [...text];
   let shown = text;
-  for (let kept = letters.length - 1; kept > 4 && widthOf(shown) > pixels; kept--) {
+  for (let kept = letters.length - 1; kept > 4 && widthOf(shown, style) > pixels; kept--) {
     const head = Math.floor(0.4 * kept);
     shown = [...letters.slice(0, head), "…", ...letters.slice(head - kept)].join("");
   }
@@ -67,6 +67,12 @@ function digits(value) {
 function duration(ns) {
   const [size, unit] = unitOf(ns);
   return ns === 0 ? "0" : `${size === 1 ? Math.round(ns) : digits(ns / size)} ${unit}`;
+}
+
+function byteSize(bytes) {
+  const units = [[1e12, "TB"], [1e9, "GB"], [1e6, "MB"], [1e3, "kB"]];
+  const [size, unit] = units.find(([size]) => bytes >= 0.9995 * size) ?? [1, "B"];
+  return `${size === 1 ? Math.round(bytes) : digits(bytes / size)} ${unit}`;
 }
 
 // A time of the run, exact to about `grain`.
@@ -175,6 +181,12 @@ function plotArea(box, describe) {
 
 function heading(title, ...notes) {
   return [html("h2", {}, title), html("p", {class: "faint"}, notes.filter(Boolean).join(" "))];
+}
+
+// A cell may be an element.
+function plainTable(titles, rows) {
+  const cells = (tag, row) => html("tr", {}, row.map((cell) => html(tag, {}, cell)));
+  return html("table", {}, cells("th", titles), rows.map((row) => cells("td", row)));
 }
 
 function choice(text, isChosen, choose) {

@@ -5,6 +5,10 @@ file(GLOB page_sources CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 set_source_files_properties(page/page.c PROPERTIES OBJECT_DEPENDS "${page_sources}"
                             COMPILE_OPTIONS -fno-lto
                             COMPILE_DEFINITIONS RS_PAGE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/page/")
+set(view_script ${CMAKE_CURRENT_SOURCE_DIR}/export/paraview_view.py)
+set_source_files_properties(export/paraview_script.c PROPERTIES OBJECT_DEPENDS "${view_script}"
+                            COMPILE_OPTIONS -fno-lto
+                            COMPILE_DEFINITIONS RS_VIEW_SCRIPT="${view_script}")
 foreach(family ${WRITING_FAMILIES})
   add_library(rs_analysis_${family} STATIC ${sources})
   # Sums of a damaged trace's times may overflow, which must give wrong figures and nothing worse.

@@ -37,7 +37,8 @@ SPECIAL = {
     "cupti": ("src/cuda/",),
     "hdf5.h": ("src/store/",),
     "analysis/report/": tuple(
-        inside("analysis", "report queries/diff queries/fleet render page export")
+        inside("analysis", "report render page export")
+        + inside("analysis/queries", "diff fleet likeness scaling slowdown")
     )
     + ("src/cli/",),
     "analysis/diagnosis/series.h": ("analysis/diagnosis/",),

@@ -16,3 +16,6 @@ rs_status rs_export_perfetto(const struct rs_trace *trace, const struct rs_selec
 rs_status rs_export_grid(const struct rs_trace *trace, const struct rs_team *team,
                          struct rs_span time, size_t bins, bool with_waits,
                          struct rs_overview *overview);
+
+/* A script for ParaView that shows the grid at that path, if it lies in the same folder. */
+void rs_export_view_script(const char *grid_path, FILE *out);

@@ -2,6 +2,7 @@
  * numbers need not agree. One thread. */
 #pragma once
 
+#include "analysis/queries/slowdown.h"
 #include "analysis/report/report.h"
 
 enum { RS_BEFORE, RS_AFTER, RS_RUNS };
@@ -28,6 +29,7 @@ struct rs_diff {
     const struct rs_report *runs[RS_RUNS];
     struct rs_diff_table tables[RS_DIFF_TABLES];
     RS_VECTOR(struct rs_diff_pair) pairs;
+    struct rs_slowdown slowdown; /* if the caller has it judged */
 };
 
 static inline double rs_diff_change(const struct rs_diff_row *row) {

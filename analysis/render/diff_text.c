@@ -1,6 +1,7 @@
 #include "analysis/render/diff_text.h"
 
 #include "analysis/render/activity_text.h"
+#include "analysis/render/slowdown_text.h"
 #include "analysis/render/text.h"
 #include "analysis/render/watch_text.h"
 #include "analysis/render/words.h"
@@ -78,6 +79,8 @@ json_t *rs_diff_json(const struct rs_diff *diff) {
                                                   (json_int_t)rs_whole(row->time_ns[RS_AFTER])));
         json_object_set_new(root, table->key, rs_non_null(rows));
     }
+    if (diff->slowdown.verdict != RS_NOT_JUDGED)
+        json_object_set_new(root, "fail_above", rs_non_null(rs_slowdown_json(&diff->slowdown)));
     return root;
 }
 
@@ -118,6 +121,8 @@ void rs_diff_print_text(const struct rs_diff *diff, FILE *out) {
                 RS_TIME_TEXT(rs_course_lost_ns(&before->course)));
     if (has_steps(before) && has_steps(after))
         print_change("A step", step_ns(before), step_ns(after), out);
+    if (diff->slowdown.verdict != RS_NOT_JUDGED)
+        rs_text_print_wrapped("", rs_phrase_verdict(&diff->slowdown).text, out);
     if (diff->pairs.count)
         fprintf(out, "\nFindings\n  %9s %9s\n", "before", "after");
     RS_VECTOR_EACH (pair, &diff->pairs) {

@@ -424,3 +424,35 @@
 
 /* A node is to be excluded if it, or one of its GPUs, was slow in this share of its jobs. */
 #define RS_EXCLUDED_SHARE 0.5
+
+/* Comparing runs: diff --fail-above, and scaling. */
+
+/* The search for steps may take or leave one at each end. That tells little in a short loop, so it
+ * is allowed for only once in so many steps. */
+#define RS_MOST_STEPS_APART 2
+#define RS_STEPS_PER_STEP_APART 10
+
+/* A step that is two of another run's has twice the calls; this factor lies between. */
+#define RS_LIKE_MARKS 1.4
+
+/* Libraries choose their kernels by the problem's size, so one program's runs may share few. Runs
+ * are of different programs if what they share takes less than this of the time in both. */
+#define RS_LEAST_SHARED_WORK 0.1
+
+/* Neighbouring steps are disturbed together, so the noise is that of a few long batches of them.
+ * Fewer than the second figure show no spread to speak of. */
+#define RS_NOISE_BATCHES 10
+#define RS_LEAST_NOISE_BATCHES 4
+
+/* The normal deviate that chance exceeds once in 200 times. */
+#define RS_NOISE_DEVIATIONS 2.576
+
+/* A watched job starts up, or winds down, while it makes calls at less than this of its usual rate.
+ */
+#define RS_LEAST_LOOP_RATE 0.5
+
+/* POP takes an efficiency below this to need attention. */
+#define RS_GOOD_EFFICIENCY 0.8
+
+/* A kernel or call that scales badly is named once its excess is this share of the time. */
+#define RS_LEAST_SCALING_EXCESS 0.01

@@ -29,6 +29,23 @@ int64_t rs_duration_argument(const struct rs_subcommand *subcommand, const char 
     return duration_ns;
 }
 
+double rs_percent_argument(const struct rs_subcommand *subcommand, const char *flag,
+                           const char *text, int argc, char **argv) {
+    enum { MOST_PERCENT = 1000000 };
+    const char *number = after_spaces(text);
+    char *end;
+    double percent = strtod(number, &end);
+    const char *rest = after_spaces(end);
+    if (*rest == '%')
+        rest = after_spaces(rest + 1);
+    else if (optind < argc && strcmp(argv[optind], "%") == 0)
+        optind++;
+    if (end == number || end != number + strspn(number, "+.0123456789") || *rest ||
+        percent > MOST_PERCENT)
+        rs_usage_error(subcommand, "%s: '%s' is not a percentage such as 5%% or 2.5%%", flag, text);
+    return percent / 100;
+}
+
 /* One end of a range. An end that is left out keeps `value`; a missing unit keeps `unit_ns`. */
 static bool read_time(const char **at, double *value, double *unit_ns) {
     *at = after_spaces(*at);

@@ -1,6 +1,7 @@
 /* `rankscope export` */
 #include "analysis/export/export.h"
 
+#include "base/text.h"
 #include "cli/analysis_options.h"
 #include "store/write/vtk.h"
 
@@ -14,7 +15,8 @@ static void help(void) {
         "  --perfetto OUT    a timeline for Perfetto: ranks, threads and streams, with arrows for\n"
         "                    messages and launches\n"
         "  --paraview OUT    a grid of ranks by time, with the shares of GPU compute, copies, MPI\n"
-        "                    and idle, waiting and blame; ParaView knows it by the ending .hdf\n"
+        "                    and idle, waiting and blame; ParaView knows it by the ending .hdf.\n"
+        "                    Beside it, the script OUT.py shows it with axes and a legend\n"
         "  --csv TABLE       one table, such as kernels or mpi, with its names as text\n"
         "  -o, --output OUT  where the table goes (default: the standard output)\n"
         "  --time FROM:TO    only this part of the run, such as 1.5s:2s, 30s: or :500ms\n"
@@ -90,8 +92,24 @@ static void check_request(struct request *request, const struct rs_analysis_opti
         request->output = request->table_output ? request->table_output : "-";
 }
 
+/* Closes the grid first, so that no script is left without one. A device gets none. */
+static rs_status add_view_script(struct rs_output *grid) {
+    if (!grid->temporary)
+        return RS_OK;
+    if (rs_output_close(grid, RS_OK) != RS_OK)
+        return RS_FAILED;
+    char *path = rs_non_null(rs_text_format("%s.py", grid->path));
+    struct rs_output script = {.path = path};
+    rs_status status = rs_output_open(&script);
+    if (status == RS_OK)
+        rs_export_view_script(grid->path, script.file);
+    status = rs_output_close(&script, status);
+    free(path);
+    return status;
+}
+
 static rs_status write_grid(const struct request *request, const struct rs_team *team,
-                            const struct rs_input *input, const struct rs_output *output) {
+                            const struct rs_input *input, struct rs_output *output) {
     struct rs_overview overview;
     rs_status status = rs_export_grid(&input->trace, team, input->selection.time, request->bins,
                                       !request->shares_only, &overview);
@@ -100,11 +118,11 @@ static rs_status write_grid(const struct request *request, const struct rs_team 
             RS_OK)
         status = rs_fail("cannot write %s: %s", output->path, rs_failure());
     rs_overview_free(&overview);
-    return status;
+    return status == RS_OK && team->rank == 0 ? add_view_script(output) : status;
 }
 
 static rs_status write_export(const struct request *request, const struct rs_team *team,
-                              const struct rs_input *input, const struct rs_output *output) {
+                              const struct rs_input *input, struct rs_output *output) {
     struct rs_span extent = rs_trace_extent(&input->trace);
     if (rs_selects_time(&input->selection) &&
         !rs_span_length(rs_span_clip(input->selection.time, extent)))

@@ -6,7 +6,7 @@
 
 #include <getopt.h>
 
-enum { RS_EXIT_DONE = 0, RS_EXIT_FAILED = 1, RS_EXIT_USAGE = 2 };
+enum { RS_EXIT_DONE = 0, RS_EXIT_FAILED = 1, RS_EXIT_USAGE = 2, RS_EXIT_SLOWER = 3 };
 
 struct rs_subcommand {
     const char *name, *summary; /* without a summary, it is not for users */
@@ -17,7 +17,7 @@ struct rs_subcommand {
 extern const struct rs_subcommand rs_subcommand_run, rs_subcommand_report, rs_subcommand_whatif,
     rs_subcommand_diff, rs_subcommand_check, rs_subcommand_recover, rs_subcommand_export,
     rs_subcommand_doctor, rs_subcommand_ctl, rs_subcommand_metrics, rs_subcommand_fleet,
-    rs_subcommand_watcher;
+    rs_subcommand_scaling, rs_subcommand_watcher;
 
 /* Prints the message, and exits. */
 _Noreturn void rs_usage_error(const struct rs_subcommand *subcommand, const char *format, ...)
@@ -38,6 +38,9 @@ int64_t rs_count_argument(const struct rs_subcommand *subcommand, const char *fl
                           const char *text, int64_t most);
 int64_t rs_duration_argument(const struct rs_subcommand *subcommand, const char *flag,
                              const char *text);
+/* Returns a share. It takes the next argument too, if that is the percent sign. */
+double rs_percent_argument(const struct rs_subcommand *subcommand, const char *flag,
+                           const char *text, int argc, char **argv);
 struct rs_span rs_time_argument(const struct rs_subcommand *subcommand, const char *text);
 /* Such as 0-3,8. Ranks past the job's are left to the caller. */
 rs_spans rs_ranks_argument(const struct rs_subcommand *subcommand, const char *text);

@@ -1,0 +1,97 @@
+#include "analysis/queries/pace.h"
+
+#include "analysis/support/thresholds.h"
+#include "analysis/trace/scanner.h"
+#include "base/statistics.h"
+
+rs_pace rs_pace_of_steps(const struct rs_steps *steps) {
+    rs_pace pace = {0};
+    for (size_t group = 0; group < steps->group_count; group++) {
+        int64_t left = steps->first + steps->count - rs_first_step_of(steps, group);
+        RS_PUSH(&pace, (struct rs_pace_piece){(double)steps->groups[group].duration_ns,
+                                              (double)RS_MIN(steps->per_group, left)});
+    }
+    return pace;
+}
+
+struct rs_pace_piece rs_pace_total(const rs_pace *pace, size_t first, size_t end) {
+    struct rs_pace_piece total = {0};
+    for (size_t i = first; i < end; i++) {
+        total.time_ns += pace->items[i].time_ns;
+        total.work += pace->items[i].work;
+    }
+    return total;
+}
+
+/* Those of the rank with most, as far as they lie in the chosen time. */
+static rs_spans list_intervals(struct rs_scanner *rows, struct rs_span time) {
+    const int64_t *offsets = rows->trace->offsets[rs_table_sums];
+    size_t longest = 0;
+    for (size_t rank = 0; rank < rows->trace->rank_count; rank++)
+        if (offsets[rank + 1] - offsets[rank] > offsets[longest + 1] - offsets[longest])
+            longest = rank;
+    rs_spans intervals = {0};
+    RS_SCAN (rows, longest) {
+        struct rs_span span = rs_scanner_span(rows);
+        if (rs_span_length(span) && span.start >= time.start && span.end <= time.end)
+            RS_PUSH(&intervals, span);
+    }
+    return intervals;
+}
+
+static void add_rank(struct rs_scanner *rows, size_t rank, int column, const rs_spans *intervals,
+                     rs_pace *pace) {
+    size_t first = 0;
+    RS_SCAN (rows, rank) {
+        struct rs_span span = rs_scanner_span(rows);
+        double rate = (double)RS_MAX(rs_scanner_get(rows, column), 0) /
+                      (double)RS_MAX(rs_span_length(span), 1) / (double)rows->trace->rank_count;
+        while (first < intervals->count && intervals->items[first].end <= span.start)
+            first++;
+        for (size_t i = first; i < intervals->count && intervals->items[i].start < span.end; i++)
+            pace->items[i].work +=
+                rate * (double)rs_span_length(rs_span_clip(span, intervals->items[i]));
+    }
+}
+
+static double rate_of(const struct rs_pace_piece *piece) {
+    return piece->work / piece->time_ns;
+}
+
+/* The loop begins inside the first interval that is busy, and ends inside the last. */
+static void keep_loop(rs_pace *pace) {
+    RS_VECTOR(double) rates = {0};
+    RS_VECTOR_EACH (piece, pace)
+        if (piece->work > 0)
+            RS_PUSH(&rates, rate_of(piece));
+    double least = RS_LEAST_LOOP_RATE * rs_spread_of(rates.items, rates.count).median;
+    rs_vector_free(&rates);
+    size_t first = 0, end = pace->count;
+    while (first < end && rate_of(&pace->items[first]) <= least)
+        first++;
+    while (first < end && rate_of(&pace->items[end - 1]) <= least)
+        end--;
+    pace->count = 0;
+    for (size_t i = first + 1; i + 1 < end; i++)
+        pace->items[pace->count++] = pace->items[i];
+}
+
+rs_status rs_pace_of_sums(const struct rs_trace *trace, const struct rs_selection *selection,
+                          rs_pace *pace) {
+    const int columns[] = {rs_sums_calls_made, rs_sums_launches};
+    rs_status status = RS_OK;
+    struct rs_scanner rows = rs_scanner_of(trace, rs_table_sums, RS_ALL_BITS, &status);
+    rs_spans intervals = list_intervals(&rows, selection->time);
+    *pace = (rs_pace){0};
+    for (size_t i = 0; i < RS_COUNT_OF(columns) && !pace->count; i++) {
+        RS_VECTOR_EACH (interval, &intervals)
+            RS_PUSH(pace, (struct rs_pace_piece){.time_ns = (double)rs_span_length(*interval)});
+        for (size_t rank = 0; rank < trace->rank_count; rank++)
+            if (!selection->ranks || selection->ranks[rank])
+                add_rank(&rows, rank, columns[i], &intervals, pace);
+        keep_loop(pace);
+    }
+    rs_vector_free(&intervals);
+    rs_scanner_free(&rows);
+    return status;
+}

@@ -4,12 +4,18 @@
 #include "analysis/trace/scanner.h"
 #include "base/statistics.h"
 
-rs_pace rs_pace_of_steps(const struct rs_steps *steps) {
+/* A short step is joined with the next, which makes up for it, if enough pieces remain. */
+rs_pace rs_pace_of_steps(const struct rs_steps *steps, const struct rs_loop *loop) {
+    size_t long_steps = 0;
+    for (size_t group = loop->first_group; group < loop->end_group; group++)
+        long_steps += !rs_is_short_step(steps, group);
     rs_pace pace = {0};
-    for (size_t group = 0; group < steps->group_count; group++) {
-        int64_t left = steps->first + steps->count - rs_first_step_of(steps, group);
-        RS_PUSH(&pace, (struct rs_pace_piece){(double)steps->groups[group].duration_ns,
-                                              (double)RS_MIN(steps->per_group, left)});
+    for (size_t group = loop->first_group; group < loop->end_group; group++) {
+        if (!pace.count || long_steps < RS_LEAST_NOISE_BATCHES ||
+            !rs_is_short_step(steps, group - 1))
+            RS_PUSH(&pace, (struct rs_pace_piece){0});
+        RS_LAST(&pace)->time_ns += (double)steps->groups[group].duration_ns;
+        RS_LAST(&pace)->work += (double)rs_steps_in(steps, group);
     }
     return pace;
 }

@@ -7,14 +7,7 @@
 #include <string.h>
 
 rs_status rs_scaling_survey(const struct rs_report *report, struct rs_scaling_survey *survey) {
-    const struct rs_steps *steps = &report->steps;
-    const struct rs_step_group *last = &steps->groups[steps->group_count - 1];
-    /* Where the program opens windows, a step's duration leaves the pauses out. */
-    int64_t end_ns = report->graph.windows.program_count ? report->graph.run.end
-                                                         : last->start_ns + last->duration_ns;
-    *survey = (struct rs_scaling_survey){rs_loop_of(report),
-                                         {steps->groups[0].start_ns, end_ns},
-                                         steps->count,
+    *survey = (struct rs_scaling_survey){rs_loop_of(&report->graph, &report->steps),
                                          report->graph.windows.chosen};
     if (report->graph.compared_count && report->graph.reported_ns > 0)
         return RS_OK;
@@ -35,7 +28,7 @@ void rs_scaling_select(const struct rs_scaling *scaling, const struct rs_scaling
                        struct rs_selection *selection) {
     selection->window = survey->window;
     if (scaling->is_per_step)
-        selection->time = rs_span_clip(survey->steady, selection->time);
+        selection->time = rs_span_clip(survey->loop.time, selection->time);
 }
 
 static char *copy_of(const char *text) {
@@ -72,7 +65,7 @@ static void add_parts(struct rs_scaling *scaling, const struct rs_report *report
 
 void rs_scaling_add(struct rs_scaling *scaling, const struct rs_scaling_survey *survey,
                     const struct rs_report *report) {
-    double steps = scaling->is_per_step ? (double)survey->steady_steps : 1;
+    double steps = scaling->is_per_step ? (double)survey->loop.kept_steps : 1;
     struct rs_scaling_run run = {.path = copy_of(report->trace->path),
                                  .number = scaling->runs.count,
                                  .ranks = (int64_t)report->graph.rank_count,

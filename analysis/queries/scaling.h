@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/queries/likeness.h"
+#include "analysis/queries/loop.h"
 
 /* POP's hierarchy for the ranks, where time outside MPI is useful; and for the GPUs, where time in
  * compute kernels is. */
@@ -60,12 +61,11 @@ struct rs_scaling {
 /* What a begun report tells of how to compare its run. */
 struct rs_scaling_survey {
     struct rs_loop loop;
-    struct rs_span steady;
-    int64_t steady_steps;
+
     size_t window;
 };
 
-/* Collective. Fails if the run has nothing to compare. */
+/* Collective. Fails if the run has nothing to compare. Free its loop after a failure too. */
 rs_status rs_scaling_survey(const struct rs_report *report, struct rs_scaling_survey *survey);
 
 /* Decides between steps and whole runs, from all `planned` surveys. */

@@ -11,14 +11,15 @@ static bool goes_by_sums(const struct rs_report *report) {
     return report->course.interval_ns && !report->selection->window && !report->selection->nvtx;
 }
 
-/* Sums hold no names of kernels or calls. */
-static bool is_other_program(const struct rs_report *before, const struct rs_report *after) {
+/* Sums hold no names of kernels or calls, so there the program's name must do. */
+static void check_programs(const struct rs_report *before, const struct rs_report *after,
+                           struct rs_slowdown *slowdown) {
     struct rs_program old = rs_program_of(before), new = rs_program_of(after);
-    bool differs =
-        goes_by_sums(before) ? rs_names_differ(&old, &new) : rs_programs_differ(&old, &new);
+    slowdown->is_renamed = rs_names_differ(&old, &new);
+    if (slowdown->is_by_calls ? slowdown->is_renamed : rs_programs_differ(&old, &new))
+        slowdown->obstacle = RS_OTHER_PROGRAM;
     rs_program_free(&old);
     rs_program_free(&new);
-    return differs;
 }
 
 static enum rs_obstacle find_obstacle(const struct rs_report *before, const struct rs_report *after,
@@ -27,13 +28,11 @@ static enum rs_obstacle find_obstacle(const struct rs_report *before, const stru
         return RS_OTHER_RANKS;
     if (before->ending.hung || after->ending.hung)
         return RS_HUNG;
-    if (goes_by_sums(before) != goes_by_sums(after))
-        return RS_ONE_IS_WATCHED;
-    if (!goes_by_sums(before) && (!old->steps || !new->steps))
+    if (goes_by_sums(before) || goes_by_sums(after))
+        return goes_by_sums(before) && goes_by_sums(after) ? RS_NO_OBSTACLE : RS_ONE_IS_WATCHED;
+    if (!old->steps || !new->steps)
         return RS_LACKS_STEPS;
-    if (is_other_program(before, after))
-        return RS_OTHER_PROGRAM;
-    return goes_by_sums(before) || rs_is_same_loop(old, new) ? RS_NO_OBSTACLE : RS_OTHER_LOOP;
+    return rs_is_same_loop(old, new) ? RS_NO_OBSTACLE : RS_OTHER_LOOP;
 }
 
 /* How much longer a batch took than the run's mean pace gives, as a share of a mean batch. */
@@ -73,30 +72,51 @@ static void compare_paces(const rs_pace *old, const rs_pace *new, struct rs_slow
     slowdown->verdict = slowdown->change <= slowdown->limit   ? RS_WITHIN_LIMIT
                         : slowdown->change <= slowdown->noise ? RS_WITHIN_NOISE
                                                               : RS_SLOWER;
+    if (slowdown->verdict != RS_SLOWER && slowdown->noise > RS_MOST_NOISE) {
+        slowdown->verdict = RS_NOT_COMPARABLE;
+        slowdown->obstacle = RS_TOO_NOISY;
+    }
 }
 
-static rs_status find_pace(const struct rs_report *report, rs_pace *pace) {
+static rs_status find_pace(const struct rs_report *report, const struct rs_loop *loop,
+                           rs_pace *pace) {
     if (goes_by_sums(report))
         return rs_pace_of_sums(report->trace, report->selection, pace);
-    *pace = rs_pace_of_steps(&report->steps);
+    *pace = rs_pace_of_steps(&report->steps, loop);
     return RS_OK;
 }
 
-rs_status rs_judge_slowdown(const struct rs_report *before, const struct rs_report *after,
-                            double limit, struct rs_slowdown *slowdown) {
-    struct rs_loop old_loop = rs_loop_of(before), new_loop = rs_loop_of(after);
-    if (before->team->rank != 0)
-        return RS_OK;
-    *slowdown =
-        (struct rs_slowdown){RS_NOT_COMPARABLE, find_obstacle(before, after, &old_loop, &new_loop),
-                             goes_by_sums(before), .limit = limit};
+static rs_status judge(const struct rs_report *before, const struct rs_report *after,
+                       const struct rs_loop *loops, struct rs_slowdown *slowdown) {
+    slowdown->obstacle = find_obstacle(before, after, &loops[0], &loops[1]);
+    if (!slowdown->obstacle)
+        check_programs(before, after, slowdown);
     if (slowdown->obstacle)
         return RS_OK;
+    slowdown->is_trimmed = !slowdown->is_by_calls && (loops[0].kept_steps < before->steps.count ||
+                                                      loops[1].kept_steps < after->steps.count);
     rs_pace old = {0}, new = {0};
-    rs_status status = find_pace(before, &old) == RS_OK ? find_pace(after, &new) : RS_FAILED;
+    rs_status status =
+        find_pace(before, &loops[0], &old) == RS_OK ? find_pace(after, &loops[1], &new) : RS_FAILED;
     if (status == RS_OK)
         compare_paces(&old, &new, slowdown);
     rs_vector_free(&old);
     rs_vector_free(&new);
+    return status;
+}
+
+rs_status rs_judge_slowdown(const struct rs_report *before, const struct rs_report *after,
+                            double limit, struct rs_slowdown *slowdown) {
+    struct rs_loop loops[2];
+    loops[0] = rs_loop_of(&before->graph, &before->steps);
+    loops[1] = rs_loop_of(&after->graph, &after->steps);
+    rs_status status = RS_OK;
+    if (before->team->rank == 0) {
+        *slowdown = (struct rs_slowdown){RS_NOT_COMPARABLE, .is_by_calls = goes_by_sums(before),
+                                         .limit = limit};
+        status = judge(before, after, loops, slowdown);
+    }
+    rs_loop_free(&loops[0]);
+    rs_loop_free(&loops[1]);
     return status;
 }

@@ -21,13 +21,16 @@ enum rs_obstacle {
     RS_LACKS_STEPS,
     RS_OTHER_LOOP,
     RS_TOO_FEW_STEPS,
-    RS_TOO_FEW_SUMS
+    RS_TOO_FEW_SUMS,
+    RS_TOO_NOISY
 };
 
 struct rs_slowdown {
     enum rs_slowdown_verdict verdict;
     enum rs_obstacle obstacle;
     bool is_by_calls;            /* from the sums of watched jobs, which count no steps */
+    bool is_trimmed;             /* some steps at the ends were left out */
+    bool is_renamed;             /* the program */
     double limit, change, noise; /* as shares of the time before */
 };
 

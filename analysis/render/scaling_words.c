@@ -1,5 +1,6 @@
 #include "analysis/render/scaling_words.h"
 
+#include "analysis/support/thresholds.h"
 #include "analysis/trace/descriptions.h"
 #include "base/text.h"
 
@@ -80,7 +81,7 @@ static json_t *warn_of_steps(const struct rs_scaling *scaling, json_t *warnings)
     bool counts_differ = false;
     RS_VECTOR_EACH (run, &scaling->runs) {
         stepless = run->steps ? stepless : run;
-        counts_differ |= run->steps != scaling->runs.items->steps;
+        counts_differ |= llabs(run->steps - scaling->runs.items->steps) > RS_MOST_STEPS_APART;
     }
     if (scaling->is_per_step || (scaling->is_whole_run_given && !counts_differ))
         return warnings;
@@ -115,7 +116,7 @@ static json_t *warn_of_runs(const struct rs_scaling *scaling, json_t *warnings) 
 
 json_t *rs_scaling_warnings(const struct rs_scaling *scaling) {
     return rs_non_null(
-        warn_of_runs(scaling, warn_of_steps(scaling, warn_of_law(scaling, json_array()))));
+        warn_of_runs(scaling, warn_of_law(scaling, warn_of_steps(scaling, json_array()))));
 }
 
 void rs_scaling_print_warnings(const struct rs_scaling *scaling, FILE *out) {

@@ -13,14 +13,15 @@ static const char *const obstacles[] = {
                       "mark each with an NVTX range",
     [RS_TOO_FEW_STEPS] = "a run has too few steps to show their noise",
     [RS_TOO_FEW_SUMS] = "a watched run's loop spans too few intervals to show their noise; run "
-                        "longer, or lower --watch-interval"};
+                        "longer, or lower --watch-interval",
+    [RS_TOO_NOISY] = "the steps are too uneven to show a slowdown; run more of them"};
 
 struct rs_phrase rs_phrase_verdict(const struct rs_slowdown *slowdown) {
     enum rs_slowdown_verdict verdict = slowdown->verdict;
     if (verdict == RS_NOT_COMPARABLE)
         return rs_phrase("Cannot judge: %s.", obstacles[slowdown->obstacle]);
     return rs_phrase(
-        "%s: a step is %.1f%% %s, which is %s the limit of %g%%%s its noise %s %.1f%%.%s",
+        "%s: a step is %.1f%% %s, which is %s the limit of %g%%%s its noise %s %.1f%%.%s%s",
         verdict == RS_SLOWER ? "Failed" : "Passed", 100 * fabs(slowdown->change),
         slowdown->change < 0 ? "faster" : "slower", verdict == RS_WITHIN_LIMIT ? "within" : "above",
         100 * slowdown->limit,
@@ -28,9 +29,11 @@ struct rs_phrase rs_phrase_verdict(const struct rs_slowdown *slowdown) {
         : verdict == RS_WITHIN_NOISE ? " but within"
                                      : ";",
         verdict == RS_WITHIN_LIMIT ? "is" : "of", 100 * slowdown->noise,
-        slowdown->is_by_calls ? " Watched runs go by their rate of calls, so a step must make as "
-                                "many in both."
-                              : "");
+        slowdown->is_by_calls  ? " Watched runs go by their rate of calls, so a step must make as "
+                                 "many in both."
+        : slowdown->is_renamed ? " The programs' names differ."
+                               : "",
+        slowdown->is_trimmed ? " Uneven steps at the loop's ends are left out." : "");
 }
 
 json_t *rs_slowdown_json(const struct rs_slowdown *slowdown) {

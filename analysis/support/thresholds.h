@@ -432,6 +432,14 @@
 #define RS_MOST_STEPS_APART 2
 #define RS_STEPS_PER_STEP_APART 10
 
+/* A step below this share of the mean one is set-up, or the host ran ahead of its GPU in it. The
+ * loop is cut to whole cycles of those, if that leaves the second share of its steps. */
+#define RS_SHORT_STEP 0.25
+#define RS_LEAST_KEPT_STEPS 0.3
+
+/* Steps are no loop if one has this share of their time, as when reading an input marks them. */
+#define RS_MOST_IN_ONE_STEP 0.9
+
 /* A step that is two of another run's has twice the calls; this factor lies between. */
 #define RS_LIKE_MARKS 1.4
 
@@ -446,6 +454,9 @@
 
 /* The normal deviate that chance exceeds once in 200 times. */
 #define RS_NOISE_DEVIATIONS 2.576
+
+/* With more noise than this, even steps of twice the length would pass. */
+#define RS_MOST_NOISE 1.0
 
 /* A watched job starts up, or winds down, while it makes calls at less than this of its usual rate.
  */

@@ -78,6 +78,8 @@ static rs_status compare_runs(const struct rs_analysis_options *analysis, char *
     rs_scaling_plan(scaling, surveys);
     for (size_t i = 0; i < scaling->planned && status == RS_OK; i++)
         status = add_run(analysis, paths[i], &surveys[i], scaling);
+    for (size_t i = 0; i < scaling->planned; i++)
+        rs_loop_free(&surveys[i].loop);
     free(surveys);
     return status == RS_OK && analysis->team.rank == 0 ? rs_scaling_compare(scaling) : status;
 }

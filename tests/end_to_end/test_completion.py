@@ -9,6 +9,7 @@ from harness import RANKSCOPE, SOURCE, run
     ("typed", "offered"),
     [
         ("re", "report recover"),
+        ("scaling a.h5 --w", "--weak --whole-run --window"),
         ("run --wri", "--write --write-budget"),
         ("run --out", "--output"),
         ("run --trigger ", "cuda mpi ctl none"),

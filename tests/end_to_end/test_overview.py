@@ -111,7 +111,7 @@ def test_a_busier_progress_thread_does_not_stand_for_the_rank():
 @pytest.mark.parametrize("text", ["1.1s:1.25s", "1100-1250ms", " 1.1 : 1.25 ", "1100000 us:1.25S"])
 def test_an_export_has_the_chosen_bins_and_time(text):
     rankscope("export", STIFF, "--paraview", "a b é.hdf", "--bins", 1000, "--time", text)
-    assert files_here() == ["a b é.hdf"]
+    assert files_here() == ["a b é.hdf", "a b é.hdf.py"]
     shares, time = stored("a b é.hdf")
     assert list(time) == [1_100_000_000, 1_250_000_000]
     assert shares == pytest.approx(counted(Trace(STIFF), 1000, time), abs=0.01)
@@ -199,24 +199,22 @@ def test_a_wrong_export_is_refused_and_changes_nothing(options, status, words):
     assert Path("job.h5").read_bytes() == (RECORDED / "heat-even.h5").read_bytes()
 
 
+def view_in_paraview(*paths):
+    viewer = ["timeout", "-s", "KILL", 100, needs("pvbatch")]
+    viewer += [TESTS / "programs/view_in_paraview.py"]
+    system = {"PATH": os.defpath, "PYTHONPATH": ""}
+    # Without -noreset the server restarts between ParaView's two connections.
+    screen = [needs("xvfb-run"), "-a", "-s", "-noreset -screen 0 1280x768x24"]
+    run(*screen, *viewer, *paths, env=system, timeout=120)
+    return [json.loads(Path(f"{path}.json").read_text()) for path in paths]
+
+
 @pytest.mark.system_mpi
 def test_paraview_reads_the_same_values_and_shows_the_slow_rank(job):
     shutil.copy(job, "job.h5")
     rankscope("export", "job.h5", "--paraview", "job.hdf", "--bins", 40)
-    viewer = [
-        "timeout",
-        "-s",
-        "KILL",
-        100,
-        needs("pvbatch"),
-        TESTS / "programs/view_in_paraview.py",
-    ]
-    system = {"PATH": os.defpath, "PYTHONPATH": ""}
-    # Without -noreset the server restarts between ParaView's two connections.
-    screen = [needs("xvfb-run"), "-a", "-s", "-noreset -screen 0 1024x768x24"]
-    run(*screen, *viewer, "job.h5", "job.hdf", env=system, timeout=120)
-    for name in ("job.h5", "job.hdf"):
-        seen = json.loads(Path(f"{name}.json").read_text())
+    names = "job.h5", "job.hdf"
+    for name, seen in zip(names, view_in_paraview(*names), strict=True):
         shares, time = stored(name)
         for activity, values in zip(ACTIVITIES, shares, strict=True):
             assert seen[activity] == values.ravel().tolist()
@@ -235,3 +233,37 @@ def test_paraview_reads_the_same_values_and_shows_the_slow_rank(job):
         for name in WAITS:
             assert np.array_equal(seen[name], file["VTKHDF/CellData"][name][:], equal_nan=True)
     assert np.nansum(np.reshape(seen["blame"], (4, 40)), axis=1).argmax() == 2
+
+
+@pytest.mark.system_mpi
+def test_the_script_labels_the_map_after_a_move_and_paraview_opens_a_watched_job():
+    simulate(Job("stencil", 4, faults=(fault_on([2], "slower_gpu", 1),)))
+    odd = "a 'b\" é\\n%s\n.hdf"
+    os.mkdir("first")
+    rankscope("export", "job.h5", "--paraview", f"first/{odd}", "--time", "2s:12s", "--bins", 8)
+    os.rename("first", "moved")
+    os.rename(f"moved/{odd}.py", "moved/view.py")
+    source = "for _ in range(60): time.sleep(0.01 * rank); world.Barrier()"
+    profile(2, *python(source), output="watched.h5", flags=["--watch", "--watch-interval", "100ms"])
+    rankscope("export", "watched.h5", "--paraview", "old.hdf")
+    for ending in ("hdf", "hdf.py"):
+        os.rename(f"old.{ending}", f"watched.{ending}")
+
+    labels, watched_labels, *watched = view_in_paraview(
+        "moved/view.py", "watched.hdf.py", "watched.h5", "watched.hdf"
+    )
+    assert labels["titles"] == watched_labels["titles"] == ["Time (s)", "Rank"]
+    assert labels["legend"] == "GPU compute (share of the time)"
+    assert labels["extent"] == pytest.approx([2, 12, -0.5, 3.5])
+    assert labels["ticks"] == [[2, 4, 6, 8, 10, 12], [0, 1, 2, 3]]
+    picture = imread("moved/view.py.png")[::-1, :, :3]
+    coloured = np.ptp(picture, axis=2) > 0.02
+    rows = np.flatnonzero(coloured[:, 200:900].any(axis=1))
+    middle = picture[rows[0] : rows[-1], 200:900].mean(axis=1)
+    assert np.argmax([(band[:, 0] - band[:, 2]).mean() for band in np.array_split(middle, 4)]) == 2
+    assert coloured[:, 1040:].any(), "the legend is drawn"
+
+    assert watched_labels["legend"] == "Communication (share of the time)"
+    for seen in watched:
+        waiting, sleeping = np.reshape(seen["mpi"], (2, -1)).mean(axis=1)
+        assert waiting > sleeping + 0.2

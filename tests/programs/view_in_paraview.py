@@ -31,11 +31,12 @@ def run_script(path):
     axes, display = view.AxesGrid, simple.GetDisplayProperties()
     legend = simple.GetScalarBar(display.LookupTable, view)
     bounds = simple.GetActiveSource().GetDataInformation().GetBounds()
+    places = [bounds[i] * display.Scale[i // 2] + display.Position[i // 2] for i in range(4)]
     return {
         "titles": [each.strip() for each in (axes.XTitle, axes.YTitle) if axes.Visibility],
         "legend": legend.Title if legend.Visibility else None,
         "ticks": [list(axes.XAxisLabels), list(axes.YAxisLabels)],
-        "extent": [bounds[i] * display.Scale[i // 2] / axes.DataScale[i // 2] for i in range(4)],
+        "extent": [place / axes.DataScale[i // 2] for i, place in enumerate(places)],
     }
 
 

@@ -20,6 +20,11 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf zlib)
 
+# Each of these reads or writes one format of other tools.
+pkg_check_modules(YAJL QUIET IMPORTED_TARGET yajl>=2)
+pkg_check_modules(SQLITE QUIET IMPORTED_TARGET sqlite3>=3.31)
+pkg_check_modules(OTF2 QUIET IMPORTED_TARGET otf2>=3)
+
 # Only its header is needed: the library is opened at run time.
 include(CheckSymbolExists)
 check_symbol_exists(UNW_TARGET libunwind.h HAS_LIBUNWIND)

@@ -85,7 +85,7 @@ foreach(family ${WRITING_FAMILIES})
   endif()
   add_executable(command_${family} ${command_sources} job/launcher.c)
   target_compile_definitions(command_${family} PRIVATE RS_FAMILY_NAME="${family}")
-  target_link_libraries(command_${family} PRIVATE rs_analysis_${family} PkgConfig::JANSSON)
+  target_link_libraries(command_${family} PRIVATE rs_formats rs_analysis_${family} PkgConfig::JANSSON)
   set_target_properties(command_${family} PROPERTIES OUTPUT_NAME rankscope
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
   install(TARGETS command_${family} DESTINATION ${folder})

@@ -17,6 +17,8 @@ ANALYSIS = inside("analysis", "support trace graph graph/nodes graph/build struc
 ANALYSIS += inside(
     "analysis", "waits hang kernels replay diagnosis code watch report queries render page export"
 )
+ANALYSIS += ["analysis/export/otf2"]
+ANALYSIS += inside("analysis/import", "common kineto nsight otf2 flight_recorder .")
 
 # In each list, a folder may use those before it.
 DIRECTIONS = [

@@ -152,7 +152,7 @@ void rs_find_slow_paths(struct rs_search *search) {
             rs_map_find(&usual, rs_transfer_key(tally->path, tally->size, 0));
         double usual_ns = known ? (double)known->value.number : 0;
         double limit_ns = rs_slow_transfer_ns(graph, usual_ns, tally->has_several);
-        if (!known || !graph->clock_known ||
+        if (!known || !graph->clock_known || !graph->host_count || graph->lacks_sizes ||
             (tally->time_ns[EXPOSED] <= limit_ns * tally->calls[EXPOSED] &&
              tally->time_ns[HIDDEN] <= limit_ns * tally->calls[HIDDEN]))
             continue;

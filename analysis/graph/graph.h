@@ -226,7 +226,8 @@ struct rs_graph {
     struct rs_span available; /* the time that a window was chosen from */
     bool clock_known, all_whole;
     bool has_rank_selection;
-    size_t host_count;
+    size_t host_count;      /* 0 if the trace names none */
+    bool lacks_sizes;       /* of some transfers */
     int64_t clock_error_ns; /* the greatest of any rank; -1 if unknown */
     int64_t margin_ns;      /* two ranks' times differ by no more than this */
     int64_t events;         /* the nodes of all ranks */

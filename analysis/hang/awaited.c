@@ -186,6 +186,17 @@ bool rs_waits_lacks_partner(struct rs_waits *waits, int32_t rank, const struct r
     return count >= 0 && !exceeds(count, wait->sequence);
 }
 
+bool rs_waits_lacks_data(struct rs_waits *waits, const struct rs_wait *wait) {
+    if (wait->event != RS_EVENT_COLLECTIVE)
+        return !has_data(waits->trace, wait->peer);
+    union rs_word *absent = rs_map_at(&waits->absent, rs_map_key32(wait->comm));
+    const int64_t *end, *member = members_of(waits->trace, wait->comm, &end);
+    for (; !absent->number && member < end; member++)
+        absent->number = has_data(waits->trace, *member) ? 0 : 2;
+    absent->number = RS_MAX(absent->number, 1);
+    return absent->number == 2;
+}
+
 struct search {
     const struct rs_waits *waits;
     const struct rs_ending *ending;
@@ -225,10 +236,10 @@ static void follow_collective(struct search *search, int32_t rank, const struct 
         return;
     for (const int64_t *end, *member = members_of(trace, wait->comm, &end); member < end;
          member++) {
-        if (!has_data(trace, *member))
+        if (!has_data(trace, *member) && !search->waits->is_dumped)
             continue;
         uint64_t key = count_key(RS_EVENT_COLLECTIVE, wait->comm, *member, -1, -1);
-        if (!exceeds(count_of(search->waits, key), wait->sequence) ||
+        if (!has_data(trace, *member) || !exceeds(count_of(search->waits, key), wait->sequence) ||
             is_in_another(search, rank, (int32_t)*member, wait))
             await(search, *member);
     }
@@ -310,6 +321,10 @@ static void name_ranks(struct search *search, struct rs_ending *ending) {
         else
             unstuck++;
     }
+    /* Where it is no deadlock, other ranks may have stopped too. */
+    for (int32_t rank = 0; (size_t)rank < count && unstuck; rank++)
+        if (ending->ranks[rank].stuck && ending->ranks[rank].in_nccl)
+            follow_rank(search, rank);
     /* Where no partner is known, it may be any rank that is not waiting; failing that, one that has
      * gone on to MPI_Finalize. */
     for (int pass = 0; pass < 2 && !search->queue.count; pass++)
@@ -349,4 +364,5 @@ void rs_waits_free(struct rs_waits *waits) {
     free(waits->ranks);
     rs_map_free(&waits->counts);
     rs_map_free(&waits->fewest);
+    rs_map_free(&waits->absent);
 }

@@ -11,6 +11,7 @@ struct rs_wait {
 
 struct rs_waits {
     const struct rs_trace *trace;
+    bool is_dumped; /* as in the ending */
     struct rs_waiter {
         RS_VECTOR(struct rs_wait) open;
         bool finalizing;
@@ -18,6 +19,7 @@ struct rs_waits {
     } * ranks;
     struct rs_map counts; /* the next sequence number, by channel or by rank and communicator */
     struct rs_map fewest; /* by communicator: the least of those among its members, plus 1 */
+    struct rs_map absent; /* by communicator: 2 if a member has no data, else 1 */
 };
 
 /* Takes in one rank. `calls` has all columns; `current` is the row of the call that it is in, or
@@ -39,6 +41,8 @@ void rs_waits_retract(struct rs_waits *waits, int32_t rank, const struct rs_wait
 int64_t rs_waits_partners_count(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
 /* Whether a partner with data has not come to the operation. */
 bool rs_waits_lacks_partner(struct rs_waits *waits, int32_t rank, const struct rs_wait *wait);
+/* Whether some partner has no data. */
+bool rs_waits_lacks_data(struct rs_waits *waits, const struct rs_wait *wait);
 /* Since when nothing of the rank is missing; INT64_MAX if it ended outside a window. */
 rs_status rs_whole_since(const struct rs_trace *trace, int32_t rank, int64_t *since_ns);
 

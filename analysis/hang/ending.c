@@ -155,6 +155,9 @@ static void judge(const struct rs_waits *waits, struct rs_ending *ending) {
     ending->hung = stuck;
     RS_VECTOR_EACH (rank, &ending->never_arrived)
         ending->hung &= !ending->ranks[*rank].active;
+    /* A dump can also be missing because it could not be written. */
+    RS_VECTOR_EACH (rank, &ending->never_arrived)
+        ending->certain &= ending->ranks[*rank].place != RS_NO_DATA;
     ending->certain = !ending->disputed && (ending->certain || ending->never_arrived.count == 1);
     if (!ending->hung) {
         ending->deadlock = false;
@@ -173,7 +176,12 @@ rs_status rs_ending_read(const struct rs_trace *trace, struct rs_ending *ending)
     if (last_cut_ns < 0 || last_cut_ns < ending->end_ns - RS_KILLING_NS ||
         !(trace->row_count[rs_table_mpi] + trace->row_count[rs_table_nccl]))
         return RS_OK;
-    struct rs_waits waits = {trace, .ranks = RS_NEW(struct rs_waiter, trace->rank_count)};
+
+    ending->is_dumped =
+        trace->is_imported &&
+        rs_trace_has_attribute(trace->path, RS_IMPORTED_ATTRIBUTE, RS_FROM_FLIGHT_RECORDER);
+    struct rs_waits waits = {trace, ending->is_dumped,
+                             .ranks = RS_NEW(struct rs_waiter, trace->rank_count)};
     ending->ranks = RS_NEW(struct rs_rank_end, trace->rank_count);
     bool ok = place_ranks(trace, last_cut_ns, ending, &waits) == RS_OK &&
               rs_place_in_nccl(&waits, ending) == RS_OK;

@@ -20,11 +20,15 @@ struct rs_rank_end {
     bool is_first_held; /* in NCCL, and directly by a rank that never arrived */
     bool active;        /* it was still making calls at its usual pace */
     bool silent;        /* its recording ended well before the others' */
+    bool has_pending;   /* its dump lists unfinished operations */
 };
 
 struct rs_ending {
     struct rs_rank_end *ranks; /* NULL if the job ran to its end */
     int64_t end_ns;
+    /* The trace is made of dumps. They say which operations are unfinished, but not for how long.
+     */
+    bool is_dumped;
 
     bool hung;
     bool deadlock; /* those that never arrived are themselves waiting */

@@ -17,6 +17,7 @@ struct operation {
     int32_t function; /* -1 if its row is missing */
     int64_t bytes, start_ns;
     bool needs_partners;
+    bool is_pending; /* by a dump */
 };
 
 struct tail {
@@ -69,20 +70,29 @@ static rs_status count_operations(struct rs_waits *waits, int32_t rank, struct r
     *are_all_whole &= has_whole_history(waits->trace, rank, rows, tail);
     tail->is_unfinished =
         rows->count && (rows->column[rs_nccl_flags][rows->count - 1] & RS_CALL_UNFINISHED);
+    for (size_t i = 0; i < rows->count; i++)
+        tail->is_unfinished |= (rows->column[rs_nccl_flags][i] & RS_CALL_PENDING) != 0;
     return read_gaps(waits->trace, (size_t)rank, rows, tail);
 }
 
 static struct operation operation_in_row(const struct rs_rows *rows, size_t i) {
     struct rs_wait wait = rs_wait_in_row(rows, rs_table_nccl, i);
-    return (struct operation){wait, (int32_t)rows->column[rs_nccl_function][i],
-                              rows->column[rs_nccl_bytes][i], rows->column[RS_COLUMN_START][i],
+    int64_t function = rows->column[rs_nccl_function][i];
+    return (struct operation){wait,
+                              function ? (int32_t)function : -1,
+                              rows->column[rs_nccl_bytes][i],
+                              rows->column[RS_COLUMN_START][i],
                               (rows->column[rs_nccl_flags][i] & RS_CALL_SYNCHRONISING) ||
-                                  wait.event == RS_EVENT_RECEIVED};
+                                  wait.event == RS_EVENT_RECEIVED,
+                              rows->column[rs_nccl_flags][i] & RS_CALL_PENDING};
 }
 
 /* A send or a broadcast may have ended without its partner, if the GPU is idle. */
 static bool may_be_blocked(struct rs_waits *waits, int32_t rank, const struct tail *tail,
                            const struct operation *operation) {
+    if (waits->is_dumped)
+        return operation->is_pending && (rs_waits_lacks_partner(waits, rank, &operation->wait) ||
+                                         rs_waits_lacks_data(waits, &operation->wait));
     return (operation->needs_partners || tail->is_unfinished) &&
            rs_waits_lacks_partner(waits, rank, &operation->wait);
 }
@@ -98,7 +108,7 @@ static void add_missing(struct rs_waits *waits, int32_t rank, const struct rs_ro
             own.sequence == wait->sequence)
             return;
     }
-    RS_PUSH(&tail->operations, (struct operation){*wait, -1, -1, later.start_ns, true});
+    RS_PUSH(&tail->operations, (struct operation){*wait, -1, -1, later.start_ns, true, false});
 }
 
 /* The tail begins with the first operation that lacks a partner, however long ago that was. */
@@ -114,15 +124,16 @@ static rs_status read_tail(struct rs_waits *waits, int32_t rank, const struct rs
             operation.wait.sequence < 0)
             continue;
         bool is_first = !has_blocked && may_be_blocked(waits, rank, tail, &operation);
-        if (is_first)
+        if (is_first && !waits->is_dumped)
             add_missing(waits, rank, rows, operation, tail);
         if (is_first || rows->count - i <= reach)
             RS_PUSH(&tail->operations, operation);
         has_blocked |= is_first;
     }
     if (tail->operations.count)
-        tail->is_quiet = end->last_ns - rows->column[RS_COLUMN_START][rows->count - 1] >=
-                         RS_MAX(RS_LEAST_STUCK_NS, 2 * rs_usual_pause(rows));
+        tail->is_quiet =
+            waits->is_dumped || end->last_ns - rows->column[RS_COLUMN_START][rows->count - 1] >=
+                                    RS_MAX(RS_LEAST_STUCK_NS, 2 * rs_usual_pause(rows));
     return RS_OK;
 }
 
@@ -152,7 +163,7 @@ static const struct operation *find_collective(const struct tail *tail,
                                                const struct rs_wait *like) {
     RS_VECTOR_EACH (operation, &tail->operations)
         if (operation->wait.event == RS_EVENT_COLLECTIVE && operation->wait.comm == like->comm &&
-            operation->wait.sequence == like->sequence)
+            operation->wait.sequence == like->sequence && operation->function >= 0)
             return operation;
     return NULL;
 }
@@ -215,6 +226,36 @@ static const struct operation *find_blocked(struct rs_waits *waits, int32_t rank
     return NULL;
 }
 
+/* The same at both ends of a message. */
+static uint64_t key_of(const struct rs_wait *wait) {
+    const int32_t parts[] = {wait->comm, wait->tag, wait->sequence};
+    return rs_hash_bytes(0, parts, sizeof parts) | 1;
+}
+
+/* An unfinished operation also waits for a partner that has queued it behind a blocked one. */
+static void block_those_behind(struct tail *tails, size_t count) {
+    struct rs_map queued = {0};
+    bool *is_listed = RS_NEW(bool, count);
+    for (bool has_more = true; has_more;) {
+        has_more = false;
+        for (struct tail *tail = tails; tail < tails + count; tail++) {
+            if (is_listed[tail - tails])
+                continue;
+            RS_VECTOR_EACH (operation, &tail->operations) {
+                if (!tail->blocked && operation->is_pending &&
+                    rs_map_find(&queued, key_of(&operation->wait)))
+                    tail->blocked = operation;
+                if (tail->blocked && operation > tail->blocked)
+                    rs_map_at(&queued, key_of(&operation->wait));
+            }
+            is_listed[tail - tails] = tail->blocked;
+            has_more |= is_listed[tail - tails];
+        }
+    }
+    free(is_listed);
+    rs_map_free(&queued);
+}
+
 static void find_all_blocked(struct rs_waits *waits, struct tail *tails, struct rs_ending *ending) {
     ending->stalled = true;
     for (int32_t rank = 0; (size_t)rank < waits->trace->rank_count; rank++) {
@@ -226,6 +267,8 @@ static void find_all_blocked(struct rs_waits *waits, struct tail *tails, struct 
         ending->stalled &=
             waited && tail->is_unfinished && !tail->blocked && !end->stuck && !end->active;
     }
+    if (waits->is_dumped)
+        block_those_behind(tails, waits->trace->rank_count);
 }
 
 static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
@@ -246,6 +289,8 @@ static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
         (!is_stuck && (end->place != RS_OUTSIDE_MPI || end->since_ns > last->start_ns)))
         return;
     const struct operation *shown = blocked ? blocked : last;
+    for (const struct operation *each = last; !blocked && each >= tail->operations.items; each--)
+        shown = each->is_pending ? each : shown;
     *end = (struct rs_rank_end){is_stuck ? RS_IN_CALL : RS_OUTSIDE_MPI,
                                 shown->function,
                                 .site = -1,
@@ -259,7 +304,8 @@ static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
                                 .last_ns = end->last_ns,
                                 .stuck = is_stuck,
                                 .active = end->active && !is_stuck,
-                                .silent = end->silent};
+                                .silent = end->silent,
+                                .has_pending = shown->is_pending};
 }
 
 rs_status rs_place_in_nccl(struct rs_waits *waits, struct rs_ending *ending) {

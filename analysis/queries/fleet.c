@@ -1,6 +1,7 @@
 #include "analysis/queries/fleet.h"
 
 #include "analysis/support/thresholds.h"
+#include "analysis/trace/descriptions.h"
 #include "analysis/trace/scanner.h"
 #include "base/hash.h"
 
@@ -75,7 +76,7 @@ static void add_trouble(const struct job *job, const rs_rank_list *ranks, const 
     RS_VECTOR_EACH (rank, ranks) {
         int64_t own = !is_on_gpu ? -1 : gpu >= 0 && ranks->count == 1 ? gpu : gpu_of(trace, *rank);
         charge(job, part_of(job, hosts[*rank], -1), *rank, cause, lost_ns);
-        if (own >= 0)
+        if (own >= 0 && rs_has_uuid(trace, own))
             charge(job, part_of(job, hosts[*rank], RS_JOB(trace, gpus, uuid)[own]), *rank, cause,
                    lost_ns);
     }
@@ -92,7 +93,7 @@ static uint64_t hash_of_attribute(const struct rs_trace *trace, const char *name
 void rs_fleet_add(struct rs_fleet *fleet, const struct rs_report *report) {
     const struct rs_trace *trace = report->trace;
     uint64_t id = hash_of_attribute(trace, "job_id", "");
-    if (id && rs_map_at(&fleet->known_jobs, id | 1)->number++)
+    if (!report->graph.host_count || (id && rs_map_at(&fleet->known_jobs, id | 1)->number++))
         return;
     fleet->jobs++;
     struct job job = {fleet, trace, hash_of_attribute(trace, RS_COMMAND_ATTRIBUTE, "-")};
@@ -100,7 +101,8 @@ void rs_fleet_add(struct rs_fleet *fleet, const struct rs_report *report) {
         if (report->graph.ranks[rank].has_data)
             part_of(&job, RS_JOB(trace, processes, host)[rank], -1);
     for (size_t gpu = 0; gpu < trace->gpu_count; gpu++)
-        part_of(&job, RS_JOB(trace, gpus, host)[gpu], RS_JOB(trace, gpus, uuid)[gpu]);
+        if (rs_has_uuid(trace, (int64_t)gpu))
+            part_of(&job, RS_JOB(trace, gpus, host)[gpu], RS_JOB(trace, gpus, uuid)[gpu]);
     RS_VECTOR_EACH (alarm, &report->course.alarms)
         if (strcmp(trace->strings[alarm->cause], rs_cause_key(RS_SHARED_CORE)) != 0)
             add_trouble(&job, &alarm->ranks, trace->strings[alarm->cause], -1,

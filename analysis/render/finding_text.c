@@ -15,12 +15,16 @@ static bool print_subject(const struct rs_report *report, const struct rs_findin
     struct rs_phrase host = rs_phrase_host(report->trace, finding->ranks.items[0]);
     const struct rs_rank_role *role =
         &report->roles.all.items[RS_MAX(report->roles.role_of[finding->worst_rank], 0)];
+    bool names_gpu = finding->gpu >= 0 && (rs_has_uuid(report->trace, finding->gpu) ||
+                                           report->trace->gpu_count > report->trace->rank_count);
     if (finding->cause == RS_STAGE && role->stage >= 0 &&
         (size_t)role->size == finding->ranks.count)
         fprintf(out, "stage %d (%s)", role->stage, ranks.text);
+    else if (finding->ranks.count == 1 && !*host.text && !names_gpu)
+        fputs(ranks.text, out);
     else if (finding->ranks.count == 1)
-        fprintf(out, "%s (%s%s%s)", ranks.text, host.text, finding->gpu >= 0 ? ", " : "",
-                finding->gpu >= 0 ? rs_phrase_gpu(report->trace, finding->gpu).text : "");
+        fprintf(out, "%s (%s%s%s)", ranks.text, host.text, names_gpu && *host.text ? ", " : "",
+                names_gpu ? rs_phrase_gpu(report->trace, finding->gpu).text : "");
     else if (finding->pattern == RS_MOVING ||
              (finding->pattern == RS_SPIKES &&
               finding->ranks.count == report->graph.compared_count))
@@ -138,13 +142,20 @@ static const char *advice_on_host_code(const struct rs_finding *finding, bool ha
                           : "Shorten that part, or share it among the ranks.";
 }
 
+static struct rs_phrase phrase_node(const struct rs_report *report,
+                                    const struct rs_finding *finding) {
+    return rs_has_host(report->trace, finding->worst_rank)
+               ? rs_phrase_host(report->trace, finding->worst_rank)
+               : rs_phrase("its node");
+}
+
 static void advise_on_network(const struct rs_report *report, const struct rs_finding *finding,
                               FILE *out) {
     const int64_t *hosts = RS_JOB(report->trace, processes, host);
     const struct rs_suspect *first = finding->suspects.items;
     bool is_link = finding->suspects.count > 1 && first->detail == RS_ON_LINK;
     if (!first)
-        fputs(report->graph.host_count > 1
+        fputs(report->graph.host_count != 1
                   ? "Send less or in fewer messages, or overlap them with work. Check that they "
                     "take the fast network, and that each rank has a core."
                   : "Send less or in fewer messages, or overlap them with work. Check that each "
@@ -180,7 +191,7 @@ static void advise_on_slower_gpu(const struct rs_report *report, const struct rs
         fprintf(out,
                 "Check this GPU's clocks and cooling, or exclude %s. If the delay follows "
                 "the rank to another GPU, its data is the cause.",
-                rs_phrase_host(report->trace, finding->worst_rank).text);
+                phrase_node(report, finding).text);
 }
 
 static void print_advice(const struct rs_report *report, const struct rs_finding *finding,
@@ -193,7 +204,7 @@ static void print_advice(const struct rs_report *report, const struct rs_finding
         fputs("Hand out the longest tasks first, or split them.", out);
         return;
     }
-    struct rs_phrase host = rs_phrase_host(report->trace, finding->worst_rank);
+    struct rs_phrase host = phrase_node(report, finding);
     const struct rs_family *family = rs_family_of(&report->roles, finding->worst_rank);
     switch (rs_code_of(report, finding)->cause) {
     case RS_MORE_WORK:

@@ -26,9 +26,29 @@ static void print_call(const struct rs_report *report, const struct rs_rank_end 
         return;
     }
     fputs(rs_phrase_call(report, end->function, end->in_nccl ? -1 : end->site).text, out);
-    if (end->in_nccl)
+    if (end->in_nccl && end->bytes < 0)
+        fprintf(out, " (number %" PRId64 ")", end->sequence);
+    else if (end->in_nccl)
         fprintf(out, " (number %" PRId64 ", %s)", end->sequence,
                 rs_phrase_bytes((double)end->bytes).text);
+}
+
+static void print_dumped_place(const struct rs_report *report, const struct rs_rank_end *end,
+                               bool several, FILE *out) {
+    bool inside = end->place == RS_IN_CALL;
+    if (!end->has_pending && end->function < 0) {
+        fputs(" had no unfinished operation", out);
+        return;
+    }
+    fputs(inside             ? several ? " were in " : " was in "
+          : end->has_pending ? " had not finished "
+                             : " had finished all operations, the last being ",
+          out);
+    print_call(report, end, out);
+    if (!several && end->peer >= 0)
+        fprintf(out, " with rank %d", end->peer);
+    if (!inside && end->has_pending)
+        fputs(", although all partners had launched it", out);
 }
 
 static void print_place(const struct rs_report *report, const struct rs_rank_end *end, bool several,
@@ -36,6 +56,8 @@ static void print_place(const struct rs_report *report, const struct rs_rank_end
     bool has_mpi = report->trace->row_count[rs_table_mpi];
     if (end->place == RS_NO_DATA) {
         fputs(" left no data", out);
+    } else if (report->ending.is_dumped) {
+        print_dumped_place(report, end, several, out);
     } else if (end->place == RS_FINISHED) {
         fputs(has_mpi ? " had reached MPI_Finalize" : " had exited", out);
     } else if (end->place == RS_ABORTED) {
@@ -115,7 +137,7 @@ static rs_status describe_absentee(struct rs_report *report, int32_t rank) {
     struct rs_printing line;
     FILE *out = rs_printing_begin(&line);
     fprintf(out, "Rank %d", rank);
-    if (end->place != RS_NO_DATA)
+    if (rs_has_host(trace, rank))
         fprintf(out, " (%s)", rs_phrase_host(report->trace, rank).text);
     print_place(report, end, false, out);
     struct rs_rows rows = {0};
@@ -159,6 +181,10 @@ static void print_summary(const struct rs_report *report, FILE *out) {
             return;
         }
     }
+    if (!ending->hung && ending->is_dumped) {
+        fputs("The dumps show no rank that waits for another.", out);
+        return;
+    }
     if (!ending->hung) {
         fprintf(out, "%s after %s",
                 report->trace->is_snapshot ? "This is a snapshot of the running job"
@@ -173,9 +199,13 @@ static void print_summary(const struct rs_report *report, FILE *out) {
             fputs(", with no sign of a hang.", out);
         return;
     }
-    fprintf(out, "The job hung%s: %s had waited for %s or more",
-            ending->deadlock ? " in a deadlock" : "", rs_phrase_count(stuck, "rank").text,
-            RS_TIME_TEXT(ending->end_ns - ending->hung_since_ns));
+    fprintf(out, "The job hung%s: %s", ending->deadlock ? " in a deadlock" : "",
+            rs_phrase_count(stuck, "rank").text);
+    if (ending->is_dumped)
+        fputs(stuck == 1 ? " was waiting" : " were waiting", out);
+    else
+        fprintf(out, " had waited for %s or more",
+                RS_TIME_TEXT(ending->end_ns - ending->hung_since_ns));
     if (ending->never_arrived.count)
         fprintf(out, ", and %s%s never arrived", ending->certain ? "" : "one or more of ",
                 rs_phrase_ranks(ending->never_arrived.items, ending->never_arrived.count).text);
@@ -242,8 +272,11 @@ static void describe_stacks(struct rs_report *report) {
         const struct rs_stack_group *group =
             &groups->all.items[i < MOST_GROUPS - 1 ? i : groups->all.count - 1];
         struct rs_printing line;
-        fprintf(rs_printing_begin(&line), "Stack of %s: %s",
-                rs_phrase_ranks(group->ranks.items, group->ranks.count).text, group->text);
+        fprintf(rs_printing_begin(&line), "Stack of %s%s: %s",
+                rs_phrase_ranks(group->ranks.items, group->ranks.count).text,
+                report->ending.is_dumped ? " at the first unfinished operation, or else the last"
+                                         : "",
+                group->text);
         add_line(report, &line);
     }
 }

@@ -54,9 +54,10 @@ static void print_selection(const struct rs_report *report, FILE *out) {
 }
 
 void rs_report_print_title(const struct rs_report *report, FILE *out) {
-    fprintf(out, "%s: %s, %s, ", rs_phrase_name(basename(report->trace->path), 200).text,
-            rs_phrase_count((int64_t)report->graph.rank_count, "rank").text,
-            rs_phrase_count((int64_t)report->graph.host_count, "node").text);
+    fprintf(out, "%s: %s, ", rs_phrase_name(basename(report->trace->path), 200).text,
+            rs_phrase_count((int64_t)report->graph.rank_count, "rank").text);
+    if (report->graph.host_count)
+        fprintf(out, "%s, ", rs_phrase_count((int64_t)report->graph.host_count, "node").text);
     size_t children = report->trace->process_count - report->trace->rank_count;
     if (children)
         fprintf(out, "%zu child process%s, ", children, children == 1 ? "" : "es");
@@ -70,7 +71,10 @@ void rs_report_print_title(const struct rs_report *report, FILE *out) {
         fprintf(out, "clocks within %s", RS_TIME_TEXT(report->graph.clock_error_ns));
     else
         fputs(report->graph.clock_error_ns == 0 ? "one clock" : "clock error unknown", out);
-    fputs(report->words.nothing_missing ? ", nothing dropped\n" : ", DATA MISSING\n", out);
+    fputs(!report->words.nothing_missing ? ", DATA MISSING\n"
+          : report->trace->is_imported   ? ", imported\n"
+                                         : ", nothing dropped\n",
+          out);
     print_selection(report, out);
 }
 

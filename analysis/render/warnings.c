@@ -175,7 +175,11 @@ static void warn_of_clipping(struct rs_report *report) {
 
 static void warn_of_windows(struct rs_report *report) {
     const struct rs_windows *windows = &report->graph.windows;
-    if (windows->state == RS_NEVER_OPEN && !report->course.interval_ns)
+    if (windows->state == RS_NEVER_OPEN && report->trace->is_imported &&
+        !report->course.interval_ns)
+        rs_report_warn(report, "the ranks' traces have no time in common, so they are not of the "
+                               "same steps of one job.");
+    else if (windows->state == RS_NEVER_OPEN && !report->course.interval_ns)
         rs_report_warn(
             report, "no window was ever open on all ranks at once. Check --delay, --skip-launches "
                     "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores.");
@@ -209,8 +213,20 @@ static void warn_of_doubts(struct rs_report *report) {
                        "them gets no finding. Record all of the job's processes, with one -o.");
     if (doubts.are_in_order)
         rs_report_warn(report,
-                       "no variable and no communicator numbers all workers, so the ranks here "
+                       "nothing in the trace numbers all workers, so the ranks here "
                        "may not be those that the program prints. Go by their hosts and GPUs.");
+}
+
+static void warn_of_source(struct rs_report *report) {
+    const char *path = report->trace->path;
+    char *tool = rs_trace_attribute(path, RS_IMPORTED_ATTRIBUTE);
+    char *lacks = rs_trace_attribute(path, RS_SOURCE_LACKS_ATTRIBUTE);
+    for (char *at = lacks; at && *at; at++)
+        *at = isprint((unsigned char)*at) ? *at : '?';
+    if (tool && lacks)
+        rs_report_warn(report, "this trace is from %s. %s", rs_phrase_name(tool, 40).text, lacks);
+    free(tool);
+    free(lacks);
 }
 
 rs_status rs_word_warnings(struct rs_report *report) {
@@ -222,6 +238,7 @@ rs_status rs_word_warnings(struct rs_report *report) {
     if (warn_of_gaps(report) != RS_OK)
         return RS_FAILED;
     report->words.nothing_missing = report->words.warnings.count == 0;
+    warn_of_source(report);
     warn_of_doubts(report);
     warn_of_spool(report);
     warn_of_windows(report);
@@ -245,7 +262,7 @@ rs_status rs_word_warnings(struct rs_report *report) {
             "NCCL's calls are not recorded, so its kernels are paired by name and order. They "
             "take NCCL 2.28 or later, with NCCL_NVTX_DISABLE unset, and no profiler plug-in of a "
             "version that rankscope cannot stand beside.");
-    if (report->waiting.unfollowed)
+    if (report->waiting.unfollowed && !report->trace->is_imported)
         rs_report_warn(report,
                        "%s cannot be followed, such as those on copy engines and one-sided ones. "
                        "Waiting in them is not seen, so a slow rank may get no finding.",

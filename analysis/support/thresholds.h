@@ -480,3 +480,32 @@
 
 /* A kernel or call that scales badly is named once its excess is this share of the time. */
 #define RS_LEAST_SCALING_EXCESS 0.01
+
+/* Importing. */
+
+/* The members of a collective overlap to within this: old traces count whole microseconds, and an
+ * offset between clocks is an estimate. Usually their ends differ by that and this share of it. */
+#define RS_PAIRING_SLACK_NS (20 * RS_US)
+#define RS_USUAL_END_SPREAD 0.01
+
+/* Two crystals differ by at most about this. NTP keeps a cluster's clocks within the second. */
+#define RS_MOST_CLOCK_DRIFT 200e-6
+#define RS_USUAL_SKEW_NS (10 * RS_MS)
+
+/* Votes for an offset between clocks count together within this. */
+#define RS_VOTE_WIDTH_NS (200 * RS_US)
+
+/* An offset rests on at least so many pairs. Of a series' operations, such shares end together
+ * under a true one. Half are missing from a sample, and chance gives under a tenth. */
+#define RS_LEAST_ALIGNING_PAIRS 4
+#define RS_FAIR_ALIGNMENT 0.3
+#define RS_CONVINCING_ALIGNMENT 0.55
+
+/* Without named groups, two series are of one communicator if this share can be paired, and the
+ * second by their ends alone. Ranks that share a GPU end their kernels in turn. */
+#define RS_LEAST_PAIRED_SHARE 0.8
+#define RS_LEAST_ANCHORED_SHARE 0.5
+
+/* A rank has recorded other steps than the others if so many of its operations lie outside their
+ * common time. A send or a broadcast can be done before its partners begin. */
+#define RS_LEAST_STAGGERED_OPERATIONS 4

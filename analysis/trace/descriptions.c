@@ -37,6 +37,10 @@ struct rs_phrase rs_phrase_gpu(const struct rs_trace *trace, int32_t gpu) {
                      rs_phrase_name(uuid, 64).text);
 }
 
+bool rs_has_uuid(const struct rs_trace *trace, int64_t gpu) {
+    return strncmp(trace->strings[RS_JOB(trace, gpus, uuid)[gpu]], "rank ", 5) != 0;
+}
+
 struct rs_phrase rs_phrase_host(const struct rs_trace *trace, int32_t rank) {
     return rs_phrase_name(trace->strings[RS_JOB(trace, processes, host)[rank]], 32);
 }

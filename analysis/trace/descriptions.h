@@ -13,4 +13,10 @@ struct rs_phrase rs_phrase_site(const struct rs_trace *trace,
 
 /* "GPU-1a2b3c4d": enough of the UUID to find it in nvidia-smi -L. */
 struct rs_phrase rs_phrase_gpu(const struct rs_trace *trace, int32_t gpu);
+/* An imported trace may not know which GPU it is, or a rank's node. */
+bool rs_has_uuid(const struct rs_trace *trace, int64_t gpu);
+static inline bool rs_has_host(const struct rs_trace *trace, int32_t rank) {
+    return RS_JOB(trace, processes, host)[rank] != 0;
+}
+
 struct rs_phrase rs_phrase_host(const struct rs_trace *trace, int32_t rank);

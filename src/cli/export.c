@@ -1,22 +1,26 @@
 /* `rankscope export` */
 #include "analysis/export/export.h"
 
+#include "analysis/export/otf2/otf2.h"
 #include "base/text.h"
 #include "cli/analysis_options.h"
 #include "store/write/vtk.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 static void help(void) {
     puts(
-        "Usage: rankscope export FILE --perfetto OUT | --paraview OUT.hdf | --csv TABLE "
-        "[OPTIONS]\n\n"
+        "Usage: rankscope export FILE --perfetto OUT | --paraview OUT.hdf | --otf2 FOLDER\n"
+        "                             | --csv TABLE [OPTIONS]\n\n"
         "Writes the trace for another program.\n\n"
         "  --perfetto OUT    a timeline for Perfetto: ranks, threads and streams, with arrows for\n"
         "                    messages and launches\n"
         "  --paraview OUT    a grid of ranks by time, with the shares of GPU compute, copies, MPI\n"
         "                    and idle, waiting and blame; ParaView knows it by the ending .hdf.\n"
         "                    Beside it, the script OUT.py shows it with axes and a legend\n"
+        "  --otf2 FOLDER     the whole trace for Vampir or Scalasca, as FOLDER/traces.otf2\n"
         "  --csv TABLE       one table, such as kernels or mpi, with its names as text\n"
         "  -o, --output OUT  where the table goes (default: the standard output)\n"
         "  --time FROM:TO    only this part of the run, such as 1.5s:2s, 30s: or :500ms\n"
@@ -26,12 +30,12 @@ static void help(void) {
         "Example:\n  rankscope export job.h5 --perfetto job.pftrace --ranks 0-3 --time 30s:31s");
 }
 
-enum format { PERFETTO = 'P', PARAVIEW = 'V', CSV = 'C' };
+enum format { PERFETTO = 'P', PARAVIEW = 'V', OTF2 = 'O', CSV = 'C' };
 
 struct request {
     int format;
     enum rs_table_id table;
-    const char *output, *table_output;
+    const char *output, *table_output, *folder;
     size_t bins;
     bool shares_only;
 };
@@ -53,7 +57,7 @@ static enum rs_table_id table_argument(const char *text) {
 
 static void take_option(struct request *request, int code) {
     const struct rs_subcommand *self = &rs_subcommand_export;
-    if (code == PERFETTO || code == PARAVIEW || code == CSV) {
+    if (code == PERFETTO || code == PARAVIEW || code == OTF2 || code == CSV) {
         if (request->format)
             rs_usage_error(self, "export writes one thing at a time");
         request->format = code;
@@ -61,6 +65,8 @@ static void take_option(struct request *request, int code) {
     if (code == PERFETTO || code == PARAVIEW)
         request->output =
             rs_output_argument(self, code == PERFETTO ? "--perfetto" : "--paraview", optarg);
+    if (code == OTF2)
+        request->folder = rs_output_argument(self, "--otf2", optarg);
     if (code == CSV)
         request->table = table_argument(optarg);
     if (code == 'o')
@@ -75,7 +81,10 @@ static void check_request(struct request *request, const struct rs_analysis_opti
     bool has_ranks = analysis->ranks.count,
          has_time = rs_span_length(analysis->time) < rs_span_length(RS_ALL_TIME);
     if (!request->format)
-        rs_usage_error(self, "export needs --paraview OUT, --perfetto OUT or --csv TABLE");
+        rs_usage_error(self,
+                       "export needs --paraview OUT, --perfetto OUT, --otf2 FOLDER or --csv TABLE");
+    if (request->format == OTF2 && (has_ranks || has_time))
+        rs_usage_error(self, "--otf2 writes the whole trace, so it takes no --ranks or --time");
     if (request->format != PARAVIEW && (request->bins || request->shares_only))
         rs_usage_error(self, "--bins and --shares-only go with --paraview");
     if (request->format == PARAVIEW && has_ranks)
@@ -121,6 +130,27 @@ static rs_status write_grid(const struct request *request, const struct rs_team 
     return status == RS_OK && team->rank == 0 ? add_view_script(output) : status;
 }
 
+/* The folder gets its name once it is whole, which works only if that is free or an empty folder.
+ */
+static rs_status write_archive(const char *name, const struct rs_trace *trace) {
+    char *target = rs_non_null(strdup(name));
+    for (size_t length = strlen(target); length > 1 && target[length - 1] == '/';)
+        target[--length] = '\0';
+    char *folder = NULL;
+    rs_status status = RS_FAILED;
+    if (rmdir(target) != 0 && errno != ENOENT)
+        rs_failure_set("cannot write %s: %s; name a new folder", name, strerror(errno));
+    else if ((folder = rs_scratch_folder_make(target)))
+        status = rs_export_otf2(trace, folder) != RS_OK
+                     ? rs_fail("cannot write %s: %s", name, rs_failure())
+                 : rename(folder, target) != 0
+                     ? rs_fail("cannot write %s: %s", name, strerror(errno))
+                     : RS_OK;
+    rs_scratch_folder_remove(folder);
+    free(target);
+    return status;
+}
+
 static rs_status write_export(const struct request *request, const struct rs_team *team,
                               const struct rs_input *input, struct rs_output *output) {
     struct rs_span extent = rs_trace_extent(&input->trace);
@@ -128,6 +158,8 @@ static rs_status write_export(const struct request *request, const struct rs_tea
         !rs_span_length(rs_span_clip(input->selection.time, extent)))
         return rs_fail("--time lies outside the run, which ends at %.3f s",
                        (double)extent.end / 1e9);
+    if (request->format == OTF2)
+        return write_archive(request->folder, &input->trace);
     if (request->format == PARAVIEW)
         return write_grid(request, team, input, output);
     return request->format == CSV
@@ -139,6 +171,7 @@ static int run(int argc, char **argv) {
     static const struct option options[] = {{"help", no_argument, NULL, 'h'},
                                             {"perfetto", required_argument, NULL, PERFETTO},
                                             {"paraview", required_argument, NULL, PARAVIEW},
+                                            {"otf2", required_argument, NULL, OTF2},
                                             {"csv", required_argument, NULL, CSV},
                                             {"output", required_argument, NULL, 'o'},
                                             {"time", required_argument, NULL, 't'},
@@ -169,4 +202,4 @@ static int run(int argc, char **argv) {
 }
 
 const struct rs_subcommand rs_subcommand_export = {
-    "export", "write a trace for Perfetto, ParaView or a spreadsheet", help, run};
+    "export", "write a trace for Perfetto, ParaView, Vampir or a spreadsheet", help, run};

@@ -16,10 +16,10 @@
 #include <unistd.h>
 
 static const struct rs_subcommand *const subcommands[] = {
-    &rs_subcommand_run,     &rs_subcommand_report,  &rs_subcommand_whatif, &rs_subcommand_diff,
-    &rs_subcommand_scaling, &rs_subcommand_export,  &rs_subcommand_ctl,    &rs_subcommand_metrics,
-    &rs_subcommand_check,   &rs_subcommand_recover, &rs_subcommand_doctor, &rs_subcommand_fleet,
-    &rs_subcommand_watcher};
+    &rs_subcommand_run,     &rs_subcommand_report, &rs_subcommand_whatif,  &rs_subcommand_diff,
+    &rs_subcommand_scaling, &rs_subcommand_import, &rs_subcommand_export,  &rs_subcommand_ctl,
+    &rs_subcommand_metrics, &rs_subcommand_check,  &rs_subcommand_recover, &rs_subcommand_doctor,
+    &rs_subcommand_fleet,   &rs_subcommand_watcher};
 
 void rs_usage_error(const struct rs_subcommand *subcommand, const char *format, ...) {
     char text[RS_MESSAGE_BYTES];

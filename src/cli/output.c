@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "store/read/reader.h"
+#include "system/path.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -21,7 +22,7 @@ static const char *volatile unfinished;
 
 static void remove_unfinished(void) {
     if (unfinished)
-        unlink(unfinished);
+        rs_path_remove_all(unfinished);
 }
 
 static void on_signal(int number) {
@@ -74,4 +75,21 @@ rs_status rs_output_close(struct rs_output *output, rs_status status) {
     free(output->temporary);
     output->temporary = NULL;
     return status;
+}
+
+char *rs_scratch_folder_make(const char *beside) {
+    char *folder = rs_text_format("%s.%d.partial", beside, (int)getpid());
+    if (folder && mkdir(folder, 0777) == 0) {
+        remove_if_cut_short(folder);
+        return folder;
+    }
+    rs_failure_set("cannot write %s: %s", beside, strerror(errno));
+    free(folder);
+    return NULL;
+}
+
+void rs_scratch_folder_remove(char *folder) {
+    remove_unfinished();
+    unfinished = NULL;
+    free(folder);
 }

@@ -23,3 +23,8 @@ rs_status rs_output_open(struct rs_output *output);
 
 /* Keeps the file if `status` is success, and returns the outcome. It need not be open. */
 rs_status rs_output_close(struct rs_output *output, rs_status status);
+
+/* In place of such a file: a new folder, which is also removed if the command is interrupted.
+ * Returns its allocated path, or NULL. */
+char *rs_scratch_folder_make(const char *beside);
+void rs_scratch_folder_remove(char *folder);

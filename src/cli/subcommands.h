@@ -17,7 +17,7 @@ struct rs_subcommand {
 extern const struct rs_subcommand rs_subcommand_run, rs_subcommand_report, rs_subcommand_whatif,
     rs_subcommand_diff, rs_subcommand_check, rs_subcommand_recover, rs_subcommand_export,
     rs_subcommand_doctor, rs_subcommand_ctl, rs_subcommand_metrics, rs_subcommand_fleet,
-    rs_subcommand_scaling, rs_subcommand_watcher;
+    rs_subcommand_scaling, rs_subcommand_import, rs_subcommand_watcher;
 
 /* Prints the message, and exits. */
 _Noreturn void rs_usage_error(const struct rs_subcommand *subcommand, const char *format, ...)

@@ -12,13 +12,28 @@ struct path {
     char text[512];
 };
 
+/* Other tools' traces have names as in the source. */
+static struct path path_of_demangled(const char *name) {
+    static const char unnamed[] = "(anonymous namespace)::";
+    struct path path = {""};
+    name += strncmp(name, "void ", 5) == 0 ? 5 : 0;
+    for (size_t used = 0; used < sizeof path.text; name += 2) {
+        name += strncmp(name, unnamed, strlen(unnamed)) == 0 ? strlen(unnamed) : 0;
+        size_t length = strcspn(name, ":<(");
+        used +=
+            (size_t)snprintf(path.text + used, sizeof path.text - used, "/%.*s", (int)length, name);
+        name += length;
+        if (strncmp(name, "::", 2) != 0)
+            break;
+    }
+    return path;
+}
+
 /* Template arguments and parameters are left out, since any kernel may use a library's types. */
 static struct path path_of(const char *symbol) {
+    if (strncmp(symbol, "_Z", 2) != 0)
+        return path_of_demangled(symbol);
     struct path path = {""};
-    if (strncmp(symbol, "_Z", 2) != 0) {
-        snprintf(path.text, sizeof path.text, "/%s", symbol);
-        return path;
-    }
     bool is_nested = symbol[2] == 'N';
     symbol += 2 + is_nested;
     for (size_t used = 0; used < sizeof path.text && (is_nested || !used);) {

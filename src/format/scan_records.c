@@ -116,6 +116,8 @@ static rs_status define_frame(struct rs_spool_scanner *scanner, const struct rs_
     if (copy_out(record, &frame, sizeof frame) != RS_OK)
         return RS_FAILED;
     frame.caller = rs_scan_number(scanner->scan, RS_DEFINE_FRAME, frame.caller);
+    if (frame.kind == RS_FRAME_NAMED)
+        frame.function = rs_scan_number(scanner->scan, RS_DEFINE_STRING, frame.function);
     return define(scanner, RS_DEFINE_FRAME,
                   &(struct rs_record){record->type, sizeof frame, (unsigned char *)&frame},
                   sizeof frame);
@@ -136,6 +138,9 @@ static rs_status define_membership(struct rs_spool_scanner *scanner,
     if (rs_vector_reserve(&scanner->scratch, size) != RS_OK)
         return RS_FAILED;
     memcpy(memset(scanner->scratch.items, -1, size), &comm, sizeof comm);
+    if (record->size - sizeof membership == size - sizeof comm)
+        memcpy(scanner->scratch.items + sizeof comm, record->content + sizeof membership,
+               size - sizeof comm);
     int64_t number =
         rs_set_add(&scanner->catalog->sets[RS_DEFINE_COMMUNICATOR], scanner->scratch.items, size);
     rs_status status = number < 0 ? RS_FAILED : RS_OK;

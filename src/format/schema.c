@@ -49,3 +49,25 @@ void rs_record_unpack(const struct rs_table *table, const void *record, size_t s
     static __typeof__(unpack_mpi) *const unpackers[] = {RS_TABLES(LIST_UNPACKER)};
     unpackers[table - rs_tables](record, size, thread, row);
 }
+
+static double real_of(int64_t bits) {
+    return (union rs_real){.bits = bits}.value;
+}
+
+#define PACK_COLUMN(table, name, spool_type, ...) \
+    ((struct rs_##table##_record *)record)->name = \
+        (spool_type) _Generic((spool_type)0, double \
+                              : real_of, default \
+                              : as_it_is)(row[rs_##table##_##name]);
+
+#define PACK_TABLE(table, ...) \
+    static size_t pack_##table(const int64_t *row, void *record) { \
+        RS_COLUMNS_##table(PACK_COLUMN, table) return sizeof(struct rs_##table##_record); \
+    }
+RS_TABLES(PACK_TABLE)
+
+size_t rs_record_pack(const struct rs_table *table, const int64_t *row, void *record) {
+#define LIST_PACKER(table, ...) pack_##table,
+    static __typeof__(pack_mpi) *const packers[] = {RS_TABLES(LIST_PACKER)};
+    return packers[table - rs_tables](row, record);
+}

@@ -60,6 +60,7 @@ enum rs_call_flag {
     RS_CALL_SYNCHRONISING = 8,
     RS_CALL_UNFINISHED = 16,
     /* Only in /nccl. */
+    RS_CALL_PENDING = 4,
     RS_CALL_SPREAD = 32,
     RS_CALL_HISTORY = 64
 };
@@ -82,6 +83,14 @@ enum rs_call_flag {
 #define RS_LAUNCH_ATTRIBUTE "launch_unix_ns"
 #define RS_STACKS_LACK_ATTRIBUTE "stacks_lack"
 #define RS_WATCH_ATTRIBUTE "watch_interval_ns"
+
+/* Only in an imported file: the tool in words, and sentences on what its trace does not tell. */
+#define RS_IMPORTED_ATTRIBUTE "imported_from"
+#define RS_SOURCE_LACKS_ATTRIBUTE "source_lacks"
+#define RS_FROM_FLIGHT_RECORDER "PyTorch's Flight Recorder"
+
+/* A kind in /communicators. */
+#define RS_NCCL_COMMUNICATOR "NCCL communicator"
 
 /* The reason of the gap that stands for the records that CUPTI held when a process was killed. */
 #define RS_GPU_UNFINISHED "the last GPU records are missing: some of that work had not finished"
@@ -177,3 +186,6 @@ size_t rs_file_type_size(enum rs_file_type type);
 /* Widens a spool record of `size` bytes to a value per column. */
 void rs_record_unpack(const struct rs_table *table, const void *record, size_t size, int32_t thread,
                       int64_t *row);
+
+/* The other way. Returns the record's size, which is at most the row's. */
+size_t rs_record_pack(const struct rs_table *table, const int64_t *row, void *record);

@@ -96,13 +96,14 @@ struct rs_communicator_definition {
 };
 
 /* A member of an NCCL communicator knows only its own place in it. So in a record of /nccl, `comm`
- * is a membership's number, and `peer` a place. */
+ * is a membership's number, and `peer` a place. In an import, int32_t members follow. */
 struct rs_membership_record {
     int32_t number, kind, size, place;
     uint64_t identity;
 };
 
-enum rs_frame_kind { RS_FRAME_NATIVE, RS_FRAME_PYTHON };
+/* The last is for an import. It is like Python's, but `function` is the string of its module. */
+enum rs_frame_kind { RS_FRAME_NATIVE, RS_FRAME_PYTHON, RS_FRAME_NAMED };
 
 /* A sampled call. They are numbered in their order, and the writer turns them into /frames. */
 struct rs_frame_record {
@@ -115,7 +116,8 @@ struct rs_frame_record {
 /* The last one counts. */
 struct rs_identity_record {
     uint64_t clock_key; /* equal where processes may be reading the same counter */
-    int32_t host, command, pid, local_rank, application, padding;
+    int32_t host, command, pid, local_rank, application;
+    int32_t clock_error_ns; /* that its times already have, in an import */
 };
 
 enum rs_pair_clock { RS_PAIR_MONOTONIC, RS_PAIR_WALL, RS_PAIR_GPU, RS_PAIR_CLOCKS };

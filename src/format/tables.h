@@ -52,7 +52,7 @@
 #define RS_MESSAGE_COLUMNS(X, T) \
     X(T, comm, int32_t, I32, COMM, -1, "", "row in /communicators, or -1") \
     X(T, sequence, int32_t, I32, PLAIN, -1, "", "number of the message among those with the same comm, sender, receiver and tag, or of the collective on its comm; counts from 0 and wraps at 2^31; -1 if none") \
-    X(T, bytes, int64_t, I64, PLAIN, 0, "B", "size sent or received, room in a posted receive, or this rank's share of a collective") \
+    X(T, bytes, int64_t, I64, PLAIN, 0, "B", "size sent or received, room in a posted receive, or this rank's share of a collective; -1 if an import's source lacks it") \
     X(T, peer, int32_t, I32, RANK, -1, "", "world rank of the partner, root or target; -1 if none or not yet known") \
     X(T, tag, int32_t, I32, PLAIN, -1, "", "message tag, or -1; for MPI_Pcontrol the level, for MPI_Abort the error code")
 
@@ -93,7 +93,7 @@
     X(T, last_cpu_use, int32_t, I32, PLAIN, -1, "%", "CPU time of the application's threads in about its last second, where 100 is one core; -1 if unknown")
 
 #define RS_COLUMNS_gpus(X, T) \
-    X(T, uuid, int32_t, I32, STRING, 0, "", "UUID in the form GPU-xxxxxxxx-...") \
+    X(T, uuid, int32_t, I32, STRING, 0, "", "UUID in the form GPU-xxxxxxxx-...; a name such as \"rank 3's GPU 0\" if an import's source lacks it") \
     X(T, model, int32_t, I32, STRING, 0, "", "product name") \
     X(T, host, int32_t, I32, STRING, 0, "", "host name") \
     X(T, pci_bus, int32_t, I32, STRING, 0, "", "PCI bus id") \
@@ -233,10 +233,10 @@
     X(T, duration, int64_t, I64, DURATION, 0, "ns", "until the launch of its kernel had returned; 0 in a graph") \
     X(T, function, int32_t, I32, STRING, 0, "", "name of the function, such as ncclAllReduce") \
     X(T, event, int8_t, I8, EVENT, 0, "", "0 one-sided, 1 send, 3 receive, 4 collective") \
-    X(T, flags, int8_t, I8, PLAIN, 0, "", "sum of: 8 a collective that no member can leave before all have entered, 16 no kernel was launched for it, 32 it is one of so many that NCCL may have spread them over further kernels, 64 it is kept only for the report on a hang, and may lie outside the windows") \
+    X(T, flags, int8_t, I8, PLAIN, 0, "", "sum of: 4 an imported dump lists it as unfinished, 8 a collective that no member can leave before all have entered, 16 no kernel was launched for it, 32 it is one of so many that NCCL may have spread them over further kernels, 64 it is kept only for the report on a hang, and may lie outside the windows") \
     X(T, comm, int32_t, I32, COMM, -1, "", "row in /communicators, or -1") \
     X(T, sequence, int32_t, I32, PLAIN, -1, "", "number of the message among those with the same comm and tag, or of the collective on its comm; counts from 0 and wraps at 2^31") \
-    X(T, bytes, int64_t, I64, PLAIN, 0, "B", "the call's count times the size of its type") \
+    X(T, bytes, int64_t, I64, PLAIN, 0, "B", "the call's count times the size of its type; -1 if an import's source lacks it") \
     X(T, peer, int32_t, I32, RANK, -1, "", "world rank of the partner or root; -1 if there is none, or it has no data") \
     X(T, tag, int32_t, I32, PLAIN, -1, "", "for a message, the sender's rank in comm times the size of comm, plus the receiver's, wrapping at 2^31; else -1") \
     X(T, correlation, uint32_t, U32, PLAIN, 0, "", "with graph_node, equals that of its row in /kernels; 0 if unknown") \

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/vector.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -146,4 +147,22 @@ int rs_folder_lock(const char *folder, int64_t timeout_ns) {
            rs_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         rs_sleep_ns(5 * RS_MS);
     return lock;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static void remove_all_at(int outer, const char *name) {
+    int folder = openat(outer, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct dirent64 entries[8];
+    for (ssize_t size; folder >= 0 && (size = getdents64(folder, entries, sizeof entries)) > 0;)
+        for (const struct dirent64 *entry = entries; (const char *)entry < (char *)entries + size;
+             entry = (const struct dirent64 *)((const char *)entry + entry->d_reclen))
+            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+                remove_all_at(folder, entry->d_name);
+    if (folder >= 0)
+        close(folder);
+    unlinkat(outer, name, folder >= 0 ? AT_REMOVEDIR : 0);
+}
+
+void rs_path_remove_all(const char *path) {
+    remove_all_at(AT_FDCWD, path);
 }

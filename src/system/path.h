@@ -28,6 +28,9 @@ bool rs_path_exists(const char *path);
 /* Makes a folder in which all may work who may in the one above it. Sets errno on failure. */
 bool rs_folder_make_shared(const char *path);
 
+/* Removes a file, or a folder with all that it holds. Follows no link. Safe in a signal handler. */
+void rs_path_remove_all(const char *path);
+
 /* Fails for a folder, a device or a pipe, which a rename would replace. */
 rs_status rs_path_check_output(const char *path);
 

@@ -169,9 +169,9 @@ static void read_ranks(struct reading *reading) {
 }
 
 static rs_status find_run(struct rs_graph *graph, const struct rs_selection *selection) {
-    enum { EARLIEST, LATEST, CLIPPED, CUT_START, CUT_END, REPORTED, FACTS };
-    int64_t most[FACTS] = {-INT64_MAX, -INT64_MAX, graph->clipped, graph->cut[RS_START],
-                           graph->cut[RS_END]};
+    enum { EARLIEST, LATEST, CLIPPED, CUT_START, CUT_END, LACKS_SIZES, REPORTED, FACTS };
+    int64_t most[FACTS] = {-INT64_MAX,           -INT64_MAX,         graph->clipped,
+                           graph->cut[RS_START], graph->cut[RS_END], graph->lacks_sizes};
     RS_VECTOR_EACH (own, &graph->own) {
         most[EARLIEST] = RS_MAX(most[EARLIEST], -own->lifetime.start);
         most[LATEST] = RS_MAX(most[LATEST], graph->nodes.items[own->finish].at[RS_START]);
@@ -184,6 +184,7 @@ static rs_status find_run(struct rs_graph *graph, const struct rs_selection *sel
     rs_team_sum(graph->team, &graph->events, 1);
     graph->run = (struct rs_span){-most[EARLIEST], most[LATEST]};
     graph->clipped = most[CLIPPED];
+    graph->lacks_sizes = most[LACKS_SIZES];
     graph->cut[RS_START] = most[CUT_START];
     graph->cut[RS_END] = most[CUT_END] || !graph->trace->complete;
     const char *path = graph->trace->path;
@@ -210,7 +211,8 @@ static void describe_hosts(struct rs_graph *graph) {
     for (size_t i = 0; i < trace->rank_count; i++) {
         if (!graph->ranks[i].has_data)
             continue;
-        rs_map_at(&hosts, rs_map_key32(RS_JOB(trace, processes, host)[i]));
+        if (RS_JOB(trace, processes, host)[i])
+            rs_map_at(&hosts, rs_map_key32(RS_JOB(trace, processes, host)[i]));
         graph->clock_error_ns =
             RS_MAX(graph->clock_error_ns, RS_JOB(trace, processes, clock_error)[i]);
     }

@@ -2,6 +2,8 @@
 #include "format/kernel_names.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
 
 static enum rs_name_kind kind_of_name(const char *text) {
     /* The first match counts. */
@@ -39,6 +41,10 @@ static enum rs_name_kind kind_of_name(const char *text) {
                     {"event", RS_MEANS_EVENT_WAIT},
                     {"stream on event", RS_MEANS_STREAM_ON_EVENT},
                     {RS_EVENT_RECORD, RS_MEANS_EVENT_RECORD}};
+    char like_cuda[64]; /* AMD's calls, in an imported trace */
+    if (strncmp(text, "hip", 3) == 0 &&
+        snprintf(like_cuda, sizeof like_cuda, "cuda%s", text + 3) < (int)sizeof like_cuda)
+        text = like_cuda;
     for (size_t i = 0; i < RS_COUNT_OF(patterns); i++)
         if (*text == *patterns[i].pattern && fnmatch(patterns[i].pattern, text, FNM_EXTMATCH) == 0)
             return patterns[i].meaning;

@@ -60,8 +60,9 @@ void rs_read_nccl(struct rs_builder *builder, size_t process) {
         builder->spare_kernels += is_lost || is_spread;
         if (operation.comm < 0 || operation.sequence < 0)
             continue;
-        if (operation.event == RS_EVENT_COLLECTIVE && operation.peer >= 0 &&
-            !has_plain_root(builder, &operation))
+        bool is_rooted =
+            operation.meaning == RS_MEANS_BROADCAST || operation.meaning == RS_MEANS_REDUCTION;
+        if (is_rooted && (operation.peer < 0 || !has_plain_root(builder, &operation)))
             operation.meaning = RS_MEANS_SOME_PEERS;
         union rs_word *first = rs_map_at(&builder->first_carried,
                                          kernel_key(rs_scanner_get(rows, rs_nccl_correlation),

@@ -54,6 +54,7 @@ void rs_traffic_add(struct rs_builder *builder, const struct rs_operation *opera
         return;
     if (!joins && !tally->messages[partner]++)
         RS_PUSH(&tally->peers, (uint32_t)partner);
+    builder->graph->lacks_sizes |= operation->bytes < 0;
     const uint32_t most = (1U << RS_PARTNER_BITS) - 1;
     struct rs_traffic traffic = {
         .partner = ((uint32_t)partner < most ? (uint32_t)partner + 1 : 0) & most,

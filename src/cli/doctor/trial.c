@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "cli/subcommands.h"
 #include "system/libraries.h"
+#include "system/path.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,14 +24,9 @@ char *rs_trial_folder_make(const char *place) {
     return NULL;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
-
 void rs_trial_folder_remove(char *folder) {
     if (folder)
-        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        rs_path_remove_all(folder);
     free(folder);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "format/cuda_calls.h"
 #include "preload/interface.h"
 
 #include <stdatomic.h>
@@ -34,35 +35,8 @@ static const char *name_of(const struct api *api, CUpti_CallbackId id) {
 }
 
 static bool is_traced(const struct api *api, const char *name) {
-    static const char *const stems[] = {"Launch",
-                                        "GraphLaunch",
-                                        "Memcpy",
-                                        "Memset",
-                                        "CtxSynchronize",
-                                        "DeviceSynchronize",
-                                        "EventSynchronize",
-                                        "StreamSynchronize",
-                                        "ThreadSynchronize",
-                                        "StreamWaitEvent",
-                                        "EventRecord",
-                                        "StreamBeginCapture",
-                                        "StreamEndCapture",
-                                        "Malloc",
-                                        "Free",
-                                        "HostAlloc",
-                                        "HostRegister",
-                                        "HostUnregister",
-                                        "MemAlloc",
-                                        "MemFree",
-                                        "MemHostAlloc",
-                                        "MemHostRegister",
-                                        "MemHostUnregister",
-                                        "MemCreate",
-                                        "MemRelease",
-                                        "MemMap",
-                                        "MemUnmap"};
     return name && strncmp(name, api->prefix, strlen(api->prefix)) == 0 &&
-           rs_text_begins_with_any(name + strlen(api->prefix), stems, RS_COUNT_OF(stems));
+           rs_is_recorded_cuda_call(name + strlen(api->prefix));
 }
 
 const char *rs_calls_driver_name(CUpti_CallbackId driver_call) {

@@ -162,7 +162,7 @@ struct rs_nccl_member *rs_nccl_join(uint64_t identity, int size, int place, cons
     nccl.groups |= rs_group_bit(size);
     pthread_mutex_unlock(&nccl.lock);
     struct rs_membership_record record = {
-        membership->number, rankscope_runtime.string("NCCL communicator"), size, place, identity};
+        membership->number, rankscope_runtime.string(RS_NCCL_COMMUNICATOR), size, place, identity};
     rankscope_runtime.define(RS_RECORD_MEMBERSHIP, &record, sizeof record);
     rankscope_runtime.claim_place(identity, size, place);
     rankscope_runtime.register_collector(RS_COLLECTOR_NCCL, &collector);

@@ -174,7 +174,7 @@ static rs_status bound_error(const struct rs_partition *partition, const struct 
                                : domain_error(stretch, rs_line_map(&fit->line, cuts[i]),
                                               rs_line_map(&fit->line, cuts[i + 1]));
         if (error_ns >= 0)
-            error_ns += fit->sharing_error_ns +
+            error_ns += fit->sharing_error_ns + RS_MAX(process->scan.identity.clock_error_ns, 0) +
                         rs_gpu_time_doubt_ns(&process->gpu_time, cuts[i], cuts[i + 1]);
         if (i >= 1 && i <= INNER_SEGMENTS)
             process->clock_error_ns = error_ns < 0 ? -1 : RS_MAX(process->clock_error_ns, error_ns);

@@ -59,7 +59,7 @@ static rs_status unite(const struct rs_partition *partition, struct naming *nami
     rs_status status = RS_OK;
     for (size_t i = 0;
          i < rs_set_count(&partition->catalog.sets[RS_DEFINE_FRAME]) && status == RS_OK; i++)
-        if (raw_frame(partition, i)->kind != RS_FRAME_PYTHON &&
+        if (raw_frame(partition, i)->kind == RS_FRAME_NATIVE &&
             add(partition, raw_frame(partition, i), naming) < 0)
             status = RS_FAILED;
     return rs_team_agree(&partition->team, status) == RS_OK ? rs_team_unite(&partition->team, set)
@@ -74,7 +74,7 @@ static int64_t *choose_openers(const struct rs_partition *partition, struct nami
     rs_status status = openers ? RS_OK : RS_FAILED;
     for (size_t i = 0;
          i < rs_set_count(&partition->catalog.sets[RS_DEFINE_FRAME]) && status == RS_OK; i++) {
-        if (raw_frame(partition, i)->kind == RS_FRAME_PYTHON)
+        if (raw_frame(partition, i)->kind != RS_FRAME_NATIVE)
             continue;
         int64_t module = module_of(partition, raw_frame(partition, i), naming);
         status = module < 0 ? RS_FAILED : RS_OK;
@@ -201,9 +201,10 @@ static rs_status replace_frames(struct rs_partition *partition, struct naming *n
     for (size_t i = 0; ok && i < rs_set_count(frames); i++) {
         const struct rs_frame_record *raw = raw_frame(partition, i);
         int32_t caller = raw->caller < 0 ? -1 : numbers[raw->caller];
-        numbers[i] = raw->kind == RS_FRAME_PYTHON
+        int32_t module = raw->kind == RS_FRAME_NAMED ? (int32_t)raw->function : 0;
+        numbers[i] = raw->kind != RS_FRAME_NATIVE
                          ? add_named(partition,
-                                     (struct rs_frames_record){raw->name, raw->path, 0,
+                                     (struct rs_frames_record){raw->name, raw->path, module,
                                                                (int32_t)raw->address, caller},
                                      &named)
                          : name_native(partition, naming, raw, caller, &named);

@@ -14,7 +14,7 @@ set_source_files_properties(export/paraview_script.c PROPERTIES OBJECT_DEPENDS "
 sources_in(format_sources import import/common import/flight_recorder)
 add_library(rs_formats STATIC ${format_sources})
 target_compile_options(rs_formats PRIVATE -fwrapv)
-target_link_libraries(rs_formats PUBLIC rs_format PRIVATE PkgConfig::JANSSON PkgConfig::LIBDW m)
+target_link_libraries(rs_formats PUBLIC rs_symbols PRIVATE PkgConfig::JANSSON PkgConfig::LIBDW m)
 function(add_format library what)
   if(${library}_FOUND)
     sources_in(found ${ARGN})

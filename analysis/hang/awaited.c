@@ -321,6 +321,11 @@ static void name_ranks(struct search *search, struct rs_ending *ending) {
         else
             unstuck++;
     }
+    for (size_t rank = 0; rank < count; rank++) {
+        unstuck += ending->ranks[rank].is_left_behind;
+        if (ending->ranks[rank].is_left_behind)
+            await(search, (int64_t)rank);
+    }
     /* Where it is no deadlock, other ranks may have stopped too. */
     for (int32_t rank = 0; (size_t)rank < count && unstuck; rank++)
         if (ending->ranks[rank].stuck && ending->ranks[rank].in_nccl)

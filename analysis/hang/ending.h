@@ -16,11 +16,12 @@ struct rs_rank_end {
     bool in_nccl; /* that call is NCCL's, and has these two */
     int64_t sequence, bytes;
     int64_t since_ns, last_ns;
-    bool stuck;         /* it has waited in that call for unusually long */
-    bool is_first_held; /* in NCCL, and directly by a rank that never arrived */
-    bool active;        /* it was still making calls at its usual pace */
-    bool silent;        /* its recording ended well before the others' */
-    bool has_pending;   /* its dump lists unfinished operations */
+    bool stuck;          /* it has waited in that call for unusually long */
+    bool is_first_held;  /* in NCCL, and directly by a rank that never arrived */
+    bool active;         /* it was still making calls at its usual pace */
+    bool silent;         /* its recording ended well before the others' */
+    bool has_pending;    /* its dump lists unfinished operations */
+    bool is_left_behind; /* among them one that its partners have finished */
 };
 
 struct rs_ending {

@@ -26,6 +26,7 @@ struct tail {
     bool is_quiet;      /* it has launched none for unusually long */
     bool is_unfinished; /* its GPU's work, or its last call */
     const struct operation *blocked;
+    const struct operation *left;   /* unfinished, although a partner has finished it */
     const struct operation *astray; /* a collective in the place of its partners' */
 };
 
@@ -232,6 +233,30 @@ static uint64_t key_of(const struct rs_wait *wait) {
     return rs_hash_bytes(0, parts, sizeof parts) | 1;
 }
 
+/* No member finishes such a collective before all have run it, so the others' GPUs have failed. */
+static void find_left_behind(struct rs_waits *waits, struct tail *tails) {
+    struct rs_map pending = {0};
+    size_t count = waits->trace->rank_count;
+    for (const struct tail *tail = tails; tail < tails + count; tail++)
+        RS_VECTOR_EACH (operation, &tail->operations)
+            if (operation->is_pending)
+                rs_map_at(&pending, key_of(&operation->wait))->number++;
+    for (struct tail *tail = tails; tail < tails + count; tail++) {
+        RS_VECTOR_EACH (operation, &tail->operations) {
+            const struct rs_wait *wait = &operation->wait;
+            if (operation == tail->blocked || tail->left)
+                break;
+            if (operation->is_pending && operation->needs_partners &&
+                wait->event == RS_EVENT_COLLECTIVE &&
+                (int64_t)rs_map_at(&pending, key_of(wait))->number <
+                    RS_JOB(waits->trace, communicators, size)[wait->comm])
+                tail->left = operation;
+        }
+        tail->blocked = tail->left ? NULL : tail->blocked;
+    }
+    rs_map_free(&pending);
+}
+
 /* An unfinished operation also waits for a partner that has queued it behind a blocked one. */
 static void block_those_behind(struct tail *tails, size_t count) {
     struct rs_map queued = {0};
@@ -239,7 +264,7 @@ static void block_those_behind(struct tail *tails, size_t count) {
     for (bool has_more = true; has_more;) {
         has_more = false;
         for (struct tail *tail = tails; tail < tails + count; tail++) {
-            if (is_listed[tail - tails])
+            if (is_listed[tail - tails] || tail->left)
                 continue;
             RS_VECTOR_EACH (operation, &tail->operations) {
                 if (!tail->blocked && operation->is_pending &&
@@ -267,8 +292,10 @@ static void find_all_blocked(struct rs_waits *waits, struct tail *tails, struct 
         ending->stalled &=
             waited && tail->is_unfinished && !tail->blocked && !end->stuck && !end->active;
     }
-    if (waits->is_dumped)
+    if (waits->is_dumped) {
+        find_left_behind(waits, tails);
         block_those_behind(tails, waits->trace->rank_count);
+    }
 }
 
 static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
@@ -276,7 +303,7 @@ static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
     struct rs_rank_end *end = &ending->ranks[rank];
     const struct operation *last = RS_LAST(&tail->operations);
     const struct operation *blocked = tail->blocked;
-    bool is_stuck = blocked || ending->stalled;
+    bool is_stuck = blocked || (ending->stalled && !tail->left);
     if (blocked && (!tail->astray || ending->disputed)) {
         struct rs_wait wait = blocked->wait;
         wait.event = wait.event == RS_EVENT_RECEIVED ? RS_EVENT_POSTED : wait.event;
@@ -291,6 +318,7 @@ static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
     const struct operation *shown = blocked ? blocked : last;
     for (const struct operation *each = last; !blocked && each >= tail->operations.items; each--)
         shown = each->is_pending ? each : shown;
+    shown = tail->left ? tail->left : shown;
     *end = (struct rs_rank_end){is_stuck ? RS_IN_CALL : RS_OUTSIDE_MPI,
                                 shown->function,
                                 .site = -1,
@@ -305,7 +333,8 @@ static void place(struct rs_waits *waits, int32_t rank, const struct tail *tail,
                                 .stuck = is_stuck,
                                 .active = end->active && !is_stuck,
                                 .silent = end->silent,
-                                .has_pending = shown->is_pending};
+                                .has_pending = shown->is_pending,
+                                .is_left_behind = tail->left};
 }
 
 rs_status rs_place_in_nccl(struct rs_waits *waits, struct rs_ending *ending) {

@@ -48,7 +48,9 @@ static void print_dumped_place(const struct rs_report *report, const struct rs_r
     if (!several && end->peer >= 0)
         fprintf(out, " with rank %d", end->peer);
     if (!inside && end->has_pending)
-        fputs(", although all partners had launched it", out);
+        fputs(end->is_left_behind ? ", although a partner had: suspect its GPU"
+                                  : ", although all partners had launched it",
+              out);
 }
 
 static void print_place(const struct rs_report *report, const struct rs_rank_end *end, bool several,
@@ -155,7 +157,8 @@ static rs_status describe_absentee(struct rs_report *report, int32_t rank) {
     return ok ? RS_OK : RS_FAILED;
 }
 
-/* Of the ranks that wait in NCCL for a missed one, the one that has waited longest; or NULL. */
+/* Of the ranks that wait in NCCL for a missed one, the one that has waited longest, rather in a
+ * collective; or NULL. */
 static const struct rs_rank_end *find_awaiting(const struct rs_report *report) {
     const struct rs_ending *ending = &report->ending;
     const struct rs_rank_end *found = NULL;
@@ -164,7 +167,10 @@ static const struct rs_rank_end *find_awaiting(const struct rs_report *report) {
         const struct rs_rank_end *end = &ending->ranks[rank];
         if (missed < ending->never_arrived.count && ending->never_arrived.items[missed] == rank)
             missed++;
-        else if (end->stuck && end->is_first_held && (!found || end->since_ns < found->since_ns))
+        else if (end->stuck && end->is_first_held &&
+                 (!found ||
+                  ((end->peer < 0) != (found->peer < 0) ? end->peer < 0
+                                                        : end->since_ns < found->since_ns)))
             found = end;
     }
     return found;
@@ -215,7 +221,7 @@ static void print_summary(const struct rs_report *report, FILE *out) {
         print_call(report, awaiting, out);
     }
     fputc('.', out);
-    if (ending->stalled)
+    if (ending->stalled && !ending->never_arrived.count)
         fputs(" All had launched the same NCCL operations, so a kernel among or before the last "
               "ones has not ended: suspect the network, or a GPU.",
               out);

@@ -134,7 +134,7 @@ static json_t *ending(const struct rs_report *report) {
     for (size_t i = 0; i < report->trace->rank_count; i++) {
         const struct rs_rank_end *rank = &end->ranks[i];
         const char *function = rank->function >= 0 ? report->trace->strings[rank->function] : NULL;
-        array = rs_json_append(array, json_pack("{sI ss ss? so so so so sI sb sb ss?}",
+        array = rs_json_append(array, json_pack("{sI ss ss? so so so so so sb sb ss?}",
                                                 "rank", (json_int_t)i,
                                                 "place", rs_place_key(rank->place),
                                                 "function", function,
@@ -142,7 +142,7 @@ static json_t *ending(const struct rs_report *report) {
                                                 "peer", rs_json_number(rank->peer),
                                                 "sequence", rs_json_number(rank->in_nccl ? rank->sequence : -1),
                                                 "bytes", rs_json_number(rank->in_nccl ? rank->bytes : -1),
-                                                "for_ns", (json_int_t)(rank->last_ns - rank->since_ns),
+                                                "for_ns", end->is_dumped ? json_null() : json_integer(rank->last_ns - rank->since_ns),
                                                 "stuck", rank->stuck,
                                                 "silent", rank->silent,
                                                 "doing", report->words.doing[i]));

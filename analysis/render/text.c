@@ -58,6 +58,10 @@ void rs_report_print_title(const struct rs_report *report, FILE *out) {
             rs_phrase_count((int64_t)report->graph.rank_count, "rank").text);
     if (report->graph.host_count)
         fprintf(out, "%s, ", rs_phrase_count((int64_t)report->graph.host_count, "node").text);
+    if (report->ending.is_dumped) {
+        fputs(report->words.nothing_missing ? "imported\n" : "DATA MISSING\n", out);
+        return;
+    }
     size_t children = report->trace->process_count - report->trace->rank_count;
     if (children)
         fprintf(out, "%zu child process%s, ", children, children == 1 ? "" : "es");
@@ -111,7 +115,7 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("Not all ranks can be told apart; see the warning.\n", out);
         return;
     }
-    if (report->waiting.unfollowed >= RS_LEAST_STEPS && !report->diagnosis.findings.count) {
+    if (report->words.hides_waiting && comparable > 1 && !report->diagnosis.findings.count) {
         fputs("Not all waiting can be seen; see the warning.\n", out);
         return;
     }
@@ -226,11 +230,14 @@ static void print_findings(const struct rs_report *report, FILE *out) {
 static void print_efficiency(const struct rs_report *report, FILE *out) {
     if (report->graph.windows.state != RS_COMPARABLE)
         return;
-    fputs("\nEfficiency (1 is ideal)\n", out);
-    for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++)
-        if (!isnan(report->efficiencies.values[i]))
-            fprintf(out, "  %-30s %.2f\n", rs_efficiency_names[i].label,
-                    report->efficiencies.values[i]);
+    const char *heading = "\nEfficiency (1 is ideal)\n";
+    for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++) {
+        if (isnan(report->efficiencies.values[i]))
+            continue;
+        fprintf(out, "%s  %-30s %.2f\n", heading, rs_efficiency_names[i].label,
+                report->efficiencies.values[i]);
+        heading = "";
+    }
 }
 
 static void print_rank(const struct rs_report *report, size_t rank, FILE *out) {
@@ -317,6 +324,8 @@ void rs_report_print_text(const struct rs_report *report, FILE *out) {
     rs_report_print_heading(report, out);
     fputc('\n', out);
     print_ending(&report->words.ending, out);
+    if (report->ending.is_dumped)
+        return;
     rs_report_print_summary(report, out);
     print_findings(report, out);
     rs_report_print_course(report, out);

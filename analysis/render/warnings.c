@@ -225,12 +225,20 @@ static void warn_of_source(struct rs_report *report) {
         *at = isprint((unsigned char)*at) ? *at : '?';
     if (tool && lacks)
         rs_report_warn(report, "this trace is from %s. %s", rs_phrase_name(tool, 40).text, lacks);
+    report->words.hides_waiting =
+        report->trace->is_imported ? rs_trace_has_attribute(path, RS_HIDES_WAITING_ATTRIBUTE, "1")
+                                   : report->waiting.unfollowed >= RS_LEAST_STEPS;
     free(tool);
     free(lacks);
 }
 
 rs_status rs_word_warnings(struct rs_report *report) {
     warn_of_ranks(report, lacks_data, "no data");
+    if (report->ending.is_dumped) {
+        report->words.nothing_missing = report->words.warnings.count == 0;
+        warn_of_source(report);
+        return RS_OK;
+    }
     warn_of_ranks(report, is_cut_short, "the recording was cut short");
     warn_of_ranks(report, has_child_cut_short,
                   "a process's recording was cut short, as by a signal. A pool's workers end "

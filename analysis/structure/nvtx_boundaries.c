@@ -59,7 +59,7 @@ static void choose_range(const struct rs_graph *graph, struct rs_ranges *ranges,
         double score = (double)tallies.time_us[stem];
         /* NCCL's own first ranges are long, since they make its connections. */
         if (tallies.ranks[stem] != (int64_t)graph->paced_count || strncmp(name, "nccl", 4) == 0 ||
-            !rs_counts_agree(graph, count, tallies.most[stem]) ||
+            strncmp(name, "gloo:", 5) == 0 || !rs_counts_agree(graph, count, tallies.most[stem]) ||
             score < RS_LEAST_STEP_COVERAGE * (double)computing_us)
             continue;
         score *= (strcasestr(name, "step") || strcasestr(name, "iter") ? 8 : 1) *

@@ -488,6 +488,10 @@
 #define RS_PAIRING_SLACK_NS (20 * RS_US)
 #define RS_USUAL_END_SPREAD 0.01
 
+/* Ends that are this close, where 0.5 is that usual distance, belong together whatever else
+ * overlaps. */
+#define RS_UNMISTAKABLE_ENDS 0.5
+
 /* Two crystals differ by at most about this. NTP keeps a cluster's clocks within the second. */
 #define RS_MOST_CLOCK_DRIFT 200e-6
 #define RS_USUAL_SKEW_NS (10 * RS_MS)
@@ -497,7 +501,7 @@
 
 /* An offset rests on at least so many pairs. Of a series' operations, such shares end together
  * under a true one. Half are missing from a sample, and chance gives under a tenth. */
-#define RS_LEAST_ALIGNING_PAIRS 4
+#define RS_LEAST_ALIGNING_PAIRS 3
 #define RS_FAIR_ALIGNMENT 0.3
 #define RS_CONVINCING_ALIGNMENT 0.55
 
@@ -505,6 +509,9 @@
  * second by their ends alone. Ranks that share a GPU end their kernels in turn. */
 #define RS_LEAST_PAIRED_SHARE 0.8
 #define RS_LEAST_ANCHORED_SHARE 0.5
+
+/* With more than this share of its operations unpaired, a trace cannot show that all is well. */
+#define RS_NOTABLE_UNPAIRED 0.05
 
 /* A rank has recorded other steps than the others if so many of its operations lie outside their
  * common time. A send or a broadcast can be done before its partners begin. */

@@ -87,6 +87,7 @@ enum rs_call_flag {
 /* Only in an imported file: the tool in words, and sentences on what its trace does not tell. */
 #define RS_IMPORTED_ATTRIBUTE "imported_from"
 #define RS_SOURCE_LACKS_ATTRIBUTE "source_lacks"
+#define RS_HIDES_WAITING_ATTRIBUTE "source_hides_waiting"
 #define RS_FROM_FLIGHT_RECORDER "PyTorch's Flight Recorder"
 
 /* A kind in /communicators. */

@@ -66,6 +66,19 @@ static int64_t count_common(struct sides sides, int64_t offset_ns) {
     return RS_MAX(RS_MAX(of_a, of_b), 1);
 }
 
+/* Whether a neighbour of either could be the other's partner too. */
+static bool has_rival(struct sides sides, int64_t i, int64_t j, int64_t offset_ns) {
+    for (int64_t step = -1; step <= 1; step += 2)
+        if ((i + step >= 0 && i + step < sides.a_count &&
+             sides.a[i + step].shape == sides.b[j].shape &&
+             overlap(&sides.a[i + step], &sides.b[j], offset_ns)) ||
+            (j + step >= 0 && j + step < sides.b_count &&
+             sides.b[j + step].shape == sides.a[i].shape &&
+             overlap(&sides.a[i], &sides.b[j + step], offset_ns)))
+            return true;
+    return false;
+}
+
 /* Pairs those that are each other's nearest, and close. The offset follows the clocks' drift. */
 static void find_anchors(struct sides sides, int64_t offset_ns, double least_closeness,
                          struct rs_alignment *result) {
@@ -83,13 +96,15 @@ static void find_anchors(struct sides sides, int64_t offset_ns, double least_clo
         int64_t drift_ns = rs_round(RS_MOST_CLOCK_DRIFT * (double)llabs(b->time.end - last_ns));
         int64_t change_ns = b->time.end - a->time.end - offset_ns;
         int64_t drifted_ns = offset_ns + RS_MAX(RS_MIN(change_ns, drift_ns), -drift_ns);
+        double close = closeness(a, b, drifted_ns);
         if (end_distance(a, b, drifted_ns) > RS_PAIRING_SLACK_NS + shorter_of(a, b) / 2 ||
-            closeness(a, b, drifted_ns) < least_closeness)
+            close < least_closeness ||
+            (close < RS_UNMISTAKABLE_ENDS && has_rival(sides, i, j, drifted_ns)))
             continue;
         offset_ns = drifted_ns;
         last_ns = b->time.end;
         result->partners.items[j] = last = i;
-        quality += closeness(a, b, offset_ns);
+        quality += close;
         RS_PUSH(&offsets, (double)(b->time.end - a->time.end - result->offset_ns));
     }
     result->pairs = offsets.count;
@@ -99,10 +114,70 @@ static void find_anchors(struct sides sides, int64_t offset_ns, double least_clo
     rs_vector_free(&offsets);
 }
 
-static void try_offset(struct sides sides, int64_t offset_ns, struct rs_alignment *result) {
+/* How closely the pairs end if the second series lags by `shift` places throughout; below 0 if then
+ * some are never in it together. */
+static double try_shift(struct sides sides, int64_t shift, int64_t offset_ns) {
+    int64_t first = RS_MAX(-shift, 0), end = RS_MIN(sides.b_count, sides.a_count - shift),
+            shown = 0;
+    double sum = 0;
+    for (int64_t j = first, last_ns = 0; j < end; j++) {
+        const struct rs_imported_operation *a = &sides.a[j + shift], *b = &sides.b[j];
+        int64_t drift_ns =
+            shown ? rs_round(RS_MOST_CLOCK_DRIFT * (double)llabs(b->time.end - last_ns)) : 0;
+        int64_t drifted_ns =
+            offset_ns + RS_MAX(RS_MIN(b->time.end - a->time.end - offset_ns, drift_ns), -drift_ns);
+        bool meet = overlap(a, b, drifted_ns);
+        if (a->shape != b->shape || (!meet && !b->is_rooted))
+            return -1;
+        if (meet) {
+            shown++;
+            last_ns = b->time.end;
+            offset_ns =
+                closeness(a, b, drifted_ns) >= RS_UNMISTAKABLE_ENDS ? drifted_ns : offset_ns;
+            sum += closeness(a, b, drifted_ns);
+        }
+    }
+    return shown && 2 * shown >= end - first ? sum / (double)(end - first) : -1;
+}
+
+/* The usual case, in which neither lacks any in between. Leaves `result` alone if it is not. */
+static void find_shift(struct sides sides, int64_t offset_ns, struct rs_alignment *result) {
+    int64_t first = count_ended(sides.b, sides.b_count, sides.a[0].time.end + offset_ns);
+    int64_t end =
+        count_ended(sides.b, sides.b_count, sides.a[sides.a_count - 1].time.end + offset_ns);
+    int64_t middle = RS_MIN((first + end) / 2, sides.b_count - 1), shift = 0;
+    int64_t near =
+        count_ended(sides.a, sides.a_count, sides.b[middle].time.end - offset_ns) - middle;
+    double best = -1;
+    for (int64_t each = near - NEIGHBOURS; each <= near + NEIGHBOURS; each++) {
+        double quality = try_shift(sides, each, offset_ns);
+        shift = quality > best ? each : shift;
+        best = RS_MAX(best, quality);
+    }
+    if (best < 0)
+        return;
+    *result = (struct rs_alignment){result->partners, .offset_ns = offset_ns, .quality = best,
+                                    .is_in_order = true};
+    for (int64_t j = 0; j < sides.b_count; j++) {
+        bool is_paired = j + shift >= 0 && j + shift < sides.a_count;
+        result->partners.items[j] = is_paired ? j + shift : -1;
+        result->pairs += is_paired;
+    }
+}
+
+/* Also tries the offset that the pairs themselves suggest, unless it is known. */
+static void try_offset(struct sides sides, int64_t offset_ns, bool is_exact,
+                       struct rs_alignment *result) {
     find_anchors(sides, offset_ns, 0, result);
-    if (result->pairs && result->offset_ns != offset_ns)
-        find_anchors(sides, result->offset_ns, 0, result);
+    int64_t refined_ns = is_exact ? offset_ns : result->offset_ns;
+    if (refined_ns != offset_ns)
+        find_anchors(sides, refined_ns, 0, result);
+    size_t anchors = result->pairs;
+    result->offset_ns = is_exact ? offset_ns : result->offset_ns;
+    find_shift(sides, result->offset_ns, result);
+    if (!result->is_in_order && refined_ns != offset_ns)
+        find_shift(sides, offset_ns, result);
+    result->anchors = anchors;
 }
 
 static int by_value(const int64_t *a, const int64_t *b) {
@@ -150,16 +225,20 @@ static candidate_list vote(struct sides sides, int64_t expected_ns) {
 }
 
 /* A loop fits itself again a step later. So of the offsets that fit about equally well, one must be
- * much nearer to the clocks' own word than the others. Returns `expected_ns` if none is. */
+ * much nearer to the clocks' own word than the others. Returns `expected_ns` if none is.
+ * `scratch` begins as the alignment at that. */
 static int64_t search_offset(struct sides sides, int64_t expected_ns, double least_quality,
                              struct rs_alignment *scratch) {
     candidate_list all = vote(sides, expected_ns);
+    bool was_in_order = scratch->is_in_order;
     double best = 0;
     RS_VECTOR_EACH (each, &all) {
-        try_offset(sides, each->offset_ns, scratch);
-        *each = (struct candidate){
-            scratch->offset_ns, each->votes, llabs(scratch->offset_ns - expected_ns),
-            scratch->pairs >= RS_LEAST_ALIGNING_PAIRS ? scratch->quality : 0};
+        try_offset(sides, each->offset_ns, false, scratch);
+        bool counts =
+            scratch->pairs > RS_LEAST_ALIGNING_PAIRS && (scratch->is_in_order || !was_in_order);
+        *each = (struct candidate){scratch->offset_ns, each->votes,
+                                   llabs(scratch->offset_ns - expected_ns),
+                                   counts ? scratch->quality : 0};
         best = RS_MAX(best, each->quality);
     }
     struct candidate chosen = {expected_ns, .distance_ns = INT64_MAX / 4};
@@ -182,7 +261,7 @@ static void fill_between(struct sides sides, int64_t first, int64_t end, int64_t
     bool is_enclosed = first > 0 && end < sides.b_count;
     int64_t anchor = first > 0 ? first - 1 : end;
     int64_t offset_ns = result->offset_ns;
-    if (anchor < sides.b_count) { /* the clocks drift */
+    {
         int64_t drift_ns =
             rs_round(RS_MOST_CLOCK_DRIFT *
                      (double)(sides.b[sides.b_count - 1].time.end - sides.b[0].time.start));
@@ -209,16 +288,10 @@ static void fill(struct sides sides, bool share_communicator, struct rs_alignmen
         bool has_before = first > 0, has_after = end < sides.b_count;
         int64_t before = has_before ? partners[first - 1] - (first - 1) : 0;
         int64_t after = has_after ? partners[end] - end : 0;
-        if (has_before && has_after   ? before == after
-            : has_before || has_after ? true
-                                      : sides.a_count == sides.b_count)
+        if (has_before && has_after ? before == after : has_before || has_after)
             fill_between(sides, first, end, has_before ? before : after, share_communicator,
                          result);
     }
-}
-
-static bool covers(struct sides sides, const struct rs_alignment *result, double share) {
-    return (double)result->pairs >= share * (double)count_common(sides, result->offset_ns);
 }
 
 void rs_align_collectives(const rs_imported_operations *first, const rs_imported_operations *second,
@@ -231,23 +304,22 @@ void rs_align_collectives(const rs_imported_operations *first, const rs_imported
     result->partners.count = first->count ? second->count : 0;
     if (!result->partners.count)
         return;
-    if (offset.source == RS_SAME_CLOCK)
-        find_anchors(sides, offset.ns, 0, result);
-    else
-        try_offset(sides, offset.ns, result);
+    try_offset(sides, offset.ns, offset.source == RS_SAME_CLOCK, result);
     if (offset.source == RS_BY_WALL_CLOCKS && result->quality < RS_CONVINCING_ALIGNMENT) {
         double least = RS_MAX(2 * result->quality,
                               share_communicator ? RS_FAIR_ALIGNMENT : RS_CONVINCING_ALIGNMENT);
-        try_offset(sides, search_offset(sides, offset.ns, least, result), result);
+        try_offset(sides, search_offset(sides, offset.ns, least, result), false, result);
     }
-    result->offset_ns = offset.source == RS_SAME_CLOCK ? offset.ns : result->offset_ns;
-    bool has_anchors = covers(sides, result, RS_LEAST_ANCHORED_SHARE);
-    if (share_communicator || has_anchors)
+    double common = (double)count_common(sides, result->offset_ns);
+    bool is_likely =
+        share_communicator || (double)result->anchors >= RS_LEAST_ANCHORED_SHARE * common;
+    if (is_likely && !result->is_in_order)
         fill(sides, share_communicator, result);
-    if (share_communicator || covers(sides, result, RS_LEAST_PAIRED_SHARE))
+    if (share_communicator ||
+        (is_likely && (double)result->pairs >= RS_LEAST_PAIRED_SHARE * common))
         return;
     /* A sample, or a stream that serves several communicators. */
-    find_anchors(sides, result->offset_ns, 0.5, result);
+    find_anchors(sides, result->offset_ns, RS_UNMISTAKABLE_ENDS, result);
     if (result->pairs < RS_LEAST_ALIGNING_PAIRS || result->quality < RS_FAIR_ALIGNMENT)
         result->pairs = result->partners.count = 0;
 }

@@ -125,8 +125,8 @@ static void describe_sources(const struct rs_imported_job *job,
                           "their kernels keep ending together."},
         {RS_LACKS_PEERS, "It names no peers for some sends and receives."},
         {RS_LACKS_SIZES, "It has no sizes for some operations, so their speed is not judged."},
-        {RS_LACKS_MPI_ARGUMENTS,
-         "It has MPI's calls only as ranges, so waiting in them is not seen."},
+        {RS_LACKS_ARGUMENTS,
+         "It has some communication only as ranges, so waiting in them is not seen."},
         {RS_LACKS_GRAPH_NODES, "It has CUDA graphs only as wholes, so waiting inside them counts "
                                "as work; --cuda-graph-trace=node records their kernels."},
         {RS_LACKS_DUMP_TIME, "It does not say when the dumps were written, so the job is taken to "
@@ -139,7 +139,13 @@ static void describe_sources(const struct rs_imported_job *job,
     }
     struct rs_printing printing;
     FILE *out = rs_printing_begin(&printing);
-    if (!has_hosts && job->processes.count > 1)
+    bool is_dumped = lacking & RS_LACKS_DUMP_TIME,
+         has_partners = job->processes.count > 1 && !is_dumped;
+    bool is_silent = has_partners && !completion->operations && !job->is_whole &&
+                     !(lacking & RS_LACKS_ARGUMENTS);
+    if (is_silent)
+        fputs(" It has no communication between the ranks.", out);
+    if (!has_hosts && has_partners && !job->is_whole)
         fputs(" It names no nodes, so no node or link is blamed.", out);
     for (size_t i = 0; i < RS_COUNT_OF(lacks); i++)
         if (lacking & lacks[i].lack)
@@ -152,6 +158,9 @@ static void describe_sources(const struct rs_imported_job *job,
     char *text = rs_printing_end(&printing);
     struct rs_spool_writer *spool = &job->processes.items[0]->spool;
     rs_spool_attribute(spool, RS_IMPORTED_ATTRIBUTE, job->format);
+    if (is_silent || (lacking & (RS_LACKS_ARGUMENTS | RS_LACKS_GRAPH_NODES)) ||
+        (double)completion->unpaired > RS_NOTABLE_UNPAIRED * (double)completion->operations)
+        rs_spool_attribute(spool, RS_HIDES_WAITING_ATTRIBUTE, "1");
     if (*text)
         rs_spool_attribute(spool, RS_SOURCE_LACKS_ATTRIBUTE, text + 1);
     rs_spool_attribute(spool, "rankscope_version", RS_VERSION);

@@ -15,7 +15,7 @@ enum rs_lack {
     RS_LACKS_SIZES = 2,
     RS_LACKS_PEERS = 4,
     RS_LACKS_DUMP_TIME = 8,
-    RS_LACKS_MPI_ARGUMENTS = 16,
+    RS_LACKS_ARGUMENTS = 16,
     RS_LACKS_GRAPH_NODES = 32
 };
 
@@ -82,6 +82,7 @@ struct rs_imported_process {
 struct rs_imported_job {
     const char *folder; /* an empty one, for the spools */
     const char *format; /* in words */
+    bool is_whole;      /* its source is rankscope's own, and says itself what it lacks */
     RS_VECTOR(struct rs_imported_process *) processes;
     int64_t operation_count;
     pthread_mutex_t lock;

@@ -5,8 +5,9 @@
 #include "analysis/import/common/stack_samples.h"
 #include "analysis/import/kineto/parser.h"
 #include "analysis/support/allocation.h"
+#include "analysis/support/phrases.h"
 
-#include <ctype.h>
+#include <fnmatch.h>
 
 struct reading {
     struct rs_imported_process *process;
@@ -143,6 +144,8 @@ static void read_synchronization(struct reading *reading) {
 }
 
 static void read_range(struct reading *reading) {
+    if (strncmp(TEXT(NAME), "gloo:", 5) == 0)
+        reading->process->lacks |= RS_LACKS_ARGUMENTS;
     note_process(reading);
     rs_import_range(reading->spool, &reading->nesting,
                     (struct rs_nvtx_record){reading->time.start, rs_span_length(reading->time),
@@ -217,6 +220,17 @@ static void read_device(void *context, const struct rs_kineto_values *values) {
     rs_map_at(&reading->models, rs_map_key32(NUMBER(DEVICE_ID, 0)))->halves[0] = model;
 }
 
+/* PyTorch's handler for TensorBoard names a file HOST_PID.TIME.pt.trace.json, unless told
+ * otherwise. */
+static int32_t host_in_name(struct rs_imported_process *process) {
+    const char *name = basename(process->source);
+    const char *end = strstr(name, rs_phrase("_%d.", process->identity.pid).text);
+    if (!end || memchr(name, '_', (size_t)(end - name)) ||
+        fnmatch("_+([0-9]).+([0-9]).pt.trace.json*", end, FNM_EXTMATCH) != 0)
+        return 0;
+    return rs_spool_string(&process->spool, rs_phrase("%.*s", (int)(end - name), name).text);
+}
+
 static void read_job(void *context, const struct rs_kineto_values *values) {
     struct reading *reading = context;
     reading->values = values;
@@ -224,7 +238,8 @@ static void read_job(void *context, const struct rs_kineto_values *values) {
     process->rank = (int32_t)RS_MAX(RS_MIN(NUMBER(RANK, -1), INT32_MAX), -1);
     process->world_size = (int32_t)RS_MAX(RS_MIN(NUMBER(WORLD_SIZE, 0), INT32_MAX), 0);
     process->wall_offset_ns = NUMBER(BASE_TIME, 0);
-    process->identity.host = rs_spool_string(reading->spool, TEXT(HOST));
+    process->identity.host =
+        *TEXT(HOST) ? rs_spool_string(reading->spool, TEXT(HOST)) : host_in_name(process);
 }
 
 rs_status rs_read_kineto(struct rs_imported_job *job, const char *path) {

@@ -170,7 +170,7 @@ static void read_ranges(struct rs_nsight *nsight) {
             continue;
         }
         if (strncmp(text, "MPI_", 4) == 0 && !spool->rows[rs_table_mpi])
-            own->process->lacks |= RS_LACKS_MPI_ARGUMENTS;
+            own->process->lacks |= RS_LACKS_ARGUMENTS;
         rs_import_range(spool, &own->nesting,
                         (struct rs_nvtx_record){time.start, rs_span_length(time), name, *domain,
                                                 type == MARK      ? RS_NVTX_MARK

@@ -6,6 +6,8 @@
 #include "analysis/import/otf2/launches.h"
 #include "analysis/support/allocation.h"
 #include "analysis/support/progress.h"
+#include "base/text.h"
+#include "symbols/demangle.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -29,6 +31,7 @@ struct reading {
     struct rs_cuda_rows cuda;
     struct rs_map memberships; /* by OTF2's communicator, plus 2 */
     struct rs_map alike;       /* how many communicators with those members it has used */
+    struct rs_map range_names; /* by region */
     rs_timed_works calls, work;
     uint32_t correlation;
     bool was_paused;
@@ -115,8 +118,32 @@ static void add_mpi_call(struct reading *reading, const char *name, struct rs_sp
     if (!reading->events.count && reading->source->is_eztrace &&
         fnmatch("MPI_@(*[sS]end*|*[rR]ecv*|Start*)", function, FNM_EXTMATCH) == 0)
         reading->process->has_unseen_messages = true;
+    if (!reading->events.count && reading->source->is_eztrace &&
+        fnmatch("MPI_@(Sendrecv*|Wait*)", function, FNM_EXTMATCH) == 0) {
+        RS_PUSH(&reading->events,
+                (struct rs_mpi_event){RS_EVENT_COMPLETED, true, .request = UINT64_MAX});
+        reading->process->lacks |= RS_LACKS_ARGUMENTS;
+    }
     rs_import_mpi_call(&reading->mpi, function, time, reading->thread, reading->events.items,
                        reading->events.count);
+}
+
+/* The analysis takes a number at a range's end for a count, so "loop @main.c:12" gets brackets. */
+static int32_t name_range(struct reading *reading, const struct open_region *open) {
+    union rs_word *known = rs_map_at(&reading->range_names, rs_map_key32(open->id));
+    if (known->number)
+        return known->halves[0];
+    char *name = rs_non_null(rs_demangle(name_of(reading, open->region))),
+         *place = strrchr(name, '@');
+    char *text =
+        rs_non_null(place ? rs_text_format("%.*s (%s)",
+                                           (int)(place - name - (place > name && place[-1] == ' ')),
+                                           name, place + 1)
+                          : strdup(name));
+    known->halves[0] = rs_spool_string(&reading->process->spool, text);
+    free(text);
+    free(name);
+    return known->halves[0];
 }
 
 static void close_region(struct reading *reading, int64_t end_ns) {
@@ -138,11 +165,11 @@ static void close_region(struct reading *reading, int64_t end_ns) {
                                                      : RS_WORK_KERNEL,
                                                  .name = name});
     else
-        RS_SPOOL_ROW(spool, nvtx,
-                     &((struct rs_nvtx_record){
-                         time.start, rs_span_length(time), rs_spool_string(spool, name),
-                         .depth = (int16_t)RS_MIN(reading->depths[RANGE], INT16_MAX),
-                         .thread = reading->thread}));
+        RS_SPOOL_ROW(
+            spool, nvtx,
+            &((struct rs_nvtx_record){time.start, rs_span_length(time), name_range(reading, &open),
+                                      .depth = (int16_t)RS_MIN(reading->depths[RANGE], INT16_MAX),
+                                      .thread = reading->thread}));
 }
 
 /* It also ends the regions inside it that were never left. */
@@ -375,6 +402,7 @@ static void end_process(struct reading *reading) {
     reading->process->is_from_start &= !reading->was_paused;
     rs_map_free(&reading->memberships);
     rs_map_free(&reading->alike);
+    rs_map_free(&reading->range_names);
     rs_import_rest(reading->process);
 }
 

@@ -260,6 +260,7 @@ static rs_status read_processes(struct reading *reading, const OTF2_EvtReaderCal
 
 rs_status rs_otf2_read_own_rows(struct rs_otf2_source *source) {
     struct reading reading = {.source = source};
+    source->job->is_whole = true;
     find_columns(&reading);
     OTF2_EvtReaderCallbacks *callbacks = rs_non_null(OTF2_EvtReaderCallbacks_New());
     OTF2_EvtReaderCallbacks_SetEnterCallback(callbacks, on_enter);

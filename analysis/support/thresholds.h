@@ -504,6 +504,7 @@
 #define RS_LEAST_ALIGNING_PAIRS 3
 #define RS_FAIR_ALIGNMENT 0.3
 #define RS_CONVINCING_ALIGNMENT 0.55
+#define RS_TIGHT_ALIGNMENT 0.8
 
 /* Without named groups, two series are of one communicator if this share can be paired, and the
  * second by their ends alone. Ranks that share a GPU end their kernels in turn. */

@@ -311,8 +311,11 @@ void rs_align_collectives(const rs_imported_operations *first, const rs_imported
         try_offset(sides, search_offset(sides, offset.ns, least, result), false, result);
     }
     double common = (double)count_common(sides, result->offset_ns);
+    /* Pipelines that run side by side overlap too, so messages must end together. */
     bool is_likely =
-        share_communicator || (double)result->anchors >= RS_LEAST_ANCHORED_SHARE * common;
+        share_communicator ||
+        (sides.b->is_pairwise ? result->quality >= RS_TIGHT_ALIGNMENT
+                              : (double)result->anchors >= RS_LEAST_ANCHORED_SHARE * common);
     if (is_likely && !result->is_in_order)
         fill(sides, share_communicator, result);
     if (share_communicator ||
@@ -320,7 +323,9 @@ void rs_align_collectives(const rs_imported_operations *first, const rs_imported
         return;
     /* A sample, or a stream that serves several communicators. */
     find_anchors(sides, result->offset_ns, RS_UNMISTAKABLE_ENDS, result);
-    if (result->pairs < RS_LEAST_ALIGNING_PAIRS || result->quality < RS_FAIR_ALIGNMENT)
+    double quality_of_pairs = result->quality * common / (double)RS_MAX(result->pairs, 1);
+    if (result->pairs < RS_LEAST_ALIGNING_PAIRS || result->quality < RS_FAIR_ALIGNMENT ||
+        (sides.b->is_pairwise && quality_of_pairs < RS_TIGHT_ALIGNMENT))
         result->pairs = result->partners.count = 0;
 }
 

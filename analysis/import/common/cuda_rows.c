@@ -51,7 +51,8 @@ static void add_operation(struct rs_cuda_rows *rows, const struct rs_kernels_rec
         .peer = -1,
         .tag = -1,
         .event = facts.kind->event,
-        .is_rooted = facts.kind->is_rooted};
+        .is_rooted = facts.kind->is_rooted,
+        .is_pairwise = !is_known && facts.kind->is_pairwise};
     if (is_known)
         find_membership(process, &facts, &operation);
     if (operation.membership < 0)
@@ -138,6 +139,11 @@ void rs_cuda_rows_end(struct rs_cuda_rows *rows) {
         const union rs_word *first =
             rs_map_at(&rows->nccl_numbers, rs_map_key32(row->nccl.correlation));
         const struct rs_nccl_record *launched = &rows->nccl.items[first->number - 1].nccl;
+        struct rs_imported_operation *operation = &rows->process->operations.items[row->operation];
+        if (operation->is_pairwise && rows->has_all_to_alls && !rows->has_messages) {
+            operation->is_pairwise = false;
+            row->nccl.function = rs_spool_string(spool, rs_nccl_kind_of("AlltoAll")->function);
+        }
         if (launched->thread) {
             row->nccl.start = launched->start;
             row->nccl.thread = launched->thread;

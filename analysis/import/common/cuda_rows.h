@@ -10,6 +10,7 @@ struct rs_cuda_rows {
     RS_VECTOR(struct rs_held_row) nccl;
     RS_VECTOR(struct rs_synchronizations_record) event_records;
     struct rs_map nccl_numbers, event_numbers; /* by correlation */
+    bool has_all_to_alls, has_messages;        /* by other events; the two run the same kernel */
 };
 
 /* Sets its function. Leaves out those that the recorder would, and then returns false. */

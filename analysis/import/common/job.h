@@ -38,6 +38,7 @@ struct rs_imported_operation {
     int32_t peer, tag; /* the peer or root is a place; each of these four may be -1 */
     int8_t event;      /* RS_EVENT_SENT, RS_EVENT_RECEIVED or RS_EVENT_COLLECTIVE */
     bool is_rooted;    /* then members need not be in it at the same time */
+    bool is_pairwise;  /* sends and receives whose peers are unknown */
 };
 typedef RS_VECTOR(struct rs_imported_operation) rs_imported_operations;
 

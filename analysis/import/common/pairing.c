@@ -127,7 +127,7 @@ static struct group *find_group(struct pairing *pairing, const group_list *group
     for (int searches = 0; searches < 2; searches++) {
         struct group *best = NULL;
         double quality = 0;
-        for (size_t i = 0; i < groups->count && quality < RS_CONVINCING_ALIGNMENT &&
+        for (size_t i = 0; i < groups->count && quality < RS_TIGHT_ALIGNMENT &&
                            (!searches || i < MOST_SEARCHED_GROUPS);
              i++) {
             struct group *group = &groups->items[groups->count - 1 - i];

@@ -144,6 +144,11 @@ static void read_synchronization(struct reading *reading) {
 }
 
 static void read_range(struct reading *reading) {
+    if (strncmp(TEXT(NAME), "nccl:", 5) == 0) {
+        const struct rs_nccl_kind *kind = rs_nccl_kind_of(TEXT(NAME));
+        reading->cuda.has_all_to_alls |= kind == rs_nccl_kind_of("AlltoAll");
+        reading->cuda.has_messages |= kind->is_pairwise;
+    }
     if (strncmp(TEXT(NAME), "gloo:", 5) == 0)
         reading->process->lacks |= RS_LACKS_ARGUMENTS;
     note_process(reading);

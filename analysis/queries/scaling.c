@@ -66,8 +66,7 @@ static void add_parts(struct rs_scaling *scaling, const struct rs_report *report
 void rs_scaling_add(struct rs_scaling *scaling, const struct rs_scaling_survey *survey,
                     const struct rs_report *report) {
     double steps = scaling->is_per_step ? (double)survey->loop.kept_steps : 1;
-    struct rs_scaling_run run = {.path = copy_of(report->trace->path),
-                                 .number = scaling->runs.count,
+    struct rs_scaling_run run = {.number = scaling->runs.count,
                                  .ranks = (int64_t)report->graph.rank_count,
                                  .gpus = (int64_t)report->trace->gpu_count,
                                  .nodes = (int64_t)report->graph.host_count,
@@ -76,9 +75,10 @@ void rs_scaling_add(struct rs_scaling *scaling, const struct rs_scaling_survey *
                                  .steps = survey->loop.steps,
                                  .time_ns = (double)report->graph.reported_ns / steps,
                                  .efficiencies = report->efficiencies};
-    RS_VECTOR_EACH (warning, &report->words.warnings)
-        RS_PUSH(&run.warnings, copy_of(*warning));
     RS_PUSH(&scaling->runs, run);
+    RS_LAST(&scaling->runs)->path = copy_of(report->trace->path);
+    RS_VECTOR_EACH (warning, &report->words.warnings)
+        RS_PUSH(&RS_LAST(&scaling->runs)->warnings, copy_of(*warning));
     add_parts(scaling, report, steps);
 }
 

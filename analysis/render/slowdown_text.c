@@ -9,11 +9,9 @@ static const char *const obstacles[] = {
     [RS_ONE_IS_WATCHED] = "only one of the runs was watched; record both in the same way",
     [RS_OTHER_PROGRAM] = "the runs are of different programs",
     [RS_LACKS_STEPS] = "a run has no steps; mark each with an NVTX range",
-    [RS_OTHER_LOOP] = "the runs' steps are those of different loops; run equally many steps, or "
-                      "mark each with an NVTX range",
+    [RS_OTHER_LOOP] = "the runs' steps are of different loops; mark each step with an NVTX range",
     [RS_TOO_FEW_STEPS] = "a run has too few steps to show their noise",
-    [RS_TOO_FEW_SUMS] = "a watched run's loop spans too few intervals to show their noise; run "
-                        "longer, or lower --watch-interval",
+    [RS_TOO_FEW_SUMS] = "a watched loop spans too few intervals; lower --watch-interval",
     [RS_TOO_NOISY] = "the steps are too uneven to show a slowdown; run more of them"};
 
 struct rs_phrase rs_phrase_verdict(const struct rs_slowdown *slowdown) {

@@ -3,6 +3,8 @@
 #include "analysis/support/progress.h"
 #include "cli/analysis_options.h"
 
+#include <malloc.h>
+
 static void help(void) {
     puts("Usage: rankscope scaling FILE FILE... [OPTIONS]\n\n"
          "Compares runs of one program at several sizes, in any order: the speedup, POP's\n"
@@ -99,6 +101,8 @@ static int run(int argc, char **argv) {
         rs_usage_error(self, "scaling needs two files or more, not %d", argc - optind);
     scaling.planned = (size_t)(argc - optind);
 
+    /* glibc would raise this after the first run, and the later ones' arrays fragment the heap. */
+    mallopt(M_MMAP_THRESHOLD, (int)(128 * RS_KIB));
     rs_status status = rs_analysis_start(&analysis);
     if (status == RS_OK)
         status = compare_runs(&analysis, argv + optind, &scaling);

@@ -1,7 +1,6 @@
 """`rankscope scaling`, on simulated jobs that follow a planted law."""
 
 import json
-import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,10 +8,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from harness import RANKSCOPE, files_here, mpirun, our_lines, rankscope, run
+from harness import RANKSCOPE, SOURCE, files_here, mpirun, our_lines, rankscope, run
 from simulator import Job, Run, simulate, write
-
-pytestmark = pytest.mark.sanitized
 
 MS = 1e6
 SIZES = [1, 2, 4, 16]
@@ -20,22 +17,21 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 
 class Planted(Run):
-    """`kernels` and `host` give the ms of a step, for all ranks or for each."""
+    """`kernels` and `host` give the ms of a step; the second may be a list by rank."""
 
-    def __init__(self, ranks, steps=12, kernels=None, host=0, latency_ms=0, reductions=1):
-        self.kernels, self.host, self.reductions = kernels or {}, host, reductions
+    def __init__(self, ranks, steps=12, kernels=None, host=0, latency_ms=0):
+        self.kernels, self.host = kernels or {}, host
         super().__init__(Job("stencil", ranks, steps, MS, jitter=0, latency=latency_ms))
 
     def stencil(self):
         machine = self.machine
         machine.gpu_speed[:], machine.has_gpu[:] = 1, bool(self.kernels)
-        for _ in range(self.reductions):
-            machine.now += np.multiply(self.host, MS / self.reductions)
-            for name, time_ms in self.kernels.items():
-                machine.launch(machine.all, name, np.multiply(time_ms, MS / self.reductions), 100)
-            if self.kernels:
-                machine.synchronize(machine.all)
-            machine.collective("MPI_Allreduce")
+        machine.now += np.multiply(self.host, MS)
+        for name, time_ms in self.kernels.items():
+            machine.launch(machine.all, name, time_ms * MS, 100)
+        if self.kernels:
+            machine.synchronize(machine.all)
+        machine.collective("MPI_Allreduce")
 
 
 def plant(ranks, path=None, edit=None, **job):
@@ -154,6 +150,7 @@ def test_runs_of_one_size_or_of_different_programs_are_refused():
     assert files_here() == ["2.h5", "4.h5", "8.h5"]
 
 
+@pytest.mark.sanitized
 def test_the_plot_puts_the_speedups_on_its_axis_and_keeps_names_as_text():
     name = "</text><b a='&'>é"
     paths = [amdahl(ranks, name) for ranks in SIZES]
@@ -172,7 +169,7 @@ def test_the_plot_puts_the_speedups_on_its_axis_and_keeps_names_as_text():
 def test_every_key_of_the_json_is_in_the_manual():
     keys = set()
     json.loads(rankscope("scaling", "--json", amdahl(1), amdahl(2)).stdout, object_hook=keys.update)
-    text = (Path(__file__).parents[2] / "docs/scaling.md").read_text()
+    text = (SOURCE / "docs/scaling.md").read_text()
     assert [key for key in keys if not re.search(rf"`{key}(\[\])?`", text)] == []
 
 
@@ -181,8 +178,7 @@ def test_memory_does_not_grow_with_the_number_of_files():
 
     def peak(copies):
         timed = ["/usr/bin/time", "--output", "peak", "--format", "%M"]
-        options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
-        run(*timed, RANKSCOPE, "scaling", *paths * copies, env={"ASAN_OPTIONS": options})
+        run(*timed, RANKSCOPE, "scaling", *paths * copies)
         return int(Path("peak").read_text())
 
-    assert peak(6) < 1.25 * peak(1)
+    assert peak(6) < 1.15 * peak(1)

@@ -9,8 +9,6 @@ import pytest
 from harness import RANKSCOPE, mpirun, our_lines, rankscope
 from simulator import Job, Run, fault_on, simulate, write
 
-pytestmark = pytest.mark.sanitized
-
 JOB = Job("allreduce", 2, 40)
 
 
@@ -70,6 +68,7 @@ def test_a_checkpoint_in_both_runs_is_no_noise():
     assert verdict["verdict"] == "slower" and verdict["noise"] < 0.05
 
 
+@pytest.mark.sanitized
 def test_steps_in_which_the_host_runs_ahead_are_compared_by_whole_cycles():
     job = Job("data_parallel", 2, 48, reduce_every=8)
     slower = replace(job, steps=61, step_ns=1.1 * job.step_ns)

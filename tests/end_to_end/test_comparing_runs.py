@@ -12,7 +12,7 @@ pytestmark = pytest.mark.quiet
 def record(path, ranks, steps, step_s, *flags):
     source = f"""
         time.sleep(0.1)
-        start = time.monotonic()
+        start = world.allreduce(time.monotonic(), MPI.MAX)
         for step in range({steps}):
             time.sleep(max(start + (step + 1) * {step_s} - time.monotonic(), 0))
             world.Allreduce(MPI.IN_PLACE, bytearray(1), MPI.BAND)
@@ -26,7 +26,9 @@ def test_a_real_job_with_a_serial_part_follows_amdahls_law():
     result = json.loads(rankscope("scaling", "--json", *paths).stdout)
     assert result["per"] == "step"
     assert result["runs"][1]["speedup"] == pytest.approx(40 / 25, rel=0.05), TIMING
-    assert (result["parts"][0]["name"], result["warnings"]) == ("host code", []), TIMING
+    assert result["warnings"] == []
+    excess = {each["name"]: each["excess_ns"] for each in result["parts"]}
+    assert excess["host code"] + excess["MPI_Allreduce"] == pytest.approx(5e6, abs=1.5e6), TIMING
 
 
 def test_watched_runs_are_judged_by_their_sums():

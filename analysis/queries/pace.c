@@ -64,21 +64,32 @@ static double rate_of(const struct rs_pace_piece *piece) {
     return piece->work / piece->time_ns;
 }
 
-/* The loop begins inside the first interval that is busy, and ends inside the last. */
+/* From the first to the last `streak` pieces in a row that go at about the usual rate. */
+static struct rs_span find_steady(const rs_pace *pace, double usual, int64_t streak) {
+    struct rs_span steady = {0};
+    for (int64_t i = 0, length = 0; (size_t)i < pace->count; i++) {
+        double rate = rate_of(&pace->items[i]);
+        length = RS_MIN(rate, usual) > RS_LEAST_LOOP_RATE * RS_MAX(rate, usual) ? length + 1 : 0;
+        if (length >= streak)
+            steady = (struct rs_span){steady.end ? steady.start : i + 1 - streak, i + 1};
+    }
+    return steady;
+}
+
+/* The loop begins inside the first steady interval, and ends inside the last. Steps that are longer
+ * than an interval give no streak. */
 static void keep_loop(rs_pace *pace) {
     RS_VECTOR(double) rates = {0};
     RS_VECTOR_EACH (piece, pace)
         if (piece->work > 0)
             RS_PUSH(&rates, rate_of(piece));
-    double least = RS_LEAST_LOOP_RATE * rs_spread_of(rates.items, rates.count).median;
+    double usual = rs_spread_of(rates.items, rates.count).median;
     rs_vector_free(&rates);
-    size_t first = 0, end = pace->count;
-    while (first < end && rate_of(&pace->items[first]) <= least)
-        first++;
-    while (first < end && rate_of(&pace->items[end - 1]) <= least)
-        end--;
+    struct rs_span steady = find_steady(pace, usual, RS_LOOP_INTERVALS);
+    if (!steady.end)
+        steady = find_steady(pace, usual, 1);
     pace->count = 0;
-    for (size_t i = first + 1; i + 1 < end; i++)
+    for (int64_t i = steady.start + 1; i + 1 < steady.end; i++)
         pace->items[pace->count++] = pace->items[i];
 }
 

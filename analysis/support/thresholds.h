@@ -458,9 +458,10 @@
 /* With more noise than this, even steps of twice the length would pass. */
 #define RS_MOST_NOISE 1.0
 
-/* A watched job starts up, or winds down, while it makes calls at less than this of its usual rate.
- */
+/* Set-up makes its calls in bursts. So a watched job's loop has begun once its rate of calls has
+ * kept within this factor of the usual one for so many intervals. */
 #define RS_LEAST_LOOP_RATE 0.5
+#define RS_LOOP_INTERVALS 3
 
 /* POP takes an efficiency below this to need attention. */
 #define RS_GOOD_EFFICIENCY 0.8

@@ -107,3 +107,17 @@ def test_a_step_of_one_run_that_is_two_of_the_other_is_not_compared():
 
     paths = write(Twice(replace(JOB, nvtx=True)), "a.h5"), rerun("b.h5", 0.5, steps=80)
     assert "different loops" in gate("5", *paths)["text"]
+
+
+def test_a_watched_jobs_start_up_and_its_bursts_of_calls_do_not_count():
+    def watched(path, calls):
+        def add_sums(tables, _):
+            starts = np.tile(np.arange(len(calls)) * 10**8, 2)
+            tables["sums"] = {"start": starts, "duration": 10**8, "calls_made": np.tile(calls, 2)}
+            tables["sums"] |= {"offsets": np.arange(3) * len(calls), "gpu": -1}
+
+        return simulate(JOB, path, edit=add_sums)
+
+    before = watched("a.h5", [100, 0, 0, 0, 0, 9000, 70, *[110] * 20, 30, 0, 100])
+    verdict = gate("5", before, watched("b.h5", [0, 60, *[100] * 30, 80]))
+    assert (verdict["verdict"], verdict["change"]) == ("slower", pytest.approx(0.1))

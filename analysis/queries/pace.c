@@ -64,12 +64,15 @@ static double rate_of(const struct rs_pace_piece *piece) {
     return piece->work / piece->time_ns;
 }
 
-/* From the first to the last `streak` pieces in a row that go at about the usual rate. */
+/* From the first `streak` pieces in a row that go at about the usual rate, to the last that make
+ * any calls. So a loop that slows down is not taken for wind-down. */
 static struct rs_span find_steady(const rs_pace *pace, double usual, int64_t streak) {
     struct rs_span steady = {0};
     for (int64_t i = 0, length = 0; (size_t)i < pace->count; i++) {
         double rate = rate_of(&pace->items[i]);
-        length = RS_MIN(rate, usual) > RS_LEAST_LOOP_RATE * RS_MAX(rate, usual) ? length + 1 : 0;
+        bool fits =
+            steady.end ? rate > 0 : RS_MIN(rate, usual) > RS_LEAST_LOOP_RATE * RS_MAX(rate, usual);
+        length = fits ? length + 1 : 0;
         if (length >= streak)
             steady = (struct rs_span){steady.end ? steady.start : i + 1 - streak, i + 1};
     }

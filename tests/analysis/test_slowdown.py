@@ -115,9 +115,15 @@ def test_a_watched_jobs_start_up_and_its_bursts_of_calls_do_not_count():
             starts = np.tile(np.arange(len(calls)) * 10**8, 2)
             tables["sums"] = {"start": starts, "duration": 10**8, "calls_made": np.tile(calls, 2)}
             tables["sums"] |= {"offsets": np.arange(3) * len(calls), "gpu": -1}
+            unused = "mpi gpu_waiting kernels cuda queued launches sm_clock throttle_reasons"
+            tables["sums"] |= dict.fromkeys(unused.split(), 0)
 
         return simulate(JOB, path, edit=add_sums)
 
     before = watched("a.h5", [100, 0, 0, 0, 0, 9000, 70, *[110] * 20, 30, 0, 100])
     verdict = gate("5", before, watched("b.h5", [0, 60, *[100] * 30, 80]))
     assert (verdict["verdict"], verdict["change"]) == ("slower", pytest.approx(0.1))
+    fading = watched("c.h5", [*[110] * 22, *[10] * 12])
+    assert gate("5", before, fading)["change"] == pytest.approx(
+        32 * 110 / (21 * 110 + 11 * 10) - 1, abs=0.001
+    )

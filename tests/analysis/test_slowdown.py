@@ -114,8 +114,9 @@ def test_a_watched_jobs_start_up_and_its_bursts_of_calls_do_not_count():
         def add_sums(tables, _):
             starts = np.tile(np.arange(len(calls)) * 10**8, 2)
             tables["sums"] = {"start": starts, "duration": 10**8, "calls_made": np.tile(calls, 2)}
-            tables["sums"] |= {"offsets": np.arange(3) * len(calls), "gpu": -1}
-            unused = "mpi gpu_waiting kernels cuda queued launches sm_clock throttle_reasons"
+            tables["sums"] |= {"offsets": np.arange(3) * len(calls)}
+            tables["sums"] |= dict.fromkeys(["gpu", "sm_clock"], np.int32(-1))
+            unused = "mpi gpu_waiting kernels cuda queued launches throttle_reasons"
             tables["sums"] |= dict.fromkeys(unused.split(), 0)
 
         return simulate(JOB, path, edit=add_sums)

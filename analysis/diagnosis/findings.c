@@ -340,7 +340,8 @@ struct rs_diagnosis rs_diagnose(const struct rs_diagnosis_input *input) {
     rs_find_crowding(search);
     rs_compare_own_gpus(search);
     rs_find_slow_gpus(search);
-    rs_find_uneven_work(search);
+    if (!input->graph->trace->hides_stages)
+        rs_find_uneven_work(search);
     rs_find_heavy_stages(search);
     rs_find_slow_paths(search);
     rs_find_farm_troubles(search);

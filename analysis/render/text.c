@@ -115,7 +115,13 @@ static void print_no_finding(const struct rs_report *report, FILE *out) {
         fputs("Not all ranks can be told apart; see the warning.\n", out);
         return;
     }
-    if (report->words.hides_waiting && comparable > 1 && !report->diagnosis.findings.count) {
+    if (report->trace->hides_stages && !report->diagnosis.findings.count) {
+        fputs("The ranks' work cannot be compared; see the warning.\n", out);
+        return;
+    }
+    bool hides_waiting = report->trace->is_imported ? report->trace->hides_waiting && comparable > 1
+                                                    : report->waiting.unfollowed >= RS_LEAST_STEPS;
+    if (hides_waiting && !report->diagnosis.findings.count) {
         fputs("Not all waiting can be seen; see the warning.\n", out);
         return;
     }

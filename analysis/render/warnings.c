@@ -225,9 +225,7 @@ static void warn_of_source(struct rs_report *report) {
         *at = isprint((unsigned char)*at) ? *at : '?';
     if (tool && lacks)
         rs_report_warn(report, "this trace is from %s. %s", rs_phrase_name(tool, 40).text, lacks);
-    report->words.hides_waiting =
-        report->trace->is_imported ? rs_trace_has_attribute(path, RS_HIDES_WAITING_ATTRIBUTE, "1")
-                                   : report->waiting.unfollowed >= RS_LEAST_STEPS;
+
     free(tool);
     free(lacks);
 }

@@ -37,7 +37,7 @@ typedef RS_VECTOR(char *) rs_lines;
 struct rs_words {
     rs_lines warnings;
     bool nothing_missing, has_unknown_ranks;
-    bool hides_waiting; /* much of it cannot be followed */
+
     rs_lines ending;    /* the first is a summary */
     const char **doing; /* by rank: one of those lines, for the first few that never arrived */
     struct rs_finding_words {

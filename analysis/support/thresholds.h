@@ -507,6 +507,9 @@
 #define RS_CONVINCING_ALIGNMENT 0.55
 #define RS_TIGHT_ALIGNMENT 0.8
 
+/* So many pairs do not all overlap by chance. */
+#define RS_CONVINCING_PAIRS 16
+
 /* Without named groups, two series are of one communicator if this share can be paired, and the
  * second by their ends alone. Ranks that share a GPU end their kernels in turn. */
 #define RS_LEAST_PAIRED_SHARE 0.8

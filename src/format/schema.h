@@ -88,6 +88,7 @@ enum rs_call_flag {
 #define RS_IMPORTED_ATTRIBUTE "imported_from"
 #define RS_SOURCE_LACKS_ATTRIBUTE "source_lacks"
 #define RS_HIDES_WAITING_ATTRIBUTE "source_hides_waiting"
+#define RS_HIDES_STAGES_ATTRIBUTE "source_hides_stages"
 #define RS_FROM_FLIGHT_RECORDER "PyTorch's Flight Recorder"
 
 /* A kind in /communicators. */

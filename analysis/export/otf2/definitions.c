@@ -102,10 +102,10 @@ static void write_processes(struct writing *writing) {
 }
 
 static void write_root_attributes(struct writing *writing) {
-    static const char *const names[] = {RS_COMMAND_ATTRIBUTE,      RS_RANKS_FROM_ATTRIBUTE,
-                                        RS_STACKS_LACK_ATTRIBUTE,  RS_WATCH_ATTRIBUTE,
-                                        RS_IMPORTED_ATTRIBUTE,     RS_SOURCE_LACKS_ATTRIBUTE,
-                                        RS_HIDES_WAITING_ATTRIBUTE};
+    static const char *const names[] = {RS_COMMAND_ATTRIBUTE,       RS_RANKS_FROM_ATTRIBUTE,
+                                        RS_STACKS_LACK_ATTRIBUTE,   RS_WATCH_ATTRIBUTE,
+                                        RS_IMPORTED_ATTRIBUTE,      RS_SOURCE_LACKS_ATTRIBUTE,
+                                        RS_HIDES_WAITING_ATTRIBUTE, RS_HIDES_STAGES_ATTRIBUTE};
     for (size_t i = 0; i < RS_COUNT_OF(names); i++) {
         char *text = rs_trace_attribute(writing->archive->trace->path, names[i]);
         if (text) {

@@ -29,10 +29,18 @@ static bool overlap(const struct rs_imported_operation *a, const struct rs_impor
            b->time.start - offset_ns <= a->time.end + RS_PAIRING_SLACK_NS;
 }
 
+/* The operation after one's partner may touch it too. */
+static bool overlap_much(const struct rs_imported_operation *a,
+                         const struct rs_imported_operation *b, int64_t offset_ns) {
+    struct rs_span other = {b->time.start - offset_ns, b->time.end - offset_ns};
+    return rs_span_length(rs_span_clip(a->time, other)) > shorter_of(a, b) / 2;
+}
+
 /* 1 if they end at once, and a half at the distance that is usual for a true pair. */
 static double closeness(const struct rs_imported_operation *a,
                         const struct rs_imported_operation *b, int64_t offset_ns) {
-    double usual_ns = RS_PAIRING_SLACK_NS + RS_USUAL_END_SPREAD * (double)shorter_of(a, b);
+    double usual_ns =
+        RS_PAIRING_SLACK_NS + (b->is_pairwise ? 0 : RS_USUAL_END_SPREAD * (double)shorter_of(a, b));
     return 1 / (1 + (double)end_distance(a, b, offset_ns) / usual_ns);
 }
 
@@ -236,9 +244,12 @@ static int64_t search_offset(struct sides sides, int64_t expected_ns, double lea
         try_offset(sides, each->offset_ns, false, scratch);
         bool counts =
             scratch->pairs > RS_LEAST_ALIGNING_PAIRS && (scratch->is_in_order || !was_in_order);
-        *each = (struct candidate){scratch->offset_ns, each->votes,
-                                   llabs(scratch->offset_ns - expected_ns),
-                                   counts ? scratch->quality : 0};
+        *each = (struct candidate){
+            scratch->offset_ns, each->votes, llabs(scratch->offset_ns - expected_ns),
+            !counts ? 0
+            : scratch->is_in_order && !was_in_order && scratch->pairs >= RS_CONVINCING_PAIRS
+                ? RS_MAX(scratch->quality, RS_CONVINCING_ALIGNMENT)
+                : scratch->quality};
         best = RS_MAX(best, each->quality);
     }
     struct candidate chosen = {expected_ns, .distance_ns = INT64_MAX / 4};
@@ -272,8 +283,8 @@ static void fill_between(struct sides sides, int64_t first, int64_t end, int64_t
         const struct rs_imported_operation *a = &sides.a[j + shift], *b = &sides.b[j];
         bool may_be_apart = b->is_rooted && share_communicator &&
                             (is_enclosed || (!shift && sides.a_count == sides.b_count));
-        if (a->shape == b->shape &&
-            (may_be_apart || overlap(a, b, offset_ns) || overlap(a, b, result->offset_ns))) {
+        if (a->shape == b->shape && (may_be_apart || overlap_much(a, b, offset_ns) ||
+                                     overlap_much(a, b, result->offset_ns))) {
             result->partners.items[j] = j + shift;
             result->pairs++;
         }
@@ -294,6 +305,21 @@ static void fill(struct sides sides, bool share_communicator, struct rs_alignmen
     }
 }
 
+static bool run_same_code(struct sides sides, const struct rs_alignment *result) {
+    int64_t last = -1, alike = 0, all = 0;
+    for (int64_t j = 0; j < (int64_t)result->partners.count; j++) {
+        const int64_t *partners = result->partners.items;
+        if (partners[j] >= 0 && last >= 0) {
+            double a = sides.a[partners[j]].correlation - sides.a[partners[last]].correlation;
+            double b = sides.b[j].correlation - sides.b[last].correlation;
+            alike += RS_MIN(a, b) >= RS_LEAST_PAIRED_SHARE * RS_MAX(a, b);
+            all++;
+        }
+        last = partners[j] >= 0 ? j : last;
+    }
+    return (double)alike >= RS_LEAST_PAIRED_SHARE * (double)all;
+}
+
 void rs_align_collectives(const rs_imported_operations *first, const rs_imported_operations *second,
                           struct rs_offset offset, bool share_communicator,
                           struct rs_alignment *result) {
@@ -310,8 +336,15 @@ void rs_align_collectives(const rs_imported_operations *first, const rs_imported
                               share_communicator ? RS_FAIR_ALIGNMENT : RS_CONVINCING_ALIGNMENT);
         try_offset(sides, search_offset(sides, offset.ns, least, result), false, result);
     }
+    if (offset.source == RS_BY_WALL_CLOCKS && !result->is_in_order &&
+        result->quality < RS_FAIR_ALIGNMENT) {
+        result->pairs = result->partners.count = 0;
+        return;
+    }
     double common = (double)count_common(sides, result->offset_ns);
-    /* Pipelines that run side by side overlap too, so messages must end together. */
+    /* Pipelines that run side by side overlap too, so their messages must end together. */
+    result->is_same_code = run_same_code(sides, result);
+
     bool is_likely =
         share_communicator ||
         (sides.b->is_pairwise ? result->quality >= RS_TIGHT_ALIGNMENT
@@ -323,6 +356,7 @@ void rs_align_collectives(const rs_imported_operations *first, const rs_imported
         return;
     /* A sample, or a stream that serves several communicators. */
     find_anchors(sides, result->offset_ns, RS_UNMISTAKABLE_ENDS, result);
+    result->is_same_code = run_same_code(sides, result);
     double quality_of_pairs = result->quality * common / (double)RS_MAX(result->pairs, 1);
     if (result->pairs < RS_LEAST_ALIGNING_PAIRS || result->quality < RS_FAIR_ALIGNMENT ||
         (sides.b->is_pairwise && quality_of_pairs < RS_TIGHT_ALIGNMENT))

@@ -14,6 +14,7 @@ struct rs_alignment {
     RS_VECTOR(int64_t) partners; /* for each of the second series, its place in the first, or -1 */
     size_t pairs, anchors;       /* the second: those that their ends alone would pair */
     bool is_in_order;            /* none is missing in between */
+    bool is_same_code;           /* both make about equally many calls from one pair to the next */
     int64_t offset_ns;
     double quality; /* the share of their common time's operations that end together; 0 to 1 */
 };

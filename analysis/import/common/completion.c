@@ -14,6 +14,8 @@ struct completion {
     struct rs_span common_time; /* of all processes, on the aligned wall clock */
     bool is_staggered;          /* some have recorded other steps than others */
     int64_t operations, unpaired;
+    int64_t lone_exchanges; /* of unknown peers: how many more are unpaired than paired */
+    bool has_messages;      /* between known peers */
 
     /* Of the current process. */
     struct rs_imported_process *process;
@@ -57,6 +59,11 @@ static void load_operations(struct completion *completion) {
         outside +=
             time.end < completion->common_time.start || time.start > completion->common_time.end;
         completion->unpaired += operation->sequence < 0;
+        completion->has_messages |=
+            operation->event != RS_EVENT_COLLECTIVE && operation->sequence >= 0;
+        completion->lone_exchanges += !operation->is_pairwise   ? 0
+                                      : operation->sequence < 0 ? 1
+                                                                : -1;
     }
     completion->operations += (int64_t)completion->own.count;
     completion->is_staggered |= outside >= RS_LEAST_STAGGERED_OPERATIONS && !process->is_from_start;
@@ -124,6 +131,8 @@ static void describe_sources(const struct rs_imported_job *job,
         {RS_LACKS_GROUPS, "It names no groups for NCCL's kernels, so ranks count as partners where "
                           "their kernels keep ending together."},
         {RS_LACKS_PEERS, "It names no peers for some sends and receives."},
+        {RS_LACKS_STAGES,
+         "So a pipeline's stages cannot be told apart, and the ranks' work is not compared."},
         {RS_LACKS_SIZES, "It has no sizes for some operations, so their speed is not judged."},
         {RS_LACKS_ARGUMENTS,
          "It has some communication only as ranges, so waiting in them is not seen."},
@@ -137,6 +146,9 @@ static void describe_sources(const struct rs_imported_job *job,
         lacking |= job->processes.items[i]->lacks;
         has_hosts &= job->processes.items[i]->identity.host != 0;
     }
+    lacking |= completion->lone_exchanges > 0 ? RS_LACKS_STAGES : 0;
+    lacking &=
+        completion->has_messages || job->processes.count < 2 ? ~(unsigned)RS_LACKS_STAGES : ~0U;
     struct rs_printing printing;
     FILE *out = rs_printing_begin(&printing);
     bool is_dumped = lacking & RS_LACKS_DUMP_TIME,
@@ -158,6 +170,8 @@ static void describe_sources(const struct rs_imported_job *job,
     char *text = rs_printing_end(&printing);
     struct rs_spool_writer *spool = &job->processes.items[0]->spool;
     rs_spool_attribute(spool, RS_IMPORTED_ATTRIBUTE, job->format);
+    if (lacking & RS_LACKS_STAGES)
+        rs_spool_attribute(spool, RS_HIDES_STAGES_ATTRIBUTE, "1");
     if (is_silent || (lacking & (RS_LACKS_ARGUMENTS | RS_LACKS_GRAPH_NODES)) ||
         (double)completion->unpaired > RS_NOTABLE_UNPAIRED * (double)completion->operations)
         rs_spool_attribute(spool, RS_HIDES_WAITING_ATTRIBUTE, "1");

@@ -47,6 +47,7 @@ static void add_operation(struct rs_cuda_rows *rows, const struct rs_kernels_rec
         .bytes = facts.bytes > 0 ? facts.bytes : -1,
         .shape = rs_hash_text(is_known && facts.kind->has_one_size ? (uint64_t)facts.bytes : 0,
                               facts.kind->function),
+        .correlation = kernel->correlation,
         .membership = -1,
         .peer = -1,
         .tag = -1,

@@ -16,7 +16,8 @@ enum rs_lack {
     RS_LACKS_PEERS = 4,
     RS_LACKS_DUMP_TIME = 8,
     RS_LACKS_ARGUMENTS = 16,
-    RS_LACKS_GRAPH_NODES = 32
+    RS_LACKS_GRAPH_NODES = 32,
+    RS_LACKS_STAGES = 64
 };
 
 /* A process's part in a communicator. */
@@ -29,11 +30,12 @@ struct rs_membership {
 
 /* One end of a message, or one member's part in a collective. */
 struct rs_imported_operation {
-    struct rs_span time; /* NCCL's kernel; or from MPI's call until that is complete, if known */
-    int64_t bytes;       /* -1 if unknown */
-    uint64_t shape;      /* equal in all members of a collective */
-    uint64_t stream;     /* in place of an unknown membership: what its like have in common */
-    int32_t number;      /* in its process */
+    struct rs_span time;  /* NCCL's kernel; or from MPI's call until that is complete, if known */
+    int64_t bytes;        /* -1 if unknown */
+    uint64_t shape;       /* equal in all members of a collective */
+    uint64_t stream;      /* in place of an unknown membership: what its like have in common */
+    uint32_t correlation; /* of NCCL's kernel, which counts the calls before it */
+    int32_t number;       /* in its process */
     int32_t membership, sequence;
     int32_t peer, tag; /* the peer or root is a place; each of these four may be -1 */
     int8_t event;      /* RS_EVENT_SENT, RS_EVENT_RECEIVED or RS_EVENT_COLLECTIVE */

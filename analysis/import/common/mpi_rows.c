@@ -52,8 +52,9 @@ static int32_t complete(struct rs_mpi_rows *rows, int64_t end_ns, const struct r
     if (event->has_envelope)
         set_envelope(operation, event);
     if (*kind == RS_EVENT_CANCELLED)
-        *operation = (struct rs_imported_operation){
-            operation->time, .number = operation->number, -1, -1, -1, -1};
+        *operation = (struct rs_imported_operation){operation->time,  .number = operation->number,
+                                                    .membership = -1, .sequence = -1,
+                                                    .peer = -1,       .tag = -1};
     else
         *kind = operation->event == RS_EVENT_RECEIVED ? RS_EVENT_RECEIVED : RS_EVENT_COMPLETED;
     return operation->number;

@@ -185,11 +185,28 @@ static void join(struct pairing *pairing, struct group *group, const struct side
     store(&group->side, &pairing->first);
 }
 
+/* Sends and receives that all ranks are in at once, at one place in their code, are all-to-alls. */
+static bool are_all_to_alls(struct pairing *pairing, const struct side *sides, size_t count) {
+    load(sides, &pairing->first);
+    bool are = pairing->first.count && pairing->first.items->is_pairwise &&
+               count == sides->process->job->processes.count;
+    for (const struct side *side = sides + 1; are && side < sides + count; side++) {
+        load(side, &pairing->second);
+        align(pairing, sides, side, true, true);
+        are = side->process != side[-1].process && pairing->alignment.is_in_order &&
+              pairing->alignment.is_same_code;
+    }
+    return are;
+}
+
 /* What does not fit one group may fit another, as where a stream serves two neighbours. */
 static void infer_groups(struct pairing *pairing, const struct side *sides, size_t count) {
     group_list groups = {0};
+    bool involve_all = are_all_to_alls(pairing, sides, count);
     for (const struct side *side = sides; side < sides + count; side++) {
         load(side, &pairing->whole);
+        RS_VECTOR_EACH (operation, &pairing->whole)
+            operation->is_pairwise &= !involve_all;
         take_unpaired(&pairing->whole, &pairing->second);
         while ((double)pairing->second.count >
                (1 - RS_LEAST_PAIRED_SHARE) * (double)pairing->whole.count) {
@@ -199,6 +216,9 @@ static void infer_groups(struct pairing *pairing, const struct side *sides, size
             else
                 group = found_group(pairing, &groups, side);
             size_t before = pairing->second.count;
+            if (pairing->second.items->is_pairwise && group->newest != side->process &&
+                (!pairing->alignment.is_same_code || !pairing->alignment.is_in_order))
+                side->process->lacks |= RS_LACKS_STAGES;
             join(pairing, group, side);
             take_unpaired(&pairing->whole, &pairing->second);
             if (pairing->second.count == before) /* the disk has failed */

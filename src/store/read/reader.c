@@ -376,6 +376,8 @@ static rs_status open_trace(const char *path, bool is_bare, struct rs_trace *tra
                        path, has_version ? "complete" : "format_version");
     trace->complete = complete != 0;
     trace->is_imported = H5Aexists(trace->file, RS_IMPORTED_ATTRIBUTE) > 0;
+    trace->hides_waiting = H5Aexists(trace->file, RS_HIDES_WAITING_ATTRIBUTE) > 0;
+    trace->hides_stages = H5Aexists(trace->file, RS_HIDES_STAGES_ATTRIBUTE) > 0;
     read_number(trace->file, "start_unix_ns", &trace->start_unix_ns);
     trace->is_snapshot = H5Aexists(trace->file, "snapshot") > 0;
     return rs_trace_damaged(trace, read_tables(trace, is_bare));

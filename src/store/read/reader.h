@@ -24,7 +24,8 @@ static inline struct rs_span rs_rows_span(const struct rs_rows *rows, size_t row
 
 struct rs_trace {
     const char *path;
-    bool complete, is_snapshot, is_imported;
+    bool complete, is_snapshot;
+    bool is_imported, hides_waiting, hides_stages; /* by the attributes of an import */
     int64_t start_unix_ns;
 
     size_t process_count, rank_count; /* the first processes are the ranks */

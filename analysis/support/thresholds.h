@@ -518,6 +518,9 @@
 /* With more than this share of its operations unpaired, a trace cannot show that all is well. */
 #define RS_NOTABLE_UNPAIRED 0.05
 
+/* People often trace only a few ranks. The slowest of those need not hold anyone up. */
+#define RS_MOST_ABSENT_RANKS 0.25
+
 /* A rank has recorded other steps than the others if so many of its operations lie outside their
  * common time. A send or a broadcast can be done before its partners begin. */
 #define RS_LEAST_STAGGERED_OPERATIONS 4

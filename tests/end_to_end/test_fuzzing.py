@@ -1,10 +1,14 @@
 """Spools and traces with wrong contents get a clear error, within a cap on time and memory."""
 
+import gzip
+import json
 import os
+import pickle
 import re
 import resource
 import shutil
 import struct
+from collections import defaultdict
 from pathlib import Path
 
 import h5py
@@ -16,6 +20,7 @@ from hypothesis import strategies as st
 from harness import (
     BUILD,
     RANKSCOPE,
+    RECORDED,
     SOURCE,
     TESTS,
     THOROUGH,
@@ -53,35 +58,78 @@ def hung_job(**options):
     profile_and_kill(2, *python(source, gpu=True), env=double(), **options)
 
 
-@pytest.mark.system_mpi
-def test_libfuzzer_finds_no_fault_in_the_spool_reader():
-    folders = ["base", "system", "format", "clock", "team"]
-    sources = [path for folder in folders for path in SOURCE.glob(f"src/{folder}/*.c")]
+def build_fuzzer(entry, patterns, *more):
+    patterns += [f"src/{folder}/*" for folder in ("base", "system", "format")]
+    sources = [path for pattern in patterns for path in SOURCE.glob(f"{pattern}.c")]
     sources = [path for path in sources if path.name != "tables_page.c"]
-    store = ["align", "cursor", "nccl_members", "numbering", "orderings", "partition"]
-    sources += [SOURCE / f"src/store/write/{name}.c" for name in store]
     flags = ["-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-    flags += ["-D_GNU_SOURCE", "-w", f"-I{SOURCE}/src", "-o", "fuzzer"]
+    flags += ["-D_GNU_SOURCE", "-w", f"-I{SOURCE}/src", f"-I{SOURCE}", "-o", "fuzzer"]
     run(
         "mpicc",
         *flags,
-        TESTS / "fuzz/spool.c",
+        TESTS / "fuzz" / entry,
         *sources,
+        *more,
         env={"OMPI_CC": needs("clang")},
         timeout=300,
     )
-
     os.mkdir("corpus")
+
+
+def fuzz(least_coverage):
+    """That coverage shows that the seeds are read whole."""
+    limits = [f"-max_total_time={600 if THOROUGH else 5}", "-timeout=10", "-malloc_limit_mb=256"]
+    result = run("./fuzzer", "-seed=1", *limits, "corpus", timeout=900)
+    print(result.stderr[-300:])
+    assert int(re.findall(r"INITED cov: (\d+)", result.stderr)[0]) > least_coverage
+
+
+@pytest.mark.system_mpi
+def test_libfuzzer_finds_no_fault_in_the_import_of_pytorchs_files():
+    patterns = [
+        f"analysis/import/{part}*" for part in ("", "common/", "kineto/", "flight_recorder/")
+    ]
+    patterns += [f"analysis/support/{name}" for name in ("allocation", "phrases", "progress")]
+    flags = ["-fwrapv", "-DRS_WITHOUT_SQLITE", "-DRS_WITHOUT_OTF2", '-DRS_VERSION="0"']
+    build_fuzzer("import.c", patterns, *flags, "-ljansson", "-lyajl", "-lz", "-lm")
+    dumps = [pickle.loads(path.read_bytes()) for path in sorted(RECORDED.glob("flight-recorder/*"))]
+    for rank, dump in enumerate(dumps):
+        message = {"profiling_name": ["nccl:send 0->1", "nccl:recv 1<-0"][rank], "p2p_seq_id": 2}
+        dump["entries"] = [*dump["entries"][-2:], dump["entries"][-1] | message | {"state": ""}]
+    traces = [
+        json.loads(gzip.decompress(path.read_bytes()))
+        for path in sorted(RECORDED.glob("kineto-loader/*"))
+    ]
+    for trace in traces:
+        kinds = defaultdict(list)
+        for event in trace["traceEvents"]:
+            kinds[event.get("cat"), event["name"].startswith("ncclDev")].append(event)
+        trace["traceEvents"] = [
+            each for (_, is_nccl), some in kinds.items() for each in some[: 1 + 5 * is_nccl]
+        ]
+    seeds = [
+        map(pickle.dumps, dumps),
+        *([json.dumps(each).encode() for each in both] for both in (dumps, traces)),
+    ]
+    seeds.append([each.replace(b"Collective name", b"-") for each in seeds[-1]])
+    for number, files in enumerate(seeds):
+        Path("corpus", str(number)).write_bytes(b"<rank 1>".join(files))
+    fuzz(1300)
+
+
+@pytest.mark.system_mpi
+def test_libfuzzer_finds_no_fault_in_the_spool_reader():
+    store = ["align", "cursor", "nccl_members", "numbering", "orderings", "partition"]
+    build_fuzzer(
+        "spool.c", ["src/clock/*", "src/team/*", *(f"src/store/write/{name}" for name in store)]
+    )
     profile(2, program("gpu_user"), "mpi", flags=["--write", "later"], env=double())
     save_seed("whole")
     hung_job(after_s=0.6)
     for path in Path("job.h5.spool").glob("*/rank-1.spool"):
         assert struct.unpack_from("q", path.read_bytes(), HEARTBEAT_OFFSET + 8)[0] > 0
     save_seed("killed")
-    limits = [f"-max_total_time={600 if THOROUGH else 5}", "-timeout=10", "-malloc_limit_mb=256"]
-    result = run("./fuzzer", "-seed=1", *limits, "corpus", timeout=900)
-    print(result.stderr[-300:])
-    assert int(re.findall(r"INITED cov: (\d+)", result.stderr)[0]) > 500  # the seeds are read whole
+    fuzz(500)
 
 
 @pytest.fixture(scope="module")

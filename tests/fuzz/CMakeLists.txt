@@ -1,3 +1,3 @@
-# Built here only so that it is compiled and linted; test_fuzzing.py links it with libFuzzer.
-add_library(fuzz_spool OBJECT spool.c)
-target_link_libraries(fuzz_spool PRIVATE rs_store)
+# Built here only so that they are compiled and linted; test_fuzzing.py links them with libFuzzer.
+add_library(fuzz_entries OBJECT import.c spool.c)
+target_link_libraries(fuzz_entries PRIVATE rs_store)

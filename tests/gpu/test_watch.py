@@ -44,9 +44,10 @@ def test_the_alarm_also_comes_after_torch_profiler_has_taken_cupti():
 
 
 @pytest.mark.usefixtures("torch")
-def test_a_rank_that_hangs_is_named_with_its_stack():
-    command = [*script("torch_watched.py"), "hang", 18]
-    profile_and_kill(2, *command, after_s=16, flags=WATCH, env=nccl_variables())
+@pytest.mark.parametrize(("fault", "patience_s"), [("hang", 6), ("spin", 30)])
+def test_a_rank_that_hangs_is_named_with_its_stack(fault, patience_s):
+    command = [*script("torch_watched.py"), fault, 24]
+    profile_and_kill(2, *command, after_s=8 + patience_s + 6, flags=WATCH, env=nccl_variables())
     result = report(recovered())
     (alarm,) = result["watch"]["alarms"]
     print(alarm, result["ending"]["summary"])

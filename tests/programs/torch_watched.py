@@ -1,5 +1,5 @@
-"""torch_watched.py healthy|loader|hang|profiler SECONDS: two-rank training of a small GPT-2.
-After a third of that time, rank 1's loader turns slow, or hangs. With the last,
+"""torch_watched.py healthy|loader|hang|spin|profiler SECONDS: two-rank training of a small GPT-2.
+After a third of that time, rank 1's loader turns slow, or sleeps or spins for good. With the last,
 the loader turns slow too, but torch.profiler has been used before."""
 
 import os
@@ -20,6 +20,8 @@ optimizer = torch.optim.AdamW(model.parameters())
 
 
 def tokenize_slowly(pause_s):
+    if fault == "hang":
+        time.sleep(pause_s)
     end = time.perf_counter() + pause_s
     while time.perf_counter() < end:
         pass
@@ -27,7 +29,7 @@ def tokenize_slowly(pause_s):
 
 def load(has_fault):
     if has_fault and fault != "healthy":
-        tokenize_slowly(1e6 if fault == "hang" else 0.03)
+        tokenize_slowly(1e6 if fault in ("hang", "spin") else 0.03)
     return torch.randint(2048, (8, 256))
 
 

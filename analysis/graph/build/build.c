@@ -47,6 +47,10 @@ static rs_status describe_ranks(struct reading *reading, const struct rs_selecti
     bool *whole = RS_NEW(bool, graph->rank_count);
     rs_status status = choose_time(reading, selection, until_ns, whole);
     graph->clock_known = true;
+    size_t absent = 0;
+    for (size_t i = 0; trace->is_imported && i < graph->rank_count; i++)
+        absent += RS_JOB(trace, processes, coverage)[i] == RS_COVERAGE_NONE;
+    bool is_sample = (double)absent > RS_MOST_ABSENT_RANKS * (double)graph->rank_count;
     for (size_t i = 0; i < graph->rank_count; i++) {
         struct rs_rank *rank = &graph->ranks[i];
         rank->has_data = RS_JOB(trace, processes, coverage)[i] != RS_COVERAGE_NONE;
@@ -54,7 +58,8 @@ static rs_status describe_ranks(struct reading *reading, const struct rs_selecti
         rank->whole =
             whole[i] && (graph->windows.state == RS_NEVER_OPEN || !graph->windows.never_open[i]);
         graph->all_whole = (i == 0 || graph->all_whole) && rank->whole;
-        rank->compared = rank->selected && rank->whole && graph->windows.state == RS_COMPARABLE;
+        rank->compared =
+            rank->selected && rank->whole && graph->windows.state == RS_COMPARABLE && !is_sample;
         graph->compared_count += rank->compared;
         int64_t error_ns = rank->has_data ? RS_JOB(trace, processes, clock_error)[i] : 0;
         graph->clock_known &= error_ns >= 0;

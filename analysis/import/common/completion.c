@@ -134,8 +134,8 @@ static void describe_sources(const struct rs_imported_job *job,
         {RS_LACKS_STAGES,
          "So a pipeline's stages cannot be told apart, and the ranks' work is not compared."},
         {RS_LACKS_SIZES, "It has no sizes for some operations, so their speed is not judged."},
-        {RS_LACKS_ARGUMENTS,
-         "It has some communication only as ranges, so waiting in them is not seen."},
+        {RS_LACKS_ARGUMENTS, "It has some calls of communication without their partners, so "
+                             "waiting in those is not seen."},
         {RS_LACKS_GRAPH_NODES, "It has CUDA graphs only as wholes, so waiting inside them counts "
                                "as work; --cuda-graph-trace=node records their kernels."},
         {RS_LACKS_DUMP_TIME, "It does not say when the dumps were written, so the job is taken to "

@@ -86,12 +86,13 @@ static void read_event(struct reading *reading, int table, const char *function)
         event.bytes =
             rs_share_of_collective(function, event.bytes, rs_nsight_number(row, RECEIVED, 0),
                                    rank->rows.process->memberships.items[event.membership].size);
+    bool is_with_nobody = table == MESSAGES && sqlite3_column_type(row, PEER) == SQLITE_NULL;
     const struct rs_map_slot *plan = rs_map_find(&rank->persistent, key_of((int64_t)event.request));
     if (strstr(function, "_init"))
         *RS_ITEM_AT(&rank->persistent, key_of((int64_t)event.request), &rank->plans, event) = event;
     else if (strstr(function, "Start") && plan)
         RS_PUSH(&reading->events, rank->plans.items[plan->value.number - 1]);
-    else if (!strcasestr(function, "probe") && !strstr(function, "Start") &&
+    else if (!is_with_nobody && !strcasestr(function, "probe") && !strstr(function, "Start") &&
              (table != REQUESTS || event.has_request))
         RS_PUSH(&reading->events, event);
 }

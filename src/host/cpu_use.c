@@ -106,14 +106,24 @@ static void stop(enum rs_stop why) {
     flush(true);
 }
 
-static void add_sums(struct rs_raw_reading *to) {
+/* Of one thread, or of the whole process for 0. */
+static int64_t file_bytes_of(int thread) {
     char text[STATUS_BYTES];
+    if (thread)
+        read_file(thread, "io", text, sizeof text);
+    else
+        read_path("/proc/self/io", text, sizeof text);
+    int64_t written = strtoll(field_of(text, "wchar: "), NULL, 10);
+    return written + strtoll(field_of(text, "rchar: "), NULL, 10);
+}
+
+static void add_sums(struct rs_raw_reading *to) {
     struct reading now = read_thread(use.thread);
-    read_path("/proc/self/io", text, sizeof text);
-    to->reading.sums.file_bytes = strtoll(field_of(text, "wchar: "), NULL, 10);
-    to->reading.sums.file_bytes += strtoll(field_of(text, "rchar: "), NULL, 10);
-    /* The sampler's reading of this process's memory counts there too. */
-    to->reading.sums.file_bytes -= rs_peek_total_bytes();
+    /* What we read and write ourselves must not make a hung program look as if it got on. */
+    int sampler = rs_peek_own_thread();
+    to->reading.sums.file_bytes = file_bytes_of(0) - file_bytes_of(gettid()) -
+                                  (sampler ? file_bytes_of(sampler) : 0) -
+                                  rs_peek_bytes_of_other_threads();
     to->reading.sums.queued_ns = now.queued_ns;
     to->reading.sums.process_ns = now.process_ns;
 }

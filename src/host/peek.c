@@ -3,12 +3,15 @@
 #include "system/descriptor.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static struct rs_descriptor memory;
 static _Atomic int number = -1;
-static _Atomic int64_t total_bytes;
+static _Atomic int own_id;
+static _Atomic pthread_t own_thread;
+static _Atomic int64_t others_bytes;
 
 bool rs_peek_open(void) {
     if (rs_descriptor_number(&memory) < 0)
@@ -25,12 +28,22 @@ void rs_peek_close(void) {
 /* Not pread(), which a sanitizer or an I/O profiler may have replaced. */
 size_t rs_peek(uintptr_t address, void *to, size_t size) {
     long count = address ? syscall(SYS_pread64, number, to, size, address) : 0;
-    total_bytes += count > 0 ? count : 0;
+    if (count > 0 && !pthread_equal(pthread_self(), own_thread))
+        others_bytes += count;
     return count > 0 ? (size_t)count : 0;
 }
 
-int64_t rs_peek_total_bytes(void) {
-    return total_bytes;
+void rs_peek_claim(void) {
+    own_thread = pthread_self();
+    own_id = gettid();
+}
+
+int rs_peek_own_thread(void) {
+    return own_id;
+}
+
+int64_t rs_peek_bytes_of_other_threads(void) {
+    return others_bytes;
 }
 
 uintptr_t rs_peek_word(uintptr_t address) {

@@ -14,4 +14,8 @@ void rs_peek_close(void);
  * gives 0 for a bad address. */
 size_t rs_peek(uintptr_t address, void *to, size_t size);
 uintptr_t rs_peek_word(uintptr_t address);
-int64_t rs_peek_total_bytes(void);
+/* The kernel counts a peek as a read of a file. So that it can be told from the program's, these
+ * give the id of the thread that has called the first, or 0, and what all others have peeked. */
+void rs_peek_claim(void);
+int rs_peek_own_thread(void);
+int64_t rs_peek_bytes_of_other_threads(void);

@@ -176,6 +176,7 @@ static bool is_first_thread_busy(int64_t now_ns) {
 }
 
 static void *run(void *unused) {
+    rs_peek_claim();
     sampler.reckoned_ns = rs_clock_ns(CLOCK_MONOTONIC);
     for (int64_t turn = 0; rs_state_is_running() && rs_peek_open(); turn++) {
         bool is_sparse = is_first_thread_busy(rs_clock_ns(CLOCK_MONOTONIC)) &&

@@ -206,6 +206,31 @@ def test_a_hang_gets_an_alarm_with_the_stack_and_the_killed_job_its_report():
     await_true(lambda: not watchers())
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it brings machine code")
+def test_what_the_sampler_reads_does_not_pass_for_a_checkpoint_of_a_hung_rank():
+    """A process with PyTorch has thousands of mappings, whose list the sampler reads again when a
+    frame lies in none."""
+    source = (
+        LOOP
+        + """
+    import ctypes, mmap
+    mappings = [mmap.mmap(-1, 4096) for _ in range(10_000)]
+    code = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    code.write(bytes.fromhex("b822000000 0f05 c3"))  # pause(), from code without a file
+    loop(3)
+    print(flush=True)
+    if rank == 1:
+        ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(code)))()
+    world.Barrier()
+    """
+    )
+
+    def look():
+        await_true(lambda: "has hung since" in rankscope("ctl", "job.h5", "status").stdout)
+
+    profile_and_kill(2, *python(source), after_s=3, flags=WATCH, meanwhile=look)
+
+
 TRAINING = """
     import ctypes, fake_gpu as gpu, fake_nccl as nccl, os, time
     gpu.start(nccl.rank)

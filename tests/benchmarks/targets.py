@@ -7,7 +7,7 @@ from pathlib import Path
 
 from launching import ROW_MARK, output_of, parser_of
 
-ON_THE_CPU = ["mpi_calls.py", "slowdown.py lammps", "finalize.py", "analysis.py"]
+ON_THE_CPU = ["mpi_calls.py", "slowdown.py lammps", "finalize.py", "analysis.py", "importing.py"]
 ON_THE_GPU = ["training.py", "training.py --parallel", "launches.py", "slowdown.py heat"]
 
 

@@ -45,7 +45,7 @@ def peak_kib(*paths):
 def test_memory_does_not_grow_with_the_size_of_the_files():
     write_kineto("small.json", 0, 400_000)
     write_kineto("large.json", 0, 1_000_000)
-    assert peak_kib("large.json") < peak_kib("small.json") + 4 * 1024
+    assert peak_kib("small.json") + 4 * 1024 > peak_kib("large.json")
     assert "1000000 kernels" in rankscope("check", "job.h5").stdout
 
     process = start(RANKSCOPE, "import", "large.json", "-o", "other.h5")

@@ -26,7 +26,9 @@ print(time.perf_counter() - start)
 def shifted(event, turn):
     event, step = event | {"ts": event["ts"] + turn * 10**6}, turn * 10**7
     if arguments := event.get("args"):
-        event["args"] = arguments | {key: arguments[key] + step for key in IDS if arguments.get(key)}
+        event["args"] = arguments | {
+            key: arguments[key] + step for key in IDS if arguments.get(key)
+        }
     if "id" in event:
         event["id"] += step
     if event["name"].startswith("ProfilerStep#"):
@@ -61,7 +63,9 @@ def measure(folder, settings):
     size = sum(path.stat().st_size for path in folder.iterdir())
     peak = peak_of(command, "import", folder, "-o", "job.h5")
     times = "".join(f"{statistics.median(each):10.2f} s" for each in results.values())
-    print(f"{folder.name:20}{size / 1e6:8.1f} MB{times}{ratio:8.2f}{peak / 1e6:8.0f} MB", flush=True)
+    print(
+        f"{folder.name:20}{size / 1e6:8.1f} MB{times}{ratio:8.2f}{peak / 1e6:8.0f} MB", flush=True
+    )
     return ratio
 
 

@@ -98,14 +98,24 @@ static int32_t find_caller(const struct search *search, int32_t frame) {
     return (int32_t)(above >= 0 && entry >= 0 && !search->facts[frame].is_library ? entry : above);
 }
 
-static int32_t find_callee(const struct search *search, int32_t frame) {
-    double least_ns = RS_NEARLY_ALL *
-                      (double)rs_code_excess_ns(&search->functions[search->facts[frame].function]);
-    for (size_t i = (size_t)frame + 1; i < search->count && !search->facts[frame].is_library; i++)
+static int32_t find_heavy_callee(const struct search *search, int32_t frame, double least_ns) {
+    for (size_t i = (size_t)frame + 1; i < search->count; i++)
         if (search->callers[i] == frame && search->facts[i].is_library &&
             (double)rs_code_excess_ns(&search->functions[search->facts[i].function]) >= least_ns)
             return (int32_t)i;
     return -1;
+}
+
+/* Native code between two functions of Python's only passes the call on, as NumPy's does. */
+static int32_t find_callee(const struct search *search, int32_t frame) {
+    if (search->facts[frame].is_library)
+        return -1;
+    double least_ns = RS_NEARLY_ALL *
+                      (double)rs_code_excess_ns(&search->functions[search->facts[frame].function]);
+    int32_t callee = find_heavy_callee(search, frame, least_ns), inner = callee;
+    while (inner >= 0 && !search->facts[inner].is_python)
+        inner = find_heavy_callee(search, inner, least_ns);
+    return inner >= 0 ? inner : callee;
 }
 
 void rs_find_culprits(const struct rs_trace *trace, const struct rs_function_facts *functions,

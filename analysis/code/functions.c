@@ -27,6 +27,12 @@ bool rs_is_library_frame(const struct rs_code_frame *frame) {
            strcmp(frame->function, "_start") == 0;
 }
 
+/* In a stripped executable, an address is all that can be said of the program's own code. */
+static bool is_stripped_program(const struct rs_code_frame *frame, int64_t caller) {
+    return caller >= 0 && !frame->is_below_python && strstr(frame->function, "+0x") &&
+           !strstr(frame->function, ".so") && !strstr(frame->function, "python");
+}
+
 static bool accesses_file(const struct rs_code_frame *frame) {
     return rs_is_runtime_library(frame->module) &&
            fnmatch("*(_)?(GI_)*(_)?(libc_)@(?(p)@(read|write)?(v)|open?(at)|creat|close|f?(data)"
@@ -52,7 +58,10 @@ struct rs_function_facts *rs_find_functions(const struct rs_trace *trace) {
             &firsts, rs_map_key32(home) << 32 | (uint32_t)RS_JOB(trace, frames, function)[row]);
         first->number = first->number ? first->number : (uint64_t)row + 1;
         all[row] = (struct rs_function_facts){
-            (int32_t)first->number - 1, above.depth + 1, rs_is_library_frame(&frame),
+            (int32_t)first->number - 1,
+            above.depth + 1,
+            rs_is_library_frame(&frame) && !is_stripped_program(&frame, caller),
+            rs_is_python_frame(&frame),
             frame.is_below_python,
             accesses_file(&frame) || (above.accesses_file && rs_is_runtime_library(frame.module))};
     }

@@ -22,7 +22,7 @@ bool rs_is_library_frame(const struct rs_code_frame *frame);
 struct rs_function_facts {
     int32_t function; /* the first row with the same function */
     int32_t depth;
-    bool is_library, is_below_python;
+    bool is_library, is_python, is_below_python;
     bool accesses_file; /* it is in the C library's function for that */
 };
 

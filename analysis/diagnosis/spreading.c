@@ -2,11 +2,41 @@
 #include "analysis/diagnosis/comparison.h"
 #include "analysis/support/thresholds.h"
 
+/* Collective. By kind, the ranks that have a clear excess in nearly every stretch. */
+static int64_t *count_steady_leaders(const struct rs_comparison *c) {
+    const struct rs_series *series = &c->one.series;
+    int64_t *leaders = RS_NEW(int64_t, c->family->kinds.count);
+    for (size_t row = 0; row < c->family->owns.count; row++) {
+        for (size_t i = 0; i < c->family->kinds.count; i++) {
+            size_t ahead = 0, count = series->starts[i + 1] - series->starts[i];
+            for (size_t at = series->starts[i]; at < series->starts[i + 1]; at++)
+                ahead += c->one.deviations[row * series->count + at] > 0 &&
+                         rs_row_of(series, row)[at] > series->medians[at];
+            leaders[i] += (double)ahead >= RS_LEAST_STEADY_LEAD * (double)count;
+        }
+    }
+    rs_team_sum(c->search->graph->team, leaders, c->family->kinds.count);
+    return leaders;
+}
+
+/* Takes each stretch's own excess, in place of the level that the rank keeps. */
+static void follow_excess(const struct rs_comparison *c, size_t kind) {
+    const struct rs_series *series = &c->one.series;
+    for (size_t row = 0; row < c->family->owns.count; row++) {
+        float *deviations = c->one.deviations + row * series->count;
+        for (size_t at = series->starts[kind]; at < series->starts[kind + 1]; at++)
+            if (deviations[at] > 0)
+                deviations[at] = RS_MAX(rs_row_of(series, row)[at] - series->medians[at], 0);
+    }
+}
+
 /* Work is uneven anew in each step where it scatters far more than times do by chance. Grids that
- * scatter show that at a smaller size. */
+ * scatter show that at a smaller size. But where one half of the ranks always has more, what
+ * scatters is their excess, as in a solver whose steps differ in length. */
 void rs_find_moving(const struct rs_comparison *c) {
     const struct rs_series *series = &c->one.series;
     double all_ns = 0, moving_ns = 0;
+    int64_t *leaders = count_steady_leaders(c);
     for (size_t i = 0; c->sort <= RS_HOST_CODE && i < c->family->kinds.count; i++) {
         const struct rs_stretch_kind *kind = &c->family->kinds.items[i];
         double noise = series->noise[i], usual_ns = 0;
@@ -19,10 +49,15 @@ void rs_find_moving(const struct rs_comparison *c) {
                                                                           : RS_LEAST_MOVING_KERNELS;
         c->is_moving[i] = series->starts[i + 1] - series->starts[i] >= RS_LEAST_STEADY_STEPS &&
                           noise > least * RS_MAX(usual_ns, kind->usual_ns / (double)kind->count);
+        if (c->is_moving[i] && 2 * (size_t)leaders[i] >= c->family->family->size) {
+            c->is_moving[i] = false;
+            follow_excess(c, i);
+        }
         all_ns += usual_ns * (double)(series->starts[i + 1] - series->starts[i]);
         moving_ns +=
             c->is_moving[i] ? usual_ns * (double)(series->starts[i + 1] - series->starts[i]) : 0;
     }
+    free(leaders);
     /* Then an unusual length, or the first step, is no kind of its own. */
     for (size_t i = 0;
          c->sort == RS_KERNELS && 2 * moving_ns > all_ns && i < c->family->kinds.count; i++)

@@ -6,13 +6,12 @@ function changeInWords(what, before, after) {
   return `${what} takes ${duration(after)} instead of ${duration(before)}${change}.`;
 }
 
-function comparisonHeader({before, after, warnings}) {
+function comparisonHeader({before, after, same_loop, warnings}) {
   return html(
       "header",
       {},
       html("h1", {}, changeInWords("The run", before.run_ns, after.run_ns)),
-      before.steps && after.steps &&
-          html("p", {}, changeInWords("A step", before.step_ns, after.step_ns)),
+      same_loop && html("p", {}, changeInWords("A step", before.step_ns, after.step_ns)),
       warnings.map((text) => html("p", {class: "warning"}, text)),
   );
 }

@@ -1,5 +1,7 @@
 #include "analysis/queries/diff.h"
 
+#include "analysis/queries/loop.h"
+
 #include "base/hash.h"
 
 #include <math.h>
@@ -74,6 +76,13 @@ struct rs_diff rs_diff_of(const struct rs_report *before, const struct rs_report
         {[RS_DIFF_WAITING] = {.key = "waiting", "Waiting (mean per rank)"},
          [RS_DIFF_KERNELS] = {.key = "kernels", "Kernels (on the rank with most)"},
          [RS_DIFF_MPI_CALLS] = {.key = "mpi", "MPI calls (mean per rank)"}}};
+    struct rs_loop old = rs_loop_of(&before->graph, &before->steps);
+    struct rs_loop new = rs_loop_of(&after->graph, &after->steps);
+    diff.has_same_loop = rs_is_same_loop(&old, &new);
+    rs_loop_free(&old);
+    rs_loop_free(&new);
+    if (before->team->rank != 0)
+        return diff;
     add_run(&diff, RS_BEFORE);
     add_run(&diff, RS_AFTER);
     for (struct rs_diff_table *table = diff.tables; table < diff.tables + RS_DIFF_TABLES; table++)

@@ -38,8 +38,9 @@ static const char *find_caution(const struct rs_diff *diff) {
     if (before->course.interval_ns || after->course.interval_ns)
         return "Of a watched job, only the run's length and the alarms cover the whole run. All "
                "else is from a window, if it has one.";
-    if (has_steps(before) && has_steps(after) &&
-        llabs(before->steps.count - after->steps.count) > 2)
+    if (has_steps(before) && has_steps(after) && !diff->has_same_loop)
+        return "The runs' steps are those of different loops, so they are not compared.";
+    if (diff->has_same_loop && llabs(before->steps.count - after->steps.count) > 2)
         return "The runs have different numbers of steps; compare the time per step.";
     return NULL;
 }
@@ -66,8 +67,9 @@ json_t *rs_diff_json(const struct rs_diff *diff) {
                                                sides[RS_BEFORE], "after", sides[RS_AFTER]));
     }
     json_int_t change_ns = run_ns(diff->runs[RS_AFTER]) - run_ns(diff->runs[RS_BEFORE]);
-    json_t *root = json_pack("{so so sI so so}", "before", run_json(diff->runs[RS_BEFORE]), "after",
-                             run_json(diff->runs[RS_AFTER]), "change_ns", change_ns, "warnings",
+    json_t *root = json_pack("{so so sI sb so so}", "before", run_json(diff->runs[RS_BEFORE]),
+                             "after", run_json(diff->runs[RS_AFTER]), "change_ns", change_ns,
+                             "same_loop", diff->has_same_loop, "warnings",
                              json_pack("[s*]", find_caution(diff)), "findings", findings);
     for (const struct rs_diff_table *table = diff->tables; table < diff->tables + RS_DIFF_TABLES;
          table++) {
@@ -119,7 +121,7 @@ void rs_diff_print_text(const struct rs_diff *diff, FILE *out) {
                 rs_phrase_count((int64_t)after->course.alarms.count, "alarm").text,
                 before->course.alarms.count, RS_TIME_TEXT(rs_course_lost_ns(&after->course)),
                 RS_TIME_TEXT(rs_course_lost_ns(&before->course)));
-    if (has_steps(before) && has_steps(after))
+    if (diff->has_same_loop)
         print_change("A step", step_ns(before), step_ns(after), out);
     if (diff->slowdown.verdict != RS_NOT_JUDGED)
         rs_text_print_wrapped("", rs_phrase_verdict(&diff->slowdown).text, out);

@@ -9,6 +9,10 @@
 /* Each attempt takes fewer, for a family whose ranks pass them in different orders. */
 enum attempt { ALL_ANCHORS, ONLY_COLLECTIVES, ONLY_OF_ALL_RANKS, NO_ANCHORS };
 
+/* Each has anchors of its own, so that what ranks do differently in set-up costs the loop none. A
+ * call at the loop's edge may be inside it on one rank, and outside on another. */
+enum zone { OUTSIDE_STEPS, OUTER_STEPS, INNER_STEPS, ZONES };
+
 struct mark {
     int64_t time_ns; /* the stretch holds what is called or launched until then */
     uint32_t node;
@@ -20,9 +24,9 @@ struct cutting {
     const struct rs_steps *steps;
     struct rs_family_work *family;
     bool is_paced;
-    enum attempt attempt;
+    enum attempt first_attempt, attempts[ZONES];
     struct rs_map numbers; /* of the anchors, from 1 */
-    bool is_common[RS_MOST_ANCHORS + 1];
+    bool is_uncommon[RS_MOST_ANCHORS + 1][ZONES];
     RS_VECTOR(struct mark) marks; /* of the current rank */
 };
 
@@ -32,30 +36,48 @@ static uint16_t step_of(const struct cutting *cutting, const struct rs_own_rank 
                                                      : (uint16_t)(cutting->steps->group_count + 1);
 }
 
+static uint16_t pace_of(const struct cutting *cutting, uint16_t step) {
+    return cutting->is_paced ? step : 0;
+}
+
+static enum zone zone_of(const struct cutting *cutting, uint16_t step) {
+    size_t pace = pace_of(cutting, step), last = cutting->steps->group_count;
+    return !pace || pace > last        ? OUTSIDE_STEPS
+           : pace == 1 || pace == last ? OUTER_STEPS
+                                       : INNER_STEPS;
+}
+
 /* At a cut, the ranks may be in different parts of the program. */
 static bool is_compared(const struct cutting *cutting, const struct rs_node *node, uint16_t step) {
     return !(node->flags & RS_NODE_OUTSIDE) &&
            (node->step || !cutting->graph->cut[step ? RS_END : RS_START]);
 }
 
-RS_INLINE bool may_anchor(const struct cutting *cutting, const struct rs_node *node) {
-    if (node->kind != RS_NODE_COMMUNICATION && !(node->flags & RS_NODE_MAIN))
+static bool joins_all(const struct cutting *cutting, const struct rs_node *node) {
+    return node->traffic.joins && node->traffic.partner &&
+           rs_members_of(cutting->graph, node->traffic.partner - 1).count >=
+               cutting->family->family->size;
+}
+
+RS_INLINE bool may_anchor(const struct cutting *cutting, const struct rs_node *node,
+                          enum attempt attempt) {
+    if (attempt == NO_ANCHORS ||
+        (node->kind != RS_NODE_COMMUNICATION && !(node->flags & RS_NODE_MAIN)))
         return false;
-    if (cutting->attempt == ONLY_OF_ALL_RANKS)
-        return node->traffic.joins && node->traffic.partner &&
-               rs_members_of(cutting->graph, node->traffic.partner - 1).count >=
-                   cutting->family->family->size;
+    if (attempt == ONLY_OF_ALL_RANKS)
+        return joins_all(cutting, node);
     return node->traffic.joins ||
-           (cutting->attempt == ALL_ANCHORS &&
+           (attempt == ALL_ANCHORS &&
             (node->traffic.receives || rs_is_file_access(cutting->graph, node)));
 }
 
-/* One kernel of NCCL's may serve all operations. */
-static uint64_t key_of(const struct rs_graph *graph, const struct rs_node *node) {
-    uint64_t key = graph->labels.items[rs_activity_of(graph, node)->label];
-    return node->kind == RS_NODE_COMMUNICATION && node->traffic.joins
-               ? rs_hash_combine(key, node->traffic.size) | 1
-               : key;
+/* One kernel of NCCL's may serve all operations. And one wrapper of the program's may serve both
+ * all ranks and smaller groups, which need not call it equally often. */
+static uint64_t key_of(const struct cutting *cutting, const struct rs_node *node) {
+    uint64_t key = cutting->graph->labels.items[rs_activity_of(cutting->graph, node)->label];
+    if (node->kind == RS_NODE_COMMUNICATION && node->traffic.joins)
+        key = rs_hash_combine(key, node->traffic.size) | 1;
+    return node->traffic.joins && !joins_all(cutting, node) ? rs_hash_combine(key, 0) | 1 : key;
 }
 
 /* Collective. They are those of the family's first rank. */
@@ -66,20 +88,18 @@ static void list_anchors(struct cutting *cutting) {
     struct rs_map seen = {0};
     if (first->owner == graph->team->rank) {
         RS_EACH_NODE (node, graph, &graph->own.items[first->own]) {
-            if (!may_anchor(cutting, node) || seen.count == RS_MOST_ANCHORS ||
-                rs_map_at(&seen, key_of(graph, node))->number++)
+            if (!may_anchor(cutting, node, cutting->first_attempt) ||
+                seen.count == RS_MOST_ANCHORS || rs_map_at(&seen, key_of(cutting, node))->number++)
                 continue;
             const struct rs_activity *activity = rs_activity_of(graph, node);
             family->anchors[seen.count - 1] = (struct rs_anchor){
-                (int64_t)key_of(graph, node), activity->name, .site = activity->site};
+                (int64_t)key_of(cutting, node), activity->name, .site = activity->site};
         }
     }
     rs_map_free(&seen);
     RS_TEAM_SUM(graph->team, family->anchors, RS_MOST_ANCHORS);
-    for (size_t i = 0; i < RS_MOST_ANCHORS && family->anchors[i].key; i++) {
+    for (size_t i = 0; i < RS_MOST_ANCHORS && family->anchors[i].key; i++)
         rs_map_at(&cutting->numbers, (uint64_t)family->anchors[i].key)->number = i + 1;
-        cutting->is_common[i + 1] = true;
-    }
 }
 
 static int by_time(const struct mark *a, const struct mark *b) {
@@ -91,17 +111,21 @@ static void list_marks(struct cutting *cutting, const struct rs_own_rank *own) {
     const struct rs_graph *graph = cutting->graph;
     bool is_sorted = true;
     cutting->marks.count = 0;
-    if (cutting->attempt == NO_ANCHORS)
-        return;
+
     RS_EACH_NODE (node, graph, own) {
         const struct rs_map_slot *known =
-            may_anchor(cutting, node) ? rs_map_find(&cutting->numbers, key_of(graph, node)) : NULL;
-        if (!known || !cutting->is_common[known->value.number])
+            may_anchor(cutting, node, cutting->first_attempt)
+                ? rs_map_find(&cutting->numbers, key_of(cutting, node))
+                : NULL;
+        if (!known)
             continue;
         int64_t time_ns = rs_is_gpu(node->kind) ? rs_launch_time(graph, node) : node->at[RS_START];
         struct mark mark = {time_ns, rs_node_number(graph, node),
                             step_of(cutting, own, node, time_ns), (uint16_t)known->value.number};
-        if (!is_compared(cutting, node, mark.step))
+        enum zone zone = zone_of(cutting, mark.step);
+        if (cutting->is_uncommon[mark.anchor][zone] || !is_compared(cutting, node, mark.step) ||
+            (cutting->attempts[zone] != cutting->first_attempt &&
+             !may_anchor(cutting, node, cutting->attempts[zone])))
             continue;
         is_sorted &= !cutting->marks.count || RS_LAST(&cutting->marks)->time_ns <= time_ns;
         RS_PUSH(&cutting->marks, mark);
@@ -118,32 +142,33 @@ struct range {
 };
 static const struct range empty_range = {-INT64_MAX, .negated_least = -INT64_MAX};
 
+static bool is_one_value(struct range range) {
+    return range.most == -range.negated_least;
+}
+
 static void widen(struct range *range, uint64_t hash) {
     range->most = RS_MAX(range->most, (int64_t)(hash >> 1));
     range->negated_least = RS_MAX(range->negated_least, -(int64_t)(hash >> 1));
 }
 
-static uint16_t pace_of(const struct cutting *cutting, uint16_t step) {
-    return cutting->is_paced ? step : 0;
-}
-
 /* Collective. */
 static void keep_common(struct cutting *cutting) {
-    struct range ranges[RS_MOST_ANCHORS + 1];
-    size_t count = cutting->numbers.count + 1;
+    struct range ranges[(RS_MOST_ANCHORS + 1) * ZONES];
+    size_t count = (cutting->numbers.count + 1) * ZONES;
     for (size_t i = 0; i < count; i++)
         ranges[i] = empty_range;
     RS_VECTOR_EACH (own, &cutting->family->owns) {
-        uint64_t hashes[RS_MOST_ANCHORS + 1] = {0};
+        uint64_t hashes[(RS_MOST_ANCHORS + 1) * ZONES] = {0};
         list_marks(cutting, &cutting->graph->own.items[*own]);
         RS_VECTOR_EACH (mark, &cutting->marks)
-            hashes[mark->anchor] += rs_hash_combine(0, pace_of(cutting, mark->step));
+            hashes[mark->anchor * ZONES + zone_of(cutting, mark->step)] +=
+                rs_hash_combine(0, pace_of(cutting, mark->step));
         for (size_t i = 0; i < count; i++)
             widen(&ranges[i], hashes[i]);
     }
     rs_team_reduce(cutting->graph->team, (void *)ranges, 2 * (int)count, MPI_MAX);
     for (size_t i = 0; i < count; i++)
-        cutting->is_common[i] = ranges[i].most == -ranges[i].negated_least;
+        cutting->is_uncommon[i / ZONES][i % ZONES] = !is_one_value(ranges[i]);
 }
 
 static void assign(const struct cutting *cutting, const struct rs_own_rank *own) {
@@ -190,6 +215,17 @@ static void describe(const struct cutting *cutting) {
     free(words);
 }
 
+/* All ranks make the same functions in a collective of all, but not always from the same site: as
+ * they take turns, the one whose turn it is may call it in another branch. */
+static uint64_t order_of(const struct cutting *cutting, const struct mark *mark) {
+    const struct rs_node *node = &cutting->graph->nodes.items[mark->node];
+    uint64_t place =
+        rs_is_mpi(node->kind) && joins_all(cutting, node)
+            ? (uint64_t)rs_activity_of(cutting->graph, node)->name + RS_MOST_ANCHORS + 1
+            : mark->anchor;
+    return place << 16 | pace_of(cutting, mark->step);
+}
+
 /* Collective. Other threads work on through whichever call their rank happens to wait in. */
 static bool has_teamwork(const struct rs_graph *graph, const struct rs_family_work *family) {
     int64_t rests = 0;
@@ -199,43 +235,56 @@ static bool has_teamwork(const struct rs_graph *graph, const struct rs_family_wo
     return rests;
 }
 
+/* Collective. Cuts each rank at the current anchors, and finds the zones in which the ranks pass
+ * those in one order. */
+static bool try_anchors(struct cutting *cutting, bool agrees[ZONES]) {
+    const struct rs_graph *graph = cutting->graph;
+    struct rs_family_work *family = cutting->family;
+    enum { COUNT = ZONES, RANGES };
+    struct range ranges[RANGES];
+    for (size_t i = 0; i < RANGES; i++)
+        ranges[i] = empty_range;
+    /* The first rank comes last. */
+    for (size_t row = family->owns.count; row-- > 0;) {
+        const struct rs_own_rank *own = &graph->own.items[family->owns.items[row]];
+        uint64_t hashes[ZONES] = {0};
+        list_marks(cutting, own);
+        RS_VECTOR_EACH (mark, &cutting->marks) {
+            uint64_t *hash = &hashes[zone_of(cutting, mark->step)];
+            *hash = *hash * 1000003 + order_of(cutting, mark);
+        }
+        for (size_t zone = 0; zone < ZONES; zone++)
+            widen(&ranges[zone], 2 * hashes[zone]);
+        widen(&ranges[COUNT], 2 * cutting->marks.count);
+        assign(cutting, own);
+    }
+    rs_team_reduce(graph->team, (void *)ranges, 2 * RANGES, MPI_MAX);
+    family->count =
+        (size_t)ranges[COUNT].most + (cutting->is_paced ? cutting->steps->group_count + 2 : 1);
+    bool all_agree = true;
+    for (size_t zone = 0; zone < ZONES; zone++)
+        all_agree &= agrees[zone] = is_one_value(ranges[zone]);
+    return all_agree;
+}
+
 void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *steps,
                        struct rs_family_work *family) {
     const struct rs_family *ranks = family->family;
-    struct cutting cutting = {graph, steps, family, graph->ranks[ranks->ranks[0]].paced,
-                              .attempt = ALL_ANCHORS};
-    if (ranks->is_on_demand || ranks->is_master)
-        cutting.attempt = NO_ANCHORS;
-    else if (ranks->stages)
-        cutting.attempt = ONLY_OF_ALL_RANKS;
-    else if (has_teamwork(graph, family))
-        cutting.attempt = ONLY_COLLECTIVES;
-    if (cutting.attempt != NO_ANCHORS)
+    enum attempt first = ranks->is_on_demand || ranks->is_master ? NO_ANCHORS
+                         : ranks->stages                         ? ONLY_OF_ALL_RANKS
+                         : has_teamwork(graph, family)           ? ONLY_COLLECTIVES
+                                                                 : ALL_ANCHORS;
+    struct cutting cutting = {graph,  steps,
+                              family, graph->ranks[ranks->ranks[0]].paced,
+                              first,  .attempts = {first, first, first}};
+    if (first != NO_ANCHORS)
         list_anchors(&cutting);
-    for (bool is_sifted = false;; is_sifted = true) {
-        enum { ORDER, COUNT, RANGES };
-        struct range ranges[RANGES] = {empty_range, empty_range};
-        /* The first rank comes last. */
-        for (size_t row = family->owns.count; row-- > 0;) {
-            const uint32_t *own = &family->owns.items[row];
-            uint64_t hash = 0;
-            list_marks(&cutting, &graph->own.items[*own]);
-            RS_VECTOR_EACH (mark, &cutting.marks)
-                hash =
-                    hash * 1000003 + ((uint64_t)pace_of(&cutting, mark->step) << 8 | mark->anchor);
-            widen(&ranges[ORDER], 2 * hash);
-            widen(&ranges[COUNT], 2 * cutting.marks.count);
-            assign(&cutting, &graph->own.items[*own]);
-        }
-        rs_team_reduce(graph->team, (void *)ranges, 2 * RANGES, MPI_MAX);
-        family->count =
-            (size_t)ranges[COUNT].most + (cutting.is_paced ? steps->group_count + 2 : 1);
-        if (ranges[ORDER].most == -ranges[ORDER].negated_least)
-            break;
-        if (is_sifted)
-            cutting.attempt++;
-        else
+    bool agrees[ZONES];
+    for (bool is_sifted = false; !try_anchors(&cutting, agrees); is_sifted = true) {
+        if (!is_sifted)
             keep_common(&cutting);
+        for (size_t zone = 0; is_sifted && zone < ZONES; zone++)
+            cutting.attempts[zone] += !agrees[zone];
     }
     describe(&cutting);
     rs_vector_free(&cutting.marks);

@@ -213,6 +213,9 @@
 #define RS_LEAST_MOVING_KERNELS 0.06
 #define RS_LEAST_MOVING_HOST_CODE 0.15
 
+/* A rank that has more than the median in this share of the stretches does not have it by turns. */
+#define RS_LEAST_STEADY_LEAD 0.9
+
 /* Among such work, a spike must reach this many standard deviations. */
 #define RS_OUTLIER_OF_MOVING 8.0
 

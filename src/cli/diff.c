@@ -52,9 +52,8 @@ static int run(int argc, char **argv) {
     for (int i = 0; i < 2 && status == RS_OK; i++)
         status = rs_input_report(&analysis, &inputs[i], false, &reports[i]);
     rs_progress_end();
-    struct rs_diff diff = status == RS_OK && analysis.team.rank == 0
-                              ? rs_diff_of(&reports[0], &reports[1])
-                              : (struct rs_diff){0};
+    struct rs_diff diff =
+        status == RS_OK ? rs_diff_of(&reports[0], &reports[1]) : (struct rs_diff){0};
     if (status == RS_OK && limit >= 0)
         status = rs_judge_slowdown(&reports[0], &reports[1], limit, &diff.slowdown);
     if (status == RS_OK && analysis.output.file) {

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import RANKSCOPE, our_lines, rankscope, report, run, whatif
+from harness import RECORDED, RANKSCOPE, our_lines, rankscope, report, run, whatif
 from simulator import Job, Run, fault_on, programs, simulate
 
 pytestmark = pytest.mark.sanitized
@@ -172,6 +172,12 @@ def test_a_like_fault_on_another_rank_is_a_new_one():
 def test_a_diff_warns_of_runs_that_are_not_alike():
     paths = simulate(HEAVY, "a.h5"), simulate(replace(HEAVY, steps=12), "b.h5")
     assert "different numbers of steps" in rankscope("diff", *paths).stdout
+
+
+def test_a_diff_compares_no_steps_of_different_loops():
+    paths = simulate(HEAVY, "a.h5"), RECORDED / "ddp-even.h5"
+    assert "A step takes" not in rankscope("diff", *paths).stdout
+    assert not json.loads(rankscope("diff", "--json", *paths).stdout)["same_loop"]
 
 
 @pytest.mark.large

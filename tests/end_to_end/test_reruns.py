@@ -86,6 +86,13 @@ def test_equal_totals_do_not_hide_uneven_stretches():
     assert_balancing_predicts_the_rerun(faulty, fixed)
 
 
+def test_an_extra_task_of_varying_length_is_found_behind_a_shared_wrapper():
+    faulty, fixed = run_twice("pools", 2)
+    assert (first_finding(faulty)["cause"], named_ranks(faulty)) == ("host_work", [0]), TIMING
+    assert_loss_is_the_gain(faulty, fixed)
+    assert_balancing_predicts_the_rerun(faulty, fixed)
+
+
 def test_the_iterations_of_an_inner_solver_are_not_steps():
     faulty, fixed = run_twice("solver", 5)
     finding = first_finding(faulty)

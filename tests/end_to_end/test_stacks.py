@@ -17,6 +17,7 @@ from harness import (
     profile,
     program,
     rankscope,
+    report,
     run,
 )
 from reading import BLOCKED, COLLECTING, Trace
@@ -78,6 +79,13 @@ def test_names_come_from_a_debug_link_and_stay_in_the_file(folder):
     assert "reduce, slow_code.cc" in rankscope("report", "job.h5").stdout
     Path("own").unlink()
     assert {"main", "sleeping"} <= functions_of(1)
+
+
+def test_a_stripped_program_is_named_by_the_address_of_the_slow_function():
+    run("objcopy", "--strip-all", program("slow_code"), "own")
+    profile(2, "./own", "sleeping")
+    name = report()["findings"][0]["functions"][0]["function"]
+    assert "sleeping" in run("addr2line", "-f", "-e", program("slow_code"), name[4:]).stdout
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,36 @@ static void solver(void) {
     }
 }
 
+static __attribute__((noinline)) void agree(MPI_Comm ranks_that_do) {
+    MPI_Barrier(ranks_that_do);
+    work(0); /* so that the call has one site */
+}
+
+/* Three tasks for two ranks, as Quantum ESPRESSO's pools have k-points. All ranks meet before each
+ * task, through a function that they also use alone, and the tasks' length differs from step to
+ * step. In set-up the ranks take turns. The fix shares each task. */
+static void pools(void) {
+    static const int lengths[] = {40, 44, 60, 90, 110, 64, 72, 84, 70, 50, 96, 58};
+    for (int turn = 0; turn < ranks; turn++) {
+        if (turn == rank)
+            agree(MPI_COMM_WORLD);
+        else
+            MPI_Barrier(MPI_COMM_WORLD);
+    }
+    for (size_t step = 0; step < sizeof lengths / sizeof *lengths; step++) {
+        for (int task = rank; task < 4; task += ranks) {
+            agree(MPI_COMM_WORLD);
+            work(task < 2   ? lengths[step]
+                 : fixed    ? lengths[step] / 2
+                 : task < 3 ? lengths[step]
+                            : 0);
+            if (task < 3)
+                agree(MPI_COMM_SELF);
+        }
+        sum_up();
+    }
+}
+
 static void periodic(void) {
     for (int step = 0; step < 42; step++) {
         work(is_faulty(2) && step % 6 == 4 ? 80 : 12);
@@ -313,6 +343,7 @@ static const struct shape {
     SHAPE(solver),         SHAPE(periodic),    SHAPE(farm_in_rounds),  SHAPE(farm_on_demand),
     SHAPE(long_last_task), SHAPE(late_writer), SHAPE(heavy_writer),    SHAPE(fence),
     SHAPE(post),           SHAPE(lock),        SHAPE(working_threads), SHAPE(sending_threads),
+    SHAPE(pools),
 };
 
 int main(int argc, char **argv) {

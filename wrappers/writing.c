@@ -7,6 +7,7 @@
 #include "wrappers/lifecycle.h"
 
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -97,8 +98,12 @@ enum rs_writing_outcome rs_writing_run(const struct rs_store_task *task) {
     writing.stop_signal = find_unused_signal();
     sem_init(&writing.ended, 0, 0);
     rs_calls_are_ours = true;
-    static int32_t own_generator[32]; /* ROMIO calls srand() */
-    char *generator = initstate(1, (char *)own_generator, sizeof own_generator);
+    /* ROMIO calls srand(). A program may have other functions of these names, as NWChem has. */
+    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    __typeof__(initstate) *start_generator = dlsym(libc, "initstate");
+    __typeof__(setstate) *set_generator = dlsym(libc, "setstate");
+    static int32_t own_generator[32];
+    char *generator = start_generator(1, (char *)own_generator, sizeof own_generator);
     pthread_t thread;
     bool has_thread = rs_thread_start(&thread, 0, write_file, NULL) == 0;
     if (!has_thread)
@@ -109,7 +114,7 @@ enum rs_writing_outcome rs_writing_run(const struct rs_store_task *task) {
         pthread_join(thread, NULL);
     else if (has_thread)
         stop_for_good(thread);
-    setstate(generator);
+    set_generator(generator);
     rs_calls_are_ours = false;
     return !has_ended           ? RS_WRITING_HUNG
            : writing.is_written ? RS_WRITING_DONE

@@ -128,3 +128,8 @@ def test_romio_leaves_the_programs_random_numbers_alone():
     source = "import ctypes; c = ctypes.CDLL(None); c.srand(1); MPI.Finalize(); print(c.rand())"
     assert profile(2, *python(source), env=mpi_io("romio")).stdout.split() == 2 * ["1804289383"]
     assert Trace().attributes["writer"] == "collective"
+
+
+def test_a_program_may_have_a_generator_of_its_own_under_the_c_librarys_names():
+    profile(2, program("own_generator"))
+    assert Trace().attributes["writer"] == "collective"

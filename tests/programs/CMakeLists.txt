@@ -3,7 +3,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
 
-foreach(name languages late_ring newer_mpi odd_arguments reruns ring sampled spawner threads ways_in)
+foreach(name languages late_ring newer_mpi odd_arguments own_generator reruns ring sampled spawner threads ways_in)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE MPI::MPI_C)
 endforeach()

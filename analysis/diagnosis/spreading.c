@@ -97,6 +97,27 @@ void rs_keep_cut_work(const struct rs_comparison *c, const float *excess_ns) {
     free(cut_ns);
 }
 
+static bool is_in_steps(const struct rs_comparison *c, const struct rs_stretch *stretch) {
+    return stretch->step && stretch->step <= c->search->steps->group_count;
+}
+
+/* A piece of host code is known by the call after it. Where ranks make unlike calls inside a
+ * stretch, that does not tell which of a light rank's pieces runs beside the excess, and work added
+ * to another would hold the job up. But if the busiest rank hardly ever waits, the others take on
+ * work in time that they would spend waiting. */
+static bool fills_waiting(const struct rs_comparison *c) {
+    const struct rs_family_work *family = c->family;
+    if (family->family->has_gpu || family->family->stages || !family->has_loose_waits)
+        return false;
+    double busiest_ns = 0;
+    for (const struct rs_stretch *stretch = family->stretches;
+         stretch < family->stretches + family->count; stretch++)
+        if (is_in_steps(c, stretch))
+            busiest_ns +=
+                rs_sum_cells(family->means_ns, stretch, UINT32_MAX) + stretch->imbalance_ns;
+    return busiest_ns >= RS_LEAST_BUSY_SHARE * (double)c->search->steps->steady_ns;
+}
+
 /* Collective. Sets the factors that spread the work, and overwrites `excess_ns`. */
 void rs_spread_work(const struct rs_comparison *c, float *excess_ns) {
     const struct rs_series *series = &c->one.series;
@@ -105,13 +126,15 @@ void rs_spread_work(const struct rs_comparison *c, float *excess_ns) {
             excess_ns[row * series->count + i] =
                 movable_ns(c, row, i, excess_ns[row * series->count + i]);
     float *means_ns = rs_means_of_rows(c, series, excess_ns);
+    bool is_free = fills_waiting(c);
     for (size_t row = 0; row < c->family->owns.count; row++) {
         struct rs_own_remedies *factors = &c->search->remedies.own[c->family->owns.items[row]];
         double moved_ns = 0;
         for (size_t i = 0; i < series->count; i++) {
             size_t kind = rs_stretch_at(series, i)->kind;
             double change_ns = (double)means_ns[i] - excess_ns[row * series->count + i];
-            if (change_ns != 0)
+            if (change_ns < 0 ||
+                (change_ns > 0 && !(is_free && is_in_steps(c, rs_stretch_at(series, i)))))
                 rs_set_factors(c, row, i, change_ns, c->is_moving[kind] ? factors->cut : NULL,
                                &factors->even);
             moved_ns += c->is_moving[kind] ? RS_MAX(-change_ns, 0) : 0;

@@ -216,6 +216,10 @@
 /* A rank that has more than the median in this share of the stretches does not have it by turns. */
 #define RS_LEAST_STEADY_LEAD 0.9
 
+/* If each stretch's busiest rank works for this share of the steps, the ranks do not work in turn.
+ */
+#define RS_LEAST_BUSY_SHARE 0.85
+
 /* Among such work, a spike must reach this many standard deviations. */
 #define RS_OUTLIER_OF_MOVING 8.0
 

@@ -86,9 +86,10 @@ def test_equal_totals_do_not_hide_uneven_stretches():
     assert_balancing_predicts_the_rerun(faulty, fixed)
 
 
-def test_an_extra_task_of_varying_length_is_found_behind_a_shared_wrapper():
-    faulty, fixed = run_twice("pools", 2)
-    assert (first_finding(faulty)["cause"], named_ranks(faulty)) == ("host_work", [0]), TIMING
+@pytest.mark.parametrize(("shape", "heavy"), [("pools", 0), ("one_way", 1)])
+def test_more_work_is_found_where_ranks_make_unlike_calls(shape, heavy):
+    faulty, fixed = run_twice(shape, 2)
+    assert (first_finding(faulty)["cause"], named_ranks(faulty)) == ("host_work", [heavy]), TIMING
     assert_loss_is_the_gain(faulty, fixed)
     assert_balancing_predicts_the_rerun(faulty, fixed)
 

@@ -123,6 +123,28 @@ static void pools(void) {
     }
 }
 
+static __attribute__((noinline)) void exchange(int sends, int receives) {
+    MPI_Request requests[4];
+    int count = 0, values[4] = {0};
+    for (; count < receives; count++)
+        MPI_Irecv(&values[count], 1, MPI_INT, left, 0, MPI_COMM_WORLD, &requests[count]);
+    for (; count < receives + sends; count++)
+        MPI_Issend(&values[count], 1, MPI_INT, right, 0, MPI_COMM_WORLD, &requests[count]);
+    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+}
+
+/* Two ranks exchange some fields both ways and others one way, as in Meep. So the same work comes
+ * before a send on one of them, and before a receive on the other. The fix spreads it. */
+static void one_way(void) {
+    for (int step = 0; step < 20; step++) {
+        work(3);
+        exchange(1, 1);
+        work(fixed ? 35 : rank ? 60 : 10);
+        exchange(!rank, rank);
+        exchange(!rank, rank);
+    }
+}
+
 static void periodic(void) {
     for (int step = 0; step < 42; step++) {
         work(is_faulty(2) && step % 6 == 4 ? 80 : 12);
@@ -343,7 +365,7 @@ static const struct shape {
     SHAPE(solver),         SHAPE(periodic),    SHAPE(farm_in_rounds),  SHAPE(farm_on_demand),
     SHAPE(long_last_task), SHAPE(late_writer), SHAPE(heavy_writer),    SHAPE(fence),
     SHAPE(post),           SHAPE(lock),        SHAPE(working_threads), SHAPE(sending_threads),
-    SHAPE(pools),
+    SHAPE(pools),          SHAPE(one_way),
 };
 
 int main(int argc, char **argv) {

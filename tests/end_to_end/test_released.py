@@ -37,8 +37,13 @@ def test_a_released_file_opens_in_every_command(release, name):
         ["diff", path, path],
         ["export", path, "--perfetto", "job.pftrace"],
         ["export", path, "--paraview", "job.hdf"],
+        ["export", path, "--otf2", "archive"],
+        ["import", "archive", "-o", "imported.h5"],
+        ["check", path],
+        ["fleet", path],
     ):
         rankscope(*words)
+    assert_holds_the_job("imported.h5")
     assert rankscope("export", path, "--csv", "copies").stdout.count("host to device") == 40
     with package.open(path) as trace:
         assert list(trace.read("nvtx")["name"]).count("step") == 40

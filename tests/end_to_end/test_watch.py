@@ -18,6 +18,7 @@ from harness import (
     TIMING,
     built,
     double,
+    file_system,
     files_here,
     mpirun,
     needs,
@@ -75,6 +76,11 @@ def await_true(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def await_hang():
+    await_true(lambda: "has hung since" in rankscope("ctl", "job.h5", "status").stdout)
+    time.sleep(1)  # for the ranks to write it down
 
 
 @pytest.mark.quiet
@@ -225,10 +231,7 @@ def test_what_the_sampler_reads_does_not_pass_for_a_checkpoint_of_a_hung_rank():
     """
     )
 
-    def look():
-        await_true(lambda: "has hung since" in rankscope("ctl", "job.h5", "status").stdout)
-
-    profile_and_kill(2, *python(source), after_s=3, flags=WATCH, meanwhile=look)
+    profile_and_kill(2, *python(source), after_s=3, flags=WATCH, meanwhile=await_hang)
 
 
 TRAINING = """
@@ -270,6 +273,36 @@ def train(source):
         textwrap.dedent(source),
         env=double(),
     )
+
+
+def test_a_training_job_that_hangs_and_is_killed_on_nfs_keeps_its_alarm_and_its_stack():
+    source = TRAINING.format(fault="none", reduce="reduce").replace("range(350)", "range(200)")
+    source += """
+    def load_forever():
+        time.sleep(1000)
+    print(flush=True)
+    if nccl.rank == 1:
+        load_forever()
+    reduce()
+    gpu.synchronize()
+    """
+    variables = double() | file_system(nfs=1, misses=1)
+    profile_and_kill(
+        2,
+        PYTHON,
+        "-c",
+        textwrap.dedent(source),
+        after_s=3,
+        flags=WATCH,
+        env=variables,
+        meanwhile=await_hang,
+    )
+    result = json.loads(rankscope("report", "--json", recovered(), env=variables).stdout)
+    assert (result["watch"]["alarms"][-1]["cause"], result["ending"]["never_arrived"]) == (
+        "hang",
+        [1],
+    )
+    assert any("load_forever" in each["stack"] for each in result["ending"]["stacks"])
 
 
 @pytest.mark.quiet

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from harness import STIFF, profile_and_kill, python, rankscope, recovered, report
+from harness import RECORDED, STIFF, profile_and_kill, python, rankscope, recovered, report
 from simulator import Fault, Job, fault_on, shapes, simulate
 from simulator.machine import SENT
 from simulator.writing import keep_rows
@@ -338,3 +338,11 @@ def test_firefox_draws_the_page_and_answers_clicks_and_the_pointer():
         tip, lightness = point_at(find(".traffic .area"), 0.25, 0.75)
         assert tip == "From node0001 to node0000" and lightness > 0.9
         assert driver.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_an_imported_trace_has_its_finding_and_its_timeline(show):
+    rankscope("import", RECORDED / "kineto-loader", "-o", "job.h5")
+    page = show("report", "job.h5")
+    assert page.texts(".finding bdi")[0].startswith("1. Rank 1 ")
+    assert any("host code" in line.lower() for lines in bars_of(page) for line in lines)
+    assert "sleep" in page.tab.inner_text("body")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TESTS, built, files_here, needs, our_lines, program
+from harness import TESTS, built, files_here, needs, our_lines, program, report
 from reading import Trace
 
 pytestmark = pytest.mark.system_mpi
@@ -220,21 +220,35 @@ def test_the_doctor_works_inside_a_step(cluster):
 
 def test_jobs_that_hit_their_limit_are_recovered_and_reported(cluster, timed_out):
     folder, jobs = timed_out
-    for job, report in zip(jobs, ("rankscope-{}.txt", "slurm-{}.out"), strict=True):
+    for job, name in zip(jobs, ("rankscope-{}.txt", "slurm-{}.out"), strict=True):
         cluster.wait_for(job)
         assert cluster.state(job) == "TIMEOUT"
         (path,) = folder.glob(f"rankscope-{job}.0-*")
         assert Trace(path).calls(1)["MPI_Allreduce"] > 10
-        text = (folder / report.format(job)).read_text()
+        text = (folder / name.format(job)).read_text()
         assert f"{path.name}: 2 ranks, 2 nodes" in text
         assert "the recording was cut short" in text
 
 
-def test_mpich_is_recorded_and_analysed_through_pmi2(cluster):
-    source = TESTS / "programs/ring.c"
-    cluster(needs("mpicc.mpich"), "-D_GNU_SOURCE", source, "-o", "ring")
-    step = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2", "rankscope"]
+def prepare_mpich(cluster):
+    """Builds ./ring. Returns how to start rankscope, and the variables for that."""
+    cluster(needs("mpicc.mpich"), "-g", "-D_GNU_SOURCE", TESTS / "programs/ring.c", "-o", "ring")
     variables = {"UCX_TLS": "self,posix"}  # over TCP, MPICH 4.0 often hangs in MPI_Finalize
+    return ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2", "rankscope"], variables
+
+
+def test_a_watched_job_under_mpich_gets_its_alarm_and_its_function(cluster):
+    step, variables = prepare_mpich(cluster)
+    flags = ["--watch", "--watch-interval", "250ms", "-o", "job.h5"]
+    script = "exec ./ring 6 $((SLURM_PROCID ? 50000 : 10000))"
+    result = cluster(*step, "run", *flags, "sh", "-c", script, env=variables)
+    assert re.search(r"rank 1 \(node2\) has been .* in host code", our_lines(result)[0])
+    first = report()["findings"][0]
+    assert (first["ranks"], first["functions"][0]["function"]) == ([1], "main")
+
+
+def test_mpich_is_recorded_and_analysed_through_pmi2(cluster):
+    step, variables = prepare_mpich(cluster)
     result = cluster(*step, "run", "-o", "job.h5", "./ring", 0, 20000, env=variables)
     assert (our_lines(result), files_here()) == ([], ["job.h5", "ring"])
     trace = Trace()

@@ -229,14 +229,30 @@ static void cut_excess(const struct rs_comparison *c, size_t row, float *excess_
         is_rare ? rare : often;
 }
 
+/* Of the ranks in one stretch. */
+struct extremes {
+    RS_SUMMED(above_ns, below_ns);
+};
+
+/* Host code that ranks have only now and then, in a place where they are otherwise even. */
+static bool is_passing(const struct rs_comparison *c, const struct extremes *extremes,
+                       size_t kind) {
+    size_t first = c->one.series.starts[kind], end = c->one.series.starts[kind + 1], uneven = 0;
+    double mean_ns = 0;
+    for (size_t i = first; i < end; i++)
+        mean_ns += (double)extremes[i].above_ns / (double)(end - first);
+    for (size_t i = first; i < end; i++)
+        uneven += (double)extremes[i].above_ns > RS_LEAST_BESIDE_WORST * mean_ns;
+    return c->sort == RS_HOST_CODE &&
+           (double)uneven < RS_MOST_PASSING_SHARE * (double)(end - first);
+}
+
 /* Collective. Marks the stretches with an excess. It is taken away where a few ranks stand out from
  * an even rest. Beside GPU work, host code and transfers are no share of the job that another rank
- * could take over, so there half of the ranks are still few. */
+ * could take over, so there half of the ranks are still few. Neither is a passing excess. */
 static enum rs_remedy choose_remedy(const struct rs_comparison *c, const float *excess_ns) {
     const struct rs_series *series = &c->one.series;
-    struct extremes {
-        RS_SUMMED(above_ns, below_ns);
-    } *extremes = RS_NEW(struct extremes, series->count);
+    struct extremes *extremes = RS_NEW(struct extremes, series->count);
     int64_t *late = RS_NEW(int64_t, series->count);
     for (size_t at = 0; at < c->family->owns.count * series->count; at++) {
         struct extremes *own = &extremes[at % series->count];
@@ -248,10 +264,14 @@ static enum rs_remedy choose_remedy(const struct rs_comparison *c, const float *
         late[at % series->count] +=
             excess_ns[at] > RS_LEAST_BESIDE_WORST * (double)extremes[at % series->count].above_ns;
     rs_team_sum(c->search->graph->team, late, series->count);
-    bool is_overhead =
+    bool is_beside =
         c->sort > RS_HOST_CODE || (c->sort == RS_HOST_CODE && c->family->family->has_gpu);
+    bool is_overhead = false;
     double votes_ns[2] = {0};
     for (size_t i = 0; i < series->count; i++) {
+        size_t kind = rs_stretch_at(series, i)->kind;
+        if (i == series->starts[kind])
+            is_overhead = is_beside || is_passing(c, extremes, kind);
         c->marks[series->stretches[i]] |=
             (uint16_t)((late[i] && c->sort != RS_FILES) * RS_MARK_UNEVEN << c->sort);
         bool are_few = 2 * (size_t)late[i] < c->family->family->size + is_overhead;

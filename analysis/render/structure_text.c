@@ -29,7 +29,9 @@ static const struct rs_activity *main_activity(const struct rs_report *report, i
     return best;
 }
 
-struct rs_phrase rs_phrase_role(const struct rs_report *report, const struct rs_rank_role *role) {
+/* "stage 2", "workers", "ranks that run pme_fft". */
+static struct rs_phrase phrase_role(const struct rs_report *report,
+                                    const struct rs_rank_role *role) {
     const struct rs_family *family = &report->roles.families.items[role->family];
     if (role->stage >= 0)
         return rs_phrase("stage %d", role->stage);
@@ -95,8 +97,7 @@ static void print_roles(const struct rs_report *report, FILE *out) {
         double work_ns;
         rs_rank_list ranks = ranks_of(report, role, &work_ns);
         if (count <= MOST_ROLES || i < MOST_ROLES - 2 || i + 1 == count)
-            fprintf(out, "  %9s  %-38s %s\n", RS_TIME_TEXT(work_ns),
-                    rs_phrase_role(report, role).text,
+            fprintf(out, "  %9s  %-38s %s\n", RS_TIME_TEXT(work_ns), phrase_role(report, role).text,
                     strchr(rs_phrase_ranks(ranks.items, ranks.count).text, ' ') + 1);
         else if (i == MOST_ROLES - 2)
             fprintf(out, "  %9s  --json has all %zu.\n", "...", count);
@@ -140,7 +141,7 @@ json_t *rs_json_roles(const struct rs_report *report) {
         double work_ns;
         rs_rank_list ranks = ranks_of(report, role, &work_ns);
         array = rs_json_append(array, json_pack("{ss so so so sI}",
-                                                "name", rs_phrase_role(report, role).text,
+                                                "name", phrase_role(report, role).text,
                                                 "ranks", rs_json_ranks(ranks.items, ranks.count),
                                                 "stage", rs_json_number(role->stage),
                                                 "neighbours", rs_json_number(role->neighbours),

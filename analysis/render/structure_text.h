@@ -4,9 +4,6 @@
 #include "analysis/report/report.h"
 #include "analysis/support/json.h"
 
-/* "stage 2", "workers", "ranks that run pme_fft". */
-struct rs_phrase rs_phrase_role(const struct rs_report *report, const struct rs_rank_role *role);
-
 /* "set-up", "loop around spmv", or the name of its NVTX range. */
 struct rs_phrase rs_phrase_phase(const struct rs_report *report, const struct rs_phase *phase);
 

@@ -216,6 +216,9 @@
 /* A rank that has more than the median in this share of the stretches does not have it by turns. */
 #define RS_LEAST_STEADY_LEAD 0.9
 
+/* An excess in a smaller share of one place's stretches comes from no partition of the work. */
+#define RS_MOST_PASSING_SHARE 0.25
+
 /* If each stretch's busiest rank works for this share of the steps, the ranks do not work in turn.
  */
 #define RS_LEAST_BUSY_SHARE 0.85

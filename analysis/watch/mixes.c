@@ -31,7 +31,8 @@ bool rs_mixes_are_one_role(const struct rs_mix *a, const struct rs_mix *b) {
            have_like_kinds(a, b);
 }
 
-bool rs_mix_is_two_way(const struct rs_mix *mix) {
+/* Whether partners answer each other. Handing out input or collecting results is no loop. */
+static bool is_two_way(const struct rs_mix *mix) {
     const float *calls = mix->calls;
     float one_way = fabsf(calls[RS_CALLS_FROM_ROOT] - calls[RS_CALLS_TO_ROOT]);
     return one_way + calls[RS_CALLS_ON_FILES] < RS_NEARLY_ALL * mix->all_calls;
@@ -62,6 +63,5 @@ bool rs_watched_phases_add(struct rs_watched_phases *phases, const struct rs_sum
     phases->latest = own = is_known ? own : shortest;
     phases->seconds[own] = (is_known ? phases->seconds[own] : 0) + seconds;
     rs_mix_add(&phases->mixes[own], all, is_known ? 1 - 1.0F / RS_BASELINE_SAMPLES : 0);
-    return phases->seconds[own] >= RS_MAIN_PHASE * phases->seconds[longest] &&
-           rs_mix_is_two_way(&sample);
+    return phases->seconds[own] >= RS_MAIN_PHASE * phases->seconds[longest] && is_two_way(&sample);
 }

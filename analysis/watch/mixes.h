@@ -16,9 +16,6 @@ void rs_mix_add(struct rs_mix *mix, const struct rs_sums *added, float kept);
 
 bool rs_mixes_are_one_role(const struct rs_mix *a, const struct rs_mix *b);
 
-/* Whether partners answer each other. Handing out input or collecting results is no loop. */
-bool rs_mix_is_two_way(const struct rs_mix *mix);
-
 enum { RS_MOST_WATCHED_PHASES = 16 };
 
 struct rs_watched_phases {

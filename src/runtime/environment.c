@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "job/output_name.h"
 #include "runtime/journal.h"
+#include "system/helper.h"
 #include "system/libraries.h"
 #include "system/path.h"
 #include "system/process.h"
@@ -40,11 +41,11 @@ static int64_t find_launch_ns(void) {
 /* The watcher starts while the program may be changing its variables. Slurm's stay, for the sake of
  * the program that it runs on an alarm. */
 static void prepare_watcher(struct rs_options *options) {
-    static const char *const withheld[] = {"LD_PRELOAD=", "OMPI_", "PMIX_", "PMI_"};
+
     RS_VECTOR(char *) variables = {0};
     bool is_whole = true;
     for (char **variable = environ; variable && *variable; variable++)
-        if (!rs_text_begins_with_any(*variable, withheld, RS_COUNT_OF(withheld)))
+        if (rs_helper_inherits(*variable))
             is_whole &= rs_vector_push(&variables, strdup(*variable)) == RS_OK;
     environment.watchers_variables =
         is_whole && rs_vector_push(&variables, NULL) == RS_OK ? variables.items : NULL;

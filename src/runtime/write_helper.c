@@ -1,6 +1,5 @@
 #include "runtime/write_helper.h"
 
-#include "base/text.h"
 #include "format/liveness.h"
 #include "format/spool_folder.h"
 #include "runtime/environment.h"
@@ -25,12 +24,6 @@ struct attempt {
     pid_t helper; /* 0 if this process is not the one to start it */
 };
 
-/* The helper must not be profiled, or join the job. */
-static bool helper_inherits(const char *variable) {
-    static const char *const withheld[] = {"LD_PRELOAD=", "OMPI_", "PMIX_", "PMI_", "SLURM_"};
-    return !rs_text_begins_with_any(variable, withheld, RS_COUNT_OF(withheld));
-}
-
 /* Allocates nothing. */
 static void start_helper(struct attempt *attempt) {
     const struct rs_write_helper *helper_task = &attempt->helper_task;
@@ -39,7 +32,8 @@ static void start_helper(struct attempt *attempt) {
         count++;
     char *variables[count + 1];
     for (size_t i = 0; i < count; i++)
-        if (environ[i] && helper_inherits(environ[i]))
+        if (environ[i] && rs_helper_inherits(environ[i]) &&
+            strncmp(environ[i], "SLURM_", strlen("SLURM_")) != 0)
             variables[kept++] = environ[i];
     variables[kept] = NULL;
 

@@ -1,9 +1,15 @@
 #include "system/helper.h"
 
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <signal.h>
 #include <sys/wait.h>
+
+bool rs_helper_inherits(const char *variable) {
+    static const char *const withheld[] = {"LD_PRELOAD=", "OMPI_", "PMIX_", "PMI_"};
+    return !rs_text_begins_with_any(variable, withheld, RS_COUNT_OF(withheld));
+}
 
 int rs_helper_start(const char *const *arguments, char *const *variables,
                     const posix_spawn_file_actions_t *files, pid_t *helper) {

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Of an entry of the environment. A helper must not be profiled, or join the job. */
+bool rs_helper_inherits(const char *variable);
+
 /* With no signal blocked. `files` may be NULL. Returns 0 or an errno. */
 int rs_helper_start(const char *const *arguments, char *const *variables,
                     const posix_spawn_file_actions_t *files, pid_t *helper);

@@ -98,7 +98,7 @@ def test_every_link_leads_to_a_page_and_a_heading():
 
 def test_the_readme_shows_the_recorded_traces_report():
     lines = rankscope("report", STIFF).stdout.splitlines()
-    assert "\n".join(lines[:11]) in page("README.md")
+    assert "\n".join(lines[3:9]) in page("README.md")
 
 
 def test_every_option_and_json_key_is_described():

@@ -102,10 +102,11 @@ def test_the_iterations_of_an_inner_solver_are_not_steps():
     assert_loss_is_the_gain(faulty, fixed)
 
 
-def test_a_delay_in_every_sixth_step_is_given_its_period():
-    faulty, fixed = run_twice("periodic", 5)
+@pytest.mark.parametrize("ranks", [5, 2])
+def test_a_delay_in_every_sixth_step_is_given_its_period(ranks):
+    faulty, fixed = run_twice("periodic", ranks)
     finding = first_finding(faulty)
-    assert (finding["ranks"], finding["period"]) == ([2], 6), TIMING
+    assert (finding["ranks"], finding["period"]) == ([2 % ranks], 6), TIMING
     assert_loss_is_the_gain(faulty, fixed)
 
 

@@ -147,7 +147,7 @@ static void one_way(void) {
 
 static void periodic(void) {
     for (int step = 0; step < 42; step++) {
-        work(is_faulty(2) && step % 6 == 4 ? 80 : 12);
+        work(is_faulty(2 % ranks) && step % 6 == 4 ? 80 : 12);
         sum_up();
     }
 }

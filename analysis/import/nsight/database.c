@@ -2,7 +2,7 @@
 
 #include "analysis/support/printing.h"
 
-bool rs_nsight_has(const struct rs_nsight *nsight, const char *table, const char *column) {
+static bool has(const struct rs_nsight *nsight, const char *table, const char *column) {
     return sqlite3_table_column_metadata(nsight->database, NULL, table, column, NULL, NULL, NULL,
                                          NULL, NULL) == SQLITE_OK;
 }
@@ -14,14 +14,14 @@ static void fail(struct rs_nsight *nsight) {
 
 sqlite3_stmt *rs_nsight_select(struct rs_nsight *nsight, const char *table, const char *columns,
                                const char *rest) {
-    if (nsight->status != RS_OK || !rs_nsight_has(nsight, table, NULL))
+    if (nsight->status != RS_OK || !has(nsight, table, NULL))
         return NULL;
     struct rs_printing printing;
     FILE *out = rs_printing_begin(&printing);
     char *names = rs_non_null(strdup(columns)), *left = names;
     for (const char *name; (name = strsep(&left, " "));)
         fprintf(out, "%s %s[%s]", name == names ? "SELECT" : ",",
-                rs_nsight_has(nsight, table, name) ? "" : "NULL AS ", name);
+                has(nsight, table, name) ? "" : "NULL AS ", name);
     fprintf(out, " FROM %s %s", table, rest);
     char *statement = rs_printing_end(&printing);
     sqlite3_stmt *rows = NULL;

@@ -27,8 +27,6 @@ struct rs_nsight {
     struct rs_map process_numbers;
 };
 
-bool rs_nsight_has(const struct rs_nsight *nsight, const char *table, const char *column);
-
 /* `columns` are separated by spaces, and `rest` ends the statement. NULL for a missing table. */
 sqlite3_stmt *rs_nsight_select(struct rs_nsight *nsight, const char *table, const char *columns,
                                const char *rest);

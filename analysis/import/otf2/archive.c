@@ -170,7 +170,8 @@ static void read_definitions(struct rs_otf2_source *source) {
     rs_vector_free(&reading.world);
 }
 
-rs_status rs_otf2_source_open(struct rs_otf2_source *source) {
+/* Close it after a failure too. */
+static rs_status open_source(struct rs_otf2_source *source) {
     rs_otf2_catch_errors();
     source->ticks_per_second = RS_SECOND;
     source->reader = OTF2_Reader_Open(source->path);
@@ -189,7 +190,7 @@ rs_status rs_otf2_source_open(struct rs_otf2_source *source) {
 
 #define FREE(definitions) (rs_vector_free(definitions), rs_map_free(&(definitions)->numbers))
 
-void rs_otf2_source_close(struct rs_otf2_source *source) {
+static void close_source(struct rs_otf2_source *source) {
     if (source->reader)
         OTF2_Reader_Close(source->reader);
     RS_VECTOR_EACH (text, &source->strings)
@@ -263,9 +264,9 @@ size_t rs_otf2_count_of_process(const struct rs_otf2_source *source, size_t firs
 
 rs_status rs_read_otf2(struct rs_imported_job *job, const char *anchor_path) {
     struct rs_otf2_source source = {.job = job, .path = anchor_path};
-    rs_status status = rs_otf2_source_open(&source);
+    rs_status status = open_source(&source);
     if (status == RS_OK)
         status = source.is_own ? rs_otf2_read_own_rows(&source) : rs_otf2_read_processes(&source);
-    rs_otf2_source_close(&source);
+    close_source(&source);
     return status == RS_OK && !job->processes.count ? rs_fail("it has no process") : status;
 }

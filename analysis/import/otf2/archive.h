@@ -72,10 +72,6 @@ struct rs_otf2_source {
     RS_VECTOR(struct rs_event_location) locations; /* by process, threads first */
 };
 
-/* Close it after a failure too. */
-rs_status rs_otf2_source_open(struct rs_otf2_source *source);
-void rs_otf2_source_close(struct rs_otf2_source *source);
-
 /* Empty if it is not defined. */
 const char *rs_otf2_text(const struct rs_otf2_source *source, OTF2_StringRef string);
 

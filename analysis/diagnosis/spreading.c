@@ -101,13 +101,14 @@ static bool is_in_steps(const struct rs_comparison *c, const struct rs_stretch *
     return stretch->step && stretch->step <= c->search->steps->group_count;
 }
 
-/* A piece of host code is known by the call after it. Where ranks make unlike calls inside a
- * stretch, that does not tell which of a light rank's pieces runs beside the excess, and work added
- * to another would hold the job up. But if the busiest rank hardly ever waits, the others take on
- * work in time that they would spend waiting. */
+/* A piece of host code is known by the call after it. That does not tell which of a light rank's
+ * pieces runs beside the excess, and work added to one before a send would hold the job up. But if
+ * the busiest rank hardly ever waits, the others take on work in time that they would spend
+ * waiting.
+ */
 static bool fills_waiting(const struct rs_comparison *c) {
     const struct rs_family_work *family = c->family;
-    if (family->family->has_gpu || family->family->stages || !family->has_loose_waits)
+    if (family->family->has_gpu || family->family->stages)
         return false;
     double busiest_ns = 0;
     for (const struct rs_stretch *stretch = family->stretches;

@@ -286,9 +286,7 @@ void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *step
         for (size_t zone = 0; is_sifted && zone < ZONES; zone++)
             cutting.attempts[zone] += !agrees[zone];
     }
-    family->has_loose_waits = cutting.attempts[INNER_STEPS] != first;
-    for (size_t i = 1; i <= cutting.numbers.count; i++)
-        family->has_loose_waits |= cutting.is_uncommon[i][INNER_STEPS];
+
     describe(&cutting);
     rs_vector_free(&cutting.marks);
     rs_map_free(&cutting.numbers);

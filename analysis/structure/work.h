@@ -46,7 +46,7 @@ struct rs_family_work {
     const struct rs_family *family;
     RS_VECTOR(uint32_t) owns; /* its ranks among this process's */
     struct rs_anchor anchors[RS_MOST_ANCHORS];
-    bool has_loose_waits; /* in its steps: calls that may wait, and are no anchors */
+
     struct rs_stretch *stretches;
     size_t count, cell_count;
     float *means_ns; /* by cell */

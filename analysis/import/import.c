@@ -79,11 +79,10 @@ rs_status rs_import(const struct rs_inputs *inputs, const char *folder,
         RS_PUSH(&spools->all, (struct rs_imported_spool){NULL, -1});
     for (size_t i = 0; ok && i < job.processes.count; i++) {
         const struct rs_imported_process *process = job.processes.items[i];
-        char *path = rs_non_null(strdup(process->spool.path));
         if (process->is_child)
-            RS_PUSH(&spools->all, (struct rs_imported_spool){path, process->rank});
-        else
-            spools->all.items[process->rank].path = path;
+            RS_PUSH(&spools->all, (struct rs_imported_spool){NULL, process->rank});
+        size_t place = process->is_child ? spools->all.count - 1 : (size_t)process->rank;
+        spools->all.items[place].path = rs_non_null(strdup(process->spool.path));
     }
     rs_imported_job_free(&job);
     return ok ? RS_OK : RS_FAILED;

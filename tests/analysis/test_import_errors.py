@@ -1,4 +1,4 @@
-"""What cannot be imported gets an error that names the file and the cause, and leaves nothing behind."""
+"""Bad input gets an error that names the file and the cause, and leaves nothing behind."""
 
 import gzip
 import json

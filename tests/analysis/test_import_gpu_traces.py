@@ -1,5 +1,5 @@
-"""Importing the traces of PyTorch's profiler and of Nsight Systems: recorded ones, and simulated jobs
-in those formats, whose true partners and faults are known."""
+"""Importing the traces of PyTorch's profiler and of Nsight Systems: recorded ones, and simulated
+jobs in those formats, whose true partners and faults are known."""
 
 import gzip
 import json

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import RECORDED, RANKSCOPE, our_lines, rankscope, report, run, whatif
+from harness import RANKSCOPE, RECORDED, our_lines, rankscope, report, run, whatif
 from simulator import Job, Run, fault_on, programs, simulate
 
 pytestmark = pytest.mark.sanitized

@@ -1,5 +1,5 @@
-"""Prints the time of `rankscope import` and `report`, against HolisticTraceAnalysis only loading the
-same traces of PyTorch's profiler. Without folders, it takes a real trace that it has repeated."""
+"""Prints the time of `rankscope import` and `report`, against HolisticTraceAnalysis only loading
+the same traces of PyTorch's profiler. Without folders, it repeats a real trace."""
 
 import gzip
 import json

@@ -27,8 +27,9 @@ def test_eztrace_gives_the_late_rank_and_says_what_it_lacks():
 
 
 def write_kineto(path, rank, kernels):
-    launch = '{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","ts":%d,"dur":2,"args":{"correlation":%d}},'
-    kernel = '{"ph":"X","cat":"kernel","name":"k","ts":%d,"dur":4,"args":{"correlation":%d}},'
+    rest = '"ts":%d,"args":{"correlation":%d}},'
+    launch = '{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","dur":2,' + rest
+    kernel = '{"ph":"X","cat":"kernel","name":"k","dur":4,' + rest
     with open(path, "w") as file:
         file.write(json.dumps({"distributedInfo": {"rank": rank}})[:-1] + ',"traceEvents":[')
         file.writelines(

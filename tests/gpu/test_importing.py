@@ -1,4 +1,4 @@
-"""The same real training, recorded by PyTorch's own tools and by rankscope. The ranks share the GPU."""
+"""One real training job on a shared GPU, recorded by PyTorch's own tools and by rankscope."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""strip_nsight.py FILE...: keeps only MPI's tables of those exports. The rest describes the machine."""
+"""strip_nsight.py FILE...: keeps only MPI's tables, since the rest describes the machine."""
 
 import sqlite3
 import sys

@@ -272,10 +272,10 @@ rs_status rs_export_otf2(const struct rs_trace *trace, const char *folder) {
     static const OTF2_FlushCallbacks flushing = {always_flush, NULL};
     rs_otf2_catch_errors();
     struct writing writing = {
-        .archive = {trace,
-                    OTF2_Archive_Open(folder, "traces", OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
-                                      OTF2_CHUNK_SIZE_MIN + 10 * (trace->rank_count + RS_MIB / 10),
-                                      OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE)}};
+        .archive = {trace, .archive = OTF2_Archive_Open(
+                               folder, "traces", OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
+                               OTF2_CHUNK_SIZE_MIN + 10 * (trace->rank_count + RS_MIB / 10),
+                               OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE)}};
     struct rs_otf2_archive *archive = &writing.archive;
     if (!archive->archive)
         return rs_otf2_status();

@@ -173,9 +173,9 @@ static void read_ranges(struct rs_nsight *nsight) {
             own->process->lacks |= RS_LACKS_ARGUMENTS;
         rs_import_range(spool, &own->nesting,
                         (struct rs_nvtx_record){time.start, rs_span_length(time), name, *domain,
-                                                type == MARK      ? RS_NVTX_MARK
-                                                : type == STARTED ? RS_NVTX_START_END
-                                                                  : 0,
+                                                (int16_t)(type == MARK      ? RS_NVTX_MARK
+                                                          : type == STARTED ? RS_NVTX_START_END
+                                                                            : 0),
                                                 .thread = rs_nsight_thread(NUMBER(THREAD))});
     }
 }

@@ -21,9 +21,8 @@ const char *rs_output_argument(const struct rs_subcommand *subcommand, const cha
 static const char *volatile unfinished;
 
 static void remove_unfinished(void) {
-    if (unfinished) // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it only makes system
-                    // calls
-        rs_path_remove_all(unfinished);
+    if (unfinished)
+        rs_path_remove_all(unfinished); // NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe
 }
 
 static void on_signal(int number) {

@@ -3,6 +3,7 @@ jobs in those formats, whose true partners and faults are known."""
 
 import gzip
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -174,6 +175,30 @@ def test_real_traces_of_torch_profiler_name_the_slow_loader_and_its_function():
     )
     first_ns = source["baseTimeNanoseconds"] + round(1000 * min(each["ts"] for each in kernels))
     assert abs(trace.attributes["start_unix_ns"] + trace.rows("kernels")[0].start - first_ns) < 10
+
+
+def edited_kineto(edit):
+    Path("traces").mkdir()
+    for path in (RECORDED / "kineto-loader").iterdir():
+        Path("traces", path.stem).write_bytes(edit(gzip.decompress(path.read_bytes())))
+    return "traces"
+
+
+def test_names_of_python_functions_that_pytorch_has_not_escaped_cost_only_those_calls():
+    whole = imported(RECORDED / "kineto-loader")
+    name = b'"<built-in function isinstance>"'
+    trace = imported(edited_kineto(lambda text: text.replace(name, b'"f("a", "b")\n\\c(1): g"')))
+    assert b"isinstance>" in gzip.decompress(
+        min((RECORDED / "kineto-loader").iterdir()).read_bytes()
+    )
+    assert trace.launches(0) == whole.launches(0) and "sleep" in report()["findings"][0]["evidence"]
+
+
+def test_kernels_without_times_are_said_to_be_missing():
+    kernel = re.compile(rb'("cat": "kernel", .*\n *"ts": )[\d.]+')
+    imported(edited_kineto(lambda text: kernel.sub(rb"\g<1>0.000", text, 100)))
+    assert [rank["invalid"] for rank in report()["ranks"]] == [100, 100]
+    assert "DATA MISSING" in report_text() and "without its times" in report_text()
 
 
 def test_every_command_works_on_an_imported_file():

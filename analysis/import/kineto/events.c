@@ -18,6 +18,7 @@ struct reading {
     struct rs_map models; /* by device */
     const struct rs_kineto_values *values;
     struct rs_span time; /* of the current event */
+    int64_t timeless;    /* pieces of GPU work */
 };
 
 #define TEXT(field) rs_kineto_text(reading->values, RS_KINETO_##field)
@@ -214,6 +215,8 @@ static void read_event(void *context, const struct rs_kineto_values *values) {
         reading->time = (struct rs_span){start_ns, start_ns + RS_MAX(time_in(TEXT(DURATION)), 0)};
         if (start_ns > 0) /* CUPTI gives 0 where it has no time */
             readers[i].read(reading);
+        else
+            reading->timeless += readers[i].read == read_kernel || readers[i].read == read_copy;
         return;
     }
 }
@@ -253,6 +256,13 @@ rs_status rs_read_kineto(struct rs_imported_job *job, const char *path) {
                               .sampler.spool = &process->spool};
     rs_status status = rs_kineto_parse(
         path, &(struct rs_kineto_visitor){read_event, read_device, read_job, &reading});
+    if (reading.timeless && process->spool.time.end) {
+        struct rs_gaps_record gap = {
+            process->spool.time.start, rs_span_length(process->spool.time),
+            rs_spool_string(reading.spool, "the profiler has saved GPU work without its times"),
+            .invalid = reading.timeless};
+        RS_SPOOL_ROW(reading.spool, gaps, &gap);
+    }
     rs_stack_sampler_end(&reading.sampler);
     rs_cuda_rows_end(&reading.cuda);
     rs_range_nesting_free(&reading.nesting);

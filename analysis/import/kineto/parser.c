@@ -41,7 +41,9 @@ struct parser {
     enum place places[MOST_DEPTH + 1];
     int depth;
     const struct key *key; /* the last, or NULL if it is of no interest */
-    bool has_events, has_moved;
+    bool has_events, has_moved, is_skipping;
+    size_t seen_of_end; /* of the event that it skips */
+    yajl_handle json;
 };
 
 static int on_key(void *context, const unsigned char *text, size_t length) {
@@ -117,6 +119,19 @@ static int on_end(void *context) {
     return true;
 }
 
+static void start_json(struct parser *parser) {
+    static const yajl_callbacks callbacks = {.yajl_number = on_number,
+                                             .yajl_string = on_string,
+                                             .yajl_start_map = on_start,
+                                             .yajl_map_key = on_key,
+                                             .yajl_end_map = on_end,
+                                             .yajl_start_array = on_start,
+                                             .yajl_end_array = on_end};
+    parser->json = rs_non_null(yajl_alloc(&callbacks, NULL, parser));
+    parser->depth = 0;
+    yajl_config(parser->json, yajl_dont_validate_strings, true); /* the writer does */
+}
+
 static rs_status explain(yajl_handle handle, yajl_status result, int64_t offset) {
     if (result == yajl_status_client_canceled)
         return rs_fail("its JSON is nested over %d deep", MOST_DEPTH);
@@ -128,50 +143,83 @@ static rs_status explain(yajl_handle handle, yajl_status result, int64_t offset)
     return RS_FAILED;
 }
 
-static rs_status feed(gzFile stream, yajl_handle handle, struct parser *parser,
-                      unsigned char *chunk) {
+/* Some releases write the name of a Python function as it is, with its quotes and line breaks. Such
+ * an event is left out. Its end is known by how they indent. Returns the bytes that it has passed.
+ */
+static size_t skip_event(struct parser *parser, const unsigned char *text, size_t size) {
+    static const char end[] = "\n  }", again[] = "{\"traceEvents\": [{}";
+    size_t passed = 0;
+    for (; passed < size && end[parser->seen_of_end]; passed++)
+        parser->seen_of_end = text[passed] == end[parser->seen_of_end] ? parser->seen_of_end + 1
+                                                                       : text[passed] == *end;
+    if (!end[parser->seen_of_end]) {
+        parser->is_skipping = false;
+        yajl_free(parser->json);
+        start_json(parser);
+        yajl_parse(parser->json, (const unsigned char *)again, strlen(again));
+    }
+    return passed;
+}
+
+/* `offset` is that of the text in the file. */
+static rs_status take(struct parser *parser, const unsigned char *text, size_t size,
+                      int64_t offset) {
+    for (size_t at = 0; at < size;) {
+        if (parser->is_skipping) {
+            at += skip_event(parser, text + at, size - at);
+            continue;
+        }
+        yajl_status result = yajl_parse(parser->json, text + at, size - at);
+        if (result == yajl_status_ok)
+            break;
+        rs_status status = explain(parser->json, result, offset + (int64_t)at);
+        if (parser->places[parser->depth] != EVENT ||
+            strcmp(rs_kineto_text(&parser->values, RS_KINETO_CATEGORY), "python_function") != 0)
+            return status;
+        at += RS_MIN(yajl_get_bytes_consumed(parser->json), size - at);
+        parser->is_skipping = true;
+        parser->seen_of_end = 0;
+    }
+    return RS_OK;
+}
+
+/* While it skips an event, the failure has been set already. */
+static rs_status feed(gzFile stream, struct parser *parser, unsigned char *chunk) {
     for (int64_t offset = 0, moved = 0;;) {
         size_t size = CHUNK_BYTES;
-        if (rs_stream_read(stream, chunk, &size) != RS_OK)
+        if (rs_stream_read(stream, chunk, &size) != RS_OK || (!size && parser->is_skipping))
             return RS_FAILED;
         if (!size)
-            return yajl_complete_parse(handle) == yajl_status_ok ? RS_OK
-                                                                 : rs_fail("it is cut short");
+            return yajl_complete_parse(parser->json) == yajl_status_ok ? RS_OK
+                                                                       : rs_fail("it is cut short");
         size_t mark = offset ? 0 : rs_byte_order_mark(chunk, size);
         parser->has_moved = false;
-        yajl_status result = yajl_parse(handle, chunk + mark, size - mark);
-        if (result != yajl_status_ok)
-            return explain(handle, result, offset);
+        if (take(parser, chunk + mark, size - mark, offset) != RS_OK)
+            return RS_FAILED;
         offset += (int64_t)size;
         moved = parser->has_moved ? offset : moved;
         if (offset - moved > LONGEST_TOKEN)
-            return rs_fail("it has a value of over %d MiB", LONGEST_TOKEN >> 20);
+            return parser->is_skipping
+                       ? RS_FAILED
+                       : rs_fail("it has a value of over %d MiB", LONGEST_TOKEN >> 20);
     }
 }
 
 rs_status rs_kineto_parse(const char *path, const struct rs_kineto_visitor *visitor) {
-    static const yajl_callbacks callbacks = {.yajl_number = on_number,
-                                             .yajl_string = on_string,
-                                             .yajl_start_map = on_start,
-                                             .yajl_map_key = on_key,
-                                             .yajl_end_map = on_end,
-                                             .yajl_start_array = on_start,
-                                             .yajl_end_array = on_end};
     gzFile stream = rs_stream_open(path);
     if (!stream)
         return RS_FAILED;
     struct parser parser = {visitor, .places = {OUTSIDE}};
-    yajl_handle handle = rs_non_null(yajl_alloc(&callbacks, NULL, &parser));
-    yajl_config(handle, yajl_dont_validate_strings, true); /* the writer does */
+    start_json(&parser);
     unsigned char *chunk = rs_non_null(malloc(CHUNK_BYTES));
-    rs_status status = feed(stream, handle, &parser, chunk);
+    rs_status status = feed(stream, &parser, chunk);
     if (status == RS_OK && !parser.has_events)
         status = rs_fail("it has no traceEvents");
     visitor->end(visitor->context, &parser.values);
     for (size_t i = 0; i < RS_KINETO_FIELD_COUNT; i++)
         rs_vector_free(&parser.values.texts[i]);
     free(chunk);
-    yajl_free(handle);
+    yajl_free(parser.json);
     gzclose(stream);
     return status;
 }

@@ -6,12 +6,13 @@ function changeInWords(what, before, after) {
   return `${what} takes ${duration(after)} instead of ${duration(before)}${change}.`;
 }
 
-function comparisonHeader({before, after, same_loop, warnings}) {
+function comparisonHeader({before, after, same_loop, fail_above, warnings}) {
   return html(
       "header",
       {},
       html("h1", {}, changeInWords("The run", before.run_ns, after.run_ns)),
       same_loop && html("p", {}, changeInWords("A step", before.step_ns, after.step_ns)),
+      fail_above && html("p", {}, fail_above.text),
       warnings.map((text) => html("p", {class: "warning"}, text)),
   );
 }

@@ -211,7 +211,8 @@ def test_a_long_cpp_name_keeps_its_operation_and_is_whole_on_hovering(show):
 def test_two_runs_stand_side_by_side_on_one_scale(show):
     job = Job("stencil", 64, faults=TWO_FAULTS)
     paths = simulate(job, "a.h5"), simulate(job.without(TWO_FAULTS[0]), "b.h5")
-    page = show("diff", *paths)
+    page = show("diff", *paths, "--fail-above", "5%")
+    assert page.texts("header p")[1].startswith("Passed")
     before, after = (report(path)["run_ns"] for path in paths)
     assert page.texts("h1")[0].endswith(f"{100 * (1 - after / before):.1f}% less.")
     fates = {row.split(" (")[0]: row for row in page.texts("main > section tr")[1:]}

@@ -86,7 +86,7 @@
     X(T, coverage, int8_t, I8, PLAIN, 0, "", "0 no data, 1 cut short, 2 recorded to its end") \
     X(T, first_time, int64_t, I64, PLAIN, 0, "ns", "when recording began") \
     X(T, last_time, int64_t, I64, PLAIN, 0, "ns", "when recording ended") \
-    X(T, clock_error, int64_t, I64, PLAIN, -1, "ns", "its largest error in /clock between MPI_Init and MPI_Finalize, or without probes of the clocks between its first and last communication; -1 if unknown") \
+    X(T, clock_error, int64_t, I64, PLAIN, -1, "ns", "its largest error in /clock between MPI_Init and MPI_Finalize, or without MPI and in an import between its first and last communication; -1 if unknown") \
     X(T, dropped, int64_t, I64, PLAIN, 0, "", "records lost to a full buffer, the spool's cap, a damaged spool or a late resumption of tracing") \
     X(T, invalid, int64_t, I64, PLAIN, 0, "", "GPU records left out because they had no valid times") \
     X(T, command, int32_t, I32, STRING, 0, "", "its command line") \

@@ -148,8 +148,8 @@ static int64_t ticks_within(const struct rs_clock_summary *summary, const struct
     return RS_MAX(RS_MIN(rs_line_map(&back, time_ns), summary->last_ticks), summary->first_ticks);
 }
 
-/* Cuts the process's time at its probes, or without any at its first and last ordering, and the run
- * between them into equal segments. */
+/* Cuts the process's time at its probes, or without MPI and in an import at its first and last
+ * ordering, and the run between them into equal segments. */
 static rs_status bound_error(const struct rs_partition *partition, const struct clocks *clocks,
                              size_t rank, struct rs_process *process) {
     const struct rs_clock_summary *summary = &clocks->summaries[rank];
@@ -158,7 +158,8 @@ static rs_status bound_error(const struct rs_partition *partition, const struct 
     int64_t run_first = summary->probe_count ? summary->probes[0].sent_ticks : summary->first_ticks;
     int64_t run_last =
         summary->probe_count == 2 ? summary->probes[1].returned_ticks : summary->last_ticks;
-    if (!summary->probe_count && stretch.first) {
+    if (!summary->probe_count && (partition->is_imported || !process->scan.rows[rs_table_mpi]) &&
+        stretch.first) {
         run_first = ticks_within(summary, &fit->line, stretch.first->knot.from);
         run_last = ticks_within(summary, &fit->line, stretch.end[-1].knot.from);
     }

@@ -31,6 +31,7 @@ struct rs_partition {
     int64_t first_process, job_processes;
     struct rs_process *processes;
     size_t count;
+    bool is_imported;
 
     struct rs_catalog catalog; /* of these processes alone */
 

@@ -41,6 +41,7 @@ static rs_status scan_spools(struct writing *writing) {
     rs_team_reduce(&partition->team, &partition->job_processes, 1, MPI_SUM);
     partition->processes = rs_allocate(request->spool_count, sizeof *partition->processes);
     partition->count = partition->processes ? request->spool_count : 0;
+    partition->is_imported = strcmp(request->writer, "import") == 0;
     rs_status status = partition->processes ? RS_OK : RS_FAILED;
     for (size_t i = 0; i < partition->count && status == RS_OK; i++) {
         const struct rs_spool_source *spool = &request->spools[i];

@@ -15,7 +15,7 @@ struct rs_spool_source {
 struct rs_write_request {
     struct rs_team team;
     const char *output;
-    const char *writer; /* the root attribute: "collective" or "recover" */
+    const char *writer; /* the root attribute: "collective", "recover" or "import" */
     const char *job;
     const char
         *replaces; /* an earlier file of this run, in place of the output; read on writer 0 */

@@ -41,7 +41,6 @@ static int64_t find_launch_ns(void) {
 /* The watcher starts while the program may be changing its variables. Slurm's stay, for the sake of
  * the program that it runs on an alarm. */
 static void prepare_watcher(struct rs_options *options) {
-
     RS_VECTOR(char *) variables = {0};
     bool is_whole = true;
     for (char **variable = environ; variable && *variable; variable++)

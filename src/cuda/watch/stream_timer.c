@@ -5,8 +5,8 @@
 
 #include <stdatomic.h>
 
-/* Timing one piece takes five calls of the driver. */
-enum { MOST_PER_SECOND = 250 /* of each kind */, MOST_UNDER_WAY = 512 };
+/* Timing one piece takes five calls of the driver. The rates are of each kind. */
+enum { MOST_PER_SECOND = 250, LEAST_PER_SECOND = 50, MOST_UNDER_WAY = 512 };
 
 struct account {
     _Atomic int64_t pieces, total_ns, stride_bits;
@@ -97,15 +97,18 @@ void rs_stream_timer_end(void) {
 }
 
 /* Kernels are so many that timing them can hold the host up. So for those, only the time counts in
- * which that was busy, and a job that launches in bursts pays no more during them. */
+ * which that was busy, and a job that launches in bursts pays no more during them. But a host that
+ * mostly sleeps must still time enough of them to show a slow GPU. */
 int64_t rs_stream_timer_total_ns(enum rs_timed_work kind) {
     struct account *account = &timer.accounts[kind];
     int64_t now_ns = rs_clock_ns(CLOCK_MONOTONIC), busy_ns = rs_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     int64_t pieces = account->pieces, passed_ns = now_ns - account->counted_ns, bits = 0;
+    double wall_rate = (double)(pieces - account->counted) * 1e9 / (double)RS_MAX(passed_ns, RS_MS);
     if (kind == RS_TIMED_KERNELS)
         passed_ns = RS_MIN(passed_ns, busy_ns - account->busy_ns);
     double rate = (double)(pieces - account->counted) * 1e9 / (double)RS_MAX(passed_ns, RS_MS);
-    while (rate > (double)((int64_t)MOST_PER_SECOND << bits))
+    while (rate > (double)((int64_t)MOST_PER_SECOND << bits) &&
+           wall_rate > (double)((int64_t)LEAST_PER_SECOND << (bits + 1)))
         bits++;
     if (pieces > account->counted)
         account->stride_bits = bits;

@@ -19,8 +19,8 @@ _rankscope() {
     if ((COMP_CWORD == 1)); then
         words="$(_rankscope_commands "$command") --help --version"
     elif [[ $word == -* ]]; then
-        words="$("$command" "$subcommand" --help | sed -nE 's/^  (-., )?(--[a-z-]+).*/\2/p') --help"
-    elif [[ $previous =~ ^--[a-z-]+$ ]]; then
+        words="$("$command" "$subcommand" --help | sed -nE 's/^  (-., )?(--[a-z0-9-]+).*/\2/p') --help"
+    elif [[ $previous =~ ^--[a-z0-9-]+$ ]]; then
         words=$(_rankscope_values "$previous" "$command" "$subcommand")
     elif [[ $subcommand == ctl ]] && ((COMP_CWORD == 3)); then
         words=$(_rankscope_commands "$command" ctl)

@@ -84,7 +84,7 @@ def test_each_command_has_help_with_an_example_and_is_in_the_man_page():
         name = " ".join([call[0].name, *call[1:]])
         usage, example = run(*call, "--help").stdout.split("Example:")
         assert name in example
-        for word in [name, *re.findall(r"--[a-z-]+|RANKSCOPE_[A-Z_]+", usage)]:
+        for word in [name, *re.findall(r"--[a-z0-9-]+|RANKSCOPE_[A-Z_]+", usage)]:
             assert re.search(rf"{word}(?![\w-])", shown.stdout) or word == "--partition"
 
 
@@ -105,7 +105,7 @@ def test_every_option_and_json_key_is_described():
     options = "".join(
         page(f"docs/{name}.md") for name in ("recording", "windows", "counters", "watching")
     )
-    for word in re.findall(r"--[a-z-]+|RANKSCOPE_\w+", rankscope("run", "--help").stdout):
+    for word in re.findall(r"--[a-z0-9-]+|RANKSCOPE_\w+", rankscope("run", "--help").stdout):
         assert re.search(rf"{word}(?![\w-])", options) or word in ("--output", "--steps")
     keys = set()
     for path in RECORDED.glob("*.h5"):

@@ -147,7 +147,7 @@ static rs_status explain(yajl_handle handle, yajl_status result, int64_t offset)
  * an event is left out. Its end is known by how they indent. Returns the bytes that it has passed.
  */
 static size_t skip_event(struct parser *parser, const unsigned char *text, size_t size) {
-    static const char end[] = "\n  }", again[] = "{\"traceEvents\": [{}";
+    static const unsigned char end[] = "\n  }", again[] = "{\"traceEvents\": [{}";
     size_t passed = 0;
     for (; passed < size && end[parser->seen_of_end]; passed++)
         parser->seen_of_end = text[passed] == end[parser->seen_of_end] ? parser->seen_of_end + 1
@@ -156,7 +156,7 @@ static size_t skip_event(struct parser *parser, const unsigned char *text, size_
         parser->is_skipping = false;
         yajl_free(parser->json);
         start_json(parser);
-        yajl_parse(parser->json, (const unsigned char *)again, strlen(again));
+        yajl_parse(parser->json, again, sizeof again - 1);
     }
     return passed;
 }

@@ -249,7 +249,8 @@ static bool is_passing(const struct rs_comparison *c, const struct extremes *ext
 
 /* Collective. Marks the stretches with an excess. It is taken away where a few ranks stand out from
  * an even rest. Beside GPU work, host code and transfers are no share of the job that another rank
- * could take over, so there half of the ranks are still few. Neither is a passing excess. */
+ * could take over, so there half of the ranks are still few. The same holds for host code that
+ * comes only now and then. */
 static enum rs_remedy choose_remedy(const struct rs_comparison *c, const float *excess_ns) {
     const struct rs_series *series = &c->one.series;
     struct extremes *extremes = RS_NEW(struct extremes, series->count);

@@ -81,9 +81,7 @@ function bandwidthFigure(page, run, width) {
   const drawing = svg(
       "svg",
       {width, height: box.y + box.height + 40},
-      levels.map(
-          ([y]) =>
-              svg("path", {class: "rule", d: `M${box.x},${Math.round(y) + 0.5}h${box.width}`})),
+      rules(box, levels),
       leftAxis(box, levels, "bandwidth"),
       bottomAxis(box, sizes.marks.map((size) => [xOf(size), round(size)]), "size"),
       lines,

@@ -192,3 +192,9 @@ function plainTable(titles, rows) {
 function choice(text, isChosen, choose) {
   return html("button", {"aria-pressed": String(isChosen), onclick: choose}, text);
 }
+
+// A line across the box at each mark of the left axis.
+function rules(box, levels) {
+  return levels.map(
+      ([y]) => svg("path", {class: "rule", d: `M${box.x},${Math.round(y) + 0.5}h${box.width}`}));
+}

@@ -59,9 +59,7 @@ function drawSteps(page, {run, finding}, width) {
   const drawing = svg(
       "svg",
       {width, height: box.y + box.height + 40},
-      levels.map(
-          ([y]) =>
-              svg("path", {class: "rule", d: `M${box.x},${Math.round(y) + 0.5}h${box.width}`})),
+      rules(box, levels),
       bars,
       leftAxis(box, levels, `imbalance (${unit})`),
       bottomAxis(box, marks, "step"),

@@ -3,8 +3,8 @@
  *   rank ── reading ──► its node's watcher ── JOB/.node-HOST ──► the watcher that judges
  *   one rank ◄── notice ───────────────────────────────────────────────┘
  *
- * A rank reaches its watcher through the host lock of this purpose, whose key is the job's folder.
- */
+ * A rank reaches its watcher through the host lock of this purpose. Its key holds the job's folder
+ * and the host's name, since nodes that are containers may share a network namespace. */
 #pragma once
 
 #include "base/status.h"

@@ -62,7 +62,9 @@ static void start_watcher(const struct rs_descriptor *listener) {
 }
 
 static void connect_or_start(void) {
-    uint64_t key = rs_hash_text(0, own.folder);
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    uint64_t key = rs_hash_text(rs_hash_text(0, own.folder), host);
     struct rs_descriptor listener = own.starts <= MOST_STARTS
                                         ? rs_host_lock_take(RS_WATCH_PURPOSE, key)
                                         : (struct rs_descriptor){0};

@@ -22,6 +22,7 @@ from harness import (
     files_here,
     mpirun,
     needs,
+    needs_namespaces,
     on_two_hosts,
     our_lines,
     profile,
@@ -33,6 +34,7 @@ from harness import (
     report,
     report_text,
     run,
+    start,
 )
 from reading import Trace
 
@@ -157,6 +159,14 @@ def test_the_judge_hears_of_another_host(slow):
     assert [each.split(" has been")[0] for each in lines] == [
         f"rankscope: rank {slow} ({['left', 'right'][slow]})"
     ], TIMING
+
+
+def test_hosts_that_share_a_network_namespace_have_a_watcher_each():
+    needs_namespaces()
+    host = script("host", 'hostname node"$OMPI_COMM_WORLD_RANK" && exec "$@"')
+    command = [RANKSCOPE, "run", "-o", "job.h5", *WATCH, *python(LOOP + "    loop(3)")]
+    with start("mpirun", "-n", 2, "unshare", "--uts", host, *command):
+        await_true(lambda: len(watchers()) == 2)
 
 
 @pytest.mark.sanitized

@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
-project(rankscope VERSION 0.2.0 LANGUAGES C)
+project(rankscope VERSION 0.2.0 LANGUAGES C
+        DESCRIPTION "says what holds an MPI or NCCL job up, why, and what a fix would save")
 
 set(RANKSCOPE_CUDA AUTO CACHE STRING "Record GPU work: AUTO, ON or OFF")
 option(RANKSCOPE_TESTS "Build the tests and benchmarks" OFF)
@@ -142,9 +143,8 @@ install(DIRECTORY docs DESTINATION share/doc/rankscope PATTERN *.1 EXCLUDE)
 install(FILES docs/rankscope.1 DESTINATION share/man/man1)
 
 set(CPACK_GENERATOR TGZ DEB)
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "finds the rank whose GPU holds an MPI + CUDA job up")
-set(CPACK_PACKAGE_DESCRIPTION "A profiler for unmodified MPI + CUDA jobs. It records all ranks on one
-clock into one HDF5 file, and says which rank holds the others up, why, and what that costs.")
+set(CPACK_PACKAGE_DESCRIPTION "A profiler for unmodified jobs, on GPUs or without. It records all ranks on one
+clock into one HDF5 file, and follows each wait back to a rank and to its kernel or function.")
 set(CPACK_PACKAGE_CONTACT "The rankscope developers")
 set(CPACK_PACKAGE_FILE_NAME rankscope-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)

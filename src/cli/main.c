@@ -115,7 +115,7 @@ int rs_exit_status(rs_status status) {
 }
 
 static void print_help(void) {
-    puts("rankscope finds the rank whose GPU holds an MPI + CUDA job up.\n\n"
+    puts("rankscope says what holds an MPI or NCCL job up, why, and what a fix would save.\n\n"
          "Usage: rankscope COMMAND [OPTIONS]\n");
     for (size_t i = 0; i < RS_COUNT_OF(subcommands); i++)
         if (subcommands[i]->summary)

@@ -337,8 +337,8 @@ def test_an_order_to_a_dead_run_does_not_make_it_the_newest():
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        ("job.h5", "needs a file and an order"),
-        ("job.h5 pause", "unknown order 'pause'"),
+        ("job.h5", "needs a file and a command"),
+        ("job.h5 pause", "unknown command 'pause'"),
         ("job.h5 snapshot", "needs one file to write"),
         ("job.h5 snapshot job.h5", "name another file"),
         ("job.h5 snapshot ./job.h5", "name another file"),

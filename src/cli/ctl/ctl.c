@@ -53,14 +53,14 @@ static int find_verb(const char *word) {
     return -1;
 }
 
-/* The order may come before the file. Returns the file. */
+/* The command may come before the file. Returns the file. */
 static const char *read_words(char **words, int count, struct rs_command *command) {
     if (count < 2)
-        rs_usage_error(&rs_subcommand_ctl, "ctl needs a file and an order");
+        rs_usage_error(&rs_subcommand_ctl, "ctl needs a file and a command");
     bool swapped = find_verb(words[1]) < 0 && find_verb(words[0]) >= 0;
     command->verb = find_verb(words[!swapped]);
     if (command->verb < 0)
-        rs_usage_error(&rs_subcommand_ctl, "unknown order '%s'", words[1]);
+        rs_usage_error(&rs_subcommand_ctl, "unknown command '%s'", words[1]);
     if (count != 2 + (command->verb == RS_VERB_SNAPSHOT))
         rs_usage_error(&rs_subcommand_ctl,
                        command->verb == RS_VERB_SNAPSHOT ? "%s needs one file to write"

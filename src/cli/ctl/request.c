@@ -131,7 +131,7 @@ static rs_status leave_command(struct rs_ctl_request *request) {
         command->wants_copies |=
             command->verb == RS_VERB_SNAPSHOT && access(found->path, F_OK) != 0;
     if (before.override == RS_DETACHED)
-        status = rs_fail("rankscope has been detached from the job, and takes no more orders");
+        status = rs_fail("rankscope has been detached from the job, and takes no more commands");
     for (size_t i = 0; i < rs_set_count(&paths) && status == RS_OK; i++)
         if (!rs_control_file_write(rs_set_member(&paths, i, NULL), command, sizeof *command))
             status = rs_fail("cannot write to %s: %s", folder_of(request), strerror(errno));
@@ -162,7 +162,7 @@ static bool read_answers(struct rs_ctl_request *request) {
 
 static rs_status fail_gone(const char *output, const struct rs_ctl_request *request) {
     if (access(request->spools.items[0].path, F_OK) != 0) {
-        rs_spool_remove_folders(request->spools.items[0].path); /* our order may have kept them */
+        rs_spool_remove_folders(request->spools.items[0].path); /* our command may keep them */
         return rs_fail("the job has just ended");
     }
     char *word = rs_text_shell_word(output);
@@ -203,7 +203,7 @@ static rs_status await_answers(const char *output, int64_t timeout_ns,
     if (!awaits || !may_be_alive(request))
         return fail_gone(output, request);
     return rs_fail("no rank answered within %g s. The job may be stopped or gone, or run under "
-                   "another release of rankscope; the order stays in force",
+                   "another release of rankscope; the command stays in force",
                    (double)timeout_ns / 1e9);
 }
 

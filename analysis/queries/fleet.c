@@ -1,5 +1,6 @@
 #include "analysis/queries/fleet.h"
 
+#include "analysis/queries/likeness.h"
 #include "analysis/support/thresholds.h"
 #include "analysis/trace/descriptions.h"
 #include "analysis/trace/scanner.h"
@@ -82,21 +83,22 @@ static void add_trouble(const struct job *job, const rs_rank_list *ranks, const 
     }
 }
 
-static uint64_t hash_of_attribute(const struct rs_trace *trace, const char *name,
-                                  const char *until) {
-    char *text = rs_trace_attribute(trace->path, name);
-    uint64_t hash = text ? rs_hash_bytes(0, text, strcspn(text, until)) : 0;
-    free(text);
-    return hash;
+/* Notes the job as known. */
+static bool is_known(struct rs_fleet *fleet, const struct rs_trace *trace) {
+    char *id = rs_trace_attribute(trace->path, "job_id");
+    bool known = id && rs_map_at(&fleet->known_jobs, rs_hash_text(0, id) | 1)->number++;
+    free(id);
+    return known;
 }
 
-void rs_fleet_add(struct rs_fleet *fleet, const struct rs_report *report) {
+rs_status rs_fleet_add(struct rs_fleet *fleet, const struct rs_report *report) {
     const struct rs_trace *trace = report->trace;
-    uint64_t id = hash_of_attribute(trace, "job_id", "");
-    if (!report->graph.host_count || (id && rs_map_at(&fleet->known_jobs, id | 1)->number++))
-        return;
+    if (!report->graph.host_count)
+        return rs_fail("%s names no nodes", trace->path);
+    if (is_known(fleet, trace))
+        return RS_OK;
     fleet->jobs++;
-    struct job job = {fleet, trace, hash_of_attribute(trace, RS_COMMAND_ATTRIBUTE, "-")};
+    struct job job = {fleet, trace, rs_hash_text(0, rs_program_name(trace).text)};
     for (size_t rank = 0; rank < trace->rank_count; rank++)
         if (report->graph.ranks[rank].has_data)
             part_of(&job, RS_JOB(trace, processes, host)[rank], -1);
@@ -114,6 +116,7 @@ void rs_fleet_add(struct rs_fleet *fleet, const struct rs_report *report) {
             (cause == RS_MORE_WORK && finding->suspects.items[0].detail != RS_MORE_BLOCKS))
             add_trouble(&job, &finding->ranks, rs_cause_key(cause), finding->gpu, finding->lost_ns);
     }
+    return RS_OK;
 }
 
 static int worst_first(const struct rs_fleet_part *a, const struct rs_fleet_part *b) {

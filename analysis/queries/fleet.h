@@ -21,8 +21,8 @@ struct rs_fleet {
     struct rs_map numbers, known_jobs;
 };
 
-/* A second file of the same job, such as a snapshot, is passed over. */
-void rs_fleet_add(struct rs_fleet *fleet, const struct rs_report *report);
+/* A second file of the same job is passed over. Fails for a trace that names no nodes. */
+rs_status rs_fleet_add(struct rs_fleet *fleet, const struct rs_report *report);
 
 /* Keeps those that were slow in several jobs, the worst first. Nothing can be added afterwards. */
 void rs_fleet_rank(struct rs_fleet *fleet);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static struct rs_phrase name_program(const struct rs_trace *trace) {
+struct rs_phrase rs_program_name(const struct rs_trace *trace) {
     char *command = rs_trace_attribute(trace->path, RS_COMMAND_ATTRIBUTE), *rest = NULL;
     struct rs_phrase name = {""};
     for (char *word = command ? strtok_r(command, " '", &rest) : NULL;
@@ -25,7 +25,7 @@ static void add_time(struct rs_map *times, uint64_t key, double time_ns) {
 }
 
 struct rs_program rs_program_of(const struct rs_report *report) {
-    struct rs_program program = {.name = name_program(report->trace)};
+    struct rs_program program = {.name = rs_program_name(report->trace)};
     /* A change of precision or of a tile's size changes only a template's arguments. */
     RS_VECTOR_EACH (kernel, &report->kernels.all)
         if (!kernel->communication)

@@ -3,8 +3,11 @@
 
 #include "analysis/report/report.h"
 
+/* That of the executable, or of Python's script; empty if it is unknown. */
+struct rs_phrase rs_program_name(const struct rs_trace *trace);
+
 struct rs_program {
-    struct rs_phrase name; /* of the executable, or of Python's script; empty if it is unknown */
+    struct rs_phrase name;
     /* Times, by the hashes of names. */
     struct rs_map kernels, calls;
 };

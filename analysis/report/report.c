@@ -31,6 +31,15 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
     return rs_health_read(trace, team, steady, &report->health);
 }
 
+rs_status rs_report_require_run(const struct rs_report *report) {
+    const char *lack =
+        report->ending.is_dumped ? "has only a job's last operations, and not the times of a run"
+        : rs_is_watched(report->trace) && report->graph.windows.state == RS_NEVER_OPEN
+            ? "has only the sums of --watch, and no window; record it without that"
+            : NULL;
+    return rs_team_agree(report->team, lack ? rs_fail("%s %s", report->trace->path, lack) : RS_OK);
+}
+
 /* It leaves out start-up, which is often most of a short run and whose waiting would outshine that
  * of the steps. Its bins hold whole steps as far as those are equal, or it would show stripes. */
 static rs_status build_overview(const struct rs_report *report, struct rs_overview *overview) {
@@ -131,7 +140,7 @@ rs_status rs_report_complete(struct rs_report *report) {
     return RS_OK;
 }
 
-static void free_lines(rs_lines *lines) {
+void rs_lines_free(rs_lines *lines) {
     RS_VECTOR_EACH (line, lines)
         free(*line);
     rs_vector_free(lines);
@@ -145,8 +154,8 @@ static void free_words(struct rs_words *words, size_t findings) {
     }
     free(words->findings);
     free(words->doing);
-    free_lines(&words->ending);
-    free_lines(&words->warnings);
+    rs_lines_free(&words->ending);
+    rs_lines_free(&words->warnings);
 }
 
 void rs_report_free(struct rs_report *report) {

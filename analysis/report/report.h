@@ -32,6 +32,7 @@ struct rs_window_summary {
 typedef RS_VECTOR(struct rs_window_summary) rs_window_summaries;
 
 typedef RS_VECTOR(char *) rs_lines;
+void rs_lines_free(rs_lines *lines);
 
 /* The sentences that all outputs share. render/words.h makes them from the finished report. */
 struct rs_words {
@@ -95,6 +96,9 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
                           const struct rs_selection *selection, struct rs_report *report);
 rs_status rs_report_complete(struct rs_report *report);
 void rs_report_free(struct rs_report *report);
+
+/* Collective. Fails if a begun report has no records of a run to replay or to compare. */
+rs_status rs_report_require_run(const struct rs_report *report);
 
 /* Collective. Of a complete report with several windows and none chosen, makes one on the window
  * that loses most. `selection` is the report's own. */

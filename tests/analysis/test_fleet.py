@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
+import pytest
 
-from harness import rankscope
+from harness import RECORDED, rankscope
 from simulator import shapes
 
 
-def write_job(name, seed, fault, node):
+def write_job(name, seed, fault, node, **attributes):
     """The late ranks are on that node and its GPU, and each other rank has a node of its own."""
     case = shapes.planted(seed, "ddp", 4, fault)
 
@@ -21,7 +23,8 @@ def write_job(name, seed, fault, node):
 
     Path(name).parent.mkdir(exist_ok=True)
     shapes.write(case, name, place)
-    return case.culprits
+    with h5py.File(name, "r+") as file:
+        file.attrs.update(attributes)
 
 
 def test_what_was_slow_in_several_jobs_is_ranked_and_excluded():
@@ -47,6 +50,32 @@ def test_what_was_slow_in_several_jobs_is_ranked_and_excluded():
     assert fleet["exclude"] == ["hot"]
     assert rankscope("fleet", ".").stdout.endswith("\n--exclude=hot\n")
     assert "No GPU or node was slow" in rankscope("fleet", "once.h5").stdout
+
+
+@pytest.mark.parametrize(
+    ("commands", "excluded"),
+    [
+        (["./app monday.in", "/home/a/app tuesday.in"], []),
+        (["python3 -u train.py", "python3 -u solve.py"], ["first"]),
+    ],
+)
+def test_a_program_is_known_by_its_name_and_not_by_its_arguments(commands, excluded):
+    for number, command in enumerate(commands):
+        write_job(f"{number}.h5", 0, "host_steady", "first", command=command)
+    assert json.loads(rankscope("fleet", ".", "--json").stdout)["exclude"] == excluded
+
+
+def test_a_snapshot_counts_only_where_its_job_has_no_other_file():
+    write_job("early.h5", 0, "throttled_gpu", "cold", job_id="a", snapshot=1)
+    write_job("job.h5", 0, "throttled_gpu", "hot", job_id="a")
+    write_job("running.h5", 0, "throttled_gpu", "hot", job_id="b", snapshot=1)
+    fleet = json.loads(rankscope("fleet", ".", "--json").stdout)
+    assert (fleet["jobs"], fleet["exclude"]) == (2, ["hot"])
+
+
+def test_a_trace_without_nodes_is_not_left_out_in_silence():
+    rankscope("import", RECORDED / "flight-recorder", "-o", "dump.h5")
+    assert "dump.h5 names no nodes" in rankscope("fleet", ".", status=1).stderr
 
 
 def test_nothing_to_read_is_an_error():

@@ -7,7 +7,7 @@ function runHeader(run, tag) {
       {},
       html("p", {class: "faint lines"}, run.title.trim()),
       run.ending.map((line) => html("p", {class: "ending"}, line)),
-      html(tag, {}, answer),
+      answer && html(tag, {}, answer),
       html("p", {class: "lines"}, more.join("\n")),
       run.warnings.map((text) => html("p", {class: "warning"}, text)),
   );

@@ -42,7 +42,8 @@ function oddestRow(rows, median, valueOf) {
 }
 
 function rankName(run, row) {
-  return `Rank ${run.ranks[row]} (${run.hosts[row]})`;
+  const host = run.hosts[row] && ` (${run.hosts[row]})`;
+  return `Rank ${run.ranks[row]}${host}`;
 }
 
 function bandNote(run, [first, end]) {

@@ -71,6 +71,21 @@ static bool is_loop(const struct rs_steps *steps) {
     return steps->source != RS_NO_STEPS && steps->steady_ns > 0;
 }
 
+/* Collective. Where the program opens windows, a group's duration leaves the pauses out. */
+static int64_t end_of_group(const struct rs_graph *graph, const struct rs_steps *steps,
+                            size_t group) {
+    if (!graph->windows.program_count)
+        return steps->groups[group].start_ns + steps->groups[group].duration_ns;
+    if (group + 1 < steps->group_count)
+        return steps->groups[group + 1].start_ns;
+    int64_t ends_ns = 0;
+    RS_VECTOR_EACH (own, &graph->own)
+        if (graph->ranks[own->rank].paced)
+            ends_ns += own->steady.end - graph->run.start;
+    rs_team_sum(graph->team, &ends_ns, 1);
+    return graph->run.start + ends_ns / RS_MAX((int64_t)graph->paced_count, 1);
+}
+
 struct rs_loop rs_loop_of(const struct rs_graph *graph, const struct rs_steps *steps) {
     struct rs_loop loop = {0};
     if (!is_loop(steps))
@@ -79,11 +94,8 @@ struct rs_loop rs_loop_of(const struct rs_graph *graph, const struct rs_steps *s
     trim_ends(steps, &loop);
     for (size_t group = loop.first_group; group < loop.end_group; group++)
         loop.kept_steps += rs_steps_in(steps, group);
-    const struct rs_step_group *last = &steps->groups[loop.end_group - 1];
-    /* Where the program opens windows, a duration leaves the pauses out. */
     loop.time = (struct rs_span){steps->groups[loop.first_group].start_ns,
-                                 graph->windows.program_count ? graph->run.end
-                                                              : last->start_ns + last->duration_ns};
+                                 end_of_group(graph, steps, loop.end_group - 1)};
     loop.mark = steps->source == RS_STEPS_FROM_NCCL
                     ? NCCL_KEY
                     : key_of_name(graph->trace, (size_t)steps->name);

@@ -9,11 +9,11 @@
 rs_status rs_scaling_survey(const struct rs_report *report, struct rs_scaling_survey *survey) {
     *survey = (struct rs_scaling_survey){rs_loop_of(&report->graph, &report->steps),
                                          report->graph.windows.chosen};
+    if (rs_report_require_run(report) != RS_OK)
+        return RS_FAILED;
     if (report->graph.compared_count && report->graph.reported_ns > 0)
         return RS_OK;
-    return rs_fail(rs_is_watched(report->trace)
-                       ? "%s has only the sums of --watch, and no window; record it without that"
-                       : "%s has no time in which its ranks can be compared; its report says why",
+    return rs_fail("%s has no time in which its ranks can be compared; its report says why",
                    report->trace->path);
 }
 
@@ -90,8 +90,12 @@ static int by_size(const struct rs_scaling_run *a, const struct rs_scaling_run *
 }
 
 static void sort_runs(struct rs_scaling *scaling) {
-    RS_VECTOR_EACH (run, &scaling->runs)
+    bool all_have_gpus = true;
+    RS_VECTOR_EACH (run, &scaling->runs) {
         scaling->is_by_gpus |= run->gpus > run->ranks;
+        all_have_gpus &= run->gpus > 0;
+    }
+    scaling->is_by_gpus &= all_have_gpus;
     RS_VECTOR_EACH (run, &scaling->runs)
         run->size = scaling->is_by_gpus ? run->gpus : run->ranks;
     rs_vector_sort(&scaling->runs, by_size);
@@ -191,9 +195,7 @@ rs_status rs_scaling_compare(struct rs_scaling *scaling) {
 void rs_scaling_free(struct rs_scaling *scaling) {
     RS_VECTOR_EACH (run, &scaling->runs) {
         free(run->path);
-        RS_VECTOR_EACH (warning, &run->warnings)
-            free(*warning);
-        rs_vector_free(&run->warnings);
+        rs_lines_free(&run->warnings);
         rs_program_free(&run->program);
     }
     RS_VECTOR_EACH (part, &scaling->parts) {

@@ -61,7 +61,6 @@ struct rs_scaling {
 /* What a begun report tells of how to compare its run. */
 struct rs_scaling_survey {
     struct rs_loop loop;
-
     size_t window;
 };
 

@@ -195,6 +195,8 @@ static struct rs_phrase phrase_share_of_steps(const struct rs_report *report) {
 }
 
 void rs_report_print_summary(const struct rs_report *report, FILE *out) {
+    if (report->ending.is_dumped)
+        return;
     rs_report_print_alarms(report, out);
     if (report->course.interval_ns && report->graph.windows.state == RS_NEVER_OPEN)
         return;

@@ -48,6 +48,8 @@ static rs_status answer(const struct rs_analysis_options *analysis, const struct
     int64_t saved_ns = 0;
     bool *balanced = rs_balanced_kernels(&input->trace, question);
     rs_status status = rs_report_begin(&input->trace, &analysis->team, &input->selection, &report);
+    if (status == RS_OK)
+        status = rs_report_require_run(&report);
     struct rs_diagnosis_input parts = rs_diagnosis_input_of(&report);
     if (status == RS_OK)
         status = rs_predict(&parts, question, balanced, &saved_ns);

@@ -5,9 +5,10 @@ import os
 import pty
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from harness import RANKSCOPE, RECORDED, our_lines, rankscope, report, run, whatif
+from harness import RANKSCOPE, RECORDED, mpirun, our_lines, rankscope, report, run, whatif
 from simulator import Job, Run, fault_on, programs, simulate
 
 pytestmark = pytest.mark.sanitized
@@ -105,6 +106,26 @@ def test_bad_input_is_named(words, status, reason):
     result = rankscope(*words.split(), status=status)
     assert result.stdout == ""
     assert reason in our_lines(result)[0]
+
+
+def test_nothing_is_predicted_from_sums_alone():
+    def edit(tables, _):
+        tables["sums"] = {"start": np.zeros(8, int), "duration": 10**9, "offsets": np.arange(9)}
+        tables["sums"] |= dict.fromkeys(["gpu", "sm_clock"], np.int32(-1))
+        unused = "calls_made mpi gpu_waiting kernels cuda queued launches throttle_reasons"
+        tables["sums"] |= dict.fromkeys(unused.split(), 0)
+        tables["windows"] = {"start": np.zeros(8), "offsets": np.arange(9)}
+
+    result = rankscope("whatif", simulate(HEAVY, edit=edit), "--balance", status=1)
+    assert "only the sums of --watch" in result.stderr
+
+
+def test_the_last_operations_in_a_dump_are_not_taken_for_a_run():
+    rankscope("import", RECORDED / "flight-recorder", "-o", "dump.h5")
+    for words in ["whatif", "--ideal-network"], ["scaling", simulate(HEAVY)]:
+        assert "last operations" in rankscope(*words, "dump.h5", status=1).stderr
+    assert "last operations" in mpirun(2, RANKSCOPE, "whatif", "dump.h5", status=1).stderr
+    assert "last operations" in rankscope("diff", "dump.h5", "dump.h5").stdout
 
 
 def test_a_time_range_and_a_set_of_ranks_narrow_the_report():

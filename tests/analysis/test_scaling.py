@@ -123,6 +123,33 @@ def test_the_gpus_give_the_size_where_one_process_drives_several():
     assert column(result, "gpu_global_efficiency") == near([1, 0.5])
 
 
+def test_a_run_without_gpus_has_a_size_beside_one_with_several():
+    def with_idle_gpus(tables, strings):
+        tables["gpus"] = {"uuid": np.array([strings[f"GPU-{i}"] for i in range(4)])}
+
+    def without_gpus(tables, _):
+        tables["gpus"] = {"uuid": np.array([])}
+
+    paths = plant(1, host=200, edit=without_gpus), plant(2, host=100, edit=with_idle_gpus)
+    result = scaling(*paths)
+    assert (result["size"], column(result, "speedup")) == ("ranks", near([1, 2]))
+
+
+def test_the_wind_down_is_left_out_of_a_window_that_the_program_opens():
+    class WindingDown(Planted):
+        def stencil(self):
+            super().stencil()
+            self.machine.now += 3000 * MS * (self.step == self.job.steps - 1)
+
+    def open_window(tables, _):
+        ranks = len(tables["mpi"]["offsets"]) - 1
+        tables["windows"] = {"start": np.full(ranks, 2 * MS), "duration": 10**11, "opened_by": 3}
+        tables["windows"]["offsets"] = np.arange(ranks + 1)
+
+    paths = [write(WindingDown(n, host=400 / n), f"{n}.h5", edit=open_window) for n in (2, 4)]
+    assert column(scaling(*paths), "time_ns") == near([200 * MS, 100 * MS])
+
+
 def test_runs_without_like_steps_are_compared_whole_and_that_is_said():
     one, stepless = amdahl(1, steps=2), amdahl(4, steps=2)
     result = scaling(one, stepless)

@@ -245,6 +245,14 @@ def test_a_hang_comes_first(show):
     assert page.find(".ending").first.bounding_box()["y"] < page.find("h1").bounding_box()["y"]
 
 
+def test_a_dump_has_its_hang_and_no_verdict_on_the_ranks_work(show):
+    rankscope("import", RECORDED / "flight-recorder", "-o", "job.h5")
+    page = show("report", "job.h5")
+    assert page.texts(".ending")[0] == report()["ending"]["summary"]
+    assert page.texts("h1") == []
+    assert page.point_at(page.find(".map .area").first, y=0.1)[0] == "Rank 0"
+
+
 def test_a_pipeline_is_drawn_with_its_microbatches_beside_its_roles_and_phases(show):
     case = shapes.planted(2, "pipeline", 12, "heavy_stage")
     run = shapes.run_of(case.job, case.details)

@@ -7,7 +7,6 @@
 #include "analysis/render/text.h"
 #include "analysis/render/traffic_text.h"
 #include "analysis/support/printing.h"
-#include "analysis/trace/symbols.h"
 #include "base/hash.h"
 #include "base/text.h"
 
@@ -40,6 +39,13 @@ static json_t *name_of(const char *name) {
     free(valid);
     free(start);
     return result;
+}
+
+static json_t *name_kernel(json_t *object, const char *name, const char *short_name) {
+    json_object_set_new(object, "name", name_of(name));
+    json_object_set_new(object, "label",
+                        json_string(rs_phrase_kernel(short_name, LABEL_WIDTH).text));
+    return object;
 }
 
 /* By the selected ranks and bin; null if all are known, and about 0. */
@@ -142,10 +148,10 @@ static json_t *kernel_of(const struct rs_report *report, const struct rs_kernel 
                 times,
                 rs_json_number(report->graph.ranks[rank].whole ? rs_whole(times_ns[rank]) : -1));
     free(times_ns);
-    return json_pack("{so ss sI sb ss so}", "name", name_of(kernel->name), "label",
-                     rs_phrase_kernel(kernel->short_name, LABEL_WIDTH).text, "launches",
-                     (json_int_t)kernel->launches, "communication", kernel->communication, "mark",
-                     rs_kernel_mark(kernel), "times", times);
+    json_t *object =
+        json_pack("{sI sb ss so}", "launches", (json_int_t)kernel->launches, "communication",
+                  kernel->communication, "mark", rs_kernel_mark(kernel), "times", times);
+    return name_kernel(object, kernel->name, kernel->short_name);
 }
 
 static json_t *kernels_of(const struct rs_report *report) {
@@ -215,14 +221,9 @@ static json_t *findings_of(const struct rs_report *report) {
         json_t *object = rs_json_finding(report, finding);
         json_object_set_new(object, "scene", timeline_of(report, finding));
         json_object_set_new(object, "flames", rs_page_flames(report, finding));
-        if (rs_finding_kernel(report, finding)) {
-            json_object_set_new(object, "name", name_of(rs_finding_kernel(report, finding)->name));
-            json_object_set_new(
-                object, "label",
-                json_string(
-                    rs_phrase_kernel(rs_finding_kernel(report, finding)->short_name, LABEL_WIDTH)
-                        .text));
-        }
+        const struct rs_kernel *kernel = rs_finding_kernel(report, finding);
+        if (kernel)
+            name_kernel(object, kernel->name, kernel->short_name);
         array = rs_json_append(array, object);
     }
     return array;
@@ -232,20 +233,18 @@ static json_t *findings_of(const struct rs_report *report) {
 /* clang-format off */
 
 json_t *rs_page_run(const struct rs_report *report) {
-    json_t *ranks = json_array(), *hosts = json_array(), *ending = json_array();
+    json_t *ranks = json_array(), *hosts = json_array();
     for (int32_t rank = 0; (size_t)rank < report->graph.rank_count; rank++) {
         if (report->graph.ranks[rank].selected) {
             ranks = rs_json_append(ranks, json_integer(rank));
             hosts = rs_json_append(hosts, json_string(rs_phrase_host(report->trace, rank).text));
         }
     }
-    RS_VECTOR_EACH (line, &report->words.ending)
-        ending = rs_json_append(ending, json_string(*line));
     return json_pack("{so so so so so so so so so so so so so so so sI so}",
                      "file", rs_json_text(report->trace->path),
                      "title", text_of(rs_report_print_title, report),
-                     "warnings", rs_json_warnings(report),
-                     "ending", ending,
+                     "warnings", rs_json_lines(&report->words.warnings),
+                     "ending", rs_json_lines(&report->words.ending),
                      "verdict", text_of(rs_report_print_summary, report),
                      "findings", findings_of(report),
                      "ranks", ranks,
@@ -276,15 +275,9 @@ json_t *rs_page_diff(const struct rs_diff *comparison) {
         json_object_del(json_object_get(json_array_get(findings, i), "before"), "name");
         json_object_del(json_object_get(json_array_get(findings, i), "after"), "name");
     }
-    for (size_t i = 0; i < json_array_size(kernels); i++) {
-        json_t *row = json_array_get(kernels, i);
-        const char *name = json_string_value(json_object_get(row, "name"));
-        char *short_name = rs_symbol_shorten(name);
-        json_object_set_new(row, "label",
-                            json_string(rs_phrase_kernel(short_name, LABEL_WIDTH).text));
-        json_object_set_new(row, "name", name_of(name));
-        free(short_name);
-    }
+    const struct rs_diff_row *rows = comparison->tables[RS_DIFF_KERNELS].rows.items;
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        name_kernel(json_array_get(kernels, i), rows[i].name, rows[i].label);
     json_t *efficiencies = json_array();
     for (size_t i = 0; i < RS_EFFICIENCY_COUNT; i++)
         if (!isnan(before[i]) && !isnan(after[i]))

@@ -2,9 +2,9 @@
 
 const PASSES = [
   {fill: COLOURS.grey, name: "other work"},
-  {fill: COLOURS.blue, dark: true, name: "forward", letter: "F"},
-  {fill: COLOURS.green, dark: true, name: "backward", letter: "B"},
-  {fill: "#008692", dark: true, name: "forward and backward"},
+  {fill: COLOURS.blue, name: "forward", letter: "F"},
+  {fill: COLOURS.green, name: "backward", letter: "B"},
+  {fill: "#008692", name: "forward and backward"},
 ];
 const [FORWARD, BACKWARD] = [1, 2];
 const MOST_ROLES = 16;

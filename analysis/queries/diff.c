@@ -1,7 +1,5 @@
 #include "analysis/queries/diff.h"
 
-#include "analysis/queries/loop.h"
-
 #include "base/hash.h"
 
 #include <math.h>
@@ -59,9 +57,8 @@ static void add_run(struct rs_diff *diff, int run) {
         add(&diff->tables[RS_DIFF_MPI_CALLS], run, function, function,
             site->time_ns / RS_MAX(calling, 1));
     }
-    RS_VECTOR_EACH (finding, &report->diagnosis.findings) {
+    RS_VECTOR_EACH (finding, &report->diagnosis.findings)
         pair_of(diff, run, finding)->finding[run] = finding;
-    }
 }
 
 static int by_falling_change(const struct rs_diff_row *a, const struct rs_diff_row *b) {
@@ -76,11 +73,9 @@ struct rs_diff rs_diff_of(const struct rs_report *before, const struct rs_report
         {[RS_DIFF_WAITING] = {.key = "waiting", "Waiting (mean per rank)"},
          [RS_DIFF_KERNELS] = {.key = "kernels", "Kernels (on the rank with most)"},
          [RS_DIFF_MPI_CALLS] = {.key = "mpi", "MPI calls (mean per rank)"}}};
-    struct rs_loop old = rs_loop_of(&before->graph, &before->steps);
-    struct rs_loop new = rs_loop_of(&after->graph, &after->steps);
-    diff.has_same_loop = rs_is_same_loop(&old, &new);
-    rs_loop_free(&old);
-    rs_loop_free(&new);
+    for (int run = 0; run < RS_RUNS; run++)
+        diff.loops[run] = rs_loop_of(&diff.runs[run]->graph, &diff.runs[run]->steps);
+    diff.has_same_loop = rs_is_same_loop(&diff.loops[RS_BEFORE], &diff.loops[RS_AFTER]);
     if (before->team->rank != 0)
         return diff;
     add_run(&diff, RS_BEFORE);
@@ -97,4 +92,6 @@ void rs_diff_free(struct rs_diff *diff) {
         rs_map_free(&table->numbers);
     }
     rs_vector_free(&diff->pairs);
+    for (int run = 0; run < RS_RUNS; run++)
+        rs_loop_free(&diff->loops[run]);
 }

@@ -29,6 +29,7 @@ struct rs_diff {
     const struct rs_report *runs[RS_RUNS];
     struct rs_diff_table tables[RS_DIFF_TABLES];
     RS_VECTOR(struct rs_diff_pair) pairs;
+    struct rs_loop loops[RS_RUNS];
     bool has_same_loop;          /* so that a step means the same in both */
     struct rs_slowdown slowdown; /* if the caller has it judged */
 };
@@ -37,6 +38,6 @@ static inline double rs_diff_change(const struct rs_diff_row *row) {
     return row->time_ns[RS_AFTER] - row->time_ns[RS_BEFORE];
 }
 
-/* Collective. Only the first process gets more than `has_same_loop`. It points into the reports. */
+/* Collective. Only the first process gets the tables and the pairs. It points into the reports. */
 struct rs_diff rs_diff_of(const struct rs_report *before, const struct rs_report *after);
 void rs_diff_free(struct rs_diff *diff);

@@ -86,8 +86,11 @@ static rs_status find_pace(const struct rs_report *report, const struct rs_loop 
     return RS_OK;
 }
 
-static rs_status judge(const struct rs_report *before, const struct rs_report *after,
-                       const struct rs_loop *loops, struct rs_slowdown *slowdown) {
+rs_status rs_judge_slowdown(const struct rs_report *before, const struct rs_report *after,
+                            const struct rs_loop *loops, double limit,
+                            struct rs_slowdown *slowdown) {
+    *slowdown = (struct rs_slowdown){RS_NOT_COMPARABLE, .is_by_calls = goes_by_sums(before),
+                                     .limit = limit};
     slowdown->obstacle = find_obstacle(before, after, &loops[0], &loops[1]);
     if (!slowdown->obstacle)
         check_programs(before, after, slowdown);
@@ -102,21 +105,5 @@ static rs_status judge(const struct rs_report *before, const struct rs_report *a
         compare_paces(&old, &new, slowdown);
     rs_vector_free(&old);
     rs_vector_free(&new);
-    return status;
-}
-
-rs_status rs_judge_slowdown(const struct rs_report *before, const struct rs_report *after,
-                            double limit, struct rs_slowdown *slowdown) {
-    struct rs_loop loops[2];
-    loops[0] = rs_loop_of(&before->graph, &before->steps);
-    loops[1] = rs_loop_of(&after->graph, &after->steps);
-    rs_status status = RS_OK;
-    if (before->team->rank == 0) {
-        *slowdown = (struct rs_slowdown){RS_NOT_COMPARABLE, .is_by_calls = goes_by_sums(before),
-                                         .limit = limit};
-        status = judge(before, after, loops, slowdown);
-    }
-    rs_loop_free(&loops[0]);
-    rs_loop_free(&loops[1]);
     return status;
 }

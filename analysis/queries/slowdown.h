@@ -2,6 +2,7 @@
  * thread. */
 #pragma once
 
+#include "analysis/queries/loop.h"
 #include "analysis/report/report.h"
 
 enum rs_slowdown_verdict {
@@ -34,6 +35,7 @@ struct rs_slowdown {
     double limit, change, noise; /* as shares of the time before */
 };
 
-/* Collective, of complete reports. Only the first process gets a verdict. */
+/* Of complete reports and their two loops, in the first process. */
 rs_status rs_judge_slowdown(const struct rs_report *before, const struct rs_report *after,
-                            double limit, struct rs_slowdown *slowdown);
+                            const struct rs_loop *loops, double limit,
+                            struct rs_slowdown *slowdown);

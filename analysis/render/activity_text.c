@@ -1,10 +1,26 @@
 #include "analysis/render/activity_text.h"
 
+#include "analysis/trace/ranges.h"
 #include "analysis/trace/symbols.h"
 
 #include <string.h>
 
 enum { NAME_WIDTH = 48 };
+
+struct rs_phrase rs_phrase_symbol(const struct rs_trace *trace, int64_t symbol, size_t width) {
+    char *name = rs_symbol_brief(trace->strings[symbol]);
+    struct rs_phrase phrase = rs_phrase_kernel(name, width);
+    free(name);
+    return phrase;
+}
+
+struct rs_phrase rs_phrase_range(const struct rs_trace *trace, int64_t range, size_t width) {
+    const char *name = trace->strings[range];
+    char *stem = rs_non_null(strndup(name, rs_range_stem_length(name)));
+    struct rs_phrase phrase = rs_phrase_name(stem, width);
+    free(stem);
+    return phrase;
+}
 
 struct rs_phrase rs_phrase_call(const struct rs_report *report, int32_t function, int32_t site) {
     struct rs_phrase name = rs_phrase_name(report->trace->strings[function], NAME_WIDTH);
@@ -31,9 +47,6 @@ struct rs_phrase rs_phrase_activity(const struct rs_report *report,
     if (!activity->is_kernel)
         return rs_phrase("%s%s%s", lead, strstr(name, RS_MIGRATION) ? "" : "copies ",
                          rs_phrase_name(name, NAME_WIDTH).text);
-    char *short_name = rs_symbol_brief(name);
-    struct rs_phrase result =
-        rs_phrase("%skernel %s", lead, rs_phrase_kernel(short_name, NAME_WIDTH).text);
-    free(short_name);
-    return result;
+    return rs_phrase("%skernel %s", lead,
+                     rs_phrase_symbol(report->trace, activity->name, NAME_WIDTH).text);
 }

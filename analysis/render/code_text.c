@@ -10,14 +10,6 @@
 
 enum { NAME_WIDTH = 48, MOST_CORE_LINES = 6 };
 
-static struct rs_phrase phrase_range(const struct rs_report *report, int32_t range) {
-    const char *name = report->trace->strings[range];
-    char *stem = rs_non_null(strndup(name, rs_range_stem_length(name)));
-    struct rs_phrase phrase = rs_phrase_name(stem, NAME_WIDTH);
-    free(stem);
-    return phrase;
-}
-
 static struct rs_phrase phrase_function(const struct rs_report *report, int32_t frame) {
     return rs_phrase_name(rs_code_frame_of(report->trace, frame).function, NAME_WIDTH);
 }
@@ -47,10 +39,10 @@ static void print_culprit(const struct rs_report *report, const struct rs_findin
     if (culprit->caller >= 0)
         fprintf(out, ", under %s", phrase_function(report, culprit->caller).text);
     fputc('.', out);
-    double most_ns = RS_NEARLY_ALL * (double)rs_code_excess_ns(&culprit->time);
-    bool is_blocked = (double)culprit->time.blocked_ns >= most_ns;
     if (finding->symbol >= 0)
         return;
+    double most_ns = RS_NEARLY_ALL * (double)rs_code_excess_ns(&culprit->time);
+    bool is_blocked = (double)culprit->time.blocked_ns >= most_ns;
     if ((double)culprit->time.collecting_ns >= most_ns)
         fputs(" That is the garbage collector's time.", out);
     else if (culprit->callee >= 0)
@@ -64,11 +56,11 @@ bool rs_print_code(const struct rs_report *report, const struct rs_finding *find
     const struct rs_finding_code *code = rs_code_of(report, finding);
     if (code->range >= 0 && finding->symbol >= 0)
         fprintf(out, "\nIt is launched in the NVTX range '%s'.",
-                phrase_range(report, code->range).text);
+                rs_phrase_range(report->trace, code->range, NAME_WIDTH).text);
     else if (code->range >= 0)
         fprintf(out, "\nRank %d spends %s in the NVTX range '%s'.", finding->worst_rank,
                 phrase_excess(report, finding, &code->range_time).text,
-                phrase_range(report, code->range).text);
+                rs_phrase_range(report->trace, code->range, NAME_WIDTH).text);
     RS_VECTOR_EACH (culprit, &code->culprits)
         print_culprit(report, finding, culprit, out);
     char *lack = finding->cause == RS_HOST_WORK && !code->culprits.count
@@ -143,7 +135,8 @@ static void print_regions(const struct rs_report *report, FILE *out) {
     RS_VECTOR_EACH (region, &report->regions)
         fprintf(out, "  %9" PRId64 " %9s %9s %8d  %s\n", region->visits,
                 RS_TIME_TEXT(region->median_ns), RS_TIME_TEXT(region->most_ns),
-                region->slowest_rank, phrase_range(report, region->name).text);
+                region->slowest_rank,
+                rs_phrase_range(report->trace, region->name, NAME_WIDTH).text);
 }
 
 static void print_core_line(const struct rs_report *report, int32_t rank,

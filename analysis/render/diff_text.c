@@ -54,7 +54,7 @@ static json_t *run_json(const struct rs_report *report) {
         rs_json_number(has_steps(report) ? report->steps.all : -1), "step_ns",
         rs_json_number(has_steps(report) ? rs_whole(step_ns(report)) : -1), "lost_ns",
         (json_int_t)report->diagnosis.lost_ns, "efficiency", rs_json_efficiency(report), "warnings",
-        rs_json_warnings(report), "watch", rs_json_watch(report));
+        rs_json_lines(&report->words.warnings), "watch", rs_json_watch(report));
 }
 
 json_t *rs_diff_json(const struct rs_diff *diff) {
@@ -88,6 +88,10 @@ json_t *rs_diff_json(const struct rs_diff *diff) {
     return root;
 }
 
+void rs_diff_print_json(const struct rs_diff *diff, FILE *out) {
+    rs_json_print(rs_diff_json(diff), out);
+}
+
 static void print_change(const char *what, double before_ns, double after_ns, FILE *out) {
     fprintf(out, "%s takes %s instead of %s", what, RS_TIME_TEXT(after_ns),
             RS_TIME_TEXT(before_ns));
@@ -99,14 +103,10 @@ static void print_change(const char *what, double before_ns, double after_ns, FI
 
 static void print_row(const struct rs_diff_row *row, FILE *out) {
     double change_ns = rs_diff_change(row);
-    char change[sizeof(struct rs_phrase) + 1];
-    snprintf(change, sizeof change, "%s%s",
-             change_ns < 0   ? "-"
-             : change_ns > 0 ? "+"
-                             : "",
-             RS_TIME_TEXT(fabs(change_ns)));
+    const char *sign = change_ns < 0 ? "-" : change_ns > 0 ? "+" : "";
     fprintf(out, "  %9s %9s %9s  %s\n", RS_TIME_TEXT(row->time_ns[RS_BEFORE]),
-            RS_TIME_TEXT(row->time_ns[RS_AFTER]), change,
+            RS_TIME_TEXT(row->time_ns[RS_AFTER]),
+            rs_phrase("%s%s", sign, RS_TIME_TEXT(fabs(change_ns))).text,
             rs_phrase_kernel(row->label, RS_TEXT_WIDTH - 33).text);
 }
 

@@ -5,4 +5,5 @@
 #include "analysis/render/json_values.h"
 
 void rs_diff_print_text(const struct rs_diff *diff, FILE *out);
+void rs_diff_print_json(const struct rs_diff *diff, FILE *out);
 json_t *rs_diff_json(const struct rs_diff *diff);

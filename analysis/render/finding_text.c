@@ -1,4 +1,4 @@
-/* A finding's title and advice. */
+/* A finding's title and advice, and the making of all of a report's words. */
 #include "analysis/render/activity_text.h"
 #include "analysis/render/structure_text.h"
 #include "analysis/render/words.h"
@@ -275,10 +275,17 @@ static char *text_of(void (*print)(const struct rs_report *, const struct rs_fin
     return rs_printing_end(&printing);
 }
 
-struct rs_finding_words rs_word_finding(const struct rs_report *report,
-                                        const struct rs_finding *finding) {
+static struct rs_finding_words word_finding(const struct rs_report *report,
+                                            const struct rs_finding *finding) {
     char *title = text_of(print_title, report, finding);
     title[0] = (char)toupper(title[0]);
     return (struct rs_finding_words){title, text_of(rs_print_evidence, report, finding),
                                      text_of(print_advice, report, finding)};
+}
+
+rs_status rs_word_report(struct rs_report *report) {
+    report->words.findings = RS_NEW(struct rs_finding_words, report->diagnosis.findings.count);
+    RS_VECTOR_EACH (finding, &report->diagnosis.findings)
+        report->words.findings[rs_finding_number(report, finding)] = word_finding(report, finding);
+    return rs_word_ending(report) == RS_OK ? rs_word_warnings(report) : RS_FAILED;
 }

@@ -4,7 +4,6 @@
 #include "analysis/render/words.h"
 #include "analysis/support/printing.h"
 #include "analysis/support/thresholds.h"
-#include "analysis/trace/symbols.h"
 #include "base/numbers.h"
 
 #include <ctype.h>
@@ -125,11 +124,9 @@ static rs_status print_gpu(const struct rs_trace *trace, size_t rank, int64_t la
     if (!rows->count)
         return RS_OK;
     size_t last = rows->count - 1;
-    char *name = rs_symbol_brief(trace->strings[rows->column[rs_kernels_name][last]]);
     fprintf(out, " Its last kernel, %s, ended %s before the end.",
-            rs_phrase_kernel(name, NAME_WIDTH).text,
+            rs_phrase_symbol(trace, rows->column[rs_kernels_name][last], NAME_WIDTH).text,
             RS_TIME_TEXT(last_ns - rs_rows_span(rows, last).end));
-    free(name);
     return RS_OK;
 }
 

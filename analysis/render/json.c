@@ -181,7 +181,7 @@ void rs_report_print_json(const struct rs_report *report, FILE *out) {
                              "run_ns", (json_int_t)report->graph.reported_ns,
                              "nodes", (json_int_t)report->graph.host_count,
                              "clock_error_ns", rs_json_number(report->graph.clock_error_ns),
-                             "warnings", rs_json_warnings(report),
+                             "warnings", rs_json_lines(&report->words.warnings),
                              "ending", ending(report),
                              "lost_ns", (json_int_t)report->diagnosis.lost_ns,
                              "balanced_ns", (json_int_t)report->diagnosis.balanced_ns,

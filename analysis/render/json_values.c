@@ -6,10 +6,10 @@
 
 #include <math.h>
 
-json_t *rs_json_warnings(const struct rs_report *report) {
+json_t *rs_json_lines(const rs_lines *lines) {
     json_t *array = json_array();
-    RS_VECTOR_EACH (warning, &report->words.warnings)
-        array = rs_json_append(array, json_string(*warning));
+    RS_VECTOR_EACH (line, lines)
+        array = rs_json_append(array, rs_json_text(*line));
     return array;
 }
 

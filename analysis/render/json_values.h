@@ -7,7 +7,7 @@
 void rs_report_print_json(const struct rs_report *report, FILE *out);
 
 json_t *rs_json_site(const struct rs_report *report, int32_t site);
-json_t *rs_json_warnings(const struct rs_report *report);
+json_t *rs_json_lines(const rs_lines *lines);
 json_t *rs_json_efficiency(const struct rs_report *report);
 json_t *rs_json_finding(const struct rs_report *report, const struct rs_finding *finding);
 

@@ -1,3 +1,4 @@
+#include "analysis/render/json_values.h"
 #include "analysis/render/scaling_words.h"
 
 #include <math.h>
@@ -17,9 +18,6 @@ static json_t *efficiency_json(const struct rs_scaling_run *run) {
 /* clang-format off */
 
 static json_t *run_json(const struct rs_scaling_run *run) {
-    json_t *warnings = json_array();
-    RS_VECTOR_EACH (warning, &run->warnings)
-        warnings = rs_json_append(warnings, rs_json_text(*warning));
     return json_pack("{so sI sI sI so sI sf sf so so}",
                      "file", rs_json_text(run->path),
                      "ranks", (json_int_t)run->ranks,
@@ -30,7 +28,7 @@ static json_t *run_json(const struct rs_scaling_run *run) {
                      "speedup", run->speedup,
                      "ideal_speedup", run->ideal_speedup,
                      "efficiency", efficiency_json(run),
-                     "warnings", warnings);
+                     "warnings", rs_json_lines(&run->warnings));
 }
 
 static json_t *part_json(const struct rs_scaling *scaling, const struct rs_scaling_part *part) {

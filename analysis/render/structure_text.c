@@ -1,20 +1,11 @@
 #include "analysis/render/structure_text.h"
 
 #include "analysis/render/activity_text.h"
-#include "analysis/trace/ranges.h"
-#include "analysis/trace/symbols.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum { NAME_WIDTH = 32, MOST_ROLES = 8 };
-
-static struct rs_phrase phrase_symbol(const struct rs_report *report, int64_t symbol) {
-    char *name = rs_symbol_brief(report->trace->strings[symbol]);
-    struct rs_phrase phrase = rs_phrase_kernel(name, NAME_WIDTH);
-    free(name);
-    return phrase;
-}
 
 /* The rank's longest kernel, or without any its most frequent MPI call; or NULL. */
 static const struct rs_activity *main_activity(const struct rs_report *report, int32_t rank,
@@ -46,7 +37,7 @@ static struct rs_phrase phrase_role(const struct rs_report *report,
     const struct rs_activity *main = main_activity(report, role->first_rank, family->has_gpu);
     return !main ? rs_phrase("no communication")
                  : rs_phrase("%s %s", family->has_gpu ? "runs" : "calls",
-                             phrase_symbol(report, main->name).text);
+                             rs_phrase_symbol(report->trace, main->name, NAME_WIDTH).text);
 }
 
 struct rs_phrase rs_phrase_phase(const struct rs_report *report, const struct rs_phase *phase) {
@@ -55,15 +46,11 @@ struct rs_phrase rs_phrase_phase(const struct rs_report *report, const struct rs
                                         [RS_FILE_ACCESS] = "file access",
                                         [RS_BETWEEN_LOOPS] = "between the loops",
                                         [RS_WIND_DOWN] = "wind-down"};
-    if (phase->range >= 0) {
-        const char *name = report->trace->strings[phase->range];
-        char *stem = rs_non_null(strndup(name, rs_range_stem_length(name)));
-        struct rs_phrase phrase = rs_phrase_name(stem, NAME_WIDTH);
-        free(stem);
-        return phrase;
-    }
+    if (phase->range >= 0)
+        return rs_phrase_range(report->trace, phase->range, NAME_WIDTH);
     if (phase->kernel >= 0)
-        return rs_phrase("loop around %s", phrase_symbol(report, phase->kernel).text);
+        return rs_phrase("loop around %s",
+                         rs_phrase_symbol(report->trace, phase->kernel, NAME_WIDTH).text);
     return phase->function < 0
                ? rs_phrase("%s", names[phase->kind])
                : rs_phrase(

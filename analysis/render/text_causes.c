@@ -1,12 +1,10 @@
 /* The steps, the waiting, its causes and the critical path, as tables of bounded length. */
 #include "analysis/render/activity_text.h"
 #include "analysis/render/text.h"
-#include "analysis/trace/ranges.h"
 #include "base/statistics.h"
 #include "base/text.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { MOST_ROWS = 6, MOST_STRETCHES = 8, NAME_WIDTH = RS_TEXT_WIDTH - 32 };
 
@@ -35,16 +33,13 @@ static void print_steps(const struct rs_report *report, FILE *out) {
     const struct rs_steps *steps = &report->steps;
     if (steps->source == RS_NO_STEPS)
         return;
-    const char *name = report->trace->strings[steps->name];
-    char *stem = rs_non_null(strndup(name, rs_range_stem_length(name)));
     fprintf(out, "\n%s%s %s of start-up, by %s%s\n", rs_phrase_count(steps->all, "step").text,
             steps->all > steps->count ? ", the first in" : " after",
             RS_TIME_TEXT(steps->startup_ns),
             steps->source == RS_STEPS_FROM_NVTX ? "the NVTX range " : "",
             steps->source == RS_STEPS_FROM_NVTX
-                ? rs_phrase_name(stem, 40).text
+                ? rs_phrase_range(report->trace, steps->name, 40).text
                 : rs_phrase_call(report, steps->name, steps->site).text);
-    free(stem);
     fprintf(out, "  %9s %9s %10s  %s\n", "from step", "per step", "imbalance", "busiest rank");
     size_t stretches = RS_MIN(steps->group_count, MOST_STRETCHES);
     for (size_t i = 0; i < stretches; i++)

@@ -13,7 +13,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-void rs_report_warn(struct rs_report *report, const char *format, ...) {
+/* Gives it a capital. */
+RS_PRINTF(2) static void warn(struct rs_report *report, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
@@ -67,7 +68,7 @@ static void warn_of_ranks(struct rs_report *report,
         if (applies(report, rank))
             RS_PUSH(&ranks, (int32_t)rank);
     if (ranks.count)
-        rs_report_warn(report, "%s: %s.", rs_phrase_ranks(ranks.items, ranks.count).text, text);
+        warn(report, "%s: %s.", rs_phrase_ranks(ranks.items, ranks.count).text, text);
     rs_vector_free(&ranks);
 }
 
@@ -103,8 +104,8 @@ static void warn_of_loss(struct rs_report *report, const struct loss *loss) {
     if (loss->dropped || loss->invalid)
         snprintf(count, sizeof count, "%" PRIu64 " %s: ", loss->dropped + loss->invalid,
                  loss->dropped ? "dropped" : "invalid");
-    rs_report_warn(report, "%s: %s%s.", rs_phrase_ranks(loss->ranks.items, loss->ranks.count).text,
-                   count, rs_phrase_name(reason, 240).text);
+    warn(report, "%s: %s%s.", rs_phrase_ranks(loss->ranks.items, loss->ranks.count).text, count,
+         rs_phrase_name(reason, 240).text);
 }
 
 static rs_status warn_of_gaps(struct rs_report *report) {
@@ -139,14 +140,14 @@ static void warn_of_sharing(struct rs_report *report) {
     }
     const char *up_to = report->trace->gpu_count > 1 ? "up to " : "";
     if (most_ranks > 1 && !preempted)
-        rs_report_warn(report, "%s%" PRId64 " ranks share a GPU.", up_to, most_ranks);
+        warn(report, "%s%" PRId64 " ranks share a GPU.", up_to, most_ranks);
     else if (most_ranks > 1)
-        rs_report_warn(report,
-                       "%s%" PRId64
-                       " ranks share a GPU, and %s overlapped another rank's. Times marked ~ are "
-                       "estimated without those.%s",
-                       up_to, most_ranks, rs_phrase_count(preempted, "kernel run").text,
-                       untimed ? " Kernels marked ? are compared by their grids alone." : "");
+        warn(report,
+             "%s%" PRId64
+             " ranks share a GPU, and %s overlapped another rank's. Times marked ~ are "
+             "estimated without those.%s",
+             up_to, most_ranks, rs_phrase_count(preempted, "kernel run").text,
+             untimed ? " Kernels marked ? are compared by their grids alone." : "");
 }
 
 static void warn_of_spool(struct rs_report *report) {
@@ -154,11 +155,10 @@ static void warn_of_spool(struct rs_report *report) {
          *word = rs_non_null(rs_text_shell_word(path));
     char *spool = rs_non_null(rs_text_format("%s" RS_SPOOL_ENDING, report->trace->path));
     if (access(spool, F_OK) == 0)
-        rs_report_warn(
-            report,
-            "a spool lies beside this file, perhaps from a later run that was killed. If that has "
-            "ended, run: rankscope recover %s",
-            rs_phrase_name(word, 240).text);
+        warn(report,
+             "a spool lies beside this file, perhaps from a later run that was killed. If that has "
+             "ended, run: rankscope recover %s",
+             rs_phrase_name(word, 240).text);
     free(spool);
     free(word);
     free(path);
@@ -167,30 +167,28 @@ static void warn_of_spool(struct rs_report *report) {
 static void warn_of_clipping(struct rs_report *report) {
     struct rs_span run = report->graph.run;
     if (report->graph.clipped && (!report->trace->is_snapshot || report->ending.hung))
-        rs_report_warn(report, "findings and tables cover the time from %s to %s%s.",
-                       RS_TIME_TEXT(run.start), RS_TIME_TEXT(run.end),
-                       report->ending.hung ? ", before the hang"
-                                           : ", for which the ranks have whole data");
+        warn(report, "findings and tables cover the time from %s to %s%s.", RS_TIME_TEXT(run.start),
+             RS_TIME_TEXT(run.end),
+             report->ending.hung ? ", before the hang" : ", for which the ranks have whole data");
 }
 
 static void warn_of_windows(struct rs_report *report) {
     const struct rs_windows *windows = &report->graph.windows;
     if (windows->state == RS_NEVER_OPEN && report->trace->is_imported &&
         !report->course.interval_ns)
-        rs_report_warn(report, "the ranks' traces have no time in common, so they are not of the "
-                               "same steps of one job.");
+        warn(report, "the ranks' traces have no time in common, so they are not of the "
+                     "same steps of one job.");
     else if (windows->state == RS_NEVER_OPEN && !report->course.interval_ns)
-        rs_report_warn(
-            report, "no window was ever open on all ranks at once. Check --delay, --skip-launches "
-                    "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores.");
+        warn(report, "no window was ever open on all ranks at once. Check --delay, --skip-launches "
+                     "and --trigger; and MPI_Pcontrol(0), which --trigger none ignores.");
     else if (windows->distorted_ns)
-        rs_report_warn(
-            report, "counters or PC sampling distorted %s. %s", RS_TIME_TEXT(windows->distorted_ns),
-            windows->state == RS_COMPARABLE
-                ? "That time is left out of all but 'Inside the kernels'."
-                : "That is all of the GPU work, so there are no findings, and the tables' times "
-                  "are too long. --metrics-limit, or 'ctl sample' in place of --pc-sampling, "
-                  "leaves time to compare.");
+        warn(report, "counters or PC sampling distorted %s. %s",
+             RS_TIME_TEXT(windows->distorted_ns),
+             windows->state == RS_COMPARABLE
+                 ? "That time is left out of all but 'Inside the kernels'."
+                 : "That is all of the GPU work, so there are no findings, and the tables' times "
+                   "are too long. --metrics-limit, or 'ctl sample' in place of --pc-sampling, "
+                   "leaves time to compare.");
 }
 
 static bool lacks_nccl_calls(const struct rs_report *report) {
@@ -204,17 +202,14 @@ static void warn_of_doubts(struct rs_report *report) {
     struct rs_rank_doubts doubts = rs_find_rank_doubts(report->trace);
     report->words.has_unknown_ranks = doubts.has_merged_ranks || doubts.lacks_members;
     if (doubts.has_merged_ranks)
-        rs_report_warn(report,
-                       "several workers count as one rank here, so a slow one among them gets no "
-                       "finding. Workers are told apart by NCCL, or by RANK in their environment.");
+        warn(report, "several workers count as one rank here, so a slow one among them gets no "
+                     "finding. Workers are told apart by NCCL, or by RANK in their environment.");
     if (doubts.lacks_members)
-        rs_report_warn(report,
-                       "some members of NCCL's communicators are not in this file, so waiting for "
-                       "them gets no finding. Record all of the job's processes, with one -o.");
+        warn(report, "some members of NCCL's communicators are not in this file, so waiting for "
+                     "them gets no finding. Record all of the job's processes, with one -o.");
     if (doubts.are_in_order)
-        rs_report_warn(report,
-                       "nothing in the trace numbers all workers, so the ranks here "
-                       "may not be those that the program prints. Go by their hosts and GPUs.");
+        warn(report, "nothing in the trace numbers all workers, so the ranks here "
+                     "may not be those that the program prints. Go by their hosts and GPUs.");
 }
 
 static void warn_of_source(struct rs_report *report) {
@@ -224,8 +219,7 @@ static void warn_of_source(struct rs_report *report) {
     for (char *at = lacks; at && *at; at++)
         *at = isprint((unsigned char)*at) ? *at : '?';
     if (tool && lacks)
-        rs_report_warn(report, "this trace is from %s. %s", rs_phrase_name(tool, 40).text, lacks);
-
+        warn(report, "this trace is from %s. %s", rs_phrase_name(tool, 40).text, lacks);
     free(tool);
     free(lacks);
 }
@@ -250,29 +244,26 @@ rs_status rs_word_warnings(struct rs_report *report) {
     warn_of_windows(report);
     warn_of_clipping(report);
     if (report->steps.steady_ns <= 0 && report->graph.compared_count > 1)
-        rs_report_warn(
-            report,
-            "this part of the run has too few steps, or barriers, to compare the ranks' work.");
+        warn(report,
+             "this part of the run has too few steps, or barriers, to compare the ranks' work.");
     if (report->diagnosis.has_further_cases)
-        rs_report_warn(report,
-                       "further ranks may be late for other reasons. Only the largest findings are "
-                       "measured, so the whole loss may be greater.");
+        warn(report, "further ranks may be late for other reasons. Only the largest findings are "
+                     "measured, so the whole loss may be greater.");
     if (report->graph.leniency)
-        rs_report_warn(
-            report, "some recorded times contradict the order of the messages. Those waits stay as "
-                    "they are in a replay, so savings may be understated.");
+        warn(report,
+             "some recorded times contradict the order of the messages. Those waits stay as "
+             "they are in a replay, so savings may be understated.");
 
     if (lacks_nccl_calls(report))
-        rs_report_warn(
-            report,
-            "NCCL's calls are not recorded, so its kernels are paired by name and order. They "
-            "take NCCL 2.28 or later, with NCCL_NVTX_DISABLE unset, and no profiler plug-in of a "
-            "version that rankscope cannot stand beside.");
+        warn(report,
+             "NCCL's calls are not recorded, so its kernels are paired by name and order. They "
+             "take NCCL 2.28 or later, with NCCL_NVTX_DISABLE unset, and no profiler plug-in of a "
+             "version that rankscope cannot stand beside.");
     if (report->waiting.unfollowed && !report->trace->is_imported)
-        rs_report_warn(report,
-                       "%s cannot be followed, such as those on copy engines and one-sided ones. "
-                       "Waiting in them is not seen, so a slow rank may get no finding.",
-                       rs_phrase_count(report->waiting.unfollowed, "NCCL operation").text);
+        warn(report,
+             "%s cannot be followed, such as those on copy engines and one-sided ones. "
+             "Waiting in them is not seen, so a slow rank may get no finding.",
+             rs_phrase_count(report->waiting.unfollowed, "NCCL operation").text);
     warn_of_ranks(report, is_left_out,
                   "left out of the findings, and miscounted in the tables, because records are "
                   "missing");

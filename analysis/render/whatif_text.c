@@ -1,6 +1,5 @@
 #include "analysis/render/whatif_text.h"
 
-#include "analysis/render/activity_text.h"
 #include "analysis/render/json_values.h"
 #include "analysis/render/text.h"
 #include "analysis/render/words.h"
@@ -46,7 +45,7 @@ rs_status rs_whatif_print(struct rs_report *report, const struct rs_question *qu
     if (json)
         rs_json_print(json_pack("{so sI sI so}", "file", rs_json_text(report->trace->path),
                                 "measured_ns", measured_ns, "predicted_ns", measured_ns - saved_ns,
-                                "warnings", rs_json_warnings(report)),
+                                "warnings", rs_json_lines(&report->words.warnings)),
                       out);
     else
         print_text(report, question, saved_ns, out);

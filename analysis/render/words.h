@@ -9,15 +9,10 @@ rs_status rs_word_report(struct rs_report *report);
 /* Its parts. The warnings need only a report that is begun. */
 rs_status rs_word_warnings(struct rs_report *report);
 rs_status rs_word_ending(struct rs_report *report);
-struct rs_finding_words rs_word_finding(const struct rs_report *report,
-                                        const struct rs_finding *finding);
 void rs_print_excess(const struct rs_report *report, const struct rs_finding *finding, FILE *out);
 /* Its string, where no fast GPU in the family has the model of the finding's; else -1. */
 int64_t rs_model_of_fast_gpus(const struct rs_report *report, const struct rs_finding *finding);
 void rs_print_evidence(const struct rs_report *report, const struct rs_finding *finding, FILE *out);
-
-/* Adds one, and gives it a capital. */
-void rs_report_warn(struct rs_report *report, const char *format, ...) RS_PRINTF(2);
 
 static inline const struct rs_finding_words *rs_words_of(const struct rs_report *report,
                                                          const struct rs_finding *finding) {

@@ -3,7 +3,7 @@
 #include "analysis/render/diff_text.h"
 #include "analysis/render/slowdown_text.h"
 #include "analysis/support/progress.h"
-#include "cli/analysis_options.h"
+#include "cli/answer.h"
 
 static void help(void) {
     puts("Usage: rankscope diff BEFORE AFTER [OPTIONS]\n\n"
@@ -54,17 +54,12 @@ static int run(int argc, char **argv) {
     rs_progress_end();
     struct rs_diff diff =
         status == RS_OK ? rs_diff_of(&reports[0], &reports[1]) : (struct rs_diff){0};
-    if (status == RS_OK && limit >= 0)
-        status = rs_judge_slowdown(&reports[0], &reports[1], limit, &diff.slowdown);
-    if (status == RS_OK && analysis.output.file) {
+    if (status == RS_OK && limit >= 0 && analysis.team.rank == 0)
+        status = rs_judge_slowdown(&reports[0], &reports[1], diff.loops, limit, &diff.slowdown);
+    if (status == RS_OK && analysis.output.file)
         rs_page_print_diff(&diff, analysis.output.file);
-        status = rs_output_close(&analysis.output, status); /* before a closed pipe can end us */
-    }
-    bool prints = status == RS_OK && analysis.team.rank == 0 && analysis.output.file != stdout;
-    if (prints && analysis.json)
-        rs_json_print(rs_diff_json(&diff), stdout);
-    else if (prints)
-        rs_diff_print_text(&diff, stdout);
+    if (rs_close_picture(&analysis, &status))
+        (analysis.json ? rs_diff_print_json : rs_diff_print_text)(&diff, stdout);
     enum rs_slowdown_verdict verdict = diff.slowdown.verdict;
     struct rs_phrase sentence = rs_phrase_verdict(&diff.slowdown);
     rs_diff_free(&diff);

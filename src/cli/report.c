@@ -3,7 +3,7 @@
 #include "analysis/render/json_values.h"
 #include "analysis/render/text.h"
 #include "analysis/support/progress.h"
-#include "cli/analysis_options.h"
+#include "cli/answer.h"
 
 static void help(void) {
     puts("Usage: rankscope report FILE [OPTIONS]\n\n"
@@ -36,11 +36,9 @@ static int run(int argc, char **argv) {
     if (status == RS_OK)
         status = rs_input_report(&analysis, &input, true, &report);
     rs_progress_end();
-    if (status == RS_OK && analysis.output.file) {
+    if (status == RS_OK && analysis.output.file)
         rs_page_print_report(&report, analysis.output.file);
-        status = rs_output_close(&analysis.output, status); /* before a closed pipe can end us */
-    }
-    if (status == RS_OK && analysis.team.rank == 0 && analysis.output.file != stdout)
+    if (rs_close_picture(&analysis, &status))
         (analysis.json ? rs_report_print_json : rs_report_print_text)(&report, stdout);
     rs_report_free(&report);
     rs_input_close(&input);

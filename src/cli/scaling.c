@@ -1,7 +1,7 @@
 /* `rankscope scaling` */
 #include "analysis/render/scaling_words.h"
 #include "analysis/support/progress.h"
-#include "cli/analysis_options.h"
+#include "cli/answer.h"
 
 #include <malloc.h>
 
@@ -107,11 +107,9 @@ static int run(int argc, char **argv) {
     if (status == RS_OK)
         status = compare_runs(&analysis, argv + optind, &scaling);
     rs_progress_end();
-    if (status == RS_OK && analysis.output.file) {
+    if (status == RS_OK && analysis.output.file)
         rs_scaling_print_plot(&scaling, analysis.output.file);
-        status = rs_output_close(&analysis.output, status); /* before a closed pipe can end us */
-    }
-    if (status == RS_OK && analysis.team.rank == 0 && analysis.output.file != stdout)
+    if (rs_close_picture(&analysis, &status))
         (analysis.json ? rs_scaling_print_json : rs_scaling_print_text)(&scaling, stdout);
     rs_scaling_free(&scaling);
     return rs_analysis_end(&analysis, status);

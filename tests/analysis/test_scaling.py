@@ -139,7 +139,7 @@ def test_the_wind_down_is_left_out_of_a_window_that_the_program_opens():
     class WindingDown(Planted):
         def stencil(self):
             super().stencil()
-            self.machine.now += 3000 * MS * (self.step == self.job.steps - 1)
+            self.machine.now += 650 * MS * (self.step == self.job.steps - 1)
 
     def open_window(tables, _):
         ranks = len(tables["mpi"]["offsets"]) - 1

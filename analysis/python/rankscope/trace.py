@@ -172,28 +172,11 @@ class Trace:
         numbers, places = np.unique(values, return_inverse=True)
         return np.array([demangled(symbol) for symbol in self.strings[numbers]], object)[places]
 
-    def frame(
-        self,
-        table: str,
-        *,
-        ranks: Ranks = None,
-        start_ns: float | None = None,
-        end_ns: float | None = None,
-        columns: str | Sequence[str] | None = None,
-        overlapping: bool = False,
-    ) -> DataFrame:
-        """What read() gives, as a pandas frame."""
+    def frame(self, table: str, **selection: Any) -> DataFrame:
+        """What read() gives for the same arguments, as a pandas frame."""
         from pandas import DataFrame
 
-        arrays = self.read(
-            table,
-            ranks=ranks,
-            start_ns=start_ns,
-            end_ns=end_ns,
-            columns=columns,
-            overlapping=overlapping,
-        )
-        return DataFrame(arrays, copy=False)
+        return DataFrame(self.read(table, **selection), copy=False)
 
     def stacks(
         self, *, ranks: Ranks = None, start_ns: float | None = None, end_ns: float | None = None

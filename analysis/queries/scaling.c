@@ -9,7 +9,12 @@
 rs_status rs_scaling_survey(const struct rs_report *report, struct rs_scaling_survey *survey) {
     *survey = (struct rs_scaling_survey){rs_loop_of(&report->graph, &report->steps),
                                          report->graph.windows.chosen};
-    if (rs_report_require_run(report) != RS_OK)
+    rs_status status =
+        report->ending.is_dumped
+            ? rs_fail("%s has only a job's last operations, and not the times of a run",
+                      report->trace->path)
+            : rs_report_require_rows(report);
+    if (rs_team_agree(report->team, status) != RS_OK)
         return RS_FAILED;
     if (report->graph.compared_count && report->graph.reported_ns > 0)
         return RS_OK;

@@ -52,11 +52,11 @@ rs_status rs_predict(const struct rs_diagnosis_input *input, const struct rs_que
     double *scales = RS_NEW(double, graph->trace->string_count);
     for (size_t i = 0; i < graph->trace->string_count; i++)
         scales[i] = 1;
-    RS_VECTOR_EACH (scaling, &question->scalings) {
-        bool *scaled = find_kernels(graph->trace, scaling->kernel);
-        status = status == RS_OK ? check_kernels(graph, scaled, scaling->kernel) : status;
+    RS_VECTOR_EACH (scale, &question->scales) {
+        bool *scaled = find_kernels(graph->trace, scale->kernel);
+        status = status == RS_OK ? check_kernels(graph, scaled, scale->kernel) : status;
         for (size_t i = 0; i < graph->trace->string_count; i++)
-            scales[i] *= scaled[i] ? scaling->factor : 1;
+            scales[i] *= scaled[i] ? scale->factor : 1;
         free(scaled);
     }
     struct rs_balance balance = {0};
@@ -69,7 +69,7 @@ rs_status rs_predict(const struct rs_diagnosis_input *input, const struct rs_que
         *saved_ns += balance.farms_ns;
     }
     /* Nobody would keep a balance that made the run longer. */
-    if (status == RS_OK && *saved_ns < 0 && !question->scalings.count)
+    if (status == RS_OK && *saved_ns < 0 && !question->scales.count)
         *saved_ns = 0;
     rs_balance_free(&balance);
     free(scales);

@@ -3,7 +3,7 @@
 
 #include "analysis/diagnosis/findings.h"
 
-struct rs_scaling {
+struct rs_kernel_scale {
     const char *kernel;
     double factor;
 };
@@ -13,7 +13,7 @@ struct rs_scaling {
 struct rs_question {
     bool balance;
     const char *balanced_kernel; /* or NULL for all host code and kernels */
-    RS_VECTOR(struct rs_scaling) scalings;
+    RS_VECTOR(struct rs_kernel_scale) scales;
     bool ideal_network;
 };
 

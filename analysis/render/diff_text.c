@@ -32,7 +32,7 @@ static int64_t run_ns(const struct rs_report *report) {
 static const char *find_caution(const struct rs_diff *diff) {
     const struct rs_report *before = diff->runs[RS_BEFORE], *after = diff->runs[RS_AFTER];
     if (before->ending.is_dumped || after->ending.is_dumped)
-        return "A dump has only a job's last operations, so its times are not those of a run.";
+        return RS_DUMP_CAUTION;
     if (!before->words.nothing_missing || !after->words.nothing_missing)
         return "Data is missing, so a finding that seems gone or new may not be.";
     if (before->graph.rank_count != after->graph.rank_count)

@@ -4,6 +4,8 @@
 #include "analysis/render/text.h"
 #include "analysis/render/words.h"
 
+#include <string.h>
+
 static void print_question(const struct rs_question *question, FILE *out) {
     const char *link = "With ";
     if (question->balance) {
@@ -12,14 +14,14 @@ static void print_question(const struct rs_question *question, FILE *out) {
                                           : "host code and kernels");
         link = ", and ";
     }
-    RS_VECTOR_EACH (scaling, &question->scalings) {
-        fprintf(out, "%s%s at %g times its time", link, rs_phrase_name(scaling->kernel, 60).text,
-                scaling->factor);
+    RS_VECTOR_EACH (scale, &question->scales) {
+        fprintf(out, "%s%s at %g times its time", link, rs_phrase_name(scale->kernel, 60).text,
+                scale->factor);
         link = ", and ";
     }
     if (question->ideal_network)
         fprintf(out, "%san ideal network", link);
-    else if (!question->balance && !question->scalings.count)
+    else if (!question->balance && !question->scales.count)
         fputs("With no change", out);
 }
 
@@ -41,6 +43,8 @@ rs_status rs_whatif_print(struct rs_report *report, const struct rs_question *qu
                           int64_t saved_ns, bool json, FILE *out) {
     if (rs_word_warnings(report) != RS_OK)
         return RS_FAILED;
+    if (report->ending.is_dumped)
+        RS_PUSH(&report->words.warnings, rs_non_null(strdup(RS_DUMP_CAUTION)));
     json_int_t measured_ns = report->graph.reported_ns;
     if (json)
         rs_json_print(json_pack("{so sI sI so}", "file", rs_json_text(report->trace->path),

@@ -3,6 +3,9 @@
 
 #include "analysis/report/report.h"
 
+#define RS_DUMP_CAUTION \
+    "A dump has only a job's last operations, so its times are not those of a run."
+
 /* Fills in all of `report->words`. It reads the trace, and so can fail. */
 rs_status rs_word_report(struct rs_report *report);
 

@@ -31,13 +31,11 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
     return rs_health_read(trace, team, steady, &report->health);
 }
 
-rs_status rs_report_require_run(const struct rs_report *report) {
-    const char *lack =
-        report->ending.is_dumped ? "has only a job's last operations, and not the times of a run"
-        : rs_is_watched(report->trace) && report->graph.windows.state == RS_NEVER_OPEN
-            ? "has only the sums of --watch, and no window; record it without that"
-            : NULL;
-    return rs_team_agree(report->team, lack ? rs_fail("%s %s", report->trace->path, lack) : RS_OK);
+rs_status rs_report_require_rows(const struct rs_report *report) {
+    if (rs_is_watched(report->trace) && report->graph.windows.state == RS_NEVER_OPEN)
+        return rs_fail("%s has only the sums of --watch, and no window; record it without that",
+                       report->trace->path);
+    return RS_OK;
 }
 
 /* It leaves out start-up, which is often most of a short run and whose waiting would outshine that

@@ -97,8 +97,8 @@ rs_status rs_report_begin(const struct rs_trace *trace, const struct rs_team *te
 rs_status rs_report_complete(struct rs_report *report);
 void rs_report_free(struct rs_report *report);
 
-/* Collective. Fails if a begun report has no records of a run to replay or to compare. */
-rs_status rs_report_require_run(const struct rs_report *report);
+/* Fails if a begun report has only sums, which cannot be replayed or compared. */
+rs_status rs_report_require_rows(const struct rs_report *report);
 
 /* Collective. Of a complete report with several windows and none chosen, makes one on the window
  * that loses most. `selection` is the report's own. */

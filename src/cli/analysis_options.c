@@ -62,6 +62,11 @@ int rs_analysis_end(struct rs_analysis_options *analysis, rs_status status) {
     return rs_team_exit_status(&analysis->team, rs_output_close(&analysis->output, status));
 }
 
+bool rs_close_picture(struct rs_analysis_options *analysis, rs_status *status) {
+    *status = rs_output_close(&analysis->output, *status);
+    return *status == RS_OK && analysis->team.rank == 0 && analysis->output.file != stdout;
+}
+
 static bool *match_kernels(const struct rs_trace *trace, const regex_t *pattern) {
     bool *matches = RS_NEW(bool, trace->string_count);
     for (size_t i = 0; i < trace->string_count; i++) {

@@ -1,4 +1,4 @@
-/* What `report`, `whatif`, `diff` and `export` share: their options, and the way they start and
+/* What the subcommands that analyse a trace share: their options, and the way they start and
  * end. One thread. */
 #pragma once
 
@@ -62,6 +62,10 @@ void rs_analysis_option(struct rs_analysis_options *analysis, int code);
 /* After the arguments have been read. Both are collective; end it after a failure too. */
 rs_status rs_analysis_start(struct rs_analysis_options *analysis);
 int rs_analysis_end(struct rs_analysis_options *analysis, rs_status status);
+
+/* Closes the picture before the answer is printed, since printing into a closed pipe would end the
+ * command. Returns whether this process is to print. */
+bool rs_close_picture(struct rs_analysis_options *analysis, rs_status *status);
 
 /* Collective. Close it after a failure too. */
 rs_status rs_input_open(const struct rs_analysis_options *analysis, const char *path,

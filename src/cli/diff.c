@@ -3,7 +3,7 @@
 #include "analysis/render/diff_text.h"
 #include "analysis/render/slowdown_text.h"
 #include "analysis/support/progress.h"
-#include "cli/answer.h"
+#include "cli/analysis_options.h"
 
 static void help(void) {
     puts("Usage: rankscope diff BEFORE AFTER [OPTIONS]\n\n"

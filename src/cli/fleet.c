@@ -57,7 +57,7 @@ static void add_jobs(char **paths, struct rs_fleet *fleet) {
             leave_out(fleet);
         } else if (entry->fts_info == FTS_D && has_ending(entry->fts_name, RS_SPOOL_ENDING)) {
             fts_set(walk, entry, FTS_SKIP);
-        } else if (entry->fts_info == FTS_F &&
+        } else if ((entry->fts_info == FTS_F || entry->fts_info == FTS_SL) &&
                    (!entry->fts_level || has_ending(entry->fts_name, ".h5"))) {
             add_job(entry->fts_path, &snapshots, fleet);
         }

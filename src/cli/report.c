@@ -3,7 +3,7 @@
 #include "analysis/render/json_values.h"
 #include "analysis/render/text.h"
 #include "analysis/support/progress.h"
-#include "cli/answer.h"
+#include "cli/analysis_options.h"
 
 static void help(void) {
     puts("Usage: rankscope report FILE [OPTIONS]\n\n"

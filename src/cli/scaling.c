@@ -1,7 +1,7 @@
 /* `rankscope scaling` */
 #include "analysis/render/scaling_words.h"
 #include "analysis/support/progress.h"
-#include "cli/answer.h"
+#include "cli/analysis_options.h"
 
 #include <malloc.h>
 

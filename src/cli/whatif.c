@@ -27,7 +27,7 @@ static char *trimmed(char *text) {
 }
 
 /* A C++ name may hold an = of its own. */
-static struct rs_scaling read_scaling(char *text) {
+static struct rs_kernel_scale read_scale(char *text) {
     char *equals = strrchr(text, '='), *end = NULL;
     double factor = equals ? strtod(equals + 1, &end) : -1;
     const char *unit = end ? trimmed(end) : "";
@@ -39,7 +39,7 @@ static struct rs_scaling read_scaling(char *text) {
             "--scale: '%s' is not a kernel and a factor from 0 to %.0f, such as solve=0.5", text,
             MOST_FACTOR);
     *equals = '\0';
-    return (struct rs_scaling){trimmed(text), factor};
+    return (struct rs_kernel_scale){trimmed(text), factor};
 }
 
 static rs_status answer(const struct rs_analysis_options *analysis, const struct rs_input *input,
@@ -49,7 +49,7 @@ static rs_status answer(const struct rs_analysis_options *analysis, const struct
     bool *balanced = rs_balanced_kernels(&input->trace, question);
     rs_status status = rs_report_begin(&input->trace, &analysis->team, &input->selection, &report);
     if (status == RS_OK)
-        status = rs_report_require_run(&report);
+        status = rs_team_agree(&analysis->team, rs_report_require_rows(&report));
     struct rs_diagnosis_input parts = rs_diagnosis_input_of(&report);
     if (status == RS_OK)
         status = rs_predict(&parts, question, balanced, &saved_ns);
@@ -80,7 +80,7 @@ static int run(int argc, char **argv) {
             after_balance = optarg ? NULL : argv[optind];
         }
         if (code == 's' && optarg)
-            RS_PUSH(&question.scalings, read_scaling(optarg));
+            RS_PUSH(&question.scales, read_scale(optarg));
         question.ideal_network |= code == 'i';
         rs_analysis_option(&analysis, code);
     }
@@ -99,7 +99,7 @@ static int run(int argc, char **argv) {
     if (status == RS_OK)
         status = answer(&analysis, &input, &question);
     rs_input_close(&input);
-    rs_vector_free(&question.scalings);
+    rs_vector_free(&question.scales);
     return rs_analysis_end(&analysis, status);
 }
 

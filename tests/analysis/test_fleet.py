@@ -33,7 +33,8 @@ def test_what_was_slow_in_several_jobs_is_ranked_and_excluded():
     for seed in range(2):
         write_job(f"day {seed}/odd.h5", seed, "throttled_gpu", "$(odd)")
         write_job(f"day {seed}/logging.h5", 0, "host_steady", "first")
-    write_job("once.h5", 4, "throttled_gpu", "once")
+    write_job("once.h5.kept", 4, "throttled_gpu", "once")
+    Path("once.h5").symlink_to("once.h5.kept")
     Path("day 0/other.h5").write_text("no trace")
     result = rankscope("fleet", ".", "--json")
     fleet = json.loads(result.stdout)

@@ -122,9 +122,10 @@ def test_nothing_is_predicted_from_sums_alone():
 
 def test_the_last_operations_in_a_dump_are_not_taken_for_a_run():
     rankscope("import", RECORDED / "flight-recorder", "-o", "dump.h5")
-    for words in ["whatif", "--ideal-network"], ["scaling", simulate(HEAVY)]:
-        assert "last operations" in rankscope(*words, "dump.h5", status=1).stderr
-    assert "last operations" in mpirun(2, RANKSCOPE, "whatif", "dump.h5", status=1).stderr
+    scaling = [RANKSCOPE, "scaling", simulate(HEAVY), "dump.h5"]
+    for result in run(*scaling, status=1), mpirun(2, *scaling, status=1):
+        assert "last operations" in result.stderr
+    assert "last operations" in whatif("--ideal-network", path="dump.h5")["warnings"][-1]
     assert "last operations" in rankscope("diff", "dump.h5", "dump.h5").stdout
 
 

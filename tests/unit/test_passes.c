@@ -241,9 +241,9 @@ static void a_question_about_an_unknown_kernel_fails(void **state) {
     struct rs_question question = {.ideal_network = true};
     assert_int_equal(rs_predict(&input, &question, NULL, &saved_ns), RS_OK);
     assert_int_equal(saved_ns, RS_SECOND);
-    RS_PUSH(&question.scalings, (struct rs_scaling){"solve", 0.5});
+    RS_PUSH(&question.scales, (struct rs_kernel_scale){"solve", 0.5});
     assert_int_equal(rs_predict(&input, &question, NULL, &saved_ns), RS_FAILED);
-    rs_vector_free(&question.scalings);
+    rs_vector_free(&question.scales);
     free_work();
 }
 

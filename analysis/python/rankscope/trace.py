@@ -8,13 +8,13 @@ import os
 import shlex
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property, wraps
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 Ranks = int | Iterable[int] | None
-Arguments = ParamSpec("Arguments")
 
 
 def _find_file(path: Path, command: str | PathLike[str]) -> Path:
@@ -68,17 +67,6 @@ def _open_file(path: Path) -> h5py.File:
     if version is None or version <= FORMAT_VERSION:
         raise Error(f"{path} is an HDF5 file, but not a rankscope trace")
     raise Error(f"{path} has format version {version}; this package reads up to {FORMAT_VERSION}")
-
-
-def _framed(read: Callable[Arguments, dict[str, NDArray[Any]]]) -> Callable[Arguments, DataFrame]:
-    @wraps(read, assigned=())  # so that help() and notebooks show its arguments
-    def frame(*arguments: Arguments.args, **options: Arguments.kwargs) -> DataFrame:
-        """What read() gives, as a pandas frame."""
-        from pandas import DataFrame
-
-        return DataFrame(read(*arguments, **options), copy=False)
-
-    return frame
 
 
 class Trace:
@@ -184,7 +172,28 @@ class Trace:
         numbers, places = np.unique(values, return_inverse=True)
         return np.array([demangled(symbol) for symbol in self.strings[numbers]], object)[places]
 
-    frame = _framed(read)
+    def frame(
+        self,
+        table: str,
+        *,
+        ranks: Ranks = None,
+        start_ns: float | None = None,
+        end_ns: float | None = None,
+        columns: str | Sequence[str] | None = None,
+        overlapping: bool = False,
+    ) -> DataFrame:
+        """What read() gives, as a pandas frame."""
+        from pandas import DataFrame
+
+        arrays = self.read(
+            table,
+            ranks=ranks,
+            start_ns=start_ns,
+            end_ns=end_ns,
+            columns=columns,
+            overlapping=overlapping,
+        )
+        return DataFrame(arrays, copy=False)
 
     def stacks(
         self, *, ranks: Ranks = None, start_ns: float | None = None, end_ns: float | None = None

@@ -7,6 +7,7 @@
 #include "wrappers/lifecycle.h"
 
 #include <dlfcn.h>
+#include <stdarg.h>
 
 void *rs_next_find(void *_Atomic *hidden, const char *name) {
     void *next = rs_dispatch_next(name);
@@ -93,10 +94,18 @@ static void control_profiling(int level, const void *return_address) {
         rs_windows_trigger(RS_TRIGGER_MPI, false);
 }
 
+/* Further arguments are for other tools, such as the name of a region for IPM. Nothing tells how
+ * many there are, so five words are passed on, which registers hold whether they are set or not. */
 int rs_wrap_MPI_Pcontrol(const int level, ...) {
     RS_NEXT(MPI_Pcontrol);
+    void *words[5];
+    va_list rest;
+    va_start(rest, level);
+    for (size_t i = 0; i < RS_COUNT_OF(words); i++)
+        words[i] = va_arg(rest, void *);
+    va_end(rest);
     control_profiling(level, RS_CALL_SITE());
-    return next(level);
+    return next(level, words[0], words[1], words[2], words[3], words[4]);
 }
 
 int rs_wrap_MPI_Abort(MPI_Comm comm, int code) {
@@ -135,10 +144,11 @@ static int finalize_in_fortran(void *next) {
         RS_NEXT_IN_FORTRAN(mpi_finalize##ending); \
         rs_set_error(error, rs_finalize(finalize_in_fortran, next, __builtin_return_address(0))); \
     } \
-    void rs_wrap_mpi_pcontrol##ending(MPI_Fint *level) { \
+    void rs_wrap_mpi_pcontrol##ending(MPI_Fint *level, MPI_Fint *a, MPI_Fint *b, MPI_Fint *c, \
+                                      MPI_Fint *d, MPI_Fint *e) { \
         RS_NEXT_IN_FORTRAN(mpi_pcontrol##ending); \
         control_profiling(*level, __builtin_return_address(0)); \
-        next(level); \
+        next(level, a, b, c, d, e); \
     } \
     void rs_wrap_mpi_abort##ending(MPI_Fint *comm, MPI_Fint *code, MPI_Fint *error) { \
         RS_NEXT_IN_FORTRAN(mpi_abort##ending); \

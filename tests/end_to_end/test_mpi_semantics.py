@@ -1,10 +1,11 @@
 """Unusual but valid MPI programs behave as before, and are still matched."""
 
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from harness import HYDRA, mpirun, profile, program, python, report
+from harness import HYDRA, mpirun, needs, profile, program, python, report, run
 from reading import CANCELLED, COMPLETED, EMPTY_POLL, FAILED, RECEIVED, Trace
 
 pytestmark = pytest.mark.each_mpi
@@ -134,3 +135,27 @@ def test_a_cancelled_persistent_receive_keeps_its_status_and_misnumbers_nothing(
     pairs, lone = Trace().messages()
     assert all(send.bytes == receive.bytes for send, receive in pairs)
     assert HYDRA or (len(pairs), len(lone)) == (1 + is_too_late, 0)
+
+
+def test_another_tool_gets_the_further_arguments_of_pcontrol():
+    tool = r"""
+        #include <stdarg.h>
+        #include <stdio.h>
+        int MPI_Pcontrol(int level, ...) {
+            va_list rest;
+            va_start(rest, level);
+            return vdprintf(1, "%s %d\n", rest) < 0;
+        }
+        void mpi_pcontrol_(int *level, char *name, size_t length) {
+            dprintf(1, "%.*s\n", (int)length, name);
+        }
+    """
+    Path("tool.c").write_text(tool)
+    run(needs("cc"), "-shared", "-fPIC", "tool.c", "-o", "tool.so")
+    source = """
+        import ctypes as c
+        c.CDLL(None).MPI_Pcontrol(1, b"solve", 7)
+        c.CDLL(None).mpi_pcontrol_(c.byref(c.c_int(1)), b"output", c.c_size_t(3))
+    """
+    result = profile(1, *python(source), env={"LD_PRELOAD": Path("tool.so").absolute()})
+    assert result.stdout == "solve 7\nout\n"

@@ -178,7 +178,7 @@ static struct wildcard *find_blocker(const struct rs_comm *comm, const struct rs
 static void note_lost_order(void) {
     static atomic_flag reported = ATOMIC_FLAG_INIT;
     report_once(&reported, "some receives have no sequence numbers: a wildcard receive before them "
-                           "was freed, failed, or was left uncompleted");
+                           "was freed, failed, had no status, or was left uncompleted");
 }
 
 /* Puts a receive whose channel is known where it has to wait. */
@@ -290,7 +290,7 @@ struct rs_receive *rs_receive_post(struct rs_caller *caller, struct rs_comm *com
     receive->order = comm->posted++;
     receive->source = source;
     receive->tag = tag;
-    receive->deferred = receive->may_be_cancelled = false;
+    receive->deferred = receive->may_be_cancelled = receive->is_exchange = false;
     comm->references++;
     if (is_wildcard(source, tag))
         post_wildcard(comm, receive);
@@ -314,6 +314,8 @@ bool rs_receive_complete(struct rs_caller *caller, struct rs_receive *receive,
                          const MPI_Status *status, struct rs_requests_record *row) {
     if (!receive)
         return true;
+    if (!RS_GIVES_EXCHANGE_STATUS && receive->is_exchange)
+        status = NULL;
     struct rs_comm *comm = receive->comm;
     rs_shared_take(&comm->lock);
     receive->may_be_cancelled = false;

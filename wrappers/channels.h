@@ -27,6 +27,7 @@ struct rs_receive {
     } state;
     bool deferred;
     bool may_be_cancelled; /* the program has asked for that, and the outcome is not known */
+    bool is_exchange;      /* of an MPI_Isendrecv */
     struct rs_requests_record row; /* kept while deferred */
 };
 

@@ -73,3 +73,20 @@ def test_a_program_that_asks_for_a_function_of_mpi_4_gets_the_truth():
     """
     assert profile(1, *python(source)).stdout == run("mpirun", "-n", 1, *python(source)).stdout
     assert "MPI_Send_c" not in run("nm", "--dynamic", PRELOAD).stdout
+
+
+def test_a_nonblocking_exchange_is_never_given_an_earlier_messages_status():
+    source = """
+        if MPI.Get_version() < (4, 0) and MPI.get_vendor() < ("Open MPI", (5,)):
+            sys.exit(77)
+        other, room = 1 - rank, bytearray(64)
+        world.Sendrecv(bytes(16), other, 7, room, other, 7)
+        world.Isendrecv(bytes(8), other, 5, room, other, 5).Wait()
+        world.Isendrecv(bytes(4), other, 6, room, other, MPI.ANY_TAG).Wait()
+        world.Sendrecv(bytes(12), other, 7, room, other, 7)
+    """
+    if profile(2, *python(source), status=None).returncode == LACKING:
+        pytest.skip(f"{DOES_NOT_APPLY} this MPI is too old")
+    pairs, _ = Trace().messages()
+    assert {send.bytes for send, _ in pairs} >= {16, 8}
+    assert all(receive.bytes in (0, send.bytes) for send, receive in pairs)

@@ -81,4 +81,7 @@ static inline bool rs_request_minds_statuses(MPI_Request request) {
 /* MPICH 5 and Intel MPI give the program an empty status afterwards. */
 #define RS_KEEPS_PERSISTENT_STATUS 0
 
+/* MPICH gives what an earlier request has left behind. */
+#define RS_GIVES_EXCHANGE_STATUS 0
+
 #define RS_SPAWN_VARIABLES_KEY ((const char *)NULL)

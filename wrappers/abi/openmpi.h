@@ -91,6 +91,9 @@ static inline bool rs_request_has_ended(const volatile struct rs_request_state *
 /* Whether MPI_Request_get_status leaves a persistent request's status for the call that ends it. */
 #define RS_KEEPS_PERSISTENT_STATUS 1
 
+/* Whether the status of an MPI_Isendrecv is that of its receive. */
+#define RS_GIVES_EXCHANGE_STATUS 1
+
 /* Whether MPI_Waitall would return one thing for this request with statuses, and another without.
  */
 static inline bool rs_request_minds_statuses(MPI_Request request) {

@@ -95,8 +95,8 @@ RS_INLINE void rs_call_leave_in(void *const *frame, struct rs_call *call, int re
     }
     atomic_store_explicit(&current->left, now, memory_order_relaxed);
     rs_add_own(&current->spent, call->row.duration);
-    rs_add_own(&call->caller->calls[call->row.function], 1);
-    rs_add_own(&call->caller->message_bytes, call->row.bytes);
+    rs_add_own(&call->caller->counts.calls[call->row.function], 1);
+    rs_add_own(&call->caller->counts.message_bytes, call->row.bytes);
     if (RS_UNLIKELY(result != MPI_SUCCESS))
         call->row.flags |= RS_CALL_FAILED;
 }

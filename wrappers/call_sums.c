@@ -1,6 +1,5 @@
 #include "wrappers/call_sums.h"
 
-#include "base/text.h"
 #include "wrappers/open_calls.h"
 
 static _Atomic uint64_t groups;
@@ -28,9 +27,9 @@ static enum rs_call_kind kind_of(const char *name) {
 }
 
 static struct rs_sums count_calls(const struct rs_caller *caller) {
-    struct rs_sums sums = {.message_bytes = caller->message_bytes};
+    struct rs_sums sums = {.message_bytes = caller->counts.message_bytes};
     for (int function = 1; function < RS_MPI_FUNCTION_COUNT; function++) {
-        int64_t count = caller->calls[function];
+        int64_t count = caller->counts.calls[function];
         enum rs_call_kind kind = count ? kind_of(rs_function_name(function)) : RS_CALL_KINDS;
         if (kind < RS_CALL_KINDS)
             sums.calls[kind] += count;
@@ -38,18 +37,34 @@ static struct rs_sums count_calls(const struct rs_caller *caller) {
     return sums;
 }
 
-void rs_call_sums_add(const struct rs_caller *callers, struct rs_raw_reading *to) {
-    struct rs_sums most = {0};
-    for (const struct rs_caller *caller = callers; caller; caller = caller->next) {
-        struct rs_sums own = count_calls(caller);
-        if (rs_sums_calls(&own) < rs_sums_calls(&most))
-            continue;
-        most = own;
-        to->mpi_ticks = rs_open_calls_spending(caller).spent;
-    }
-    to->reading.sums.message_bytes += most.message_bytes;
+static void add_calls(struct rs_sums *to, const struct rs_sums *more) {
+    to->message_bytes += more->message_bytes;
     for (int kind = 0; kind < RS_CALL_KINDS; kind++)
-        to->reading.sums.calls[kind] += most.calls[kind];
+        to->calls[kind] += more->calls[kind];
+}
+
+void rs_call_sums_add(struct rs_caller *callers, struct rs_raw_reading *to) {
+    static struct rs_sums total;
+    static int64_t total_ticks;
+    struct rs_sums chosen = {0};
+    int64_t chosen_ticks = 0, most_calls = 0;
+    for (struct rs_caller *caller = callers; caller; caller = caller->next) {
+        struct rs_sums own = count_calls(caller),
+                       added = rs_sums_since(own, &caller->counts.summed);
+        int64_t ticks = rs_open_calls_spending(caller).spent;
+        bool is_active = caller->thread || rs_sums_calls(&added);
+        if (is_active && rs_sums_calls(&own) >= most_calls) {
+            most_calls = rs_sums_calls(&own);
+            chosen = added;
+            chosen_ticks = ticks - caller->counts.summed_ticks;
+        }
+        caller->counts.summed = own;
+        caller->counts.summed_ticks = ticks;
+    }
+    add_calls(&total, &chosen);
+    total_ticks += chosen_ticks;
+    add_calls(&to->reading.sums, &total);
+    to->mpi_ticks = total_ticks;
     to->reading.groups |= groups;
 }
 

@@ -4,8 +4,8 @@
 #include "format/watch.h"
 #include "wrappers/caller.h"
 
-/* Of the thread with the most calls. */
-void rs_call_sums_add(const struct rs_caller *callers, struct rs_raw_reading *to);
+/* They grow by what the thread with the most calls has done since the last time. */
+void rs_call_sums_add(struct rs_caller *callers, struct rs_raw_reading *to);
 
 /* Any thread: the rank has become a member of a communicator of this size. */
 void rs_call_sums_note_group(int size);

@@ -2,7 +2,6 @@
 
 #include "clock/ticks.h"
 #include "runtime/control.h"
-#include "runtime/journal.h"
 #include "wrappers/call_sums.h"
 #include "wrappers/open_calls.h"
 #include "wrappers/unwinding.h"
@@ -90,6 +89,8 @@ void rs_caller_fold_poll(struct rs_caller *caller, const struct rs_mpi_record *p
 static void give_open_rows(rs_open_row_sink *sink) {
     pthread_mutex_lock(&callers.lock);
     for (struct rs_caller *caller = callers.all; caller; caller = caller->next) {
+        if (!caller->thread)
+            continue;
         rs_lock_take(&caller->poll_lock);
         rs_open_calls_give_rows(caller, sink);
         rs_lock_release(&caller->poll_lock);
@@ -99,8 +100,7 @@ static void give_open_rows(rs_open_row_sink *sink) {
 
 static void answer(struct rs_answer *to) {
     pthread_mutex_lock(&callers.lock);
-    if (callers.all)
-        rs_open_calls_answer(callers.all, to);
+    rs_open_calls_answer(callers.all, to);
     pthread_mutex_unlock(&callers.lock);
 }
 
@@ -129,32 +129,33 @@ static void on_thread_exit(void *memory) {
         return;
     struct rs_caller *caller = memory;
     rs_unwinding_finish(caller);
-    pthread_mutex_lock(&callers.lock);
-    struct rs_caller **link = &callers.all;
-    while (*link != caller)
-        link = &(*link)->next;
-    *link = caller->next;
-    rs_caller_flush_polls(caller);
-    pthread_mutex_unlock(&callers.lock);
     while (caller->spare_nodes)
         free(rs_node_take(caller));
-    free(caller);
+    pthread_mutex_lock(&callers.lock);
+    rs_caller_flush_polls(caller);
+    *caller = (struct rs_caller){
+        .current.spent = caller->current.spent, .counts = caller->counts, .next = caller->next};
+    pthread_mutex_unlock(&callers.lock);
     rs_caller = NULL;
 }
 
 struct rs_caller *rs_caller_create(void) {
-    struct rs_caller *caller = rs_callers_check(calloc(1, sizeof *caller));
-    if (!caller)
-        return NULL;
-    caller->thread = gettid();
-    caller->current.source = -1;
-    caller->readings[0].ticks = caller->readings[1].ticks = rs_ticks();
-    pthread_setspecific(callers.exit_key, caller);
     pthread_mutex_lock(&callers.lock);
-    caller->next = callers.all;
-    callers.all = caller;
+    struct rs_caller *caller = callers.all;
+    while (caller && caller->thread)
+        caller = caller->next;
+    if (!caller && (caller = calloc(1, sizeof *caller))) {
+        caller->next = callers.all;
+        callers.all = caller;
+    }
+    if (caller) {
+        caller->thread = gettid();
+        caller->current.source = -1;
+        caller->readings[0] = caller->readings[1] = rs_open_calls_spending(caller);
+    }
     pthread_mutex_unlock(&callers.lock);
-    return rs_caller = caller;
+    pthread_setspecific(callers.exit_key, caller);
+    return rs_caller = rs_callers_check(caller);
 }
 
 void rs_caller_take_request_ids(struct rs_caller *caller) {

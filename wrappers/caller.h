@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/lock.h"
+#include "format/watch.h"
 #include "function_list.h"
 #include "runtime/buffer.h"
 
@@ -63,8 +64,8 @@ struct rs_caller {
         int64_t ticks, spent;
     } readings[2];
 
-    bool muted; /* inside a call whose own MPI calls are not the application's */
-    int32_t thread;
+    bool muted;     /* inside a call whose own MPI calls are not the application's */
+    int32_t thread; /* 0 once it has ended */
     int32_t next_request, request_limit; /* a block of the process's request ids */
 
     union rs_node *spare_nodes;
@@ -91,7 +92,13 @@ struct rs_caller {
     size_t stack_bytes; /* 0 until asked for */
     struct rs_outer_call outer[RS_OUTER_CALLS];
 
-    _Atomic int64_t message_bytes, calls[RS_MPI_FUNCTION_COUNT];
+    /* These and `spent` outlive the thread, and the next new one carries them on. So a program that
+     * starts a thread for each step is watched like any other. */
+    struct {
+        _Atomic int64_t message_bytes, calls[RS_MPI_FUNCTION_COUNT];
+        struct rs_sums summed; /* the control thread's, as of its latest sums */
+        int64_t summed_ticks;
+    } counts;
 
     struct rs_caller *next;
 };

@@ -159,3 +159,16 @@ def test_another_tool_gets_the_further_arguments_of_pcontrol():
     """
     result = profile(1, *python(source), env={"LD_PRELOAD": Path("tool.so").absolute()})
     assert result.stdout == "solve 7\nout\n"
+
+
+def test_a_watched_job_counts_the_calls_of_threads_that_last_one_step():
+    source = """
+        import threading
+        for _ in range(40):
+            thread = threading.Thread(target=world.Barrier)
+            thread.start(); thread.join()
+            while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+                time.sleep(0.001)
+    """
+    profile(1, *python(source), flags=["--watch"])
+    assert 35 <= sum(row.calls_made for row in Trace().rows("sums")) <= 45

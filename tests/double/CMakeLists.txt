@@ -1,7 +1,8 @@
 # Stand-ins for the CUDA driver, CUPTI and NVML. They are never installed.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/double)
 
-add_library(double_driver SHARED devices.c driver.c events.c nccl_ranges.c)
+add_library(double_driver SHARED
+  contexts.c copies.c devices.c events.c launches.c nccl_ranges.c reporting.c timeline.c)
 target_link_libraries(double_driver PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(double_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 

@@ -1,5 +1,5 @@
 /* The driver's start, and the GPUs and memory that it claims to have. */
-#include "double.h"
+#include "driver.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -25,6 +25,13 @@ CUresult cuInit(unsigned flags) {
     int (*initialize)(void) = injection ? dlsym(injection, "InitializeInjection") : NULL;
     double_has_started = !initialize || initialize();
     return double_has_started ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+    *version = CUDA_VERSION;
+    driver_emit_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion,
+                     ++driver_correlations, double_now());
+    return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetCount(int *count) {

@@ -1,5 +1,5 @@
-/* Numbers messages and collectives, so that both ends can be matched even if records between them
- * are dropped. Any thread.
+/* Numbers messages, so that both ends can be matched even if records between them are dropped. Any
+ * thread.
  *
  * MPI delivers the n-th message of a channel (communicator, sender, receiver, tag) to the n-th
  * receive *posted* that takes from that channel. So receives stand in their channel's line, and one

@@ -1,8 +1,7 @@
 #include "wrappers/comms.h"
 
-#include "wrappers/call_sums.h"
-
 #include "runtime/journal.h"
+#include "wrappers/call_sums.h"
 #include "wrappers/channels.h"
 
 #include <pthread.h>

@@ -41,7 +41,7 @@ void rs_comms_set_world(MPI_Group world);
 void rs_comms_start(void);
 void rs_comms_each(void (*visit)(struct rs_comm *comm));
 
-/* Searches all; gives the same as below for none. */
+/* Slow. Never NULL, like rs_comm_find(). */
 struct rs_comm *rs_comm_with_number(int32_t number);
 
 /* Here and below, a handle that is an address is one made by RS_KEY().

@@ -10,7 +10,6 @@
 #include "cuda/counters/source_lines.h"
 #include "cuda/cupti/client.h"
 #include "cuda/nccl/calls.h"
-
 #include "preload/interface.h"
 #include "system/process.h"
 
@@ -174,7 +173,6 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
                                  const void *data) {
     (void)unused;
     int saved_errno = errno;
-
     rs_nccl_note_callback(domain, id, data);
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
         on_driver_call(id, data);

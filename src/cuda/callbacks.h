@@ -5,7 +5,6 @@
 #include "system/options.h"
 
 /* While CUDA starts, before tracing does. */
-
 void rs_callbacks_start(const struct rs_options *options);
 
 /* For the control thread: services the counter sessions, and intercepts launches from the first

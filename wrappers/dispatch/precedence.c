@@ -51,7 +51,6 @@ static const char *how_mpi_was_started(void) {
                : ask ? "the program uses MPI's sessions alone; build rankscope with an MPI that "
                        "has those"
                      : GOES_AROUND;
-
     return is_in_program("MPI_Init") || is_in_program("MPI_Init_thread") ||
                    is_in_program("mpi_init_")
                ? "another tool, or MPI itself, is linked into the program; link it as a shared "

@@ -14,7 +14,6 @@ typedef CUpti_ActivityKernel9 kernel_activity;
 typedef CUpti_ActivityMemcpy5 copy_activity;
 typedef CUpti_ActivityMemcpyPtoP4 peer_copy_activity;
 typedef CUpti_ActivityMemset4 memset_activity;
-
 typedef CUpti_ActivityUnifiedMemoryCounter2 migration_activity;
 
 static bool saw_managed_memory, is_asked_of_captures, captures_have_ended;

@@ -40,7 +40,6 @@ static struct {
 
     rs_lock lock; /* for these two */
     rs_wait_notes notes;
-
     int64_t lost;
 } waits;
 

@@ -1,10 +1,9 @@
 /* The program behind `rankscope metrics`, so that the command itself never loads CUPTI.
  * Its arguments: the chip, the search text and the list to check, each of which may be empty. */
-#include "base/numbers.h"
-#include "base/text.h"
 #include "cuda/counters/metric_groups.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 

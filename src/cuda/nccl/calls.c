@@ -44,7 +44,8 @@ static _Thread_local struct {
     const char *name;
     uint64_t group;
     bool has_called; /* since its last launch */
-                     /* The launch under way. */
+
+    /* The launch under way. */
     struct rs_nccl_member *launching;
     bool is_bracketed; /* by the profiler's event */
     uint32_t correlation;

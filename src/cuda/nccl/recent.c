@@ -116,7 +116,6 @@ void rs_nccl_recent_give(pthread_mutex_t *lock, rs_open_row_sink *sink) {
 }
 
 void rs_nccl_recent_answer(struct rs_nccl_answer *answer) {
-
     snprintf(answer->function, sizeof answer->function, "%s",
              recent.latest.name ? recent.latest.name : "");
     answer->sequence = recent.latest.row.sequence;

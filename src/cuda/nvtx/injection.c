@@ -5,10 +5,9 @@
 #include "cuda/nccl/calls.h"
 #include "cuda/nvtx/names.h"
 #include "cuda/nvtx/ranges.h"
-#include "preload/interface.h"
 
 #include <nvtx3/nvToolsExt.h>
-#include <stdlib.h>
+#include <string.h>
 
 /* The handle of a domain or of a registered string is its string number. */
 static void *to_handle(int32_t number) {

@@ -78,7 +78,7 @@ int rs_wrap_MPI_Pcontrol(const int level, ...) {
     va_list rest;
     va_start(rest, level);
     for (size_t i = 0; i < RS_COUNT_OF(words); i++)
-        words[i] = va_arg(rest, void *);
+        words[i] = va_arg(rest, void *); // NOLINT(clang-analyzer-valist.Uninitialized)
     va_end(rest);
     control_profiling(level, RS_CALL_SITE());
     return next(level, words[0], words[1], words[2], words[3], words[4]);

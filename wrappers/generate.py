@@ -7,7 +7,13 @@ from kinds import ABSENT, BYTES, KINDS, ON_ENTRY, ON_SUCCESS
 from table import NOTICE, Function, read_prototypes, read_table
 
 # How many the hand-written wrappers take in Fortran, where that is not one.
-FORTRAN_PARAMETERS = {"Init_thread": 3, "Pcontrol": 6, "Abort": 3, "Session_init": 4, "Session_finalize": 2}
+FORTRAN_PARAMETERS = {
+    "Init_thread": 3,
+    "Pcontrol": 6,
+    "Abort": 3,
+    "Session_init": 4,
+    "Session_finalize": 2,
+}
 HANDLES = {"MPI_Comm": "Comm", "MPI_Datatype": "Type", "MPI_Win": "Win", "MPI_File": "File"}
 NUMBERS = {"int", "MPI_Aint", "MPI_Offset", "MPI_Count"}
 

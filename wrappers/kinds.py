@@ -121,7 +121,9 @@ KINDS = {
             "rs_receive_beside_call(&call, receive, result, {status});",
         ),
     ),
-    "post_exchange": Kind((SEND, POST, "if (receive) receive->is_exchange = true;"), (SEND_END, PENDING)),
+    "post_exchange": Kind(
+        (SEND, POST, "if (receive) receive->is_exchange = true;"), (SEND_END, PENDING)
+    ),
     "send_init": persistent("rs_persistent_send", "object", "{peer}", "{tag}"),
     "post_init": persistent("rs_persistent_receive", "object", "{source}", "{tag2}"),
     "partitioned_send": persistent("rs_partitioned", "object", "RS_EVENT_SENT", "{peer}", "{tag}"),

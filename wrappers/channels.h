@@ -1,5 +1,5 @@
-/* Numbers messages and collectives, so that both ends can be matched even if records between them
- * are dropped. Any thread.
+/* Numbers messages, so that both ends can be matched even if records between them are dropped. Any
+ * thread.
  *
  * MPI delivers the n-th message of a channel (communicator, sender, receiver, tag) to the n-th
  * receive *posted* that takes from that channel. So receives stand in their channel's line, and one
@@ -27,6 +27,7 @@ struct rs_receive {
     } state;
     bool deferred;
     bool may_be_cancelled; /* the program has asked for that, and the outcome is not known */
+    bool is_exchange;      /* of an MPI_Isendrecv */
     struct rs_requests_record row; /* kept while deferred */
 };
 

@@ -1,33 +1,10 @@
-/* The wrappers that do not fit the table, and the search for the functions that wrappers hide. */
-#include "runtime/journal.h"
+/* The wrappers that do not fit the table. */
 #include "runtime/windows.h"
-#include "wrappers/dispatch/dispatch.h"
 #include "wrappers/finalize.h"
 #include "wrappers/hand_written.h"
 #include "wrappers/lifecycle.h"
 
-#include <dlfcn.h>
-
-void *rs_next_find(void *_Atomic *hidden, const char *name) {
-    void *next = rs_dispatch_next(name);
-    atomic_store_explicit(hidden, next, memory_order_relaxed);
-    return next;
-}
-
-atomic_bool rs_calls_are_ours;
-
-void *rs_next_unrecorded(void *next, const char *profiling_name) {
-    void *direct = dlsym(rs_pmpi.library, profiling_name);
-    return direct ? direct : next;
-}
-
-void rs_call_close_always(struct rs_call *call) {
-    call->row.thread = call->caller->thread;
-    if (!rs_state_keeps(call->row.start))
-        rs_journal_put_row(rs_table_mpi, &call->row, sizeof call->row);
-    else
-        rs_call_close(call);
-}
+#include <stdarg.h>
 
 int rs_wrap_MPI_Init(int *argc, char ***argv) {
     RS_NEXT(MPI_Init);
@@ -93,10 +70,18 @@ static void control_profiling(int level, const void *return_address) {
         rs_windows_trigger(RS_TRIGGER_MPI, false);
 }
 
+/* Further arguments are for other tools, such as the name of a region for IPM. Nothing tells how
+ * many there are, so five words are passed on, which registers hold whether they are set or not. */
 int rs_wrap_MPI_Pcontrol(const int level, ...) {
     RS_NEXT(MPI_Pcontrol);
+    void *words[5];
+    va_list rest;
+    va_start(rest, level);
+    for (size_t i = 0; i < RS_COUNT_OF(words); i++)
+        words[i] = va_arg(rest, void *); // NOLINT(clang-analyzer-valist.Uninitialized)
+    va_end(rest);
     control_profiling(level, RS_CALL_SITE());
-    return next(level);
+    return next(level, words[0], words[1], words[2], words[3], words[4]);
 }
 
 int rs_wrap_MPI_Abort(MPI_Comm comm, int code) {
@@ -135,10 +120,11 @@ static int finalize_in_fortran(void *next) {
         RS_NEXT_IN_FORTRAN(mpi_finalize##ending); \
         rs_set_error(error, rs_finalize(finalize_in_fortran, next, __builtin_return_address(0))); \
     } \
-    void rs_wrap_mpi_pcontrol##ending(MPI_Fint *level) { \
+    void rs_wrap_mpi_pcontrol##ending(MPI_Fint *level, MPI_Fint *a, MPI_Fint *b, MPI_Fint *c, \
+                                      MPI_Fint *d, MPI_Fint *e) { \
         RS_NEXT_IN_FORTRAN(mpi_pcontrol##ending); \
         control_profiling(*level, __builtin_return_address(0)); \
-        next(level); \
+        next(level, a, b, c, d, e); \
     } \
     void rs_wrap_mpi_abort##ending(MPI_Fint *comm, MPI_Fint *code, MPI_Fint *error) { \
         RS_NEXT_IN_FORTRAN(mpi_abort##ending); \

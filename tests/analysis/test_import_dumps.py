@@ -125,6 +125,34 @@ def test_finished_batches_and_finished_jobs_are_no_hang():
     assert not ending_of(dumps)["hung"]
 
 
+def gloo_dumps(launched, retired):
+    """As PyTorch 2.13 writes them: no entry is ever "completed", and no group is listed."""
+
+    def reduction(rank, number):
+        own = {"profiling_name": "gloo:all_reduce", "retired": number <= retired}
+        return entry(rank, "0", "all_reduce", number) | own
+
+    return {
+        rank: {
+            "version": "2.10",
+            "pg_config": {"": {"name": "", "ranks": "[]"}},
+            "entries": [reduction(rank, number + 1) for number in range(count)],
+        }
+        for rank, count in enumerate(launched)
+    }
+
+
+def test_gloos_retired_collectives_are_no_hang():
+    assert not ending_of(gloo_dumps([10, 10, 10], retired=10))["hung"]
+
+
+@pytest.mark.parametrize("retired", [10, 12], ids=["waiting", "timed out"])
+def test_gloo_waits_in_the_first_collective_that_a_rank_has_not_launched(retired):
+    ending = ending_of(gloo_dumps([12, 10, 12], retired))
+    assert "rank 1 never arrived at gloo:all_reduce (number 11" in ending["summary"]
+    assert "had not finished" not in ending["ranks"][1]["doing"]
+
+
 def test_a_pickle_that_would_run_code_is_refused_and_runs_none():
     class Payload:
         def __reduce__(self):

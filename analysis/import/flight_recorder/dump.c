@@ -100,6 +100,12 @@ static uint64_t batch_of(const json_t *entry) {
     return rs_hash_bytes(0, numbers, sizeof numbers) | 1;
 }
 
+/* Gloo's entries stay "scheduled" for ever. They retire when they end, whether well or not. */
+static bool is_retired_by_gloo(const json_t *entry) {
+    return strncmp(text_of(json_object_get(entry, "profiling_name")), "gloo:", 5) == 0 &&
+           json_is_true(json_object_get(entry, "retired"));
+}
+
 /* A name such as "nccl:recv 1<-0" ends with the peer's place. */
 static void read_message(struct reading *reading, struct rs_dumped_group *group, const char *name,
                          struct rs_nccl_record row) {
@@ -151,16 +157,21 @@ static bool read_entry(struct reading *reading, const json_t *entry) {
     row.sequence = (int32_t)group->collectives;
     group->first_pending =
         is_pending && !group->first_pending ? row.sequence : group->first_pending;
-    RS_SPOOL_ROW(reading->spool, nccl, &row);
+    if (is_retired_by_gloo(entry))
+        RS_PUSH(&reading->dump->retired, row);
+    else
+        RS_SPOOL_ROW(reading->spool, nccl, &row);
     return is_pending;
 }
 
 static void read_entries(struct reading *reading, const json_t *entries) {
     size_t i;
     const json_t *entry, *shown = NULL;
-    json_array_foreach(
-        entries, i, entry) if (strcmp(text_of(json_object_get(entry, "state")), "completed") == 0)
-        rs_map_at(&reading->completed, batch_of(entry));
+    json_array_foreach(entries, i, entry) {
+        if (strcmp(text_of(json_object_get(entry, "state")), "completed") == 0 ||
+            is_retired_by_gloo(entry))
+            rs_map_at(&reading->completed, batch_of(entry));
+    }
     bool has_pending = false;
     json_array_foreach(entries, i, entry) {
         shown = has_pending ? shown : entry;
@@ -181,10 +192,8 @@ static void read_statuses(struct reading *reading, json_t *statuses, json_t *con
     json_t *value;
     json_object_foreach(statuses, key, value) RS_PUSH(&ids, key);
     json_object_foreach(configurations, key, value) RS_PUSH(&names, key);
-    if (ids.count > 1)
-        qsort(ids.items, ids.count, sizeof key, (__compar_fn_t)by_number);
-    if (names.count > 1)
-        qsort(names.items, names.count, sizeof key, (__compar_fn_t)by_number);
+    rs_vector_sort(&ids, by_number);
+    rs_vector_sort(&names, by_number);
     bool fits = ids.count == names.count;
     for (size_t i = 0; fits && i < ids.count; i++) {
         const struct rs_map_slot *known =
@@ -208,8 +217,11 @@ static rs_status read_tree(json_t *root, struct rs_flight_dump *dump) {
     struct reading reading = {.dump = dump, .spool = &dump->process->spool};
     rs_status status = RS_OK;
     const char *name;
-    json_object_foreach(configurations, name, configuration) if (status == RS_OK) status =
-        read_ranks(text_of(json_object_get(configuration, "ranks")), group_named(&reading, name));
+    json_object_foreach(configurations, name, configuration) {
+        if (status == RS_OK)
+            status = read_ranks(text_of(json_object_get(configuration, "ranks")),
+                                group_named(&reading, name));
+    }
     if (status == RS_OK) {
         read_entries(&reading, json_object_get(root, "entries"));
         read_statuses(&reading, json_object_get(root, "pg_status"), configurations);
@@ -286,4 +298,5 @@ void rs_flight_dump_free(struct rs_flight_dump *dump) {
         rs_vector_free(&group->ranks);
     rs_vector_free(&dump->groups);
     rs_vector_free(&dump->pending);
+    rs_vector_free(&dump->retired);
 }

@@ -27,10 +27,11 @@ struct rs_flight_dump {
     struct rs_imported_process *process;
     RS_VECTOR(struct rs_dumped_group) groups;
     RS_VECTOR(struct rs_pending_message) pending;
+    RS_VECTOR(struct rs_nccl_record) retired; /* Gloo's collectives, which may have timed out */
     int32_t last_frame; /* of its first unfinished operation, or else its last; -1 without */
 };
 
-/* Writes the rows of all but those messages. Free it after a failure too. */
+/* Writes the rows of all but `pending` and `retired`. Free it after a failure too. */
 rs_status rs_flight_dump_read(struct rs_imported_job *job, const char *path,
                               struct rs_flight_dump *dump);
 void rs_flight_dump_free(struct rs_flight_dump *dump);

@@ -20,6 +20,7 @@ struct group {
     bool is_listed;
     struct rs_map places;             /* by rank */
     RS_VECTOR(struct member) members; /* by place; without a dump where it has none */
+    int64_t fewest;                   /* collectives that a member with a dump has launched */
 };
 
 struct job {
@@ -74,7 +75,7 @@ static void state_place(const struct job *job, const struct member *member, int8
 }
 
 /* A member without entries has finished all that it launched. */
-static void count_operations(const struct job *job, const struct group *group) {
+static void count_operations(const struct job *job, struct group *group) {
     int64_t most = 0, first_pending = INT64_MAX;
     bool ends_with_message = false;
     RS_VECTOR_EACH (member, &group->members) {
@@ -86,6 +87,7 @@ static void count_operations(const struct job *job, const struct group *group) {
             view->first_pending ? RS_MIN(first_pending, view->first_pending) : first_pending;
         ends_with_message |= view->ends_with_message;
     }
+    group->fewest = most;
     RS_VECTOR_EACH (member, &group->members) {
         if (!member->dump)
             continue;
@@ -95,6 +97,7 @@ static void count_operations(const struct job *job, const struct group *group) {
             view->collectives = RS_MIN(counts ? view->status : first_pending - 1, most);
             view->messages = ends_with_message ? view->status : -1;
         }
+        group->fewest = RS_MIN(group->fewest, view->collectives);
         if (most && (!view->has_entries || view->ends_with_message))
             state_place(job, member, RS_EVENT_COLLECTIVE, -1, -1, view->collectives);
     }
@@ -186,6 +189,12 @@ static void end_dump(struct job *job, struct rs_flight_dump *dump) {
         rs_define_communicator(&process->spool, (int32_t)(view - dump->groups.items), &membership,
                                group->ranks.items);
     }
+    /* A collective that a member has never launched can only have timed out. */
+    RS_VECTOR_EACH (row, &dump->retired) {
+        if (row->sequence > group_of(job, &dump->groups.items[row->comm])->fewest)
+            row->flags |= RS_CALL_PENDING;
+        RS_SPOOL_ROW(&process->spool, nccl, row);
+    }
     if (dump->last_frame >= 0)
         RS_SPOOL_ROW(&process->spool, stacks,
                      &((struct rs_stacks_record){job->time.end, .frame = dump->last_frame}));
@@ -201,6 +210,8 @@ static void make_job(struct job *job, struct rs_flight_dump *dumps, size_t count
         struct rs_spool_writer *spool = &dump->process->spool;
         RS_VECTOR_EACH (message, &dump->pending)
             rs_spool_cover(spool, (struct rs_span){message->row.start, message->row.start});
+        RS_VECTOR_EACH (row, &dump->retired)
+            rs_spool_cover(spool, (struct rs_span){row->start, row->start});
         job->time.start =
             spool->time.end ? RS_MIN(job->time.start, spool->time.start) : job->time.start;
         job->time.end = RS_MAX(job->time.end, spool->time.end);

@@ -107,6 +107,14 @@ def test_traces_of_different_steps_are_not_paired_at_all(fsdp):
     assert "have no time in common" in report_text() and report()["findings"] == []
 
 
+def test_two_cycles_of_one_profiler_are_not_ranks_that_wait_for_each_other():
+    for cycle in 1, 2:
+        step = {"ph": "X", "cat": "kernel", "name": "k", "ts": cycle * 10**6, "dur": cycle * 10**5}
+        Path(f"cycle-{cycle}.json").write_text(json.dumps({"traceEvents": [step]}))
+    imported(".")
+    assert "have no time in common" in report_text() and "wait at the end" not in report_text()
+
+
 def test_two_ranks_of_many_name_no_culprit(ddp):
     case, true = ddp
     present = [case.culprits[0] - 1, case.culprits[0]]

@@ -66,7 +66,9 @@ static void load_operations(struct completion *completion) {
                                                                 : -1;
     }
     completion->operations += (int64_t)completion->own.count;
-    completion->is_staggered |= outside >= RS_LEAST_STAGGERED_OPERATIONS && !process->is_from_start;
+    bool are_apart = completion->common_time.end < completion->common_time.start;
+    completion->is_staggered |= (are_apart || outside >= RS_LEAST_STAGGERED_OPERATIONS) &&
+                                !process->is_from_start && !process->job->is_whole;
 }
 
 #define SET_PARTNERS(record, operation, number, partner) \

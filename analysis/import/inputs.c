@@ -61,7 +61,7 @@ static int content_of(const struct head *head) {
                                                                      : UNKNOWN;
 }
 
-static rs_status look_into(const char *path, int *content) {
+static rs_status look_into(const char *path, bool is_expected, int *content) {
     static struct head head;
     gzFile stream = rs_stream_open(path);
     head.size = sizeof head.bytes;
@@ -69,6 +69,9 @@ static rs_status look_into(const char *path, int *content) {
         return RS_FAILED;
     rs_status status = rs_stream_read(stream, head.bytes, &head.size);
     *content = content_of(&head);
+    /* MLflow and Optuna keep databases beside a run's traces. This is Nsight's first table. */
+    if (*content == RS_NSIGHT && !is_expected && !has_any(&head, &(const char *){"StringIds"}, 1))
+        *content = UNKNOWN;
     if (!gzdirect(stream) && (*content == RS_NSIGHT || *content == RS_OTF2))
         *content = PACKED;
     gzclose(stream);
@@ -112,7 +115,7 @@ static rs_status take_file(struct search *search, const FTSENT *file) {
         return RS_OK;
     bool is_expected = !file->fts_level ||
                        fnmatch("*.@(pt.trace.json?(.gz)|sqlite|otf2)", path, FNM_EXTMATCH) == 0;
-    if (look_into(path, &content) != RS_OK && (is_expected || content < UNKNOWN))
+    if (look_into(path, is_expected, &content) != RS_OK && (is_expected || content < UNKNOWN))
         return rs_fail("cannot import %s: %s", path, rs_failure());
     if (content >= UNKNOWN && is_expected)
         return refuse(path, content);

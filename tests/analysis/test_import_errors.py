@@ -94,6 +94,7 @@ def test_other_things_in_place_of_traces():
 def test_a_folders_other_files_are_passed_over_but_not_a_damaged_trace():
     os.mkdir("run")
     Path("run/config.json").write_text("{}")
+    sqlite3.connect("run/mlflow.db").execute("CREATE TABLE t (a)").connection.close()
     Path("run/a.pt.trace.json").write_bytes(kineto(0))
     rankscope("import", "run/", "run/a.pt.trace.json", "-o", "first.h5")
     Path("run/b.pt.trace.json").touch()

@@ -92,9 +92,9 @@ size_t rs_otf2_count_of_process(const struct rs_otf2_source *source, size_t firs
 rs_status rs_otf2_read_processes(struct rs_otf2_source *source);
 rs_status rs_otf2_read_own_rows(struct rs_otf2_source *source);
 
+#define RS_UNUSED __attribute__((unused))
+
 /* How every callback for an event begins. */
 #define RS_OTF2_EVENT \
-    __attribute__((unused)) OTF2_LocationRef location, \
-        __attribute__((unused)) OTF2_TimeStamp tick, __attribute__((unused)) uint64_t position, \
-        void *context, __attribute__((unused)) OTF2_AttributeList *attributes
-#define RS_UNUSED __attribute__((unused))
+    RS_UNUSED OTF2_LocationRef location, RS_UNUSED OTF2_TimeStamp tick, \
+        RS_UNUSED uint64_t position, void *context, RS_UNUSED OTF2_AttributeList *attributes

@@ -53,6 +53,13 @@ static bool is_stream(const struct reading *reading) {
     return reading->location->type == OTF2_LOCATION_TYPE_ACCELERATOR_STREAM;
 }
 
+/* A program's own function may have such a name too. To EZTrace, every region is the user's. */
+static bool is_mpi_call(const struct reading *reading, const struct rs_source_region *region) {
+    return strncasecmp(name_of(reading, region), "MPI_", 4) == 0 &&
+           (reading->source->is_eztrace ||
+            (region->paradigm != OTF2_PARADIGM_USER && region->paradigm != OTF2_PARADIGM_COMPILER));
+}
+
 static enum region_kind kind_of(const struct reading *reading,
                                 const struct rs_source_region *region) {
     const char *name = region ? name_of(reading, region) : "";
@@ -61,8 +68,8 @@ static enum region_kind kind_of(const struct reading *reading,
          (!strcmp(name, "Working") || !strcmp(name, "EZTrace finalize"))))
         return IGNORED;
     enum region_kind kind =
-        is_stream(reading)                  ? GPU_WORK
-        : strncasecmp(name, "MPI_", 4) == 0 ? MPI_CALL
+        is_stream(reading)             ? GPU_WORK
+        : is_mpi_call(reading, region) ? MPI_CALL
         : region->paradigm == OTF2_PARADIGM_CUDA || region->paradigm == OTF2_PARADIGM_HIP
             ? CUDA_CALL
             : RANGE;
@@ -386,7 +393,6 @@ static void begin_process(struct reading *reading, const struct rs_source_group 
     const OTF2_StringRef *node = RS_DEFINED(&source->nodes, group->node);
     process->rank = group->rank;
     process->order = id;
-
     process->is_from_start = source->is_eztrace;
     process->identity.host =
         node ? rs_spool_string(&process->spool, rs_otf2_text(source, *node)) : 0;

@@ -214,7 +214,6 @@ static void begin_process(struct reading *reading, const int64_t *row, size_t nu
     process->rank = (int32_t)(row[rs_processes_rank] & RS_COUNTER_MASK);
     process->is_child = row[rs_processes_parent] >= 0;
     process->order = (int64_t)number;
-
     process->is_cut_short = row[rs_processes_coverage] == RS_COVERAGE_CUT_SHORT;
     process->spool.last_cpu_use = (int32_t)row[rs_processes_last_cpu_use];
     process->identity = (struct rs_identity_record){
@@ -227,7 +226,6 @@ static void begin_process(struct reading *reading, const int64_t *row, size_t nu
     for (size_t i = 0; source->job->processes.count == 1 && i < source->properties.count; i++)
         rs_spool_attribute(&process->spool, rs_otf2_text(source, source->properties.items[i].name),
                            rs_otf2_text(source, source->properties.items[i].value));
-
     rs_map_free(&reading->numbers);
     reading->sites = reading->comms = reading->memberships = 0;
 }

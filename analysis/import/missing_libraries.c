@@ -24,8 +24,8 @@ rs_status rs_read_otf2(struct rs_imported_job *job, const char *anchor_path) {
     return LACKING("OTF2 3");
 }
 
-rs_status rs_export_otf2(const struct rs_trace *trace, const char *folder) {
-    (void)trace, (void)folder;
+rs_status rs_export_otf2(const struct rs_trace *trace, const char *folder, const char *name) {
+    (void)trace, (void)folder, (void)name;
     return LACKING("OTF2 3");
 }
 #endif

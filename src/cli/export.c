@@ -91,6 +91,8 @@ static void check_request(struct request *request, const struct rs_analysis_opti
         rs_usage_error(self, "--ranks goes with --perfetto or --csv; the grid has all ranks");
     if (request->format == PARAVIEW && strcmp(request->output, "-") == 0)
         rs_usage_error(self, "--paraview needs a file to write");
+    if (request->format == OTF2 && strcmp(request->folder, "-") == 0)
+        rs_usage_error(self, "--otf2 needs a folder to write");
     if (request->format != CSV && request->table_output)
         rs_usage_error(self, "--output goes with --csv");
     if (request->format == CSV && rs_tables[request->table].layout == RS_LAYOUT_JOB &&
@@ -130,8 +132,7 @@ static rs_status write_grid(const struct request *request, const struct rs_team 
     return status == RS_OK && team->rank == 0 ? add_view_script(output) : status;
 }
 
-/* The folder gets its name once it is whole, which works only if that is free or an empty folder.
- */
+/* The folder gets its name once it is whole, so that must be free or an empty folder's. */
 static rs_status write_archive(const char *name, const struct rs_trace *trace) {
     char *target = rs_non_null(strdup(name));
     for (size_t length = strlen(target); length > 1 && target[length - 1] == '/';)
@@ -141,7 +142,7 @@ static rs_status write_archive(const char *name, const struct rs_trace *trace) {
     if (rmdir(target) != 0 && errno != ENOENT)
         rs_failure_set("cannot write %s: %s; name a new folder", name, strerror(errno));
     else if ((folder = rs_scratch_folder_make(target)))
-        status = rs_export_otf2(trace, folder) != RS_OK
+        status = rs_export_otf2(trace, folder, name) != RS_OK
                      ? rs_fail("cannot write %s: %s", name, rs_failure())
                  : rename(folder, target) != 0
                      ? rs_fail("cannot write %s: %s", name, strerror(errno))

@@ -1,13 +1,16 @@
 """`export --otf2`, as OTF2's own tool reads it, and back again."""
 
+import json
 import os
 import re
+import shutil
 from collections import Counter
 from pathlib import Path
 
+import h5py
 import pytest
 
-from harness import RECORDED, STIFF, TESTS, needs, rankscope, report, run
+from harness import RANKSCOPE, RECORDED, STIFF, TESTS, needs, rankscope, report, run
 from reading import Trace
 from simulator import shapes
 
@@ -80,6 +83,17 @@ def test_otf2s_own_records_alone_give_the_planted_fault(fault):
     assert first["lost_ns"] == pytest.approx(case.lost_ns, rel=0.15)
 
 
+def test_a_function_of_the_programs_that_is_named_like_mpis_hides_no_calls():
+    shutil.copy(RECORDED / "paging.h5", "true.h5")
+    with h5py.File("true.h5", "r+") as file:
+        file["strings"][file["nvtx/name"][0]] = "mpi_step"
+    export("true.h5")
+    disown()
+    rankscope("import", "archive", "-o", "job.h5")
+    assert Trace().calls() == Trace("true.h5").calls()
+    assert {row.name for row in Trace().rows("nvtx")} == {"mpi_step"}
+
+
 def test_a_message_whose_other_end_was_not_recorded_is_left_out():
     def lose_the_start_of_rank_1(tables, _):
         for name in "mpi", "requests":
@@ -93,6 +107,19 @@ def test_a_message_whose_other_end_was_not_recorded_is_left_out():
     kinds = Counter(kind for kind, *_ in export("true.h5"))
     assert lone and kinds["MPI_SEND"] + kinds["MPI_ISEND"] == len(pairs)
     assert kinds["MPI_RECV"] + kinds["MPI_IRECV"] == len(pairs)
+
+
+def test_a_disk_that_fills_up_gets_an_error_and_leaves_nothing():
+    """The stream's events are more than the 4 MiB that OTF2 writes at once."""
+    kernel = {"ph": "X", "cat": "kernel", "name": "k", "dur": 1}
+    events = [kernel | {"ts": 2 * i + 1} for i in range(100_000)]
+    Path("a.json").write_text(json.dumps({"traceEvents": events}))
+    rankscope("import", "a.json", "-o", "job.h5")
+    limited = "sh", "-c", 'trap "" XFSZ; ulimit -f 100; exec "$@"', "-", RANKSCOPE
+    result = run(*limited, "export", "job.h5", "--otf2", "archive", status=1)
+    assert "cannot write archive: File is too large" in result.stderr
+    assert "File too large" in run(*limited, "import", "a.json", "-o", "b.h5", status=1).stderr
+    assert sorted(os.listdir()) == ["a.json", "job.h5"]
 
 
 def test_a_folder_that_holds_something_is_never_replaced():

@@ -95,6 +95,7 @@ def test_several_processes_draw_the_same_page(seed):
         ("--perfetto a --bins 9", "go with --paraview"),
         ("--perfetto --ranks 1", "--perfetto needs a file to write"),
         ("--paraview a.hdf --ranks 1", "the grid has all ranks"),
+        ("--otf2 -", "--otf2 needs a folder"),
         ("--perfetto a -o b", "--output goes with --csv"),
     ],
 )

@@ -19,3 +19,7 @@ void rs_otf2_catch_errors(void);
 
 /* Fails with the first error since then. */
 rs_status rs_otf2_status(void);
+
+/* From now on an error ends the command, with a message that names that output. After a failed
+ * write OTF2 3.0 crashes, even within the same call, so it must not be returned to. */
+void rs_otf2_exit_on_error(const char *name);

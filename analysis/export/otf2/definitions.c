@@ -191,8 +191,6 @@ void rs_otf2_write_definitions(struct rs_otf2_archive *archive) {
                                     OTF2_Archive_GetDefWriter(archive->archive, location->id));
     OTF2_Archive_CloseDefFiles(archive->archive);
     struct writing writing = {archive, OTF2_Archive_GetGlobalDefWriter(archive->archive), 0};
-    if (!writing.out)
-        return;
     OTF2_GlobalDefWriter_WriteClockProperties(writing.out, RS_SECOND, 0, archive->last_time + 1,
                                               (uint64_t)archive->trace->start_unix_ns);
     for (size_t i = 0; i < archive->trace->string_count; i++)

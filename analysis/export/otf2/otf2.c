@@ -234,8 +234,7 @@ static void write_process(struct writing *writing, struct rs_scanner *tables, si
         for (size_t row = 0;
              rs_tables[table].layout == RS_LAYOUT_JOB && row < trace->job[table].count; row++)
             write_metric(writing, table, &trace->job[table], row);
-    for (struct rs_scanner *rows;
-         rs_otf2_status() == RS_OK && (rows = rs_scanner_earliest(tables, count)); rows->next++)
+    for (struct rs_scanner *rows; (rows = rs_scanner_earliest(tables, count)); rows->next++)
         write_row(writing, rows);
     close_lanes(writing);
 }
@@ -252,8 +251,7 @@ static void write_events(struct writing *writing) {
             table != rs_table_nvtx && table != rs_table_mpi && table != rs_table_clock)
             tables[count++] = rs_scanner_of(trace, table, RS_ALL_BITS, status);
     OTF2_Archive_OpenEvtFiles(writing->archive.archive);
-    for (; writing->process < trace->process_count && rs_otf2_status() == RS_OK;
-         writing->process++) {
+    for (; writing->process < trace->process_count; writing->process++) {
         rs_progress("writing", writing->process, trace->process_count);
         write_process(writing, tables, count);
     }
@@ -268,17 +266,15 @@ static OTF2_FlushType always_flush(void *context, OTF2_FileType type, OTF2_Locat
     return OTF2_FLUSH;
 }
 
-rs_status rs_export_otf2(const struct rs_trace *trace, const char *folder) {
+rs_status rs_export_otf2(const struct rs_trace *trace, const char *folder, const char *name) {
     static const OTF2_FlushCallbacks flushing = {always_flush, NULL};
-    rs_otf2_catch_errors();
+    rs_otf2_exit_on_error(name);
     struct writing writing = {
         .archive = {trace, .archive = OTF2_Archive_Open(
                                folder, "traces", OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
                                OTF2_CHUNK_SIZE_MIN + 10 * (trace->rank_count + RS_MIB / 10),
                                OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE)}};
     struct rs_otf2_archive *archive = &writing.archive;
-    if (!archive->archive)
-        return rs_otf2_status();
     OTF2_Archive_SetFlushCallbacks(archive->archive, &flushing, NULL);
     OTF2_Archive_SetSerialCollectiveCallbacks(archive->archive);
     OTF2_Archive_SetCreator(archive->archive, RS_OTF2_CREATOR " " RS_VERSION);
@@ -286,7 +282,7 @@ rs_status rs_export_otf2(const struct rs_trace *trace, const char *folder) {
     rs_otf2_messages_open(archive, &writing.messages);
     write_events(&writing);
     rs_otf2_messages_close(&writing.messages);
-    if (rs_otf2_status() == RS_OK && archive->status == RS_OK)
+    if (archive->status == RS_OK)
         rs_otf2_write_definitions(archive);
     OTF2_Archive_Close(archive->archive);
     OTF2_AttributeList_Delete(writing.attributes);
@@ -298,5 +294,5 @@ rs_status rs_export_otf2(const struct rs_trace *trace, const char *folder) {
     rs_vector_free(&archive->comms);
     rs_map_free(&archive->region_numbers);
     rs_map_free(&archive->comm_numbers);
-    return archive->status == RS_OK ? rs_otf2_status() : RS_FAILED;
+    return archive->status;
 }

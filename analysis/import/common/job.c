@@ -4,8 +4,6 @@
 #include "base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 struct rs_imported_process *rs_import_process(struct rs_imported_job *job, const char *source) {
     struct rs_imported_process *process = RS_NEW(struct rs_imported_process, 1);
@@ -85,18 +83,9 @@ void rs_import_each_held_row(struct rs_imported_process *process,
 static void transfer(struct rs_imported_process *process, int64_t first,
                      const rs_imported_operations *operations, bool stores) {
     char *path = rs_non_null(rs_text_format("%s/operations", process->job->folder));
-    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    char *at = (char *)operations->items;
-    size_t left = operations->count * sizeof *operations->items;
-    int64_t offset = first * (int64_t)sizeof *operations->items;
-    ssize_t done = 1;
-    for (; left && done > 0; at += done, offset += done, left -= (size_t)done) {
-        done = stores ? pwrite(file, at, left, offset) : pread(file, at, left, offset);
-        done = RS_MAX(done, 0);
-    }
-    note_error(process, !left);
-    if (file >= 0)
-        close(file);
+    rs_spool_transfer(&process->spool, path, operations->items,
+                      operations->count * sizeof *operations->items,
+                      first * (int64_t)sizeof *operations->items, stores);
     free(path);
 }
 

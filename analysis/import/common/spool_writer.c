@@ -16,13 +16,26 @@ enum { BLOCK_BYTES = 128 << 10, LONGEST_STRING = 16 << 10, MOST_STRINGS = 1 << 2
 #define SEGMENT_BYTES (512 * RS_GIB)
 
 /* No descriptor is kept, since thousands of spools may be unfinished at once. */
-static void write_at(struct rs_spool_writer *spool, const void *bytes, size_t size,
-                     int64_t offset) {
-    errno = ENOSPC; /* for a short write */
-    int file = open(spool->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    bool ok = file >= 0 && pwrite(file, bytes, size, offset) == (ssize_t)size;
+void rs_spool_transfer(struct rs_spool_writer *spool, const char *path, void *bytes, size_t size,
+                       int64_t offset, bool writes) {
+    errno = EIO; /* for a file that ends early */
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    bool ok = file >= 0;
+    for (char *at = bytes; ok && size;) {
+        ssize_t done = writes ? pwrite(file, at, size, offset) : pread(file, at, size, offset);
+        ok = done > 0;
+        if (ok) {
+            at += done;
+            offset += done;
+            size -= (size_t)done;
+        }
+    }
     if (((file >= 0 && close(file) != 0) || !ok) && !spool->error)
         spool->error = errno;
+}
+
+static void write_at(struct rs_spool_writer *spool, void *bytes, size_t size, int64_t offset) {
+    rs_spool_transfer(spool, spool->path, bytes, size, offset, true);
 }
 
 static void write_block(struct rs_spool_writer *spool, rs_bytes *records) {

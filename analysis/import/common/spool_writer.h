@@ -41,6 +41,10 @@ void rs_spool_row(struct rs_spool_writer *spool, enum rs_table_id table, const v
     rs_spool_row(spool, rs_table_##table, (const struct rs_##table##_record *){record}, \
                  sizeof(struct rs_##table##_record))
 
+/* Writes or reads a part of any file. A failure counts as the spool's. */
+void rs_spool_transfer(struct rs_spool_writer *spool, const char *path, void *bytes, size_t size,
+                       int64_t offset, bool writes);
+
 /* Extends `time`. */
 void rs_spool_cover(struct rs_spool_writer *spool, struct rs_span span);
 

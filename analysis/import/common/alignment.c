@@ -44,6 +44,14 @@ static double closeness(const struct rs_imported_operation *a,
     return 1 / (1 + (double)end_distance(a, b, offset_ns) / usual_ns);
 }
 
+/* The offset at which the two end together, or the nearest that drift in that time can reach. */
+static int64_t follow_drift(const struct rs_imported_operation *a,
+                            const struct rs_imported_operation *b, int64_t offset_ns,
+                            int64_t elapsed_ns) {
+    int64_t drift_ns = rs_round(RS_MOST_CLOCK_DRIFT * (double)llabs(elapsed_ns));
+    return offset_ns + RS_MAX(RS_MIN(b->time.end - a->time.end - offset_ns, drift_ns), -drift_ns);
+}
+
 static int64_t count_ended(const struct rs_imported_operation *all, int64_t count, int64_t end_ns) {
     return (int64_t)RS_BISECT(i, 0, (size_t)count, all[i].time.end < end_ns);
 }
@@ -101,9 +109,7 @@ static void find_anchors(struct sides sides, int64_t offset_ns, double least_clo
         result->partners.items[j] = -1;
         if (i <= last || nearest(sides.b, sides.b_count, a->shape, a->time.end + offset_ns) != j)
             continue;
-        int64_t drift_ns = rs_round(RS_MOST_CLOCK_DRIFT * (double)llabs(b->time.end - last_ns));
-        int64_t change_ns = b->time.end - a->time.end - offset_ns;
-        int64_t drifted_ns = offset_ns + RS_MAX(RS_MIN(change_ns, drift_ns), -drift_ns);
+        int64_t drifted_ns = follow_drift(a, b, offset_ns, b->time.end - last_ns);
         double close = closeness(a, b, drifted_ns);
         if (end_distance(a, b, drifted_ns) > RS_PAIRING_SLACK_NS + shorter_of(a, b) / 2 ||
             close < least_closeness ||
@@ -130,10 +136,7 @@ static double try_shift(struct sides sides, int64_t shift, int64_t offset_ns) {
     double sum = 0;
     for (int64_t j = first, last_ns = 0; j < end; j++) {
         const struct rs_imported_operation *a = &sides.a[j + shift], *b = &sides.b[j];
-        int64_t drift_ns =
-            shown ? rs_round(RS_MOST_CLOCK_DRIFT * (double)llabs(b->time.end - last_ns)) : 0;
-        int64_t drifted_ns =
-            offset_ns + RS_MAX(RS_MIN(b->time.end - a->time.end - offset_ns, drift_ns), -drift_ns);
+        int64_t drifted_ns = follow_drift(a, b, offset_ns, shown ? b->time.end - last_ns : 0);
         bool meet = overlap(a, b, drifted_ns);
         if (a->shape != b->shape || (!meet && !b->is_rooted))
             return -1;
@@ -271,14 +274,8 @@ static void fill_between(struct sides sides, int64_t first, int64_t end, int64_t
                          bool share_communicator, struct rs_alignment *result) {
     bool is_enclosed = first > 0 && end < sides.b_count;
     int64_t anchor = first > 0 ? first - 1 : end;
-    int64_t offset_ns = result->offset_ns;
-    {
-        int64_t drift_ns =
-            rs_round(RS_MOST_CLOCK_DRIFT *
-                     (double)(sides.b[sides.b_count - 1].time.end - sides.b[0].time.start));
-        int64_t change_ns = sides.b[anchor].time.end - sides.a[anchor + shift].time.end - offset_ns;
-        offset_ns += RS_MAX(RS_MIN(change_ns, drift_ns), -drift_ns);
-    }
+    int64_t offset_ns = follow_drift(&sides.a[anchor + shift], &sides.b[anchor], result->offset_ns,
+                                     sides.b[sides.b_count - 1].time.end - sides.b[0].time.start);
     for (int64_t j = RS_MAX(first, -shift); j < RS_MIN(end, sides.a_count - shift); j++) {
         const struct rs_imported_operation *a = &sides.a[j + shift], *b = &sides.b[j];
         bool may_be_apart = b->is_rooted && share_communicator &&
@@ -342,9 +339,8 @@ void rs_align_collectives(const rs_imported_operations *first, const rs_imported
         return;
     }
     double common = (double)count_common(sides, result->offset_ns);
-    /* Pipelines that run side by side overlap too, so their messages must end together. */
     result->is_same_code = run_same_code(sides, result);
-
+    /* Pipelines that run side by side overlap too, so their messages must end together. */
     bool is_likely =
         share_communicator ||
         (sides.b->is_pairwise ? result->quality >= RS_TIGHT_ALIGNMENT

@@ -21,8 +21,7 @@ struct rs_mpi_event {
 void rs_import_mpi_call(struct rs_mpi_rows *rows, const char *function, struct rs_span time,
                         int32_t thread, const struct rs_mpi_event *events, size_t count);
 
-/* A rank's share of a collective, from sums over all its partners as Score-P and Nsight give them.
- */
+/* A rank's share of a collective, from sums over all its partners as Nsight gives them. */
 int64_t rs_share_of_collective(const char *function, int64_t sent, int64_t received,
                                int32_t members);
 

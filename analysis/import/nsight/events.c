@@ -229,11 +229,10 @@ static void read_launch(struct rs_nsight *nsight, struct rs_imported_process *pr
 static void read_database(struct rs_nsight *nsight) {
     sqlite3_db_config(nsight->database, SQLITE_DBCONFIG_ENABLE_VIEW, false, NULL);
     sqlite3_db_config(nsight->database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, false, NULL);
+    /* A damaged schema would look like one without tables. */
     if (sqlite3_exec(nsight->database, "PRAGMA table_info(StringIds)", NULL, NULL, NULL) !=
-        SQLITE_OK) {
+        SQLITE_OK)
         nsight->status = rs_fail("%s", sqlite3_errmsg(nsight->database));
-        return;
-    }
     nsight->string = rs_nsight_select(nsight, "StringIds", "value id", "WHERE id = ?");
     if (!nsight->string && nsight->status == RS_OK)
         nsight->status = rs_fail("it is a database, but no export of Nsight Systems");
@@ -252,8 +251,9 @@ static void read_database(struct rs_nsight *nsight) {
 
 rs_status rs_read_nsight(struct rs_imported_job *job, const char *path) {
     struct rs_nsight nsight = {.job = job, .path = path};
-    char *absolute = rs_non_null(rs_text_format("%s%s", *path == '/' ? "" : "./", path));
-    if (sqlite3_open_v2(absolute, &nsight.database, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX,
+    /* SQLite would take a name that begins with "file:" for a URI. */
+    char *plain = rs_non_null(rs_text_format("%s%s", *path == '/' ? "" : "./", path));
+    if (sqlite3_open_v2(plain, &nsight.database, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX,
                         NULL) == SQLITE_OK)
         read_database(&nsight);
     else
@@ -270,6 +270,6 @@ rs_status rs_read_nsight(struct rs_imported_job *job, const char *path) {
     sqlite3_close(nsight.database);
     rs_vector_free(&nsight.processes);
     rs_map_free(&nsight.process_numbers);
-    free(absolute);
+    free(plain);
     return nsight.status;
 }

@@ -97,17 +97,13 @@ static void read_event(struct reading *reading, int table, const char *function)
         RS_PUSH(&reading->events, event);
 }
 
-static void step(struct reading *reading, sqlite3_stmt **rows) {
-    rs_nsight_next(reading->nsight, rows);
-}
-
 /* Its rows follow each other, with one start. */
 static void read_call(struct reading *reading, int table) {
     sqlite3_stmt **row = &reading->tables[table];
     struct rank *rank = &reading->rank;
     int64_t start = rs_nsight_number(*row, 0, 0), thread = rs_nsight_number(*row, THREAD, 0);
     for (; rank->creations && rs_nsight_number(rank->creations, 0, 0) <= start;
-         step(reading, &rank->creations))
+         rs_nsight_next(reading->nsight, &rank->creations))
         read_creation(rank, rank->creations);
     char function[64];
     snprintf(function, sizeof function, "%s", rs_nsight_string(reading->nsight, *row, FUNCTION));
@@ -115,7 +111,7 @@ static void read_call(struct reading *reading, int table) {
     reading->events.count = 0;
     for (; *row && rs_nsight_number(*row, 0, 0) == start &&
            rs_nsight_number(*row, THREAD, 0) == thread;
-         step(reading, row)) {
+         rs_nsight_next(reading->nsight, row)) {
         time.end = RS_MAX(time.end, rs_nsight_time(reading->nsight, *row).end);
         if (table != OTHERS)
             read_event(reading, table, function);
@@ -134,13 +130,13 @@ static void read_rank(struct reading *reading, const struct rs_nsight_process *o
              RS_NSIGHT_THREAD_BITS, (long long)own->pid);
     for (int table = 0; table < TABLES; table++) {
         reading->tables[table] = rs_nsight_select(reading->nsight, names[table], COLUMNS, rest);
-        step(reading, &reading->tables[table]);
+        rs_nsight_next(reading->nsight, &reading->tables[table]);
     }
     snprintf(rest, sizeof rest, "WHERE rank = %d ORDER BY timestamp", own->process->rank);
     rank->creations = rs_nsight_select(
         reading->nsight, "MPI_COMMUNICATORS",
         "timestamp commHandle parentHandle localRank size groupRoot groupRootUid rank", rest);
-    step(reading, &rank->creations);
+    rs_nsight_next(reading->nsight, &rank->creations);
     for (;;) {
         int first = -1;
         for (int table = 0; table < TABLES; table++)
@@ -163,7 +159,7 @@ void rs_nsight_read_mpi(struct rs_nsight *nsight) {
     for (sqlite3_stmt *row = rs_nsight_select(nsight, "MPI_RANKS", "globalTid rank", "");
          rs_nsight_next(nsight, &row);)
         rs_nsight_process(nsight, rs_nsight_number(row, 0, 0), true)->process->rank =
-            (int32_t)RS_MAX(rs_nsight_number(row, 1, -1) & RS_COUNTER_MASK, -1);
+            (int32_t)(rs_nsight_number(row, 1, -1) & RS_COUNTER_MASK);
     struct reading reading = {.nsight = nsight};
     RS_VECTOR_EACH (own, &nsight->processes)
         read_rank(&reading, own);

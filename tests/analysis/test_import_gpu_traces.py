@@ -202,6 +202,20 @@ def test_names_of_python_functions_that_pytorch_has_not_escaped_cost_only_those_
     assert trace.launches(0) == whole.launches(0) and "sleep" in report()["findings"][0]["evidence"]
 
 
+def test_without_pythons_calls_the_time_between_operators_is_not_put_down_to_them():
+    """Rank 1 sleeps for 30 ms in each step, and its operators take as long as rank 0's."""
+
+    def drop_stacks(text):
+        content = json.loads(text)
+        del content["with_stack"]
+        events = [each for each in content["traceEvents"] if each.get("cat") != "python_function"]
+        return json.dumps(content | {"traceEvents": events}).encode()
+
+    imported(edited_kineto(drop_stacks))
+    evidence = report()["findings"][0]["evidence"]
+    assert "in code that the profiler has not recorded" in evidence and "aten::" not in evidence
+
+
 def test_kernels_without_times_are_said_to_be_missing():
     kernel = re.compile(rb'("cat": "kernel", .*\n *"ts": )[\d.]+')
     imported(edited_kineto(lambda text: kernel.sub(rb"\g<1>0.000", text, 100)))

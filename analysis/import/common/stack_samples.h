@@ -16,4 +16,5 @@ bool rs_is_sampled(struct rs_span call);
 void rs_sample_call(struct rs_stack_sampler *sampler, int32_t thread, struct rs_span call,
                     struct rs_frame_record frame);
 
+/* Also samples each thread from the spool's start to its first call, and on to the spool's end. */
 void rs_stack_sampler_end(struct rs_stack_sampler *sampler);

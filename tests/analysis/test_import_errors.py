@@ -76,6 +76,14 @@ def test_files_that_are_not_of_one_job(content, cause):
     assert "traces/a_0" in line and "traces/b_1" in line and cause in line
 
 
+def test_a_process_that_uses_the_gpu_beside_mpis_ranks_is_named():
+    Path("a.sqlite").write_bytes((RECORDED / "nsight-ring/ring-0.sqlite").read_bytes())
+    sqlite3.connect("a.sqlite").executescript(
+        "CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL AS SELECT 5 AS start, 77 << 24 AS globalPid"
+    ).connection.close()
+    assert "a.sqlite has process 77, which is no rank" in refusal("a.sqlite")
+
+
 def test_other_things_in_place_of_traces():
     os.mkdir("folder")
     assert "folder holds no trace" in refusal("folder")

@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import shutil
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -166,6 +167,18 @@ def test_a_capture_that_begins_in_mid_run_pairs_the_same_messages():
     cut = delays(imported("cut"))
     assert len(cut) >= 9 * 14 and cut <= whole
     assert report()["findings"][0]["ranks"] == [1]
+
+
+def test_a_job_that_polls_for_its_requests_under_nsight_is_not_said_to_be_well():
+    """Nsight leaves out MPI_Test, so the other ranks' waiting for rank 1 looks like work."""
+    waits = "textId IN (SELECT id FROM StringIds WHERE value GLOB 'MPI_Wait*')"
+    for path in Path(shutil.copytree(RECORDED / "nsight-ring", "polled")).iterdir():
+        database = sqlite3.connect(path)
+        database.executescript(f"DELETE FROM MPI_START_WAIT_EVENTS WHERE {waits}")
+        database.close()
+    imported("polled")
+    text = " ".join(report_text().split())
+    assert "lacks the ends of many requests" in text and "Not all waiting can be seen" in text
 
 
 def test_real_traces_of_torch_profiler_name_the_slow_loader_and_its_function():

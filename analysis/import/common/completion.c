@@ -138,6 +138,8 @@ static void describe_sources(const struct rs_imported_job *job,
         {RS_LACKS_SIZES, "It has no sizes for some operations, so their speed is not judged."},
         {RS_LACKS_ARGUMENTS, "It has some calls of communication without their partners, so "
                              "waiting in those is not seen."},
+        {RS_LACKS_REQUEST_ENDS, "It lacks the ends of many requests, as where MPI_Test polls for "
+                                "them, so that waiting counts as host code."},
         {RS_LACKS_GRAPH_NODES, "It has CUDA graphs only as wholes, so waiting inside them counts "
                                "as work; --cuda-graph-trace=node records their kernels."},
         {RS_LACKS_DUMP_TIME, "It does not say when the dumps were written, so the job is taken to "
@@ -174,7 +176,8 @@ static void describe_sources(const struct rs_imported_job *job,
     rs_spool_attribute(spool, RS_IMPORTED_ATTRIBUTE, job->format);
     if (lacking & RS_LACKS_STAGES)
         rs_spool_attribute(spool, RS_HIDES_STAGES_ATTRIBUTE, "1");
-    if (is_silent || (lacking & (RS_LACKS_ARGUMENTS | RS_LACKS_GRAPH_NODES)) ||
+    if (is_silent ||
+        (lacking & (RS_LACKS_ARGUMENTS | RS_LACKS_REQUEST_ENDS | RS_LACKS_GRAPH_NODES)) ||
         (double)completion->unpaired > RS_NOTABLE_UNPAIRED * (double)completion->operations)
         rs_spool_attribute(spool, RS_HIDES_WAITING_ATTRIBUTE, "1");
     if (*text)

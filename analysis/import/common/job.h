@@ -17,7 +17,8 @@ enum rs_lack {
     RS_LACKS_DUMP_TIME = 8,
     RS_LACKS_ARGUMENTS = 16,
     RS_LACKS_GRAPH_NODES = 32,
-    RS_LACKS_STAGES = 64
+    RS_LACKS_STAGES = 64,
+    RS_LACKS_REQUEST_ENDS = 128
 };
 
 /* A process's part in a communicator. */

@@ -1,6 +1,7 @@
 #include "analysis/import/common/mpi_rows.h"
 
 #include "analysis/support/allocation.h"
+#include "analysis/support/thresholds.h"
 
 #include <fnmatch.h>
 
@@ -25,6 +26,11 @@ static void set_envelope(struct rs_imported_operation *operation,
         operation->peer = -1;
 }
 
+/* A send's request may be freed, and then has no end. */
+static bool awaits_partners(const struct rs_imported_operation *operation) {
+    return operation->event != RS_EVENT_SENT && operation->membership >= 0;
+}
+
 static int32_t begin(struct rs_mpi_rows *rows, const char *function, struct rs_span time,
                      const struct rs_mpi_event *event) {
     bool is_collective = event->event == RS_EVENT_COLLECTIVE;
@@ -34,6 +40,7 @@ static int32_t begin(struct rs_mpi_rows *rows, const char *function, struct rs_s
         .event = (int8_t)(event->event == RS_EVENT_POSTED ? RS_EVENT_RECEIVED : event->event),
         .is_rooted = is_collective && !is_named(function, "MPI_@(Barrier|All*|Reduce_scatter*)")};
     set_envelope(&operation, event);
+    rows->unended += event->has_request && awaits_partners(&operation);
     int32_t number = rs_import_operation(rows->process, operation);
     if (event->has_request)
         rs_map_at(&rows->open, rs_hash_combine(0, event->request) | 1)->number = (uint64_t)number;
@@ -48,6 +55,7 @@ static int32_t complete(struct rs_mpi_rows *rows, int64_t end_ns, const struct r
         return -1;
     struct rs_imported_operation *operation = &rows->process->operations.items[slot->value.number];
     rs_map_remove(&rows->open, slot);
+    rows->unended -= awaits_partners(operation);
     operation->time.end = RS_MAX(end_ns, operation->time.start);
     if (event->has_envelope)
         set_envelope(operation, event);
@@ -128,5 +136,8 @@ void rs_mpi_rows_end(struct rs_mpi_rows *rows) {
     RS_VECTOR_EACH (operation, &rows->process->operations)
         rows->process->has_unseen_messages |= operation->event == RS_EVENT_RECEIVED &&
                                               (operation->membership < 0 || operation->peer < 0);
+    if ((double)rows->unended > RS_NOTABLE_UNPAIRED * (double)rows->process->operations.count)
+        rows->process->lacks |= RS_LACKS_REQUEST_ENDS;
+    rows->unended = 0;
     rs_map_free(&rows->open);
 }

@@ -6,6 +6,7 @@
 struct rs_mpi_rows {
     struct rs_imported_process *process;
     struct rs_map open; /* by the source's handle of a request: its operation */
+    int64_t unended;    /* requests that wait for known partners */
 };
 
 struct rs_mpi_event {

@@ -76,6 +76,14 @@ def test_files_that_are_not_of_one_job(content, cause):
     assert "traces/a_0" in line and "traces/b_1" in line and cause in line
 
 
+def test_a_process_that_uses_the_gpu_beside_mpis_ranks_is_named():
+    Path("a.sqlite").write_bytes((RECORDED / "nsight-ring/ring-0.sqlite").read_bytes())
+    sqlite3.connect("a.sqlite").executescript(
+        "CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL AS SELECT 5 AS start, 77 << 24 AS globalPid"
+    ).connection.close()
+    assert "a.sqlite has process 77, which is no rank" in refusal("a.sqlite")
+
+
 def test_other_things_in_place_of_traces():
     os.mkdir("folder")
     assert "folder holds no trace" in refusal("folder")
@@ -94,6 +102,7 @@ def test_other_things_in_place_of_traces():
 def test_a_folders_other_files_are_passed_over_but_not_a_damaged_trace():
     os.mkdir("run")
     Path("run/config.json").write_text("{}")
+    sqlite3.connect("run/mlflow.db").execute("CREATE TABLE t (a)").connection.close()
     Path("run/a.pt.trace.json").write_bytes(kineto(0))
     rankscope("import", "run/", "run/a.pt.trace.json", "-o", "first.h5")
     Path("run/b.pt.trace.json").touch()

@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import shutil
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,14 @@ def test_traces_of_different_steps_are_not_paired_at_all(fsdp):
     assert "have no time in common" in report_text() and report()["findings"] == []
 
 
+def test_two_cycles_of_one_profiler_are_not_ranks_that_wait_for_each_other():
+    for cycle in 1, 2:
+        step = {"ph": "X", "cat": "kernel", "name": "k", "ts": cycle * 10**6, "dur": cycle * 10**5}
+        Path(f"cycle-{cycle}.json").write_text(json.dumps({"traceEvents": [step]}))
+    imported(".")
+    assert "have no time in common" in report_text() and "wait at the end" not in report_text()
+
+
 def test_two_ranks_of_many_name_no_culprit(ddp):
     case, true = ddp
     present = [case.culprits[0] - 1, case.culprits[0]]
@@ -160,6 +169,18 @@ def test_a_capture_that_begins_in_mid_run_pairs_the_same_messages():
     assert report()["findings"][0]["ranks"] == [1]
 
 
+def test_a_job_that_polls_for_its_requests_under_nsight_is_not_said_to_be_well():
+    """Nsight leaves out MPI_Test, so the other ranks' waiting for rank 1 looks like work."""
+    waits = "textId IN (SELECT id FROM StringIds WHERE value GLOB 'MPI_Wait*')"
+    for path in Path(shutil.copytree(RECORDED / "nsight-ring", "polled")).iterdir():
+        database = sqlite3.connect(path)
+        database.executescript(f"DELETE FROM MPI_START_WAIT_EVENTS WHERE {waits}")
+        database.close()
+    imported("polled")
+    text = " ".join(report_text().split())
+    assert "lacks the ends of many requests" in text and "Not all waiting can be seen" in text
+
+
 def test_real_traces_of_torch_profiler_name_the_slow_loader_and_its_function():
     """tests/programs/torch_ddp.py loader 14, whose rank 1 sleeps for 30 ms in each step."""
     trace = imported(RECORDED / "kineto-loader")
@@ -192,6 +213,20 @@ def test_names_of_python_functions_that_pytorch_has_not_escaped_cost_only_those_
         min((RECORDED / "kineto-loader").iterdir()).read_bytes()
     )
     assert trace.launches(0) == whole.launches(0) and "sleep" in report()["findings"][0]["evidence"]
+
+
+def test_without_pythons_calls_the_time_between_operators_is_not_put_down_to_them():
+    """Rank 1 sleeps for 30 ms in each step, and its operators take as long as rank 0's."""
+
+    def drop_stacks(text):
+        content = json.loads(text)
+        del content["with_stack"]
+        events = [each for each in content["traceEvents"] if each.get("cat") != "python_function"]
+        return json.dumps(content | {"traceEvents": events}).encode()
+
+    imported(edited_kineto(drop_stacks))
+    evidence = report()["findings"][0]["evidence"]
+    assert "in code that the profiler has not recorded" in evidence and "aten::" not in evidence
 
 
 def test_kernels_without_times_are_said_to_be_missing():

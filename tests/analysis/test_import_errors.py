@@ -76,12 +76,13 @@ def test_files_that_are_not_of_one_job(content, cause):
     assert "traces/a_0" in line and "traces/b_1" in line and cause in line
 
 
-def test_a_process_that_uses_the_gpu_beside_mpis_ranks_is_named():
+def test_a_process_that_uses_the_gpu_beside_mpis_ranks_is_left_out():
     Path("a.sqlite").write_bytes((RECORDED / "nsight-ring/ring-0.sqlite").read_bytes())
     sqlite3.connect("a.sqlite").executescript(
         "CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL AS SELECT 5 AS start, 77 << 24 AS globalPid"
     ).connection.close()
-    assert "a.sqlite has process 77, which is no rank" in refusal("a.sqlite")
+    rankscope("import", "a.sqlite", "-o", "job.h5")
+    assert "no ranks of MPI are left out" in " ".join(rankscope("report", "job.h5").stdout.split())
 
 
 def test_other_things_in_place_of_traces():

@@ -142,6 +142,8 @@ static void describe_sources(const struct rs_imported_job *job,
                                 "them, so that waiting counts as host code."},
         {RS_LACKS_GRAPH_NODES, "It has CUDA graphs only as wholes, so waiting inside them counts "
                                "as work; --cuda-graph-trace=node records their kernels."},
+        {RS_LACKS_OTHER_PROCESSES,
+         "The kernels of processes that are no ranks of MPI are left out."},
         {RS_LACKS_DUMP_TIME, "It does not say when the dumps were written, so the job is taken to "
                              "have stood still by then."}};
     unsigned lacking = 0;

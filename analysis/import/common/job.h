@@ -18,7 +18,8 @@ enum rs_lack {
     RS_LACKS_ARGUMENTS = 16,
     RS_LACKS_GRAPH_NODES = 32,
     RS_LACKS_STAGES = 64,
-    RS_LACKS_REQUEST_ENDS = 128
+    RS_LACKS_REQUEST_ENDS = 128,
+    RS_LACKS_OTHER_PROCESSES = 256
 };
 
 /* A process's part in a communicator. */

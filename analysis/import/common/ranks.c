@@ -16,10 +16,7 @@ static int by_rank(struct rs_imported_process *const *left,
 
 static rs_status check_neighbours(const struct rs_imported_process *a,
                                   const struct rs_imported_process *b) {
-    if (a->rank < 0 && b->rank >= 0 && a->source == b->source)
-        return rs_fail("%s has process %d, which is no rank, beside ranks of MPI; record only the "
-                       "ranks",
-                       a->source, a->identity.pid);
+
     if (a->rank < 0 && b->rank >= 0)
         return rs_fail("%s names its rank and %s does not, so they are not of one job", b->source,
                        a->source);

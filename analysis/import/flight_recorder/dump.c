@@ -167,13 +167,13 @@ static bool read_entry(struct reading *reading, const json_t *entry) {
 static void read_entries(struct reading *reading, const json_t *entries) {
     size_t i;
     const json_t *entry, *shown = NULL;
-    json_array_foreach(entries, i, entry) {
+    json_array_foreach (entries, i, entry) {
         if (strcmp(text_of(json_object_get(entry, "state")), "completed") == 0 ||
             is_retired_by_gloo(entry))
             rs_map_at(&reading->completed, batch_of(entry));
     }
     bool has_pending = false;
-    json_array_foreach(entries, i, entry) {
+    json_array_foreach (entries, i, entry) {
         shown = has_pending ? shown : entry;
         has_pending |= read_entry(reading, entry);
     }
@@ -190,8 +190,10 @@ static void read_statuses(struct reading *reading, json_t *statuses, json_t *con
     RS_VECTOR(const char *) ids = {0}, names = {0};
     const char *key;
     json_t *value;
-    json_object_foreach(statuses, key, value) RS_PUSH(&ids, key);
-    json_object_foreach(configurations, key, value) RS_PUSH(&names, key);
+    json_object_foreach (statuses, key, value)
+        RS_PUSH(&ids, key);
+    json_object_foreach (configurations, key, value)
+        RS_PUSH(&names, key);
     rs_vector_sort(&ids, by_number);
     rs_vector_sort(&names, by_number);
     bool fits = ids.count == names.count;
@@ -217,7 +219,7 @@ static rs_status read_tree(json_t *root, struct rs_flight_dump *dump) {
     struct reading reading = {.dump = dump, .spool = &dump->process->spool};
     rs_status status = RS_OK;
     const char *name;
-    json_object_foreach(configurations, name, configuration) {
+    json_object_foreach (configurations, name, configuration) {
         if (status == RS_OK)
             status = read_ranks(text_of(json_object_get(configuration, "ranks")),
                                 group_named(&reading, name));

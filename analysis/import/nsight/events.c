@@ -1,4 +1,4 @@
-/* Nsight Systems' SQLite export. Its ranks are the processes that use MPI or launch kernels. */
+/* Nsight Systems' SQLite export. Its ranks are those of MPI, or else the processes with kernels. */
 #include "analysis/import/common/readers.h"
 #include "analysis/import/nsight/database.h"
 #include "analysis/support/allocation.h"
@@ -20,6 +20,15 @@ enum { OWNER = 2, DEVICE, CONTEXT, STREAM, CORRELATION, OWN };
     .context = (uint32_t)NUMBER(CONTEXT), .stream = (uint32_t)NUMBER(STREAM), \
     .correlation = (uint32_t)NUMBER(CORRELATION)
 
+/* Without MPI, every process with kernels is a rank. */
+static struct rs_nsight_process *owner_of_kernel(struct rs_nsight *nsight, sqlite3_stmt *row) {
+    bool has_mpi = nsight->processes.count && nsight->processes.items->process->rank >= 0;
+    struct rs_nsight_process *own = rs_nsight_process(nsight, NUMBER(OWNER), !has_mpi);
+    if (!own)
+        nsight->processes.items->process->lacks |= RS_LACKS_OTHER_PROCESSES;
+    return own;
+}
+
 static void read_kernels(struct rs_nsight *nsight) {
     enum {
         NAME = OWN,
@@ -37,8 +46,10 @@ static void read_kernels(struct rs_nsight *nsight) {
               "demangledName shortName gridX gridY gridZ blockX blockY blockZ registersPerThread "
               "staticSharedMemory dynamicSharedMemory graphId graphNodeId",
               "ORDER BY start") {
-        struct rs_nsight_process *own = rs_nsight_process(nsight, NUMBER(OWNER), true);
+        struct rs_nsight_process *own = owner_of_kernel(nsight, row);
         struct rs_span time = rs_nsight_time(nsight, row);
+        if (!own)
+            continue;
         if (!own->process->gpus.count) /* ranks are usually in the order of their GPUs */
             own->process->order += NUMBER(DEVICE) % 1024 * (1LL << RS_NSIGHT_THREAD_BITS);
         rs_import_kernel(
@@ -57,8 +68,10 @@ static void read_kernels(struct rs_nsight *nsight) {
 /* Unless asked for their nodes, Nsight records a graph as one piece. */
 static void read_graphs(struct rs_nsight *nsight) {
     EACH_ROW (row, nsight, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", WORK "graphId", "ORDER BY start") {
-        struct rs_nsight_process *own = rs_nsight_process(nsight, NUMBER(OWNER), true);
+        struct rs_nsight_process *own = owner_of_kernel(nsight, row);
         struct rs_span time = rs_nsight_time(nsight, row);
+        if (!own)
+            continue;
         own->process->lacks |= RS_LACKS_GRAPH_NODES;
         rs_import_kernel(
             &own->cuda, "CUDA graph",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import built, profile, script
+from harness import built, profile, python, report, script
 from reading import RECEIVED, SENT, Trace
 
 pytestmark = pytest.mark.each_mpi
@@ -56,3 +56,29 @@ def test_dropped_records_lose_only_their_own_messages(seed):
     for size, (sender, receiver, _) in truth.items():
         for kept, rank in (sent, sender), (received, receiver):
             assert size in kept or any(gap.rank == rank for gap in gaps)
+
+
+@pytest.mark.parametrize(
+    "receiving",
+    [
+        "MPI.Request.Waitall([world.Probe(1, tag) and world.Irecv(room, 1, tag) for tag in tags])",
+        "[world.Probe(1, tag) for tag in tags]; [world.Recv(room, 1, tag) for tag in tags]",
+        "MPI.Request.Waitall([world.Mprobe(1, tag).Irecv(room) for tag in tags])",
+        "[world.Probe(1, tag) and world.Probe(1, tag) and world.Recv(room) for tag in tags]",
+    ],
+    ids=["posted in turn", "probed first", "matched", "probed twice"],
+)
+def test_each_of_several_probes_waits_for_its_own_message(receiving):
+    source = f"""
+        room, tags = bytearray(0), (7, 8)
+        if rank == 0:
+            {receiving}
+        else:
+            time.sleep(0.3)
+            for tag in tags:
+                world.Send(room, 0, tag)
+    """
+    profile(2, *python(source))
+    trace = Trace()
+    probe, send = (trace.rows("mpi", rank)[1] for rank in range(2))
+    assert report()["waiting"]["late_sender_ns"] >= send.start - probe.start

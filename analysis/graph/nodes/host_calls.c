@@ -1,7 +1,7 @@
 /* Turns one process's MPI and CUDA calls into nodes, thread by thread, and follows each request
  * from the call that began it to the call that completed it. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
+#include "base/hash.h"
 
 enum { MPI, REQUESTS, CUDA_CALLS, SYNCHRONIZATIONS };
 
@@ -18,9 +18,7 @@ struct thread {
     int64_t polls_since, polls_ns;
     bool only_tests;                       /* in its latest call, between two pieces of work */
     RS_VECTOR(struct rs_operation) tested; /* what such calls have completed */
-    uint32_t probe; /* that found a message which has not been received yet */
-    int32_t probe_peer;
-    int locks; /* of windows, that it holds */
+    int locks;                             /* of windows, that it holds */
 };
 
 struct sweep {
@@ -33,6 +31,7 @@ struct sweep {
     RS_VECTOR(struct rs_operation) open;
     rs_node_list vacant;
     struct rs_map open_numbers; /* by request */
+    struct rs_map probes;       /* to the node that found a message which no receive has taken */
 
     int64_t mpi_thread, cuda_thread; /* of the latest such calls */
     struct {
@@ -144,6 +143,44 @@ static struct rs_operation take_request(struct sweep *sweep, int64_t request) {
     return operation;
 }
 
+static uint64_t envelope_key(int64_t comm, int64_t peer, int64_t tag) {
+    return rs_hash_combine(rs_hash_combine((uint64_t)comm, (uint64_t)peer), (uint64_t)tag) | 1;
+}
+
+/* Of several probes that find one message, only the first can have waited for it. */
+static void note_probe(struct sweep *sweep, const struct rs_scanner *rows) {
+    int64_t peer = rs_scanner_get(rows, rs_mpi_peer);
+    if (peer < 0)
+        return;
+    union rs_word *first =
+        rs_map_at(&sweep->probes, envelope_key(rs_scanner_get(rows, rs_mpi_comm), peer,
+                                               RS_MAX(rs_scanner_get(rows, rs_mpi_tag), 0)));
+    first->number = first->number ? first->number : sweep->thread->call;
+}
+
+/* The probe that found the receive's message before it was posted, or 0. */
+static uint32_t take_probe(struct sweep *sweep, const struct rs_operation *receive) {
+    struct rs_map_slot *slot =
+        rs_map_find(&sweep->probes, envelope_key(receive->comm, receive->peer, receive->tag));
+    if (!slot || slot->value.number > receive->posted)
+        return 0;
+    uint32_t probe = (uint32_t)slot->value.number;
+    rs_map_remove(&sweep->probes, slot);
+    return probe;
+}
+
+/* After a probe it is the probe that waited, and the receive finds its message there. */
+static void complete_receive(struct sweep *sweep, struct rs_operation *receive) {
+    uint32_t probe = receive->probe ? receive->probe : take_probe(sweep, receive);
+    if (!probe) {
+        complete_in_call(sweep, receive);
+        return;
+    }
+    sweep->graph->nodes.items[probe].flags &= (uint8_t)~RS_NODE_UNMATCHED;
+    receive->done = probe;
+    complete(sweep, receive);
+}
+
 /* The event of a row of /mpi or /requests, in the current thread's latest call. */
 static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64_t request,
                        bool synchronising) {
@@ -164,6 +201,8 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
                                .synchronising = synchronising,
                                .is_lone_send = thread->call_meaning == RS_MEANS_SEND};
     bool begins = now.event <= RS_EVENT_POSTED || now.event == RS_EVENT_COLLECTIVE;
+    if (now.event == RS_EVENT_POSTED)
+        now.probe = take_probe(sweep, &now);
     if (begins && request >= 0) {
         begin_request(sweep, request, now);
         return;
@@ -173,6 +212,7 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
     if (!begins && request >= 0) {
         struct rs_operation begun = take_request(sweep, request);
         now.posted = begun.posted;
+        now.probe = begun.probe;
         begun.resumed = now.resumed;
         begun.done = now.event == RS_EVENT_FREED ? 0 : thread->call;
         if (begun.event == RS_EVENT_NONE && now.event == RS_EVENT_COMPLETED)
@@ -180,13 +220,9 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
         else if (begun.event != RS_EVENT_NONE && now.event != RS_EVENT_CANCELLED)
             complete_in_call(sweep, &begun);
     }
-    /* After a probe it is the probe that waited, and the receive finds its message there. */
-    if (now.event == RS_EVENT_RECEIVED && thread->probe && thread->probe_peer == now.peer) {
-        sweep->graph->nodes.items[thread->probe].flags &= (uint8_t)~RS_NODE_UNMATCHED;
-        now.done = thread->probe;
-        thread->probe = 0;
-    }
-    if (begins || now.event == RS_EVENT_RECEIVED)
+    if (now.event == RS_EVENT_RECEIVED)
+        complete_receive(sweep, &now);
+    else if (begins)
         complete_in_call(sweep, &now);
 }
 
@@ -320,10 +356,8 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
         thread->resumed = thread->call;
     thread->call_span = span;
     thread->call_meaning = meaning;
-    if (meaning == RS_MEANS_PROBE) {
-        thread->probe = thread->call;
-        thread->probe_peer = (int32_t)rs_scanner_get(rows, rs_mpi_peer);
-    }
+    if (meaning == RS_MEANS_PROBE)
+        note_probe(sweep, rows);
     if (meaning == RS_MEANS_PROBE || (flags & RS_CALL_UNFINISHED))
         sweep->graph->nodes.items[thread->call].flags |= RS_NODE_UNMATCHED;
     if (meaning >= RS_MEANS_FILE_ACCESS && meaning <= RS_MEANS_FLUSH)
@@ -442,4 +476,5 @@ void rs_read_host_calls(struct rs_builder *builder, size_t process) {
     rs_vector_free(&sweep.open);
     rs_vector_free(&sweep.vacant);
     rs_map_free(&sweep.open_numbers);
+    rs_map_free(&sweep.probes);
 }

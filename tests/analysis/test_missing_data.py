@@ -125,3 +125,20 @@ def test_a_rank_that_is_left_out_does_not_inflate_a_diffs_mean():
 def test_time_in_calls_without_a_partner_is_told_where_no_wait_is_known():
     simulate(Job("stencil", 2, 40), edit=losing("no data", 1, np.random.default_rng(0)))
     assert "in calls whose partner is not in the trace" in rankscope("report", "job.h5").stdout
+
+
+@pytest.mark.parametrize("victim", [0, RANKS - 1])
+def test_a_kernel_whose_nccl_call_was_overwritten_is_no_unfollowed_operation(victim):
+    def edit(tables, strings):
+        calls = tables["nccl"]
+        first = calls["offsets"][victim]
+        tables["gaps"] = {
+            "start": [0],
+            "duration": calls["start"][first] + 1,
+            "kind": GAP_OVERWRITTEN,
+            "offsets": np.arange(RANKS + 1) > victim,
+        }
+        keep_rows(calls, np.arange(len(calls["start"])) != first)
+
+    simulate(Job("data_parallel", RANKS, 40, streams=True), edit=edit)
+    assert report()["waiting"]["unfollowed_nccl_operations"] == 0

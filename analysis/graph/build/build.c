@@ -30,6 +30,9 @@ static rs_status choose_time(struct reading *reading, const struct rs_selection 
                              selection->window, windows->parts.count)
                    : rs_fail("%s has no windows to choose from; --time takes any part of it",
                              trace->path);
+    reading->builder.may_lack_rows =
+        trace->row_count[rs_table_windows] ||
+        rs_span_length(reading->whole_data) < rs_span_length(RS_ALL_TIME);
     graph->available = reading->builder.covered =
         rs_span_clip(selection->time, reading->whole_data);
     if (!windows->parts.count)

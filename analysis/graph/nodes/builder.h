@@ -111,6 +111,7 @@ struct rs_builder {
     struct rs_graph *graph;
     rs_status status;
     struct rs_span covered;
+    bool may_lack_rows; /* for windows, overwritten records, a kill or a hang */
     uint8_t *name_kinds;
     struct rs_poll_site {
         RS_SUMMED(loops, working_loops);

@@ -98,8 +98,7 @@ void rs_join_kernel(struct rs_builder *builder, uint32_t node, const struct rs_s
     if (!first)
         graph->nodes.items[node].flags |= RS_NODE_UNMATCHED;
     /* At a window's edge, and where records are missing, a kernel may simply lack its row. */
-    if (!first && --builder->spare_kernels < 0 && !graph->trace->row_count[rs_table_windows] &&
-        !graph->clipped)
+    if (!first && --builder->spare_kernels < 0 && !builder->may_lack_rows)
         builder->own->unfollowed++;
     for (size_t next = first ? first->value.number : 0; next;
          next = builder->carried.items[next - 1].next) {

@@ -1,5 +1,6 @@
 #include "symbols/demangle.h"
 
+#include "base/numbers.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -15,6 +16,25 @@ char *rs_demangle(const char *symbol) {
     return name ? name : strdup(symbol);
 }
 
+/* Whether the text before `at` ends in the word "operator" and any of those signs. */
+static bool follows_operator(const char *name, const char *at, const char *signs) {
+    static const char word[] = "operator";
+    while (at > name && strchr(signs, at[-1]))
+        at--;
+    if ((size_t)(at - name) < strlen(word))
+        return false;
+    at -= strlen(word);
+    return strncmp(at, word, strlen(word)) == 0 && (at == name || strchr(": ", at[-1]));
+}
+
+/* A space may also lie inside a name: "operator new", "operator<< <int>", "f() const::{lambda}". */
+static bool follows_return_type(const char *name, const char *at) {
+    static const char *const continuations[] = {"<", "&", "const::", "const &"};
+    return at[-1] == ' ' &&
+           !rs_text_begins_with_any(at, continuations, RS_COUNT_OF(continuations)) &&
+           !follows_operator(name, at, " ");
+}
+
 char *rs_drop_signature(const char *name) {
     const char *end = strrchr(name, ')');
     /* Only a member function's qualifiers may follow the parameters. */
@@ -23,8 +43,10 @@ char *rs_drop_signature(const char *name) {
     /* From the right: first over the parameters, then over the name, up to a space outside any
      * brackets. */
     const char *start = end + 1, *parameters = NULL;
-    for (int depth = 0; start > name && !(parameters && depth == 0 && start[-1] == ' '); start--) {
-        depth += (strchr(")>}", start[-1]) != NULL) - (strchr("(<{", start[-1]) != NULL);
+    for (int depth = 0; start > name && (depth || !parameters || !follows_return_type(name, start));
+         start--) {
+        if (depth || !follows_operator(name, start, "<>=-"))
+            depth += (strchr(")>}", start[-1]) != NULL) - (strchr("(<{", start[-1]) != NULL);
         if (depth == 0 && !parameters)
             parameters = start - 1;
     }
@@ -34,7 +56,9 @@ char *rs_drop_signature(const char *name) {
 }
 
 char *rs_function_name(const char *symbol) {
-    /* Compilers tell their copies of a function apart by endings such as .0 and .cold. */
+    /* Compilers tell their copies of a function apart by endings such as .0 and .cold. Some of
+     * their own functions begin with a dot, as clang's .omp_outlined. does. */
+    symbol += *symbol == '.';
     char *stem = strndup(symbol, strcspn(symbol, ".@")), *whole = stem ? rs_demangle(stem) : NULL;
     char *brief = whole ? rs_drop_signature(whole) : NULL;
     char *member =
@@ -60,6 +84,7 @@ void rs_drop_template_arguments(char *name) {
         if (symbols) {
             to = depth ? to : (char *)memmove(to, at, symbols) + symbols;
             at += symbols - 1;
+            at += strncmp(at + 1, " <", 2) == 0; /* that space only parts the signs */
             continue;
         }
         depth += *at == '<';

@@ -232,8 +232,8 @@ void rs_code_places_free(struct rs_code_places *places) {
 
 bool rs_is_runtime_library(const char *path) {
     static const char *const names[] = {
-        "libc.so",  "libc-",       "libm.so", "libm-",  "libmvec",   "libpthread",
-        "librt",    "libdl",       "ld-",     "[vdso]", "libstdc++", "libc++",
-        "libgcc_s", "libgfortran", "libgomp", "libomp", "libiomp",   "librankscope"};
+        "libc.so",  "libc-",       "libm.so", "libm-",  "libmvec", "libpthread",  "librt.so",
+        "librt-",   "libdl.so",    "libdl-",  "ld-",    "[vdso]",  "libstdc++",   "libc++",
+        "libgcc_s", "libgfortran", "libgomp", "libomp", "libiomp", "librankscope"};
     return rs_text_begins_with_any(basename(path), names, RS_COUNT_OF(names));
 }

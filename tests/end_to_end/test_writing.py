@@ -1,6 +1,7 @@
 """From the spool to the file."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -13,10 +14,12 @@ from harness import (
     RANKSCOPE,
     files_here,
     mpirun,
+    needs,
     our_lines,
     profile,
     python,
     rankscope,
+    run,
 )
 from reading import Trace
 
@@ -96,3 +99,31 @@ def test_a_pipe_is_not_replaced_and_the_spool_stays():
 def test_a_lone_task_can_report_on_the_program_that_it_has_run():
     script = '"$0" run -o job.h5 -- "$@" && "$0" report job.h5'
     assert "job.h5: 1 rank" in mpirun(1, "sh", "-c", script, RANKSCOPE, *HEAT).stdout
+
+
+@pytest.mark.system_mpi
+def test_operators_lambdas_and_a_compilers_own_functions_keep_their_names():
+    source = """
+        #include <mpi.h>
+        struct Grid {
+            void step() const { [] { MPI_Pcontrol(1); }(); }
+            operator double() const { return MPI_Pcontrol(1); }
+        };
+        template <class T> Grid &operator<<(Grid &grid, T) { return MPI_Pcontrol(1), grid; }
+        void outlined() asm(".omp_outlined.");
+        void outlined() { MPI_Pcontrol(1); }
+        int main() {
+            Grid grid;
+            MPI_Init(0, 0), grid.step(), grid << double(grid), outlined(), MPI_Finalize();
+        }
+    """
+    Path("app.cc").write_text(source)
+    run(needs("mpicxx"), "-DOMPI_SKIP_MPICXX", "app.cc", "-o", "app")
+    profile(1, "./app")
+    sites = rankscope("export", "job.h5", "--csv", "mpi").stdout
+    assert re.findall(r'"MPI_Pcontrol",\d+,"(.*?), app', sites) == [
+        "Grid::step() const::{lambda()#1}::ope...",
+        "Grid::operator double",
+        "operator<< <double>",
+        "omp_outlined",
+    ]

@@ -3,6 +3,8 @@
 #include "analysis/support/allocation.h"
 #include "symbols/module_symbols.h"
 
+#include <sys/stat.h>
+
 static struct rs_source_location locate(struct rs_module_symbols *symbols, int64_t address) {
     struct rs_code_places places = rs_module_symbols_find(symbols, address, true);
     struct rs_code_place innermost =
@@ -12,12 +14,20 @@ static struct rs_source_location locate(struct rs_module_symbols *symbols, int64
         .function = innermost.function, .file = innermost.file, .line = innermost.line};
 }
 
+/* Without a build id, only the time tells. */
+static bool may_be_rebuilt(const struct rs_trace *trace, const char *path, const char *build_id) {
+    struct stat facts;
+    return !*build_id && stat(path, &facts) == 0 &&
+           rs_timespec_ns(facts.st_mtim) > trace->start_unix_ns;
+}
+
 /* Locates every site in the same module as `first`, unless that file is gone or was rebuilt. */
 static void locate_module(const struct rs_trace *trace, size_t first, bool *done,
                           struct rs_source_location *locations) {
     const int64_t *paths = RS_JOB(trace, sites, module), *ids = RS_JOB(trace, sites, build_id);
+    const char *path = trace->strings[paths[first]], *build_id = trace->strings[ids[first]];
     struct rs_module_symbols *symbols =
-        rs_module_symbols_open(trace->strings[paths[first]], trace->strings[ids[first]]);
+        may_be_rebuilt(trace, path, build_id) ? NULL : rs_module_symbols_open(path, build_id);
     for (size_t site = first; site < (size_t)trace->row_count[rs_table_sites]; site++) {
         if (paths[site] != paths[first] || ids[site] != ids[first])
             continue;

@@ -12,6 +12,7 @@ import pytest
 from harness import (
     BUILD,
     RANKSCOPE,
+    TESTS,
     files_here,
     mpirun,
     needs,
@@ -127,3 +128,12 @@ def test_operators_lambdas_and_a_compilers_own_functions_keep_their_names():
         "operator<< <double>",
         "omp_outlined",
     ]
+
+
+@pytest.mark.system_mpi
+def test_a_program_without_a_build_id_gives_no_lines_once_it_is_newer_than_the_run():
+    run("mpicc", "-g", "-Wl,--build-id=none", TESTS / "programs/ring.c", "-o", "app")
+    profile(1, "./app", 0, 0)
+    assert "ring.c:" in rankscope("export", "job.h5", "--csv", "sites").stdout
+    Path("app").touch()
+    assert "ring.c:" not in rankscope("export", "job.h5", "--csv", "sites").stdout

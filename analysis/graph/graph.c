@@ -44,9 +44,7 @@ void rs_graph_free(struct rs_graph *graph) {
         rs_vector_free(&own->rests);
     }
     rs_vector_free(&graph->own);
-    rs_vector_free(&graph->nodes);
-    rs_vector_free(&graph->edges);
-    rs_vector_free(&graph->relays);
+    rs_graph_free_nodes(graph);
     rs_vector_free(&graph->activities);
     rs_vector_free(&graph->labels);
     rs_vector_free(&graph->pairs);

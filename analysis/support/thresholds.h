@@ -1,6 +1,6 @@
 /* Every threshold by which the analysis judges a trace, with its reason. They were tuned on the
- * simulated jobs of tests/analysis. Limits on memory and on the length of tables
- * stand beside their code. */
+ * simulated jobs of tests/analysis. Limits on memory and on the length of tables stand beside
+ * their code. */
 #pragma once
 
 #include "base/numbers.h"
@@ -448,7 +448,7 @@
 /* A node is to be excluded if it, or one of its GPUs, was slow in this share of its jobs. */
 #define RS_EXCLUDED_SHARE 0.5
 
-/* Comparing runs: diff --fail-above, and scaling. */
+/* ==== Comparing runs ==== */
 
 /* The search for steps may take or leave one at each end. That tells little in a short loop, so it
  * is allowed for only once in so many steps. */
@@ -492,7 +492,7 @@
 /* A kernel or call that scales badly is named once its excess is this share of the time. */
 #define RS_LEAST_SCALING_EXCESS 0.01
 
-/* Importing. */
+/* ==== Importing ==== */
 
 /* The members of a collective overlap to within this: old traces count whole microseconds, and an
  * offset between clocks is an estimate. Usually their ends differ by that and this share of it. */

@@ -39,8 +39,7 @@ static rs_status read_limits(const struct rs_trace *trace, int64_t wanted_until_
                                                          RS_COVERAGE_CUT_SHORT
                                                      ? RS_JOB(trace, processes, last_time)[process]
                                                      : INT64_MAX};
-        const int64_t *kernels = trace->offsets[rs_table_kernels] + process;
-        limits->kernels += kernels[1] - kernels[0];
+        limits->kernels += rs_trace_rows_of(trace, rs_table_kernels, process);
         limits->invalid += RS_MAX(RS_MIN(RS_JOB(trace, processes, invalid)[process], INT32_MAX), 0);
         status = rs_trace_read(trace, rs_table_gaps, process, RS_ALL_BITS, &gaps);
         if (status == RS_OK)
@@ -64,8 +63,7 @@ rs_status rs_find_coverage(const struct rs_trace *trace, int64_t until_ns, struc
     if (until_ns > covered->start)
         covered->end = RS_MIN(covered->end, until_ns);
 
-    /* A rank that stops in the second half ends the comparison; one that stops earlier leaves it.
-     */
+    /* A rank that stops in the second half ends the comparison; an earlier one leaves it. */
     int64_t middle_ns = (RS_MAX(covered->start, 0) + RS_MIN(covered->end, last_ns)) / 2;
     for (size_t rank = 0; rank < trace->rank_count; rank++)
         if (limits[rank].good_until_ns > RS_MAX(middle_ns, covered->start))

@@ -5,16 +5,13 @@
 
 #include <string.h>
 
-static int64_t count_rows(const struct rs_trace *trace, enum rs_table_id table, size_t process) {
-    return trace->offsets[table][process + 1] - trace->offsets[table][process];
-}
-
 static bool are_peers(const struct rs_trace *trace, size_t a, size_t b, bool may_guess) {
     if (!rs_span_length(rs_span_clip(rs_trace_recording(trace, a), rs_trace_recording(trace, b))))
         return false;
-    int64_t one = count_rows(trace, rs_table_kernels, a),
-            other = count_rows(trace, rs_table_kernels, b);
-    return (count_rows(trace, rs_table_nccl, a) && count_rows(trace, rs_table_nccl, b)) ||
+    int64_t one = rs_trace_rows_of(trace, rs_table_kernels, a),
+            other = rs_trace_rows_of(trace, rs_table_kernels, b);
+    return (rs_trace_rows_of(trace, rs_table_nccl, a) &&
+            rs_trace_rows_of(trace, rs_table_nccl, b)) ||
            (may_guess && RS_MIN(one, other) * RS_MOST_KERNELS_PER_PEERS > RS_MAX(one, other));
 }
 
@@ -23,8 +20,9 @@ static bool has_merged_ranks(const struct rs_trace *trace, bool may_guess) {
     size_t *busiest = RS_NEW(size_t, trace->rank_count);
     const int64_t *ranks = RS_JOB(trace, processes, rank);
     for (size_t i = 0; i < trace->process_count; i++)
-        if (i < trace->rank_count || count_rows(trace, rs_table_kernels, i) >
-                                         count_rows(trace, rs_table_kernels, busiest[ranks[i]]))
+        if (i < trace->rank_count ||
+            rs_trace_rows_of(trace, rs_table_kernels, i) >
+                rs_trace_rows_of(trace, rs_table_kernels, busiest[ranks[i]]))
             busiest[ranks[i]] = i;
     bool has_any = false;
     for (size_t i = 0; i < trace->process_count; i++)

@@ -54,8 +54,7 @@ static void find_common_time(const struct rs_trace *trace, struct rs_windows *wi
     for (size_t rank = 0; rank < trace->rank_count; rank++) {
         if (RS_JOB(trace, processes, coverage)[rank] == RS_COVERAGE_NONE)
             continue;
-        bool pauses =
-            trace->offsets[rs_table_windows][rank] < trace->offsets[rs_table_windows][rank + 1];
+        bool pauses = rs_trace_rows_of(trace, rs_table_windows, rank) > 0;
         alike &=
             rs_windows_of(&rows, rank, &own) && pauses && (count == SIZE_MAX || count == own.count);
         count = own.count;

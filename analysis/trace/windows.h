@@ -32,6 +32,6 @@ struct rs_span rs_windows_choose(struct rs_windows *windows, size_t number, stru
 /* A part's length in the run. */
 int64_t rs_windows_length(const struct rs_windows *windows, struct rs_span part);
 
-/* Replaces `spans` with a process's windows, open-ended likewise; it must have rows. Returns
- * whether only the program opened and closed them. */
+/* Replaces `spans` with a process's windows, open-ended likewise; none if it never paused.
+ * Returns whether only the program opened and closed them. */
 bool rs_windows_of(struct rs_scanner *rows, size_t process, rs_spans *spans);

@@ -23,6 +23,10 @@ struct rs_catalog {
     struct rs_set sets[RS_DEFINITION_KINDS];
 };
 
+static inline const char *rs_catalog_text(const struct rs_catalog *catalog, int64_t string) {
+    return rs_set_member(&catalog->sets[RS_DEFINE_STRING], (size_t)string, NULL);
+}
+
 enum { RS_EXTENT_ADDED = -1 };
 
 /* A block that holds rows of one table. */

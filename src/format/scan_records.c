@@ -92,12 +92,11 @@ static rs_status define_attribute(struct rs_spool_scanner *scanner,
     struct rs_attribute_record attribute;
     if (copy_out(record, &attribute, sizeof attribute) != RS_OK)
         return RS_FAILED;
-    const struct rs_set *strings = &scanner->catalog->sets[RS_DEFINE_STRING];
-    size_t name = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.name);
-    size_t value = (size_t)rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.value);
-    const char *key = rs_set_member(strings, name, NULL);
+    int32_t name = rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.name);
+    int32_t value = rs_scan_number(scanner->scan, RS_DEFINE_STRING, attribute.value);
+    const char *key = rs_catalog_text(scanner->catalog, name);
     if (strcmp(key, RS_COMMAND_ATTRIBUTE) == 0 || strcmp(key, RS_JOB_NAME_ATTRIBUTE) == 0)
-        rs_hide_command_secrets((char *)rs_set_member(strings, value, NULL));
+        rs_hide_command_secrets((char *)rs_catalog_text(scanner->catalog, value));
     return define(scanner, RS_DEFINE_ATTRIBUTE, record, sizeof attribute);
 }
 

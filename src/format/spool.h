@@ -67,8 +67,7 @@ enum rs_record_type {
     RS_RECORD_MEMBERSHIP,
     /* Only in a heartbeat. */
     RS_RECORD_RANK_CLAIM, /* its first; see rank_claim.h */
-    RS_RECORD_HISTORY, /* uint32_t size, then packed rows, which count only if the process is killed
-                        */
+    RS_RECORD_HISTORY,    /* uint32_t size, then packed rows, which count only after a kill */
     /* A definition again. */
     RS_RECORD_FRAME
 };
@@ -90,8 +89,7 @@ struct rs_attribute_record {
 
 struct rs_communicator_definition {
     int32_t kind, size, remote_size;
-    int32_t has_memberships; /* never in a spool: its members are -1 until the writer has seen them
-                                all */
+    int32_t has_memberships; /* never in a spool; the writer then fills in the members */
     uint64_t identity;       /* equal in all its members */
 };
 

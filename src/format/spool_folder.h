@@ -1,8 +1,7 @@
 /* Where spools lie. Any thread may call these; paths are allocated, and NULL when out of memory.
  *
  *   OUTPUT.spool/JOB/rank-N.spool                   between MPI_Init and MPI_Finalize
- *   OUTPUT.spool/JOB/family-N/HOST-PID-TICKS.spool  anything else under rank N; see
- * job/process_tree.h
+ *   OUTPUT.spool/JOB/family-N/HOST-PID-TICKS.spool  the rest of rank N's process tree
  *
  * With --spool such an entry is a link to the data. Names that begin with a dot are marks, with
  * which the job's processes tell each other that something was done. */

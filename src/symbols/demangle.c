@@ -55,7 +55,7 @@ char *rs_drop_signature(const char *name) {
     return strndup(start, (size_t)(parameters - start));
 }
 
-char *rs_function_name(const char *symbol) {
+char *rs_function_of_symbol(const char *symbol) {
     /* Compilers tell their copies of a function apart by endings such as .0 and .cold. Some of
      * their own functions begin with a dot, as clang's .omp_outlined. does. */
     symbol += *symbol == '.';

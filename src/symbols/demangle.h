@@ -8,7 +8,7 @@ char *rs_demangle(const char *symbol);
 char *rs_drop_signature(const char *name);
 
 /* Both in turn, for a function of C, C++ or Fortran in a symbol table. It is valid UTF-8. */
-char *rs_function_name(const char *symbol);
+char *rs_function_of_symbol(const char *symbol);
 
 /* In place. */
 void rs_drop_template_arguments(char *name);

@@ -195,7 +195,8 @@ struct rs_code_places rs_module_symbols_find(struct rs_module_symbols *symbols, 
     for (size_t i = 0; i <= inlined.count && places.count == i; i++) {
         bool is_last = i == inlined.count;
         const char *file = is_last ? inlined.file : inlined.each[i].called_in;
-        char *name = rs_function_name(i ? inlined.each[i - 1].name : functions[after - 1].name);
+        char *name =
+            rs_function_of_symbol(i ? inlined.each[i - 1].name : functions[after - 1].name);
         if (name)
             places.each[places.count++] =
                 (struct rs_code_place){name, file ? rs_text_utf8(file) : NULL,

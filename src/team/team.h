@@ -1,5 +1,6 @@
-/* The processes that write one file together. A team of one makes no MPI call, so the same writer
- * serves without MPI. Every function is collective, and returns the same status on all members. */
+/* The processes that write or analyse one file together. A team of one makes no MPI call, so the
+ * same code serves without MPI. Every function is collective, and returns the same status on all
+ * members. */
 #pragma once
 
 #include "base/set.h"

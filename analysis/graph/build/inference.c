@@ -1,7 +1,6 @@
 /* MPI leaves it open whether a send, or a collective other than a barrier, waits for its partners.
  * Such edges begin as guesses, and stay only where the measured times bear them out. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
 
 /* The clocks' error gets no benefit of the doubt: two sends would seem to wait for each other. */
 bool rs_may_have_awaited(const struct rs_graph *graph, struct rs_span call, int64_t time_ns) {

@@ -2,7 +2,6 @@
  * first shows the whole transfer, and one that came last only the part that cannot run ahead. A
  * replay needs both. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
 
 enum { EXPOSED, HIDDEN, SITUATIONS, LEAST_CALLS = 3 };
 

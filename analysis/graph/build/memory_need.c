@@ -52,10 +52,9 @@ static double share_with_partners(const struct rs_trace *trace) {
 }
 
 static bool has_more_users_than_gpus(const struct rs_trace *trace) {
-    const int64_t *offsets = trace->offsets[rs_table_kernels];
     int64_t users = 0;
     for (size_t process = 0; process < trace->process_count; process++)
-        users += offsets[process + 1] > offsets[process];
+        users += rs_trace_rows_of(trace, rs_table_kernels, process) > 0;
     return users > trace->row_count[rs_table_gpus];
 }
 

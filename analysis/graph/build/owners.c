@@ -57,10 +57,9 @@ static void divide(const struct rs_graph *graph, size_t *groups, int64_t *owners
     double *weights = RS_NEW(double, graph->rank_count), total = 0, before = 0;
     for (size_t process = 0; process < trace->process_count; process++) {
         double rows = 1;
-        for (size_t table = 0; table < RS_TABLE_COUNT; table++)
+        for (enum rs_table_id table = 0; table < RS_TABLE_COUNT; table++)
             if (trace->offsets[table])
-                rows +=
-                    (double)(trace->offsets[table][process + 1] - trace->offsets[table][process]);
+                rows += (double)rs_trace_rows_of(trace, table, process);
         weights[root_of(groups, (size_t)RS_JOB(trace, processes, rank)[process])] += rows;
         total += rows;
     }

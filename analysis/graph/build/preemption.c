@@ -1,6 +1,7 @@
 #include "analysis/graph/build/preemption.h"
 
-#include "analysis/graph/nodes/builder.h"
+#include "analysis/support/allocation.h"
+#include "format/schema.h"
 
 /* A kernel's start or end. */
 struct edge {

@@ -1,7 +1,6 @@
 /* Totals each activity's nodes, and estimates what the kernels that were disturbed by preemption or
  * paging would have cost alone. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
 
 #include <string.h>
 

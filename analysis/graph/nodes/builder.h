@@ -213,8 +213,7 @@ struct rs_traffic_tally *rs_traffic_start(const struct rs_graph *graph);
 void rs_traffic_add(struct rs_builder *builder, const struct rs_operation *operation);
 void rs_traffic_end_rank(struct rs_builder *builder);
 void rs_traffic_finish(struct rs_traffic_tally *tally);
-bool rs_spans_hosts(const struct rs_builder *builder,
-                    int32_t comm); /* seen from the current rank */
+bool rs_spans_hosts(const struct rs_builder *builder, int32_t comm);
 
 struct rs_message {
     int32_t from, to;

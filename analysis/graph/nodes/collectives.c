@@ -120,10 +120,9 @@ static bool find_role(const struct rs_operation *operation, int32_t rank, enum r
 
 void rs_collectives_add(struct rs_collectives *collectives, const struct rs_operation *operation) {
     struct rs_graph *graph = collectives->graph;
-    int32_t comm = operation->comm, size = collectives->ranks_with_data;
-    if (comm >= 0)
-        size = (int32_t)(RS_JOB(graph->trace, communicators, size)[comm] +
-                         RS_JOB(graph->trace, communicators, remote_size)[comm]);
+    int32_t comm = operation->comm;
+    int32_t size =
+        comm >= 0 ? (int32_t)rs_members_of(graph, comm).count : collectives->ranks_with_data;
     if (size < 2 && comm != RS_COMM_OF_FINISHES)
         return;
     uint32_t entry = RS_MAX(operation->posted, operation->resumed);

@@ -1,7 +1,6 @@
 /* Finds the GPU work that a call or a stream waited for: from the recorded synchronisations and
  * events where there are any, and else from what ended just before. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
 
 /* Unless the times say that the node did not wait for it, as after a query that failed. */
 static void add_wait(struct rs_graph *graph, uint32_t node, uint32_t source,

@@ -1,7 +1,6 @@
 /* Turns one process's kernels, copies and fills into nodes, stream by stream, each tied to the call
  * that launched it. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
 
 enum { KERNELS, COPIES, MEMSETS };
 

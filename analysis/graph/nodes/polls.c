@@ -2,7 +2,6 @@
  * work. One loop may look the same either way: polls with pauses, until one succeeds. But a loop
  * that works does not end with its request, and so on some ranks it ends sooner, or goes on. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
 
 /* One rank's polls since its last other call. */
 struct loop {

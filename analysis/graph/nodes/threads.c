@@ -1,7 +1,6 @@
 /* Makes one rank of its threads and child processes: picks the thread that stands for it, ends
  * that thread, and finds where one thread went on from another. */
 #include "analysis/graph/nodes/builder.h"
-#include "analysis/support/thresholds.h"
 #include "store/read/overview.h"
 
 static struct rs_thread_summary find_main(const struct rs_builder *builder) {

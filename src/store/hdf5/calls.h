@@ -6,6 +6,8 @@
 
 #include <hdf5.h>
 
+#define RS_NOT_AS_WRITTEN " does not read back as written, so the disk is probably full"
+
 /* Stops HDF5 from printing its errors, which we word ourselves, until rs_hdf5_restore(). */
 void rs_hdf5_silence(void);
 void rs_hdf5_restore(void);

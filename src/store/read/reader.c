@@ -132,8 +132,8 @@ rs_status rs_trace_read_slice(const struct rs_trace *trace, enum rs_table_id tab
 
 rs_status rs_trace_read(const struct rs_trace *trace, enum rs_table_id table, size_t process,
                         uint32_t columns, struct rs_rows *rows) {
-    const int64_t *offsets = trace->offsets[table] + process;
-    return rs_trace_read_slice(trace, table, offsets[0], offsets[1] - offsets[0], columns, rows);
+    return rs_trace_read_slice(trace, table, trace->offsets[table][process],
+                               rs_trace_rows_of(trace, table, process), columns, rows);
 }
 
 struct rs_span rs_trace_extent(const struct rs_trace *trace) {

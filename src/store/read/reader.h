@@ -47,6 +47,11 @@ static inline struct rs_span rs_trace_recording(const struct rs_trace *trace, si
                         RS_ALL_TIME);
 }
 
+static inline int64_t rs_trace_rows_of(const struct rs_trace *trace, enum rs_table_id table,
+                                       size_t process) {
+    return trace->offsets[table][process + 1] - trace->offsets[table][process];
+}
+
 /* From the run's start to the end of the last recording. */
 struct rs_span rs_trace_extent(const struct rs_trace *trace);
 

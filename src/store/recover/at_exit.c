@@ -6,11 +6,8 @@
 #include "store/recover/process_trees.h"
 #include "system/memory.h"
 #include "system/path.h"
-#include "system/process.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Workers that end together take up to this long over it. */
@@ -148,8 +145,8 @@ void rs_write_at_exit(const struct rs_recovery *recovery, const char *folder, bo
             leave_tree(recovery, folder, &spools, later);
     } else if (spools.count && !spools.items[0].in_tree) {
         write_or_advise(recovery, folder, later);
-    } else { /* a rank that comes late finds the write done, and only the process trees that live on
-              */
+    } else {
+        /* A rank that comes late finds the write done, and only the process trees that live on. */
         rs_spool_unmark(folder, RS_MARK_WRITING);
     }
     rs_spool_list_free(&spools);

@@ -5,8 +5,6 @@
 #include "store/recover/workers.h"
 #include "system/path.h"
 
-#include <unistd.h>
-
 /* The ids of torchrun's jobs can repeat. What outlives a job has neither its root nor that mark. */
 static bool is_another_run(const char *path, const struct rs_listed_spool *first) {
     struct rs_trace trace;

@@ -5,7 +5,6 @@
 #include "format/liveness.h"
 #include "format/spool_folder.h"
 #include "system/path.h"
-#include "system/process.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -72,7 +71,7 @@ rs_status rs_spool_list_read(const char *folder, rs_spool_list *spools) {
 }
 
 /* When its first spool was last written, or INT64_MIN without one. The folder's own time changes
- * with each order and mark, also long after the run. */
+ * with each command and mark, also long after the run. */
 static int64_t last_written_ns(const char *spool, const char *name) {
     char *run = rs_text_format("%s/%s", spool, name);
     rs_spool_list spools = {0};

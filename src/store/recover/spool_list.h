@@ -16,8 +16,7 @@ struct rs_listed_spool {
     enum { RS_LISTED_SPOOL_READABLE, RS_LISTED_SPOOL_ELSEWHERE, RS_LISTED_SPOOL_UNREADABLE } state;
     bool live;          /* for certain */
     bool has_ended;     /* likewise: nothing more will be written to it */
-    bool job_has_ended; /* as far as this spool tells: nor will its process or process tree do more
-                         */
+    bool job_has_ended; /* as far as this spool tells, nor will its process tree do more */
     bool is_root;
     int world_size;
     int64_t birth;

@@ -3,5 +3,5 @@
 
 #include "store/write/partition.h"
 
-/* Needs the job-wide numbers. Fills in each process's clock fields, and the share's origin. */
+/* Needs the job-wide numbers. Fills in each process's clock fields, and the partition's origin. */
 rs_status rs_partition_align(struct rs_partition *partition);

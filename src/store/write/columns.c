@@ -3,8 +3,6 @@
 #include "base/numbers.h"
 #include "store/hdf5/column_sum.h"
 
-#include <stdio.h>
-
 /* A chunk of 8-byte values fits HDF5's default chunk cache of 1 MiB. */
 enum { CHUNK_ROWS = 1 << 16, SLICE_ROWS = 4 * CHUNK_ROWS };
 

@@ -4,8 +4,6 @@
 #include "store/hdf5/calls.h"
 #include "team/team.h"
 
-#define RS_NOT_AS_WRITTEN " does not read back as written, so the disk is probably full"
-
 /* One writer's consecutive rows of a table. */
 struct rs_portion_of_table {
     enum rs_table_id table;

@@ -16,7 +16,7 @@ struct rs_cursor {
     const struct rs_partition *partition;
     enum rs_table_id table;
     uint32_t durations; /* a bit for each column that is one */
-    size_t process;     /* in the share; that of the last row given */
+    size_t process;     /* in the partition; that of the last row given */
     size_t next_process, next_extent;
     int file;
     rs_extents extents; /* the process's, with first_start on the common clock */

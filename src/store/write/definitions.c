@@ -29,23 +29,20 @@ static rs_status produce(void *state, rs_bytes *piece) {
     return RS_OK;
 }
 
-static const char *text_of(const struct rs_partition *partition, size_t member) {
-    return rs_set_member(&partition->catalog.sets[RS_DEFINE_STRING], member, NULL);
-}
-
-static rs_status append_text(const struct rs_partition *partition, size_t member, rs_bytes *piece) {
-    return rs_bytes_append(piece, text_of(partition, member),
-                           strlen(text_of(partition, member)) + 1);
+static rs_status append_text(const struct rs_partition *partition, int64_t member,
+                             rs_bytes *piece) {
+    const char *text = rs_catalog_text(&partition->catalog, member);
+    return rs_bytes_append(piece, text, strlen(text) + 1);
 }
 
 static rs_status append_string(const struct supply *supply, rs_bytes *piece) {
-    return append_text(supply->partition, supply->member, piece);
+    return append_text(supply->partition, (int64_t)supply->member, piece);
 }
 
 static rs_status append_attribute(const struct supply *supply, rs_bytes *piece) {
     const struct rs_attribute_record *attribute = member_of(supply, NULL);
-    return append_text(supply->partition, (size_t)attribute->name, piece) == RS_OK
-               ? append_text(supply->partition, (size_t)attribute->value, piece)
+    return append_text(supply->partition, attribute->name, piece) == RS_OK
+               ? append_text(supply->partition, attribute->value, piece)
                : RS_FAILED;
 }
 
@@ -229,9 +226,9 @@ rs_status rs_definitions_verify(const struct rs_partition *partition, hid_t file
     const struct rs_numbering *strings = &partition->numberings[RS_DEFINE_STRING];
     uint64_t sum = 0;
     for (size_t i = 0; i < rs_set_count(&partition->catalog.sets[RS_DEFINE_STRING]); i++)
-        sum += strings->is_first[i]
-                   ? rs_hash_text((uint64_t)strings->numbers[i], text_of(partition, i))
-                   : 0;
+        sum += strings->is_first[i] ? rs_hash_text((uint64_t)strings->numbers[i],
+                                                   rs_catalog_text(&partition->catalog, (int64_t)i))
+                                    : 0;
     rs_team_reduce(&partition->team, (int64_t *)&sum, 1, MPI_SUM);
     if (status == RS_OK && partition->team.rank == 0 &&
         (read_strings_back(partition, file, &sum) != RS_OK || sum))

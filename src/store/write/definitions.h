@@ -1,6 +1,6 @@
-/* Writes what the writers' catalogs define: strings, attributes, GPUs, sites and communicators.
- * Each comes from the first writer that has it, in pieces, and writer 0 puts it into the file.
- * Collective. */
+/* Writes what the writers' catalogs define: strings, attributes, GPUs, sites, communicators and
+ * frames. Each comes from the first writer that has it, in pieces, and writer 0 puts it into the
+ * file. Collective. */
 #pragma once
 
 #include "store/write/columns.h"

@@ -23,10 +23,6 @@ struct naming {
     size_t *place_of; /* by address */
 };
 
-static const char *text_of(const struct rs_partition *partition, int32_t string) {
-    return rs_set_member(&partition->catalog.sets[RS_DEFINE_STRING], (size_t)string, NULL);
-}
-
 static const struct rs_frame_record *raw_frame(const struct rs_partition *partition,
                                                size_t member) {
     return rs_set_member(&partition->catalog.sets[RS_DEFINE_FRAME], member, NULL);
@@ -40,8 +36,8 @@ static bool append_text(rs_bytes *to, const char *text) {
 static int64_t module_of(const struct rs_partition *partition, const struct rs_frame_record *frame,
                          struct naming *naming) {
     rs_bytes key = {0};
-    int64_t number = append_text(&key, text_of(partition, frame->name)) &&
-                             append_text(&key, text_of(partition, frame->path))
+    int64_t number = append_text(&key, rs_catalog_text(&partition->catalog, frame->name)) &&
+                             append_text(&key, rs_catalog_text(&partition->catalog, frame->path))
                          ? rs_set_add(&naming->modules, key.items, key.count)
                          : -1;
     rs_vector_free(&key);
@@ -164,7 +160,7 @@ static int32_t add_named(const struct rs_partition *partition, struct rs_frames_
     for (size_t half = 0; half < RS_COUNT_OF(halves); half++)
         for (size_t i = 0; i < RS_COUNT_OF(strings); i++)
             halves[half] = rs_hash_text(rs_hash_combine(halves[half], (uint32_t)row.line),
-                                        text_of(partition, strings[i]));
+                                        rs_catalog_text(&partition->catalog, strings[i]));
     frame.key = (struct rs_key){halves[0], halves[1]};
     return (int32_t)rs_set_add(named, &frame, sizeof frame);
 }

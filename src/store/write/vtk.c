@@ -197,7 +197,7 @@ static rs_status read_back(const char *path, const struct rs_overview *overview,
     }
     rs_hdf5_release(group);
     if (rs_hdf5_close(file, status) != RS_OK || checksum != written)
-        return rs_fail("/VTKHDF does not read back as written, so the disk is probably full");
+        return rs_fail("/VTKHDF" RS_NOT_AS_WRITTEN);
     return RS_OK;
 }
 

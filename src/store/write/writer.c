@@ -1,6 +1,5 @@
 #include "store/write/writer.h"
 
-#include "base/text.h"
 #include "store/hdf5/mpi_io.h"
 #include "store/write/align.h"
 #include "store/write/cursor.h"
@@ -10,11 +9,8 @@
 #include "store/write/publish.h"
 #include "store/write/read_back.h"
 #include "store/write/vtk.h"
-#include "system/path.h"
 #include "system/timed_call.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>

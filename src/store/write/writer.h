@@ -17,8 +17,7 @@ struct rs_write_request {
     const char *output;
     const char *writer; /* the root attribute: "collective", "recover" or "import" */
     const char *job;
-    const char
-        *replaces; /* an earlier file of this run, in place of the output; read on writer 0 */
+    const char *replaces;   /* an earlier file of this run, to write over; read on writer 0 */
     const char *ranks_from; /* that attribute, or NULL; likewise */
     bool is_snapshot;       /* of a job that goes on */
     int64_t deadline_ns;    /* by the monotonic clock; 0 for none */

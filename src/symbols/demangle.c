@@ -78,10 +78,10 @@ void rs_drop_template_arguments(char *name) {
     char *to = name;
     int depth = 0;
     for (const char *at = name; *at; at++) {
-        size_t symbols = strncmp(at, "operator", strlen("operator"))
-                             ? 0
-                             : strlen("operator") + strspn(at + strlen("operator"), "<>=-");
-        if (symbols) {
+        if (strncmp(at, "operator", strlen("operator")) == 0) {
+            /* A < after another sign opens the arguments, as in operator==<int>. */
+            size_t symbols = strlen("operator") + strspn(at + strlen("operator"), "<");
+            symbols += strspn(at + symbols, ">=-");
             to = depth ? to : (char *)memmove(to, at, symbols) + symbols;
             at += symbols - 1;
             at += strncmp(at + 1, " <", 2) == 0; /* that space only parts the signs */

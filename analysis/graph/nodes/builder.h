@@ -48,6 +48,7 @@ uint8_t *rs_classify_names(const struct rs_trace *trace, const bool *comm_kernel
 struct rs_operation {
     int32_t comm, sequence, peer, tag;
     int32_t function; /* that began it */
+    uint32_t probe;   /* the node that found a receive's message beforehand, or 0 */
     int64_t bytes;
     uint32_t posted, done; /* the nodes that began and completed it, or 0 */
     uint32_t resumed;      /* the call with which its thread last came back into MPI, or 0 */
@@ -110,6 +111,7 @@ struct rs_builder {
     struct rs_graph *graph;
     rs_status status;
     struct rs_span covered;
+    bool may_lack_rows; /* for windows, overwritten records, a kill or a hang */
     uint8_t *name_kinds;
     struct rs_poll_site {
         RS_SUMMED(loops, working_loops);
@@ -211,8 +213,7 @@ struct rs_traffic_tally *rs_traffic_start(const struct rs_graph *graph);
 void rs_traffic_add(struct rs_builder *builder, const struct rs_operation *operation);
 void rs_traffic_end_rank(struct rs_builder *builder);
 void rs_traffic_finish(struct rs_traffic_tally *tally);
-bool rs_spans_hosts(const struct rs_builder *builder,
-                    int32_t comm); /* seen from the current rank */
+bool rs_spans_hosts(const struct rs_builder *builder, int32_t comm);
 
 struct rs_message {
     int32_t from, to;

@@ -14,7 +14,8 @@ FORTRAN_PARAMETERS = {
     "Session_init": 4,
     "Session_finalize": 2,
 }
-HANDLES = {"MPI_Comm": "Comm", "MPI_Datatype": "Type", "MPI_Win": "Win", "MPI_File": "File"}
+HANDLES = {f"MPI_{name}": name for name in ("Comm", "Win", "File", "Request")}
+HANDLES["MPI_Datatype"] = "Type"
 NUMBERS = {"int", "MPI_Aint", "MPI_Offset", "MPI_Count"}
 
 

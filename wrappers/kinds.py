@@ -162,6 +162,7 @@ KINDS = {
         ),
         ("rs_completion_end_all(&call, &completion, result);",),
     ),
+    "peek": Kind(after=(on_success("if (*{flag}) call.row.request = rs_request_id({handle});"),)),
     "free_request": Kind(
         ("MPI_Request handle = rs_request_at(&call, {requests}, 0);",),
         (on_success("rs_request_free(&call, handle);"),),

@@ -141,13 +141,25 @@ void rs_request_free(struct rs_call *call, MPI_Request handle) {
     destroy(call->caller, request);
 }
 
+static struct rs_request *newest_in(struct shard *shard, MPI_Request handle) {
+    struct rs_map_slot *slot =
+        handle ? rs_map_find(&shard->by_handle, (uintptr_t)RS_KEY(handle)) : NULL;
+    return slot ? slot->value.pointer : NULL;
+}
+
+int32_t rs_request_id(MPI_Request handle) {
+    struct shard *shard = lock_shard(RS_KEY(handle));
+    const struct rs_request *request = newest_in(shard, handle);
+    int32_t id = request ? request->id : -1;
+    rs_shared_release(&shard->lock);
+    return id;
+}
+
 /* The next receive on the channel may complete before this one is waited for, and its number
  * depends on whether the cancellation worked. So ask now. A send is taken not to be cancelled. */
 void rs_request_cancel(struct rs_call *call, MPI_Request handle) {
     struct shard *shard = lock_shard(RS_KEY(handle));
-    struct rs_map_slot *slot =
-        handle ? rs_map_find(&shard->by_handle, (uintptr_t)RS_KEY(handle)) : NULL;
-    struct rs_request *request = slot ? slot->value.pointer : NULL;
+    struct rs_request *request = newest_in(shard, handle);
     /* The lock keeps a thread that is waiting for this request from ending it under us. */
     if (request && request->receive && request->persistent.comm && !RS_KEEPS_PERSISTENT_STATUS) {
         rs_shared_take(&request->receive->comm->lock);

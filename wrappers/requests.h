@@ -51,6 +51,9 @@ RS_INLINE void rs_request_begin(struct rs_call *call, int result, const void *re
 void rs_request_complete(const struct rs_occasion *call, MPI_Request handle,
                          const MPI_Status *status, bool gone);
 
+/* Of a request that stays; -1 if it has none. */
+int32_t rs_request_id(MPI_Request handle);
+
 void rs_request_cancel(struct rs_call *call, MPI_Request handle);
 void rs_request_free(struct rs_call *call, MPI_Request handle);
 

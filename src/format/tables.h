@@ -60,7 +60,7 @@
     X(T, event, int8_t, I8, EVENT, 0, "", "0 none, 1 send began, 2 receive posted, 3 message received, 4 collective joined, 5 other request completed, 6 request cancelled, 7 request freed before it completed")
 
 #define RS_REQUEST_COLUMN(X, T) \
-    X(T, request, int32_t, I32, PLAIN, -1, "", "the process's id of the nonblocking operation, which ties its start to its end; wraps at 2^31; -1 if none, or if it was complete at once")
+    X(T, request, int32_t, I32, PLAIN, -1, "", "the process's id of the nonblocking operation, which ties its start to its end, and to an MPI_Request_get_status that found it complete; wraps at 2^31; -1 if none, or if it was complete at once")
 
 #define RS_STREAM_COLUMNS(X, T) \
     X(T, context, uint32_t, U32, PLAIN, 0, "", "CUPTI's id of the context in this process") \

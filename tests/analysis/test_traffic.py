@@ -132,7 +132,7 @@ def already_there(machine, now, message):
 def probed(machine, now, message):
     message |= {"bytes": MB}
     call(machine, FIRST, "MPI_Send", now + 9 * MS, now + 10 * MS, event=SENT, peer=1, **message)
-    call(machine, SECOND, "MPI_Probe", now, now + 9.01 * MS, comm=0, peer=0)
+    call(machine, SECOND, "MPI_Probe", now, now + 9.01 * MS, comm=0, peer=0, tag=0)
     call(
         machine,
         SECOND,

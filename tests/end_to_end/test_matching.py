@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import built, profile, python, report, script
+from harness import built, profile, python, rankscope, report, script
 from reading import RECEIVED, SENT, Trace
 
 pytestmark = pytest.mark.each_mpi
@@ -82,3 +82,22 @@ def test_each_of_several_probes_waits_for_its_own_message(receiving):
     trace = Trace()
     probe, send = (trace.rows("mpi", rank)[1] for rank in range(2))
     assert report()["waiting"]["late_sender_ns"] >= send.start - probe.start
+
+
+@pytest.mark.parametrize(
+    "begin", ["Irecv(room, 1) if rank == 0 else world.Isend(room, 0)", "Ibarrier()"]
+)
+def test_a_loop_that_asks_for_a_requests_status_waits_for_the_partner(begin):
+    source = f"""
+        room = bytearray(0)
+        time.sleep(0.3 * rank)
+        request = world.{begin}
+        while not request.Get_status():
+            pass
+        request.Wait()
+    """
+    profile(2, *python(source))
+    trace = Trace()
+    early, late = (trace.rows("mpi", rank)[1] for rank in range(2))
+    assert report()["waiting"]["total_ns"] >= 0.8 * (late.start - early.start)
+    rankscope("check", "job.h5")

@@ -48,7 +48,7 @@ uint8_t *rs_classify_names(const struct rs_trace *trace, const bool *comm_kernel
 struct rs_operation {
     int32_t comm, sequence, peer, tag;
     int32_t function; /* that began it */
-    uint32_t probe;   /* the node that found a receive's message beforehand, or 0 */
+    uint32_t probe;   /* the node that found it complete, or its message, beforehand; or 0 */
     int64_t bytes;
     uint32_t posted, done; /* the nodes that began and completed it, or 0 */
     uint32_t resumed;      /* the call with which its thread last came back into MPI, or 0 */

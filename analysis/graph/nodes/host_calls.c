@@ -13,8 +13,7 @@ struct thread {
     struct rs_span call_span;
     uint8_t call_meaning;
     uint32_t resumed; /* its latest after an absence */
-    /* Of the failed polls just now: when the first that waits began, or INT64_MAX; and their time.
-     */
+    /* Of the latest failed polls: when the first that waits began, or INT64_MAX; and their time. */
     int64_t polls_since, polls_ns;
     bool only_tests;                       /* in its latest call, between two pieces of work */
     RS_VECTOR(struct rs_operation) tested; /* what such calls have completed */
@@ -154,8 +153,15 @@ static void note_probe(struct sweep *sweep, const struct rs_scanner *rows) {
         return;
     union rs_word *first =
         rs_map_at(&sweep->probes, envelope_key(rs_scanner_get(rows, rs_mpi_comm), peer,
-                                               RS_MAX(rs_scanner_get(rows, rs_mpi_tag), 0)));
+                                               rs_scanner_get(rows, rs_mpi_tag)));
     first->number = first->number ? first->number : sweep->thread->call;
+}
+
+/* A test that finds a request complete, and leaves it to a later call, is like a probe. */
+static void note_peek(struct sweep *sweep, int64_t request) {
+    struct rs_map_slot *slot = rs_map_find(&sweep->open_numbers, rs_map_key32(request));
+    if (slot && !sweep->open.items[slot->value.number].probe && !sweep->thread->only_tests)
+        sweep->open.items[slot->value.number].probe = sweep->thread->call;
 }
 
 /* The probe that found the receive's message before it was posted, or 0. */
@@ -214,7 +220,7 @@ static void note_event(struct sweep *sweep, const struct rs_scanner *rows, int64
         now.posted = begun.posted;
         now.probe = begun.probe;
         begun.resumed = now.resumed;
-        begun.done = now.event == RS_EVENT_FREED ? 0 : thread->call;
+        begun.done = begun.probe ? begun.probe : now.event == RS_EVENT_FREED ? 0 : thread->call;
         if (begun.event == RS_EVENT_NONE && now.event == RS_EVENT_COMPLETED)
             call->flags |= RS_NODE_UNMATCHED;
         else if (begun.event != RS_EVENT_NONE && now.event != RS_EVENT_CANCELLED)
@@ -362,9 +368,11 @@ static bool read_mpi(struct sweep *sweep, const struct rs_scanner *rows) {
         sweep->graph->nodes.items[thread->call].flags |= RS_NODE_UNMATCHED;
     if (meaning >= RS_MEANS_FILE_ACCESS && meaning <= RS_MEANS_FLUSH)
         read_access(sweep, rows, meaning);
+    int64_t request = rs_scanner_get(rows, rs_mpi_request);
     if (event)
-        note_event(sweep, rows, rs_scanner_get(rows, rs_mpi_request),
-                   flags & RS_CALL_SYNCHRONISING);
+        note_event(sweep, rows, request, flags & RS_CALL_SYNCHRONISING);
+    else if (request >= 0)
+        note_peek(sweep, request);
     return true;
 }
 

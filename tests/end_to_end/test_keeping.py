@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import time
 import statistics
 from pathlib import Path
 
@@ -80,6 +81,35 @@ def test_a_suspended_job_keeps_its_spool_when_seen_from_another_host():
             for pid in ranks:
                 os.kill(pid, signal.SIGCONT)
     assert (files_here(), Trace().calls()["MPI_Barrier"]) == (["end", "job.h5"], 4)
+
+
+def test_what_a_spool_has_gained_since_a_file_is_kept_when_another_spool_is_lost():
+    needs_namespaces()
+    source = """
+        open(f"pids/{os.getpid()}", "w")
+        world.Barrier(); time.sleep(0.4); rank or print(flush=True)
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+        world.Barrier(); time.sleep(60)
+    """
+
+    def recover_from_afar():
+        pids = [int(each.name) for each in Path("pids").iterdir()]
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        run(*ELSEWHERE, "recover", "job.h5")
+        Path("go").touch()
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+        time.sleep(2)
+
+    Path("pids").mkdir()
+
+    profile_and_kill(2, *python(source), after_s=0, meanwhile=recover_from_afar)
+    next(Path("job.h5.spool").glob("*/rank-1.spool")).unlink()
+    rankscope("recover", "--ended", "job.h5")
+    files = [Trace(each) for each in Path().glob("*.h5")]
+    assert sorted(each.calls(0)["MPI_Barrier"] for each in files) == [1, 2]
 
 
 def test_the_user_may_vouch_that_a_job_on_another_host_has_ended():

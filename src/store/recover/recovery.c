@@ -10,6 +10,7 @@
 #include "system/path.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* What writer 0 decides, and all are told. */
@@ -153,15 +154,27 @@ struct overlap {
     bool file_has_more, spools_have_more;
 };
 
+/* As when a job was only suspended while the file was written. */
+static bool has_grown_since(const char *spool, const char *file) {
+    struct stat later, earlier;
+    return stat(spool, &later) == 0 && stat(file, &earlier) == 0 &&
+           rs_timespec_ns(later.st_mtim) > rs_timespec_ns(earlier.st_mtim);
+}
+
 static struct overlap compare_with_file(const char *path, const struct plan *plan) {
     const struct entry *entries = (const struct entry *)plan->entries.items;
     struct rs_trace trace;
     struct overlap overlap = {.spools_have_more = rs_trace_open_bare(path, &trace) != RS_OK};
     size_t ranks = overlap.spools_have_more ? 0 : trace.rank_count;
     for (size_t i = 0; i < RS_MIN(ranks, plan->entries.count / sizeof *entries); i++) {
-        bool in_file = RS_JOB(&trace, processes, coverage)[i] != RS_COVERAGE_NONE;
-        overlap.file_has_more |= in_file && entries[i].path < 0;
-        overlap.spools_have_more |= !in_file && entries[i].path >= 0;
+        int64_t coverage = RS_JOB(&trace, processes, coverage)[i];
+        if (entries[i].path < 0)
+            overlap.file_has_more |= coverage != RS_COVERAGE_NONE;
+        else
+            overlap.spools_have_more |=
+                coverage == RS_COVERAGE_NONE ||
+                (coverage == RS_COVERAGE_CUT_SHORT &&
+                 has_grown_since((const char *)plan->paths.items + entries[i].path, path));
     }
     rs_trace_close(&trace);
     return overlap;

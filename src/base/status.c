@@ -1,12 +1,14 @@
 #include "base/status.h"
 
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include <pthread.h>
 
 /* Not _Thread_local: the preload's thread-local data must stay small enough for the static block
  * that glibc reserves for libraries loaded by dlopen. */
@@ -32,7 +34,21 @@ void rs_failure_set(const char *format, ...) {
 const char *rs_failure(void) {
     pthread_once(&failure_once, create_key);
     const char *text = pthread_getspecific(failure_key);
-    return text ? text : "out of memory";
+    return text ? text : RS_NO_MEMORY;
+}
+
+/* A write to a pipe without a reader, or past a limit on file size, raises a signal that would end
+ * the process. */
+static void print_without_signals(const char *text) {
+    sigset_t raised, previous;
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &raised, &previous);
+    bool has_failed = dprintf(STDERR_FILENO, "rankscope: %s\n", text) < 0;
+    if (has_failed && (errno == EPIPE || errno == EFBIG))
+        sigtimedwait(&raised, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 void rs_message(const char *format, ...) {
@@ -41,5 +57,5 @@ void rs_message(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    dprintf(STDERR_FILENO, "rankscope: %s\n", text);
+    print_without_signals(text);
 }

@@ -18,5 +18,6 @@ const char *rs_failure(void);
 #define RS_NO_MEMORY "out of memory"
 #define rs_fail_memory() rs_fail(RS_NO_MEMORY)
 
-/* Prints "rankscope: TEXT" on standard error in one write, past the application's stdio. */
+/* Prints "rankscope: TEXT" on standard error in one write, past the application's stdio. If that
+ * fails, it raises no signal. */
 void rs_message(const char *format, ...) RS_PRINTF(1);

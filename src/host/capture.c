@@ -179,7 +179,8 @@ static struct call_line read_call(struct rs_sampled_thread *thread) {
     int file = rs_descriptor_number(&thread->call_file);
     if (file < 0) {
         snprintf(line.text, sizeof line.text, "/proc/self/task/%d/syscall", thread->id);
-        thread->call_file = rs_descriptor_of(file = open(line.text, O_RDONLY | O_CLOEXEC));
+        thread->call_file = rs_descriptor_of(open(line.text, O_RDONLY | O_CLOEXEC));
+        file = rs_descriptor_number(&thread->call_file);
     }
     long size = syscall(SYS_pread64, file, line.text, sizeof line.text - 1, 0);
     line.text[RS_MAX(size, 0)] = '\0';

@@ -1,17 +1,27 @@
 #include "system/descriptor.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct rs_descriptor rs_descriptor_of(int number) {
+static struct rs_descriptor identify(int number) {
     struct stat facts;
     return number >= 0 && fstat(number, &facts) == 0
                ? (struct rs_descriptor){true, number, facts.st_dev, facts.st_ino}
                : (struct rs_descriptor){0};
 }
 
+struct rs_descriptor rs_descriptor_of(int number) {
+    bool is_standard = number >= 0 && number <= STDERR_FILENO;
+    int moved = is_standard ? fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    if (moved < 0)
+        return identify(number);
+    close(number);
+    return identify(moved);
+}
+
 int rs_descriptor_number(const struct rs_descriptor *descriptor) {
-    struct rs_descriptor now = rs_descriptor_of(descriptor->is_open ? descriptor->number : -1);
+    struct rs_descriptor now = identify(descriptor->is_open ? descriptor->number : -1);
     return now.is_open && now.device == descriptor->device && now.inode == descriptor->inode
                ? now.number
                : -1;

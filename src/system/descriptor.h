@@ -13,7 +13,8 @@ struct rs_descriptor {
     ino_t inode;
 };
 
-/* Takes what open() or socket() has returned. After -1, errno is still theirs. */
+/* Takes what open() or socket() has returned. After -1, errno is still theirs. It gets another
+ * number if it has that of a closed standard stream, which the program may still print to. */
 struct rs_descriptor rs_descriptor_of(int number);
 
 /* Its number, or -1 if it is closed or no longer ours. */

@@ -1,7 +1,7 @@
 #include "system/timed_call.h"
 
 #include <errno.h>
-#include <semaphore.h>
+#include <fpu_control.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -19,6 +19,25 @@ struct call {
 
 static atomic_int overdue_calls;
 
+/* A new thread inherits these modes, and with them the program's traps. HDF5 1.14.3 runs into the
+ * one for invalid arithmetic. <fenv.h> would need libm. */
+struct float_modes {
+    fpu_control_t control;
+    unsigned sse;
+};
+static const struct float_modes default_modes = {_FPU_DEFAULT, 0x1f80};
+
+static struct float_modes exchange_float_modes(struct float_modes modes) {
+    struct float_modes previous = {0};
+    _FPU_GETCW(previous.control);
+    _FPU_SETCW(modes.control);
+#if defined(__x86_64__)
+    previous.sse = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(modes.sse);
+#endif
+    return previous;
+}
+
 int rs_thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *argument) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -27,7 +46,9 @@ int rs_thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *),
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
+    struct float_modes modes = exchange_float_modes(default_modes);
     int error = pthread_create(thread, &attributes, run, argument);
+    exchange_float_modes(modes);
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return error;

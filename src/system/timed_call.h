@@ -21,8 +21,8 @@ rs_status rs_timed_call(rs_status (*work)(void *argument), void *argument, size_
 /* Whether some work is overdue. Until it returns, further calls fail at once. */
 bool rs_timed_call_is_overdue(void);
 
-/* Starts a thread that takes none of the program's signals; with 0 bytes, on the usual stack.
- * Returns 0 or an errno. */
+/* Starts a thread that takes none of the program's signals or floating-point traps; with 0 bytes,
+ * on the usual stack. Returns 0 or an errno. */
 int rs_thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *argument);
 
 /* Returns whether it was posted before the deadline, by the monotonic clock. */

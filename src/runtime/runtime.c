@@ -23,9 +23,9 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Thousands of ranks make their spools at once. */
@@ -367,6 +367,14 @@ void rs_runtime_flush(void) {
     rs_control_request(RS_REQUEST_FLUSH, TIMEOUT_NS);
 }
 
+/* A signal handler's own stack is often too small for our paths and messages. */
+static bool is_stack_short(void) {
+    enum { NEEDED_BYTES = 32 << 10 };
+    stack_t alternate;
+    return sigaltstack(NULL, &alternate) == 0 && (alternate.ss_flags & SS_ONSTACK) &&
+           (uintptr_t)__builtin_frame_address(0) - (uintptr_t)alternate.ss_sp < NEEDED_BYTES;
+}
+
 /* A destructor that runs after ours may still call MPI_Finalize, so a rank's spool stays open. */
 void rs_runtime_exit(void) {
     if (runtime.pid != getpid())
@@ -382,6 +390,8 @@ void rs_runtime_exit(void) {
                                           options->write_later, .tells_user = has_spool};
     rs_own_claim_renew();
     rs_control_request(RS_REQUEST_EXIT | RS_REQUEST_END, TIMEOUT_NS);
+    if (is_stack_short())
+        return;
     if (runtime.stage == BEFORE_MPI && *runtime.start_failure)
         rs_message("%s. The program ran unrecorded", runtime.start_failure);
     if (runtime.tree_folder && (recorded || runtime.entry || runtime.tree.root == getpid()))

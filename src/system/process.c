@@ -12,14 +12,16 @@
 #include <unistd.h>
 
 struct task {
-    char state; /* 0 if it is gone */
+    char state;            /* 0 if it is gone */
+    bool has_left_threads; /* it is a main thread that has ended alone, by pthread_exit() */
     int parent;
     int64_t used_ticks, birth_ticks;
 };
 
 /* The fields are numbered as in proc(5). */
 static struct task read_task(const char *folder, int id) {
-    enum { STATE = 3, PARENT = 4, USER_TIME = 14, SYSTEM_TIME = 15, START_TIME = 22 };
+    enum { STATE = 3, PARENT = 4, FLAGS = 9, USER_TIME = 14, SYSTEM_TIME = 15, THREADS = 20 };
+    enum { START_TIME = 22, PF_SIGNALED = 0x400 };
     char path[48], text[1024] = "";
     snprintf(path, sizeof path, "%s/%d/stat", folder, id);
     struct task task = {0};
@@ -28,11 +30,16 @@ static struct task read_task(const char *folder, int id) {
         return task;
     const char *field = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
     close(file);
+    bool was_killed = false;
     for (int i = STATE; field && i <= START_TIME && (field = strchr(field + 1, ' ')); i++) {
-        if (i == STATE && field[1] != 'Z')
+        if (i == STATE)
             task.state = field[1];
         if (i == PARENT)
             task.parent = (int)strtol(field, NULL, 10);
+        if (i == FLAGS)
+            was_killed = strtoul(field, NULL, 10) & PF_SIGNALED;
+        if (i == THREADS)
+            task.has_left_threads = task.state == 'Z' && !was_killed && strtol(field, NULL, 10) > 1;
         if (i == USER_TIME || i == SYSTEM_TIME)
             task.used_ticks += strtoll(field, NULL, 10);
         if (i == START_TIME)
@@ -43,7 +50,8 @@ static struct task read_task(const char *folder, int id) {
 
 int64_t rs_process_birth(int pid) {
     struct task task = read_task("/proc", pid);
-    return task.state ? task.birth_ticks + 1 : 0;
+    bool lives = task.state == 'Z' ? task.has_left_threads : task.state != 0;
+    return lives ? task.birth_ticks + 1 : 0;
 }
 
 int rs_process_parent(int pid) {
@@ -115,7 +123,8 @@ bool rs_process_has_open(int pid, int64_t birth, const struct stat *file) {
                     ? open_file.st_dev == file->st_dev && open_file.st_ino == file->st_ino
                     : errno != ENOENT && rs_process_birth(pid) == birth;
     closedir(descriptors);
-    return found;
+    /* The list is the main thread's. */
+    return found || (read_task("/proc", pid).has_left_threads && rs_process_birth(pid) == birth);
 }
 
 /* `due` has, by thread, the time that it will have used after a whole tick more. */

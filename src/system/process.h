@@ -5,7 +5,8 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* When it started; 0 once it has exited. Safe in a signal handler. */
+/* When it started; 0 once it has exited, but not if only its main thread has. Safe in a signal
+ * handler. */
 int64_t rs_process_birth(int pid);
 
 /* The same by the wall clock, to a hundredth of a second. */
@@ -15,7 +16,7 @@ int64_t rs_process_start_ns(int pid);
 int rs_process_parent(int pid);
 
 /* Whether the process of that birth has the file open, which also tells when it has run another
- * program. One whose files we may not list counts as having it open. */
+ * program. One whose files we cannot list counts as having it open. */
 bool rs_process_has_open(int pid, int64_t birth, const struct stat *file);
 
 /* Equal in two processes only if an id means the same process to both: they share a running kernel

@@ -2,26 +2,32 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import (
     BUILD,
+    ENVIRONMENT,
     INJECTION,
     PRELOAD,
     PYTHON,
     RANKSCOPE,
     TESTS,
     TIMING,
+    double,
     files_here,
     mpirun,
     our_lines,
     profile,
+    program,
     python,
     rankscope,
+    recovered,
     report,
     run,
+    running,
 )
 from reading import Trace
 
@@ -171,3 +177,40 @@ def test_the_libraries_need_libc_alone_and_export_only_entry_points():
         allowed += "|cuptiActivityRegisterCallbacks(_v2)?"
         allowed += "|cuptiSubscribe(_v2)?|ncclProfiler_v5|dlsym|cuGraphInstantiate[A-Za-z0-9_]*"
         assert [name for name in listing.split() if not re.fullmatch(allowed, name)] == []
+
+
+def with_habit(habit, work, *flags):
+    return [RANKSCOPE, "run", *flags, "--", program("habits"), habit, work]
+
+
+def test_the_programs_floating_point_traps_do_not_hold_for_the_writer():
+    mpirun(2, *with_habit("traps", "mpi", "-o", "job.h5"))
+    assert Trace().calls()["MPI_Barrier"] == 2
+
+
+@pytest.mark.parametrize("work", ["neither", "gpu"])
+def test_a_signal_handler_on_a_small_stack_may_exit(work):
+    run(*with_habit("small-stack", work, "-o", "job.h5"), env=double())
+    assert work == "neither" or Trace(recovered()).launches() == {"first": 1}
+
+
+def test_the_spool_does_not_take_the_place_of_a_closed_standard_output():
+    run(*with_habit("no-output", "gpu", "-o", "job.h5"), env=double())
+    assert Trace().launches() == {"first": 1}
+
+
+@pytest.mark.parametrize(("flags", "files"), [([], [".h5"]), (["-o", "missing/job.h5"], [])])
+def test_a_message_that_nobody_reads_ends_no_process(flags, files):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = with_habit("none", "gpu", *flags)
+    subprocess.run(command, env=ENVIRONMENT | double(), stderr=writing, timeout=60, check=True)
+    os.close(writing)
+    assert [Path(name).suffix for name in files_here()] == files
+
+
+def test_a_process_whose_main_thread_has_ended_still_runs():
+    with running(1, program("habits"), "main-ends", "mpi") as job:
+        assert "still running" in rankscope("recover", "job.h5", status=1).stderr
+    assert "rankscope: " not in job.errors
+    assert Trace().calls()["MPI_Barrier"] == 1

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "preload/stand_ins.h"
 #include "runtime/runtime.h"
-#include "system/libraries.h"
 #include "system/rebind.h"
 
 #include <stdatomic.h>
@@ -21,7 +20,6 @@ enum role { UNGUARDED, SUBSCRIBES, REGISTERS, OTHER_OLD };
 
 #define GUARDS(X) RS_SIXTY_FOUR(X, 00) RS_SIXTY_FOUR(X, 01)
 static struct guard {
-
     _Atomic enum role role;
     atomic_bool is_old;
 } guards[GUARDS(RS_ONE_MORE)];
@@ -99,12 +97,7 @@ bool rs_cupti_guard_start(void *cupti, bool (*release_subscription)(void)) {
 
 /* For a program that is linked to CUPTI, and calls it before CUDA starts. */
 #define DEFINE_STAND_IN(name) \
-    __attribute__((visibility("default"))) cupti_function name; \
-    int name(PARAMETERS) { \
-        void *found = rs_library_next_for(__builtin_return_address(0), __func__); \
-        cupti_function *next = found ? rs_cupti_guard_wrap(__func__, found) : NULL; \
-        return next ? next(ARGUMENTS) : CUPTI_ERROR_NOT_INITIALIZED; \
-    }
+    RS_EXPORT_STAND_IN(name, rs_cupti_guard_wrap, CUPTI_ERROR_NOT_INITIALIZED)
 DEFINE_STAND_IN(cuptiSubscribe)
 DEFINE_STAND_IN(cuptiSubscribe_v2)
 DEFINE_STAND_IN(cuptiActivityRegisterCallbacks)

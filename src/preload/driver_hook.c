@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "preload/stand_ins.h"
 #include "runtime/environment.h"
-#include "system/libraries.h"
 #include "system/rebind.h"
 
 #include <stdatomic.h>
@@ -15,7 +14,6 @@ enum { CUDA_ERROR_NOT_FOUND = 500, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
 /* Each name has several versions. */
 #define HOOKS(X) RS_SIXTY_FOUR(X, 00) RS_SIXTY_FOUR(X, 01) RS_SIXTY_FOUR(X, 02) RS_SIXTY_FOUR(X, 03)
 static struct hook {
-
     _Atomic enum rs_driver_role role;
     atomic_bool is_per_thread;
 } hooks[HOOKS(RS_ONE_MORE)];
@@ -36,7 +34,6 @@ static enum rs_driver_role role_of(const char *name) {
                  {"cuLaunchCooperativeKernel", RS_DRIVER_LAUNCH},
                  {"cuGraphLaunch", RS_DRIVER_GRAPH_LAUNCH},
                  {"cuStreamWaitEvent", RS_DRIVER_STREAM_WAIT},
-
                  {"cuMemcpy", RS_DRIVER_BLOCKING},
                  {"cuCtxSynchronize", RS_DRIVER_BLOCKING},
                  {"cuStreamSynchronize", RS_DRIVER_BLOCKING},
@@ -65,9 +62,10 @@ __attribute__((noinline)) static int pass_on(const struct hook *hook, const uint
     return result;
 }
 
+#define PARAMETERS RS_DRIVER_PARAMETERS
 #define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 #define DEFINE_HOOK(number) \
-    static int hook_##number(RS_DRIVER_PARAMETERS) { \
+    static int hook_##number(PARAMETERS) { \
         return pass_on(&hooks[number], (uintptr_t[RS_DRIVER_ARGUMENTS]){ARGUMENTS}); \
     }
 HOOKS(DEFINE_HOOK)
@@ -109,13 +107,7 @@ bool rs_driver_hook_take_work(void *driver, rs_driver_runner *runner) {
 }
 
 /* For a program that is linked to the driver. */
-#define DEFINE_STAND_IN(name) \
-    __attribute__((visibility("default"))) rs_driver_function name; \
-    int name(RS_DRIVER_PARAMETERS) { \
-        void *found = rs_library_next_for(__builtin_return_address(0), __func__); \
-        rs_driver_function *next = found ? rs_driver_hook_wrap(__func__, found) : NULL; \
-        return next ? next(ARGUMENTS) : CUDA_ERROR_NOT_FOUND; \
-    }
+#define DEFINE_STAND_IN(name) RS_EXPORT_STAND_IN(name, rs_driver_hook_wrap, CUDA_ERROR_NOT_FOUND)
 DEFINE_STAND_IN(cuGraphInstantiate)
 DEFINE_STAND_IN(cuGraphInstantiate_v2)
 DEFINE_STAND_IN(cuGraphInstantiateWithFlags)

@@ -3,7 +3,6 @@
 
 #include "runtime/environment.h"
 #include "runtime/runtime.h"
-
 #include "system/rebind.h"
 
 #include <dlfcn.h>

@@ -6,7 +6,6 @@
 #include "runtime/environment.h"
 
 #include <dlfcn.h>
-
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include "system/libraries.h"
+
 #include <stdatomic.h>
 #include <stddef.h>
 
@@ -12,6 +14,16 @@
     RS_EIGHT(X, n##2) \
     RS_EIGHT(X, n##3) RS_EIGHT(X, n##4) RS_EIGHT(X, n##5) RS_EIGHT(X, n##6) RS_EIGHT(X, n##7)
 #define RS_ONE_MORE(number) +1 // NOLINT(bugprone-macro-parentheses)
+
+/* Exports a function for the programs that are linked to its library. It calls what `wrap` hands
+ * out, or returns `missing`. The file defines PARAMETERS and ARGUMENTS. */
+#define RS_EXPORT_STAND_IN(name, wrap, missing) \
+    __attribute__((visibility("default"))) int name(PARAMETERS); \
+    int name(PARAMETERS) { \
+        void *found = rs_library_next_for(__builtin_return_address(0), __func__); \
+        int (*next)(PARAMETERS) = found ? wrap(__func__, found) : NULL; \
+        return next ? next(ARGUMENTS) : (missing); \
+    }
 
 /* Returns the number of the function's stand-in, and takes a free one if need be. -1 if there is
  * none, or if the function is a stand-in itself. Any thread. */

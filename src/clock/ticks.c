@@ -1,7 +1,6 @@
 #include "clock/ticks.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include "system/process.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -77,13 +76,7 @@ int64_t rs_ticks_roughly(int64_t duration_ns) {
 }
 
 uint64_t rs_ticks_key(void) {
-    char boot_id[64] = "", host[256] = "";
-    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-        if (read(file, boot_id, sizeof boot_id - 1) < 0)
-            boot_id[0] = '\0';
-        close(file);
-    }
-    gethostname(host, sizeof host - 1);
-    return rs_hash_text(rs_hash_text(rs_ticks_use_counter, boot_id), host) | 1;
+    char boot_id[64];
+    rs_read_kernel_text("/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id);
+    return rs_hash_text(rs_hash_text(rs_ticks_use_counter, boot_id), rs_host_name().text) | 1;
 }

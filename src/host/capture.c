@@ -2,6 +2,7 @@
 
 #include "clock/ticks.h"
 #include "host/peek.h"
+#include "system/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -97,14 +98,9 @@ static void on_signal(int number, siginfo_t *details, void *context) {
 }
 
 static bool has_text(const char *path) {
-    char first = '\0';
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-        if (read(file, &first, 1) != 1)
-            first = '\0';
-        close(file);
-    }
-    return first >= '0';
+    char start[2];
+    rs_read_kernel_text(path, start, sizeof start);
+    return *start >= '0';
 }
 
 /* Newer kernels let a timer of CPU time expire only as the thread returns from the kernel. Older
@@ -156,7 +152,7 @@ void rs_capture_set_period(struct rs_sampled_thread *thread, int64_t period_ns) 
     if (!thread->period_ns)
         thread->cpu_ns = rs_thread_cpu_ns(thread->id);
     thread->period_ns = period_ns;
-    struct timespec period = {period_ns / RS_SECOND, period_ns % RS_SECOND};
+    struct timespec period = rs_timespec_of(period_ns);
     if (thread->has_timer)
         syscall(SYS_timer_settime, thread->timer, 0, &(struct itimerspec){period, period}, NULL);
 }

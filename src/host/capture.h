@@ -20,10 +20,10 @@ enum { RS_FRAME_POINTER = 29, RS_STACK_POINTER = 31, RS_PROGRAM_COUNTER = 32 };
 
 struct rs_capture {
     int64_t ticks, weight_ns;
-    uintptr_t
-        registers[RS_REGISTERS]; /* by DWARF's numbers; all 0 if only Python's stack is known */
-    bool is_blocked;             /* then only the last two of the three above are known */
-    int64_t first_argument;      /* of the system call that it is in or has just left; or -1 */
+    /* By DWARF's numbers; all 0 if only Python's stack is known. */
+    uintptr_t registers[RS_REGISTERS];
+    bool is_blocked;        /* then only the stack pointer and the program counter are known */
+    int64_t first_argument; /* of the system call that it is in or has just left; or -1 */
     struct rs_python_stack python;
     uintptr_t stack_start;
     size_t stack_bytes;

@@ -5,8 +5,8 @@
 #include "runtime/collectors.h"
 #include "runtime/journal.h"
 #include "runtime/state.h"
+#include "system/process.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -32,18 +32,10 @@ static struct cpu_use {
     _Atomic int32_t gpu_cores; /* -1 once they have differed */
 } use;
 
-static void read_path(const char *path, char *text, size_t size) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t count = file >= 0 ? read(file, text, size - 1) : 0;
-    text[RS_MAX(count, 0)] = '\0';
-    if (file >= 0)
-        close(file);
-}
-
 static void read_file(int thread, const char *name, char *text, size_t size) {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/%s", thread, name);
-    read_path(path, text, size);
+    rs_read_kernel_text(path, text, size);
 }
 
 /* Ends the status after that line. */
@@ -112,7 +104,7 @@ static int64_t file_bytes_of(int thread) {
     if (thread)
         read_file(thread, "io", text, sizeof text);
     else
-        read_path("/proc/self/io", text, sizeof text);
+        rs_read_kernel_text("/proc/self/io", text, sizeof text);
     int64_t written = strtoll(field_of(text, "wchar: "), NULL, 10);
     return written + strtoll(field_of(text, "rchar: "), NULL, 10);
 }
@@ -151,7 +143,7 @@ void rs_cpu_use_note_gpu(const char *pci_bus) {
     snprintf(path, sizeof path, "/sys/bus/pci/devices/%s/local_cpulist", pci_bus);
     for (char *letter = path; *letter; letter++)
         *letter = (char)(*letter >= 'A' && *letter <= 'F' ? *letter - 'A' + 'a' : *letter);
-    read_path(path, text, sizeof text);
+    rs_read_kernel_text(path, text, sizeof text);
     int32_t cores = rs_journal_string(field_of(text, ""));
     use.gpu_cores = !use.gpu_cores || use.gpu_cores == cores ? cores : -1;
 }

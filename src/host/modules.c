@@ -6,7 +6,6 @@
 #include "host/peek.h"
 
 #include <elf.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -14,6 +14,14 @@ void rs_peek_close(void);
  * gives 0 for a bad address. */
 size_t rs_peek(uintptr_t address, void *to, size_t size);
 uintptr_t rs_peek_word(uintptr_t address);
+
+/* Of an object that has been copied. */
+static inline uintptr_t rs_word_in(const unsigned char *object, size_t offset) {
+    uintptr_t word;
+    __builtin_memcpy(&word, object + offset, sizeof word);
+    return word;
+}
+
 /* The kernel counts a peek as a read of a file. So that it can be told from the program's, these
  * give the id of the thread that has called the first, or 0, and what all others have peeked. */
 void rs_peek_claim(void);

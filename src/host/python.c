@@ -100,12 +100,6 @@ uintptr_t rs_python_thread(int id, uintptr_t self) {
     return 0;
 }
 
-static uintptr_t word_in(const unsigned char *frame, size_t offset) {
-    uintptr_t word;
-    __builtin_memcpy(&word, frame + offset, sizeof word);
-    return word;
-}
-
 /* Each entry into the interpreter leaves a struct on the native stack. Up to 3.11 those form a
  * chain of their own; later they are frames without code. */
 void rs_python_walk(uintptr_t thread, struct rs_python_stack *stack) {
@@ -128,14 +122,14 @@ void rs_python_walk(uintptr_t thread, struct rs_python_stack *stack) {
         bool is_entry = layout->minor > 11 && bytes[layout->entry_mark] >= FIRST_ENTRY_OWNER;
         if (!is_entry)
             stack->frames[stack->count++] =
-                (struct rs_python_frame){word_in(bytes, layout->code) & ~(uintptr_t)TAG_BITS,
-                                         word_in(bytes, layout->instruction), 0};
+                (struct rs_python_frame){rs_word_in(bytes, layout->code) & ~(uintptr_t)TAG_BITS,
+                                         rs_word_in(bytes, layout->instruction), 0};
         bool ends_run =
             layout->minor == OLDEST || (layout->minor == 11 && bytes[layout->entry_mark]);
         for (; (is_entry || ends_run) && placed < stack->count; placed++)
             stack->frames[placed].native = is_entry ? frame : chain;
         if (ends_run)
             chain = rs_peek_word(chain + layout->previous_chain);
-        frame = word_in(bytes, layout->caller);
+        frame = rs_word_in(bytes, layout->caller);
     }
 }

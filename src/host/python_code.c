@@ -33,12 +33,6 @@ static struct codes {
     size_t kept_bytes;
 } codes;
 
-static uintptr_t word_in(const unsigned char *object, size_t offset) {
-    uintptr_t word;
-    memcpy(&word, object + offset, sizeof word);
-    return word;
-}
-
 static char *put_utf8(char *to, uint32_t point) {
     int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
     *to++ = (char)(more ? 0xff80U >> more | point >> 6 * more : point);
@@ -56,7 +50,7 @@ static bool read_text(uintptr_t string, struct text *text) {
     enum { COMPACT = 0x20, ASCII = 0x40 };
     unsigned char head[STATE_AT + 1] = {0}, raw[4 * MOST_CHARACTERS];
     rs_peek(string, head, sizeof head);
-    size_t width = head[STATE_AT] >> 2 & 7, length = word_in(head, LENGTH_AT),
+    size_t width = head[STATE_AT] >> 2 & 7, length = rs_word_in(head, LENGTH_AT),
            kept = RS_MIN(length, MOST_CHARACTERS);
     string +=
         head[STATE_AT] & ASCII ? rs_python_layout.ascii_bytes : rs_python_layout.compact_bytes;
@@ -83,10 +77,10 @@ static bool is_code_type(uintptr_t type) {
 static struct code *read_code(const unsigned char *header) {
     const struct rs_python_layout *layout = &rs_python_layout;
     struct text function, file;
-    uintptr_t lines = word_in(header, layout->lines);
-    if (!is_code_type(word_in(header, TYPE_AT)) ||
-        !read_text(word_in(header, layout->name), &function) ||
-        !read_text(word_in(header, layout->file), &file))
+    uintptr_t lines = rs_word_in(header, layout->lines);
+    if (!is_code_type(rs_word_in(header, TYPE_AT)) ||
+        !read_text(rs_word_in(header, layout->name), &function) ||
+        !read_text(rs_word_in(header, layout->file), &file))
         return NULL;
     size_t line_bytes = RS_MIN(rs_peek_word(lines + LENGTH_AT), MOST_LINE_BYTES);
     size_t size =
@@ -154,8 +148,8 @@ bool rs_python_place_of(const struct rs_python_frame *frame, struct rs_python_pl
                                    : NULL;
     if (!slot)
         return false;
-    const uintptr_t parts[] = {word_in(header, layout->name), word_in(header, layout->file),
-                               word_in(header, layout->lines)};
+    const uintptr_t parts[] = {rs_word_in(header, layout->name), rs_word_in(header, layout->file),
+                               rs_word_in(header, layout->lines)};
     uint64_t identity = rs_hash_bytes(0, parts, sizeof parts);
     struct code *code = slot->value.pointer;
     if (!code || code->identity != identity) {

@@ -84,7 +84,7 @@ static void do_in_folder(const struct rs_process_tree *tree, rs_status (*work)(v
     free(folder);
 }
 
-/* `process tree` is torchrun's own, if that has one. Where nothing but the rendezvous joins the
+/* `tree` is torchrun's own, if that has one. Where nothing but the rendezvous joins the
  * nodes, or after a restart, the id repeats; so what an earlier run has left is moved aside. */
 static void found_as_worker(const char *output, struct rs_worker worker,
                             struct rs_process_tree *tree) {

@@ -161,9 +161,8 @@ void rs_commands_answer(void) {
         snprintf(answer.trouble, sizeof answer.trouble, "%s",
                  commands.copy_error ? strerror(commands.copy_error) : "");
     char *path = rs_answer_path(commands.entry);
-    if (path)
-        rs_control_file_write(path, &answer,
-                              sizeof answer); /* the command tells of a missing answer */
+    if (path) /* the command tells of a missing answer */
+        rs_control_file_write(path, &answer, sizeof answer);
     free(path);
     commands.owes_answer = false;
 }

@@ -1,5 +1,5 @@
 /* Takes the commands of `rankscope ctl`, and answers them. One process on each host watches the
- * order's file, and the others watch that process. For the control thread, except where noted. */
+ * command's file, and the others watch that process. For the control thread, except where noted. */
 #pragma once
 
 #include <stdint.h>
@@ -7,7 +7,7 @@
 /* Any thread: where the process's spool is now. Both paths must stay valid. */
 void rs_commands_place(const char *job_folder, const char *entry);
 
-/* Looks for a new order. Returns the requests (see control.h) that carry it out, or 0. */
+/* Looks for a new command. Returns the requests (see control.h) that carry it out, or 0. */
 unsigned rs_commands_take(void);
 
 /* After those were served. It may need more turns. */

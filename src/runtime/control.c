@@ -1,6 +1,5 @@
 #include "runtime/control.h"
 
-#include "clock/ticks.h"
 #include "runtime/buffer.h"
 #include "runtime/collectors.h"
 #include "runtime/commands.h"

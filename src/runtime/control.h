@@ -13,9 +13,8 @@ struct rs_control_hooks {
     /* Journals who the process is, for the spool that may follow a rank's. */
     void (*introduce)(void);
     rs_status (*create_spool)(void);
-    rs_status (*secure_spool)(void); /* before it is closed */
-                                     /* The recording has stopped for that reason. */
-    void (*on_failure)(const char *reason);
+    rs_status (*secure_spool)(void);        /* before it is closed */
+    void (*on_failure)(const char *reason); /* the recording has stopped */
 };
 
 enum rs_request {

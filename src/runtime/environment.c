@@ -118,12 +118,8 @@ const char *rs_environment_other_injection(void) {
         if (!path || strcmp(basename(path), INJECTION) == 0)
             continue;
         /* Neither matters in a process that does not use it. */
-        void *library = dlopen(i == 0 ? "libcuda.so.1" : path, RTLD_LAZY | RTLD_NOLOAD);
-        dlerror();
-        if (library) {
-            dlclose(library);
+        if (rs_library_is_loaded(i == 0 ? "libcuda.so.1" : path))
             return variables[i];
-        }
     }
     return NULL;
 }

@@ -10,8 +10,8 @@ struct rs_environment {
     bool is_off;               /* then nothing else is set */
     const char *option_error;  /* NULL if there was none */
     const char *observer;      /* see cli/observer.h; or NULL */
-    int64_t
-        launch_ns; /* by the wall clock: of the outermost `rankscope run` or torchrun, or its own */
+    /* By the wall clock: of the outermost `rankscope run` or torchrun, or its own. */
+    int64_t launch_ns;
     struct rs_process_tree tree;
     const char *command;       /* the installed rankscope */
     const char *modules;       /* the installed folder that has each MPI family's */

@@ -19,6 +19,7 @@
 #include "runtime/write_helper.h"
 #include "system/host_lock.h"
 #include "system/path.h"
+#include "system/process.h"
 #include "system/timed_call.h"
 
 #include <inttypes.h>
@@ -149,10 +150,8 @@ void rs_runtime_release_observer(void) {
 }
 
 static void journal_identity(int local_rank, int application) {
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
     struct rs_identity_record record = {.clock_key = rs_ticks_key(),
-                                        .host = rs_journal_string(host),
+                                        .host = rs_journal_string(rs_host_name().text),
                                         .command = rs_environment_journal(),
                                         .pid = getpid(),
                                         .local_rank = local_rank,
@@ -166,10 +165,8 @@ static void introduce(void) {
 
 /* The ticks tell apart the programs that one process runs in turn. */
 static char *own_entry(const char *folder) {
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    return folder ? rs_text_format("%s/%s-%d-%" PRIx64 RS_SPOOL_ENDING, folder, host, (int)getpid(),
-                                   (uint64_t)rs_ticks())
+    return folder ? rs_text_format("%s/%s-%d-%" PRIx64 RS_SPOOL_ENDING, folder, rs_host_name().text,
+                                   (int)getpid(), (uint64_t)rs_ticks())
                   : NULL;
 }
 
@@ -385,9 +382,9 @@ void rs_runtime_exit(void) {
     }
     const struct rs_options *options = &rs_environment()->options;
     bool recorded = rs_control_is_running(), has_spool = runtime.entry != runtime.rank_entry;
-    struct rs_write_helper helper_task = {runtime.tree_folder, runtime.output,
-                                          rs_clock_ns(CLOCK_MONOTONIC) + options->write_budget_ns,
-                                          options->write_later, .tells_user = has_spool};
+    struct rs_write_helper task = {runtime.tree_folder, runtime.output,
+                                   rs_clock_ns(CLOCK_MONOTONIC) + options->write_budget_ns,
+                                   options->write_later, .tells_user = has_spool};
     rs_own_claim_renew();
     rs_control_request(RS_REQUEST_EXIT | RS_REQUEST_END, TIMEOUT_NS);
     if (is_stack_short())
@@ -395,7 +392,7 @@ void rs_runtime_exit(void) {
     if (runtime.stage == BEFORE_MPI && *runtime.start_failure)
         rs_message("%s. The program ran unrecorded", runtime.start_failure);
     if (runtime.tree_folder && (recorded || runtime.entry || runtime.tree.root == getpid()))
-        rs_write_helper_for_tree(&helper_task, runtime.tree.root,
+        rs_write_helper_for_tree(&task, runtime.tree.root,
                                  has_spool && rs_state() == RS_STOPPED ? runtime.entry : NULL);
 }
 

@@ -68,7 +68,8 @@ void rs_runtime_release_observer(void);
 /* Spools everything so far, since the job is about to be killed. */
 void rs_runtime_flush(void);
 
-/* The process is exiting. Safe in a signal handler, and in the child of a vfork. */
+/* The process is exiting. Safe in a signal handler, and in the child of a vfork. On a small
+ * alternate stack it only closes the spool. */
 void rs_runtime_exit(void);
 
 /* The application is about to take CUPTI's buffer callbacks. */

@@ -9,16 +9,15 @@
 struct rs_write_helper {
     const char *folder, *output; /* both must stay valid for good */
     int64_t deadline_ns;
-    bool later; /* the helper only prints the command */
-    bool
-        tells_user; /* of a disk that does not answer, which all of the job's processes will find */
+    bool later;      /* the helper only prints the command */
+    bool tells_user; /* of a disk that does not answer, which all processes will find */
 };
 
 /* Every rank may call this once all spools are closed; the first does the work. */
-void rs_write_helper_for_job(const struct rs_write_helper *helper_task);
+void rs_write_helper_for_job(const struct rs_write_helper *task);
 
 /* Any process of a process tree may call this as it exits, even from a signal handler. The last one
  * out does the work. `unclosed_entry` is its own spool if a failure has ended that, or else
  * NULL. */
-void rs_write_helper_for_tree(const struct rs_write_helper *helper_task, int root,
+void rs_write_helper_for_tree(const struct rs_write_helper *task, int root,
                               const char *unclosed_entry);

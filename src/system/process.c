@@ -11,6 +11,20 @@
 #include <string.h>
 #include <unistd.h>
 
+void rs_read_kernel_text(const char *path, char *text, size_t size) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = file >= 0 ? read(file, text, size - 1) : 0;
+    text[RS_MAX(count, 0)] = '\0';
+    if (file >= 0)
+        close(file);
+}
+
+struct rs_host_name rs_host_name(void) {
+    struct rs_host_name name = {""};
+    gethostname(name.text, sizeof name.text - 1);
+    return name;
+}
+
 struct task {
     char state;            /* 0 if it is gone */
     bool has_left_threads; /* it is a main thread that has ended alone, by pthread_exit() */
@@ -22,14 +36,11 @@ struct task {
 static struct task read_task(const char *folder, int id) {
     enum { STATE = 3, PARENT = 4, FLAGS = 9, USER_TIME = 14, SYSTEM_TIME = 15, THREADS = 20 };
     enum { START_TIME = 22, PF_SIGNALED = 0x400 };
-    char path[48], text[1024] = "";
+    char path[48], text[1024];
     snprintf(path, sizeof path, "%s/%d/stat", folder, id);
+    rs_read_kernel_text(path, text, sizeof text);
     struct task task = {0};
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return task;
-    const char *field = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    close(file);
+    const char *field = strrchr(text, ')');
     bool was_killed = false;
     for (int i = STATE; field && i <= START_TIME && (field = strchr(field + 1, ' ')); i++) {
         if (i == STATE)
@@ -65,15 +76,12 @@ int64_t rs_process_start_ns(int pid) {
 }
 
 uint64_t rs_process_id_space(void) {
-    char boot[40] = "", self[16] = "";
+    char boot[40], self[16] = "";
     struct stat ids;
-    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    bool is_known = file >= 0 && read(file, boot, sizeof boot - 1) > 0 &&
-                    stat("/proc/self/ns/pid", &ids) == 0 &&
+    rs_read_kernel_text("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    bool is_known = *boot && stat("/proc/self/ns/pid", &ids) == 0 &&
                     readlink("/proc/self", self, sizeof self - 1) > 0 &&
                     strtol(self, NULL, 10) == getpid(); /* else /proc is another namespace's */
-    if (file >= 0)
-        close(file);
     return is_known ? rs_hash_text(ids.st_ino, boot) : (uint64_t)rs_clock_ns(CLOCK_REALTIME);
 }
 

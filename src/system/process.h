@@ -1,9 +1,18 @@
-/* What /proc tells of processes and threads. Any thread. */
+/* What the kernel tells of the host, its processes and their threads. Any thread. */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/stat.h>
+
+/* The start of a file in /proc or /sys, or "". Safe in a signal handler. */
+void rs_read_kernel_text(const char *path, char *text, size_t size);
+
+struct rs_host_name {
+    char text[256];
+};
+struct rs_host_name rs_host_name(void);
 
 /* When it started; 0 once it has exited, but not if only its main thread has. Safe in a signal
  * handler. */

@@ -47,7 +47,6 @@ static bool overwrite(const void *address, const void *bytes, size_t size) {
         return false;
     memcpy((void *)search.address, bytes, size);
     mprotect(page, before + size, search.protection);
-
     return true;
 }
 
@@ -115,7 +114,6 @@ static bool is_function(const ElfW(Sym) * symbol) {
 
 /* Fills in the object's slots for those names, whether the loader has done so yet or not. */
 static void rebind_object(const struct link_map *object, const struct rs_map *functions) {
-
     const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     for (size_t i = 0; i < RS_COUNT_OF(relocation_tags); i++) {
         size_t count;

@@ -2,8 +2,6 @@
  * search keeps from a preload. Call from one thread, while no other uses those functions. */
 #pragma once
 
-#include "base/status.h"
-
 #include <stdbool.h>
 
 /* Whether this library is preloaded, rather than loaded later or as another's dependency. */

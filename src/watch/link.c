@@ -8,6 +8,7 @@
 #include "runtime/runtime.h"
 #include "system/helper.h"
 #include "system/host_lock.h"
+#include "system/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -62,9 +63,7 @@ static void start_watcher(const struct rs_descriptor *listener) {
 }
 
 static void connect_or_start(void) {
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    uint64_t key = rs_hash_text(rs_hash_text(0, own.folder), host);
+    uint64_t key = rs_hash_text(rs_hash_text(0, own.folder), rs_host_name().text);
     struct rs_descriptor listener = own.starts <= MOST_STARTS
                                         ? rs_host_lock_take(RS_WATCH_PURPOSE, key)
                                         : (struct rs_descriptor){0};

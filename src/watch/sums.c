@@ -54,7 +54,6 @@ static void take_reading(void) {
     sums.ticks = ticks;
     sums.clock_ns = clock_ns;
     sums.row_throttles |= raw.throttle_reasons;
-    sums.was_recording = false;
 }
 
 static struct rs_sums_record open_row(void) {

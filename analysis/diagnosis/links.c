@@ -4,11 +4,15 @@
 
 #include "base/hash.h"
 
-enum { MOST_PEERS = 32, MOST_PLACES = 4, MOST_CANDIDATES = 3 * MOST_PEERS + 2 };
+#include <string.h>
+
+enum { MOST_MEMBERS = 32, MOST_PLACES = 4 };
 
 struct ends {
-    RS_SUMMED(rank, joins, count, peers[MOST_PEERS], has_more, /* peers, to which it sends */
-              is_remote);
+    int64_t rank;
+    bool joins, is_remote;
+    bool has_more;      /* peers, to which it sends */
+    rs_rank_list peers; /* in order; none for a collective with very many members */
 };
 
 /* One rank's transfers of one size with the same peers. */
@@ -22,22 +26,33 @@ struct route {
 };
 typedef RS_VECTOR(struct route) route_list;
 
+static size_t place_of_peer(const struct ends *ends, int64_t rank) {
+    return RS_BISECT(i, 0, ends->peers.count, ends->peers.items[i] < rank);
+}
+
+static bool has_peer(const struct ends *ends, int64_t rank) {
+    size_t place = place_of_peer(ends, rank);
+    return place < ends->peers.count && ends->peers.items[place] == rank;
+}
+
+/* Edges come in an order that depends on the number of processes, so the list is kept sorted. */
 static void add_peer(struct ends *ends, int64_t peer) {
-    for (int64_t i = 0; i < ends->count; i++)
-        if (ends->peers[i] == peer)
-            return;
-    if (peer >= 0 && peer != ends->rank && ends->count < MOST_PEERS)
-        ends->peers[ends->count++] = peer;
+    if (peer < 0 || peer == ends->rank || has_peer(ends, peer))
+        return;
+    size_t place = place_of_peer(ends, peer), later = ends->peers.count - place;
+    RS_PUSH(&ends->peers, 0);
+    int32_t *own = &ends->peers.items[place];
+    memmove(own + 1, own, later * sizeof *own);
+    *own = (int32_t)peer;
 }
 
 static struct ends ends_of(const struct rs_graph *graph, const struct rs_node *node) {
     struct rs_traffic traffic = node->traffic;
-    struct ends ends = {rs_activity_of(graph, node)->rank, traffic.joins,
-                        .has_more = traffic.sends && !traffic.partner,
-                        .is_remote = traffic.is_remote};
+    struct ends ends = {rs_activity_of(graph, node)->rank, traffic.joins, traffic.is_remote,
+                        .has_more = traffic.sends && !traffic.partner};
     if (traffic.joins && traffic.partner) {
         struct rs_members members = rs_members_of(graph, traffic.partner - 1);
-        for (size_t i = 0; members.count <= MOST_PEERS && i < members.count; i++)
+        for (size_t i = 0; members.count <= MOST_MEMBERS && i < members.count; i++)
             add_peer(&ends, members.ranks[i]);
     } else if (traffic.partner) {
         add_peer(&ends, traffic.partner - 1);
@@ -45,14 +60,6 @@ static struct ends ends_of(const struct rs_graph *graph, const struct rs_node *n
         RS_EACH_EDGE (edge, graph, node)
             if (edge->kind == RS_EDGE_LATE_SENDER)
                 add_peer(&ends, rs_origin_of(graph, edge->source).rank);
-        /* Edges come in an order that depends on the number of processes. */
-        for (int64_t i = 1; i < ends.count; i++) {
-            for (int64_t at = i; at > 0 && ends.peers[at - 1] > ends.peers[at]; at--) {
-                int64_t moved = ends.peers[at];
-                ends.peers[at] = ends.peers[at - 1];
-                ends.peers[at - 1] = moved;
-            }
-        }
     }
     return ends;
 }
@@ -118,13 +125,6 @@ struct place {
     int64_t a, b; /* ranks; `b` only for a link */
 };
 
-static bool has_peer(const struct ends *ends, int64_t rank) {
-    for (int64_t i = 0; i < ends->count; i++)
-        if (ends->peers[i] == rank)
-            return true;
-    return false;
-}
-
 static bool lies_on(const struct rs_graph *graph, struct place place, const struct ends *ends) {
     const int64_t *hosts = RS_JOB(graph->trace, processes, host);
     bool has_a = ends->rank == place.a || has_peer(ends, place.a);
@@ -133,8 +133,8 @@ static bool lies_on(const struct rs_graph *graph, struct place place, const stru
     if (place.kind == LINK)
         return has_a && (ends->rank == place.b || has_peer(ends, place.b)) &&
                (ends->joins || ends->rank == place.a || ends->rank == place.b);
-    for (int64_t i = 0; i < ends->count; i++)
-        if ((hosts[ends->rank] == hosts[place.a]) != (hosts[ends->peers[i]] == hosts[place.a]))
+    RS_VECTOR_EACH (peer, &ends->peers)
+        if ((hosts[ends->rank] == hosts[place.a]) != (hosts[*peer] == hosts[place.a]))
             return true;
     return false;
 }
@@ -150,7 +150,8 @@ static bool may_lie_on(const struct rs_graph *graph, struct place place, const s
 
 /* The slowest route that is not explained yet. */
 struct worst {
-    int64_t excess_ns, path, call_ns;
+    uint64_t path;
+    int64_t call_ns;
     struct ends ends;
 };
 
@@ -159,45 +160,61 @@ static int64_t weight_of(const struct route *route) {
     return route->ends.has_more ? (route->excess_ns + 3) / 4 : route->excess_ns;
 }
 
-/* Collective. */
+/* Collective. The caller frees its peers. */
 static struct worst find_worst(const struct rs_graph *graph, const route_list *routes) {
     const struct route *own = NULL;
     RS_VECTOR_EACH (route, routes)
         own = weight_of(route) > (own ? weight_of(own) : 0) ? route : own;
-    struct worst worst = {.excess_ns = own ? weight_of(own) : 0};
-    rs_team_reduce(graph->team, &worst.excess_ns, 1, MPI_MAX);
-    int64_t rank = own && weight_of(own) == worst.excess_ns ? own->ends.rank : INT64_MAX;
+    int64_t most_ns = own ? weight_of(own) : 0;
+    rs_team_reduce(graph->team, &most_ns, 1, MPI_MAX);
+    int64_t rank = own && weight_of(own) == most_ns ? own->ends.rank : INT64_MAX;
     rs_team_reduce(graph->team, &rank, 1, MPI_MIN);
+    struct facts {
+        RS_SUMMED(path, call_ns, joins, is_remote, has_more);
+    } facts = {0};
+    int64_t *is_peer = RS_NEW(int64_t, graph->rank_count);
     if (own && own->ends.rank == rank) {
-        worst.path = (int64_t)own->path;
-        worst.call_ns = rs_whole(own->time_ns / own->calls);
-        worst.ends = own->ends;
+        facts =
+            (struct facts){(int64_t)own->path, rs_whole(own->time_ns / own->calls), own->ends.joins,
+                           own->ends.is_remote, .has_more = own->ends.has_more};
+        RS_VECTOR_EACH (peer, &own->ends.peers)
+            is_peer[*peer] = true;
     }
-    rs_team_sum(graph->team, &worst.path, 1);
-    rs_team_sum(graph->team, &worst.call_ns, 1);
-    RS_TEAM_SUM(graph->team, &worst.ends, 1);
+    RS_TEAM_SUM(graph->team, &facts, 1);
+    rs_team_sum(graph->team, is_peer, graph->rank_count);
+    struct worst worst = {(uint64_t)facts.path,
+                          facts.call_ns,
+                          {rank, facts.joins, facts.is_remote, facts.has_more, {0}}};
+    for (int32_t peer = 0; (size_t)peer < graph->rank_count; peer++)
+        if (is_peer[peer])
+            RS_PUSH(&worst.ends.peers, peer);
+    free(is_peer);
     return worst;
 }
 
-static size_t list_places(const struct ends *ends, struct place *places) {
-    size_t count = 0;
-    for (int64_t i = 0; i < ends->count; i++)
-        places[count++] = (struct place){LINK, ends->rank, ends->peers[i]};
-    for (enum place_kind kind = RANK; kind <= HOST; kind++)
-        for (int64_t i = -1; i < ends->count; i++)
-            places[count++] = (struct place){kind, i < 0 ? ends->rank : ends->peers[i], -1};
-    return count;
+/* The caller frees them. */
+static struct place *list_places(const struct ends *ends, size_t *count) {
+    struct place *places = RS_NEW(struct place, 3 * ends->peers.count + 2), *next = places;
+    RS_VECTOR_EACH (peer, &ends->peers)
+        *next++ = (struct place){LINK, ends->rank, *peer};
+    for (enum place_kind kind = RANK; kind <= HOST; kind++) {
+        *next++ = (struct place){kind, ends->rank, -1};
+        RS_VECTOR_EACH (peer, &ends->peers)
+            *next++ = (struct place){kind, *peer, -1};
+    }
+    *count = (size_t)(next - places);
+    return places;
 }
 
 /* Collective. A wider place must explain clearly more. If all are refuted, it is the rank itself.
  */
 static struct place choose_place(const struct rs_graph *graph, const route_list *routes,
                                  const struct worst *worst) {
-    struct place places[MOST_CANDIDATES], best = {RANK, worst->ends.rank, -1};
-    struct {
+    size_t count;
+    struct place *places = list_places(&worst->ends, &count), best = {RANK, worst->ends.rank, -1};
+    struct vote {
         RS_SUMMED(explained_ns, slow, sound, spared);
-    } votes[MOST_CANDIDATES] = {{0}};
-    size_t count = list_places(&worst->ends, places);
+    } *votes = RS_NEW(struct vote, count);
     RS_VECTOR_EACH (route, routes) {
         bool refutes = route->exposed >= RS_LEAST_STEPS ||
                        route->flight_ns < route->calls * (double)worst->call_ns;
@@ -205,7 +222,7 @@ static struct place choose_place(const struct rs_graph *graph, const route_list 
             if (route->excess_ns && may_lie_on(graph, places[i], &route->ends)) {
                 votes[i].explained_ns += route->excess_ns;
                 votes[i].slow++;
-            } else if (!route->is_slow && route->path == (uint64_t)worst->path &&
+            } else if (!route->is_slow && route->path == worst->path &&
                        lies_on(graph, places[i], &route->ends)) {
                 votes[i].sound += refutes;
                 votes[i].spared++;
@@ -228,6 +245,8 @@ static struct place choose_place(const struct rs_graph *graph, const route_list 
             spared = votes[i].spared;
         }
     }
+    free(votes);
+    free(places);
     return best;
 }
 
@@ -263,6 +282,7 @@ struct rs_suspect *rs_find_slow_links(const struct rs_search *search, const stru
          places++) {
         struct worst worst = find_worst(graph, &routes);
         struct place place = choose_place(graph, &routes, &worst);
+        rs_vector_free(&worst.ends.peers);
         struct rs_suspect suspect = explain(graph, &routes, place);
         explained_ns += suspect.excess_ns;
         for (int64_t rank = 0; (size_t)rank < graph->rank_count; rank++)
@@ -277,6 +297,8 @@ struct rs_suspect *rs_find_slow_links(const struct rs_search *search, const stru
         2 * explained_ns >= all_ns && (places == 1 || 2 * named <= graph->compared_count);
     for (size_t rank = 0; (graph->team->rank || !is_local) && rank < graph->rank_count; rank++)
         suspects[rank] = (struct rs_suspect){0};
+    RS_VECTOR_EACH (route, &routes)
+        rs_vector_free(&route->ends.peers);
     rs_vector_free(&routes);
     return suspects;
 }

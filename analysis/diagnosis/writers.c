@@ -7,10 +7,10 @@
 static bool is_collective(const struct rs_search *search, const struct rs_family_work *family,
                           const struct rs_stretch *stretch) {
     return stretch->anchor &&
-           !fnmatch(
-               "MPI_File_*_@(all|ordered)*",
-               search->graph->trace->strings[RS_MAX(family->anchors[stretch->anchor - 1].name, 0)],
-               FNM_EXTMATCH);
+           !fnmatch("MPI_File_*_@(all|ordered)*",
+                    search->graph->trace
+                        ->strings[RS_MAX(family->anchors.items[stretch->anchor - 1].name, 0)],
+                    FNM_EXTMATCH);
 }
 
 /* Unless it is told otherwise, MPI chooses the first rank of each host. */

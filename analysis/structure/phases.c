@@ -185,7 +185,7 @@ static void describe_loop(const struct search *search, const struct rs_steps *st
     struct anchored {
         double time_ns;
         int64_t count;
-    } anchors[RS_MOST_ANCHORS + 1] = {{0}};
+    } *anchors = RS_NEW(struct anchored, family->anchors.count + 1);
     for (size_t i = 0; i < family->count; i++) {
         const struct rs_stretch *stretch = &family->stretches[i];
         double time_ns = (double)rs_span_length(time_of(search, i));
@@ -202,14 +202,15 @@ static void describe_loop(const struct search *search, const struct rs_steps *st
         most_ns = RS_MAX(most_ns, kernels_ns[i]);
     }
     size_t longest = 0;
-    for (size_t i = 1; i <= RS_MOST_ANCHORS; i++) {
+    for (size_t i = 1; i <= family->anchors.count; i++) {
         longest = anchors[i].time_ns > (longest ? anchors[longest].time_ns : 0) ? i : longest;
         if (anchors[i].count >= RS_LEAST_STEPS &&
             (!phase->steps || anchors[i].count < phase->steps))
             phase->steps = anchors[i].count;
     }
-    phase->function = longest ? family->anchors[longest - 1].name : -1;
-    phase->site = longest ? family->anchors[longest - 1].site : -1;
+    free(anchors);
+    phase->function = longest ? family->anchors.items[longest - 1].name : -1;
+    phase->site = longest ? family->anchors.items[longest - 1].site : -1;
     if (steps->source != RS_NO_STEPS &&
         steady_ns > RS_NEARLY_ALL * (double)(steps->steady_ns - other_ns))
         phase->steps = steps->all;

@@ -46,6 +46,12 @@ static inline const struct rs_family *rs_family_of(const struct rs_roles *roles,
     return roles->family_of[rank] < 0 ? NULL : &roles->families.items[roles->family_of[rank]];
 }
 
+/* NULL where another process holds the rank, which must have data. */
+static inline const struct rs_own_rank *rs_own_rank_of(const struct rs_graph *graph, int32_t rank) {
+    return graph->ranks[rank].owner == graph->team->rank ? &graph->own.items[graph->ranks[rank].own]
+                                                         : NULL;
+}
+
 /* How often a rank's most frequent activity of that kind comes. */
 static inline int64_t rs_highest_count(const struct rs_graph *graph, const struct rs_own_rank *own,
                                        enum rs_node_kind kind) {

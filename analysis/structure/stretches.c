@@ -4,7 +4,10 @@
  * collectives of all ranks. */
 #include "analysis/structure/boundaries.h"
 #include "analysis/structure/work.h"
+#include "analysis/support/exchange.h"
 #include "base/hash.h"
+
+enum { MOST_ANCHORS = UINT16_MAX };
 
 /* Each attempt takes fewer, for a family whose ranks pass them in different orders. */
 enum attempt { ALL_ANCHORS, ONLY_COLLECTIVES, ONLY_OF_ALL_RANKS, NO_ANCHORS };
@@ -25,8 +28,8 @@ struct cutting {
     struct rs_family_work *family;
     bool is_paced;
     enum attempt first_attempt, attempts[ZONES];
-    struct rs_map numbers; /* of the anchors, from 1 */
-    bool is_uncommon[RS_MOST_ANCHORS + 1][ZONES];
+    struct rs_map numbers;        /* of the anchors, from 1 */
+    bool *is_uncommon;            /* by anchor and zone; NULL until that is known */
     RS_VECTOR(struct mark) marks; /* of the current rank */
 };
 
@@ -84,22 +87,23 @@ static uint64_t key_of(const struct cutting *cutting, const struct rs_node *node
 static void list_anchors(struct cutting *cutting) {
     const struct rs_graph *graph = cutting->graph;
     struct rs_family_work *family = cutting->family;
-    const struct rs_rank *first = &graph->ranks[family->family->ranks[0]];
+    const struct rs_own_rank *first = rs_own_rank_of(graph, family->family->ranks[0]);
     struct rs_map seen = {0};
-    if (first->owner == graph->team->rank) {
-        RS_EACH_NODE (node, graph, &graph->own.items[first->own]) {
-            if (!may_anchor(cutting, node, cutting->first_attempt) ||
-                seen.count == RS_MOST_ANCHORS || rs_map_at(&seen, key_of(cutting, node))->number++)
+    if (first) {
+        RS_EACH_NODE (node, graph, first) {
+            if (!may_anchor(cutting, node, cutting->first_attempt) || seen.count == MOST_ANCHORS ||
+                rs_map_at(&seen, key_of(cutting, node))->number++)
                 continue;
             const struct rs_activity *activity = rs_activity_of(graph, node);
-            family->anchors[seen.count - 1] = (struct rs_anchor){
-                (int64_t)key_of(cutting, node), activity->name, .site = activity->site};
+            RS_PUSH(&family->anchors, (struct rs_anchor){(int64_t)key_of(cutting, node),
+                                                         activity->name, .site = activity->site});
         }
     }
     rs_map_free(&seen);
-    RS_TEAM_SUM(graph->team, family->anchors, RS_MOST_ANCHORS);
-    for (size_t i = 0; i < RS_MOST_ANCHORS && family->anchors[i].key; i++)
-        rs_map_at(&cutting->numbers, (uint64_t)family->anchors[i].key)->number = i + 1;
+    RS_TEAM_JOIN(graph->team, &family->anchors);
+    RS_TEAM_SHARE(graph->team, &family->anchors);
+    for (size_t i = 0; i < family->anchors.count; i++)
+        rs_map_at(&cutting->numbers, (uint64_t)family->anchors.items[i].key)->number = i + 1;
 }
 
 static int by_time(const struct mark *a, const struct mark *b) {
@@ -123,7 +127,8 @@ static void list_marks(struct cutting *cutting, const struct rs_own_rank *own) {
         struct mark mark = {time_ns, rs_node_number(graph, node),
                             step_of(cutting, own, node, time_ns), (uint16_t)known->value.number};
         enum zone zone = zone_of(cutting, mark.step);
-        if (cutting->is_uncommon[mark.anchor][zone] || !is_compared(cutting, node, mark.step) ||
+        if ((cutting->is_uncommon && cutting->is_uncommon[mark.anchor * ZONES + zone]) ||
+            !is_compared(cutting, node, mark.step) ||
             (cutting->attempts[zone] != cutting->first_attempt &&
              !may_anchor(cutting, node, cutting->attempts[zone])))
             continue;
@@ -153,22 +158,25 @@ static void widen(struct range *range, uint64_t hash) {
 
 /* Collective. */
 static void keep_common(struct cutting *cutting) {
-    struct range ranges[(RS_MOST_ANCHORS + 1) * ZONES];
     size_t count = (cutting->numbers.count + 1) * ZONES;
+    struct range *ranges = RS_NEW(struct range, count);
     for (size_t i = 0; i < count; i++)
         ranges[i] = empty_range;
     RS_VECTOR_EACH (own, &cutting->family->owns) {
-        uint64_t hashes[(RS_MOST_ANCHORS + 1) * ZONES] = {0};
+        uint64_t *hashes = RS_NEW(uint64_t, count);
         list_marks(cutting, &cutting->graph->own.items[*own]);
         RS_VECTOR_EACH (mark, &cutting->marks)
             hashes[mark->anchor * ZONES + zone_of(cutting, mark->step)] +=
                 rs_hash_combine(0, pace_of(cutting, mark->step));
         for (size_t i = 0; i < count; i++)
             widen(&ranges[i], hashes[i]);
+        free(hashes);
     }
     rs_team_reduce(cutting->graph->team, (void *)ranges, 2 * (int)count, MPI_MAX);
+    cutting->is_uncommon = RS_NEW(bool, count);
     for (size_t i = 0; i < count; i++)
-        cutting->is_uncommon[i / ZONES][i % ZONES] = !is_one_value(ranges[i]);
+        cutting->is_uncommon[i] = !is_one_value(ranges[i]);
+    free(ranges);
 }
 
 static void assign(const struct cutting *cutting, const struct rs_own_rank *own) {
@@ -194,9 +202,8 @@ static void assign(const struct cutting *cutting, const struct rs_own_rank *own)
 static void describe(const struct cutting *cutting) {
     const struct rs_graph *graph = cutting->graph;
     struct rs_family_work *family = cutting->family;
-    const struct rs_rank *first = &graph->ranks[family->family->ranks[0]];
     int64_t *words = RS_NEW(int64_t, family->count);
-    if (first->owner == graph->team->rank) {
+    if (rs_own_rank_of(graph, family->family->ranks[0])) {
         size_t passed = 0;
         for (size_t i = 0; i < family->count; i++) {
             const struct mark *next =
@@ -219,10 +226,9 @@ static void describe(const struct cutting *cutting) {
  * they take turns, the one whose turn it is may call it in another branch. */
 static uint64_t order_of(const struct cutting *cutting, const struct mark *mark) {
     const struct rs_node *node = &cutting->graph->nodes.items[mark->node];
-    uint64_t place =
-        rs_is_mpi(node->kind) && joins_all(cutting, node)
-            ? (uint64_t)rs_activity_of(cutting->graph, node)->name + RS_MOST_ANCHORS + 1
-            : mark->anchor;
+    uint64_t place = rs_is_mpi(node->kind) && joins_all(cutting, node)
+                         ? (uint64_t)rs_activity_of(cutting->graph, node)->name + MOST_ANCHORS + 1
+                         : mark->anchor;
     return place << 16 | pace_of(cutting, mark->step);
 }
 
@@ -288,6 +294,7 @@ void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *step
     }
 
     describe(&cutting);
+    free(cutting.is_uncommon);
     rs_vector_free(&cutting.marks);
     rs_map_free(&cutting.numbers);
 }

@@ -214,6 +214,7 @@ void rs_work_free(struct rs_work *work) {
     for (size_t i = 0; i < work->family_count; i++) {
         struct rs_family_work *family = &work->families[i];
         rs_vector_free(&family->owns);
+        rs_vector_free(&family->anchors);
         rs_vector_free(&family->kinds);
         free(family->stretches);
         free(family->means_ns);

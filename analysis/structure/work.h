@@ -39,13 +39,11 @@ struct rs_anchor {
     RS_SUMMED(key, name, site);
 };
 
-enum { RS_MOST_ANCHORS = 255 };
-
 /* The same in every process, but for `owns`. */
 struct rs_family_work {
     const struct rs_family *family;
     RS_VECTOR(uint32_t) owns; /* its ranks among this process's */
-    struct rs_anchor anchors[RS_MOST_ANCHORS];
+    RS_VECTOR(struct rs_anchor) anchors;
 
     struct rs_stretch *stretches;
     size_t count, cell_count;
@@ -146,8 +144,8 @@ static inline const struct rs_stretch *rs_file_stretch(const struct rs_family_wo
                                                        const struct rs_stretch *before,
                                                        const struct rs_activity *call) {
     bool is_anchor = before->anchor && before + 1 < family->stretches + family->count &&
-                     family->anchors[before->anchor - 1].name == call->name &&
-                     family->anchors[before->anchor - 1].site == call->site &&
+                     family->anchors.items[before->anchor - 1].name == call->name &&
+                     family->anchors.items[before->anchor - 1].site == call->site &&
                      before[1].anchor == before->anchor;
     return before + is_anchor;
 }

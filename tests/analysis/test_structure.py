@@ -8,6 +8,8 @@ import pytest
 from harness import report, report_text, whatif
 from simulator import Job, fault_on, shapes, simulate
 from simulator.shapes.cluster import Cluster
+from simulator.shapes.halo import Halo
+from simulator.shapes.phases import Phases
 from simulator.shapes.pipeline import Pipeline
 
 pytestmark = pytest.mark.sanitized
@@ -184,3 +186,39 @@ def test_a_slow_node_at_the_end_of_a_row_is_not_taken_for_its_neighbour():
     case = shapes.planted(2161)
     assert (case.shape, case.fault, min(case.culprits)) == ("halo", "slow_nic", 0)
     assert report_on(case)["findings"][0]["ranks"] == list(case.culprits)
+
+
+def test_a_set_up_with_hundreds_of_call_sites_changes_no_phase(monkeypatch):
+    def set_up(self):
+        for place in range(300):
+            self.machine.together(self.world, "MPI_Bcast", f"input {place}", 8)
+
+    case = with_job(shapes.planted(1, "phases", 12, "host_at_end"), nvtx=False, wrapped=False)
+    monkeypatch.setattr(Phases, "set_up", set_up)
+    result = report_on(case)
+    kinds = [phase["kind"] for phase in result["phases"]]
+    assert kinds == ["set_up", "loop", "file_access", "loop", "wind_down"]
+    assert [each["phase"] for each in result["findings"]] == ["wind-down"]
+
+
+@pytest.mark.parametrize("link", [(2, 9), (38, 46)])
+def test_a_slow_link_is_found_among_the_dozens_that_one_call_waits_for(link, monkeypatch):
+    def plan(self):
+        self.steps, self.step_ns = 8, self.job.length_ns / 8
+        size = self.machine.bytes_in(0.05 * self.step_ns)
+        self.routes = [
+            self.machine.route(self.all, np.roll(self.all, shift), size, shift)
+            for shift in self.all[1:]
+        ]
+
+    def one_step(self):
+        self.kernel(self.all, "fluxes", 0.8 * self.step_ns)
+        self.machine.synchronize(self.all)
+        self.machine.swap(self.routes, "halo")
+
+    monkeypatch.setattr(Halo, "plan", plan)
+    monkeypatch.setattr(Halo, "one_step", one_step)
+    case = replace(shapes.healthy(0, "halo", 48), details=shapes.Fault("slow_link", 15, link))
+    (finding,) = report_on(case)["findings"]
+    assert (finding["cause"], finding["ranks"]) == ("network", list(link))
+    assert "link" in finding["title"]

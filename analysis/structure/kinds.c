@@ -39,15 +39,16 @@ static float *weigh(const struct rs_graph *graph, const struct rs_work *work,
  * split by a fixed edge. */
 static uint16_t find_kind(struct rs_family_work *family, struct rs_map *numbers, uint64_t place,
                           double time_ns) {
-    time_ns = RS_MAX(time_ns, RS_LEAST_TOLD_STRETCH_NS);
+    /* The map has 32 bits for the first one's microseconds. */
+    time_ns = fmin(fmax(time_ns, RS_LEAST_TOLD_STRETCH_NS), (double)INT32_MAX * RS_US);
     for (uint64_t key = place >> 1 | UINT64_C(1) << 62;; key++) {
         if (family->kinds.count == MOST_KINDS)
             return (uint16_t)(place % MOST_KINDS);
         union rs_word *known = rs_map_at(numbers, key);
         if (!known->number) {
             RS_PUSH(&family->kinds, (struct rs_stretch_kind){0});
-            *known = (union rs_word){.halves = {(int32_t)family->kinds.count,
-                                                (int32_t)RS_MIN(time_ns / RS_US, INT32_MAX)}};
+            *known = (union rs_word){
+                .halves = {(int32_t)family->kinds.count, (int32_t)(time_ns / RS_US)}};
         }
         double first_ns = (double)known->halves[1] * RS_US;
         if (time_ns < RS_LIKE_STRETCHES * first_ns + RS_US &&

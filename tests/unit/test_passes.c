@@ -195,15 +195,15 @@ static struct rs_health health;
 static struct rs_core_use cores[8];
 static const struct rs_diagnosis_input input = {&graph, &roles, &steps, &work, &health, cores};
 
-/* The job, a hundred times slower, so that its losses are more than a scheduler's noise. */
-static void find_steps(void) {
+/* Slows the job down, so that its losses are more than a scheduler's noise. */
+static void find_steps(int64_t slowdown) {
     RS_VECTOR_EACH (node, &graph.nodes) {
-        node->at[RS_START] *= 100;
-        node->at[RS_END] *= 100;
+        node->at[RS_START] *= slowdown;
+        node->at[RS_END] *= slowdown;
     }
     RS_VECTOR_EACH (own, &graph.own)
-        own->reported.items[0].end = own->lifetime.end *= 100;
-    graph.reported_ns = graph.run.end *= 100;
+        own->reported.items[0].end = own->lifetime.end *= slowdown;
+    graph.reported_ns = graph.run.end *= slowdown;
     assert_int_equal(rs_find_steps(&graph, &roles, &steps), RS_OK);
 }
 
@@ -216,7 +216,7 @@ static void free_work(void) {
 /* Rank 0 works 119 ms and rank 1 works 30. */
 static void of_two_ranks_the_busier_one_is_named_and_its_work_is_spread(void **state) {
     (void)state;
-    find_steps();
+    find_steps(100);
     rs_find_work(&graph, &roles, &steps, NULL, &work);
     rs_find_step_loads(&graph, &work, &steps);
     assert_int_equal(steps.groups->slowest_rank, 0);
@@ -234,9 +234,17 @@ static void of_two_ranks_the_busier_one_is_named_and_its_work_is_spread(void **s
     free_work();
 }
 
+static void a_stretch_of_many_hours_is_of_one_kind(void **state) {
+    (void)state;
+    find_steps(1000000);
+    rs_find_work(&graph, &roles, &steps, NULL, &work);
+    assert_in_range(work.families->kinds.count, 1, work.families->count);
+    free_work();
+}
+
 static void a_question_about_an_unknown_kernel_fails(void **state) {
     (void)state;
-    find_steps();
+    find_steps(100);
     int64_t saved_ns;
     struct rs_question question = {.ideal_network = true};
     assert_int_equal(rs_predict(&input, &question, NULL, &saved_ns), RS_OK);
@@ -258,6 +266,7 @@ int main(void) {
         ON_THE_JOB(the_efficiencies_follow_their_definitions),
         ON_THE_JOB(a_kernel_is_totalled_over_its_placements),
         ON_THE_JOB(of_two_ranks_the_busier_one_is_named_and_its_work_is_spread),
+        ON_THE_JOB(a_stretch_of_many_hours_is_of_one_kind),
         ON_THE_JOB(a_question_about_an_unknown_kernel_fails)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

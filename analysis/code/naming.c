@@ -15,11 +15,6 @@ static bool is_in_host_code(const struct rs_finding *finding) {
            (finding->cause == RS_HOST_WORK || finding->suspects.items[0].detail == RS_IN_HOST_CODE);
 }
 
-static const struct rs_own_rank *own_of(const struct rs_graph *graph, int32_t rank) {
-    return graph->ranks[rank].owner == graph->team->rank ? &graph->own.items[graph->ranks[rank].own]
-                                                         : NULL;
-}
-
 /* Those of its role that have no such finding, or else those of its family. There are none where
  * the excess does not belong to one rank's stretches. */
 static rs_rank_list find_peers(const struct naming *naming, int32_t late) {
@@ -48,15 +43,14 @@ enum { APART, SAME_KIND, COMPARED };
 static int64_t *mark_stretches(const struct naming *naming, int32_t late, bool has_peers) {
     const struct rs_diagnosis_input *input = naming->input;
     const struct rs_family_work *family = &input->work->families[input->roles->family_of[late]];
-    const struct rs_own_rank *own = own_of(input->graph, late);
+    const struct rs_own_rank *own = rs_own_rank_of(input->graph, late);
     uint32_t categories = input->work->sorts[RS_HOST_CODE] | input->work->sorts[RS_LOCKED];
     int64_t *marks = RS_NEW(int64_t, family->count);
     for (size_t i = 0; own && i < family->count; i++) {
         const struct rs_stretch *stretch = &family->stretches[i];
-        bool is_steady = stretch->step && stretch->step <= input->steps->group_count;
         double own_ns = rs_sum_cells(input->work->own[input->graph->ranks[late].own].times_ns,
                                      stretch, categories);
-        if (is_steady == (naming->finding->steps > 0))
+        if (rs_is_in_steps(input->steps, stretch) == (naming->finding->steps > 0))
             marks[i] =
                 !has_peers || own_ns > RS_LEAST_NAMED_EXCESS *
                                            rs_sum_cells(family->means_ns, stretch, categories)
@@ -89,7 +83,7 @@ static struct rs_profiled_time find_host_code(const struct rs_graph *graph,
 
 static void add_host_code(struct naming *naming, int32_t rank, bool is_late, const int64_t *marks,
                           struct rs_profile *profile) {
-    const struct rs_own_rank *own = own_of(naming->input->graph, rank);
+    const struct rs_own_rank *own = rs_own_rank_of(naming->input->graph, rank);
     if (!own)
         return;
     struct rs_profiled_time time = find_host_code(naming->input->graph, own, marks);
@@ -114,7 +108,7 @@ static struct rs_profile profile_host_code(struct naming *naming, int32_t late) 
 /* The launches of the finding's kernel, among all of the rank's time. */
 static struct rs_profile profile_launches(struct naming *naming) {
     const struct rs_graph *graph = naming->input->graph;
-    const struct rs_own_rank *own = own_of(graph, naming->finding->worst_rank);
+    const struct rs_own_rank *own = rs_own_rank_of(graph, naming->finding->worst_rank);
     struct rs_profile profile = rs_profile_begin(graph->trace, 0);
     struct rs_profiled_time time = {{0}, {0}};
     if (own) {

@@ -52,7 +52,9 @@ float *rs_means_of_rows(const struct rs_comparison *c, const struct rs_series *s
 void rs_set_factors(const struct rs_comparison *c, size_t row, size_t place, double change_ns,
                     const float *before, float **factors);
 
-/* spreading.c. `excess_ns` has a row for each own rank. */
+/* spreading.c. All are collective, and `excess_ns` has a row for each own rank. */
 void rs_find_moving(const struct rs_comparison *c);
+/* Moving work is evened out after a cut, so a balance must deal that back out. */
 void rs_keep_cut_work(const struct rs_comparison *c, const float *excess_ns);
+/* Sets the factors that spread the work, and overwrites `excess_ns`. */
 void rs_spread_work(const struct rs_comparison *c, float *excess_ns);

@@ -22,14 +22,10 @@ struct course {
 
 static void add_transfers(const struct rs_search *search, size_t own, double *excess_ns) {
     const struct rs_graph *graph = search->graph;
-    RS_EACH_NODE (node, graph, &graph->own.items[own]) {
-        uint32_t number = rs_node_number(graph, node), stretch = node->stretch;
-        if (stretch && rs_shows_network(graph, node))
-            excess_ns[stretch - 1] += (double)rs_slowness_ns(
-                graph, &search->remedies, node,
-                node->at[RS_END] -
-                    rs_binding_of(graph, rs_point(number, RS_END), RS_ALL_EDGES).ready_ns);
-    }
+    RS_EACH_NODE (node, graph, &graph->own.items[own])
+        if (node->stretch && rs_shows_network(graph, node))
+            excess_ns[node->stretch - 1] +=
+                (double)rs_slowness_ns(graph, &search->remedies, node, rs_own_time_ns(graph, node));
 }
 
 static void add_own_gpus(const struct rs_search *search, size_t own, double *excess_ns) {

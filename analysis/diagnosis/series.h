@@ -14,9 +14,8 @@ struct rs_series {
 
     float *medians; /* over the ranks */
     double *noise;  /* by kind: a value's standard deviation, outliers aside */
-    size_t
-        *runs; /* by kind: how many stretches in a row share their noise, as a batch's layers do */
-    double *usual; /* by kind: the mean of the medians */
+    size_t *runs;   /* by kind: how many stretches in a row share their noise, as a batch's do */
+    double *usual;  /* by kind: the mean of the medians */
 };
 
 struct rs_series rs_series_of(const struct rs_family_work *family, uint32_t categories);

@@ -211,25 +211,14 @@ static void examine_ranks(const struct speeds *speeds, struct rs_suspect *suspec
 }
 
 /* Collective. The means become those of the new times. */
-static void update_sums(const struct speeds *speeds) {
-    struct rs_search *search = speeds->search;
-    struct rs_family_work *family = speeds->family;
-    int64_t *sums_ns = RS_NEW(int64_t, family->cell_count);
-    RS_VECTOR_EACH (own, &family->owns)
-        for (size_t cell = 0; cell < family->cell_count; cell++)
-            sums_ns[cell] += rs_whole(search->work->own[*own].times_ns[cell]);
-    rs_team_sum(search->graph->team, sums_ns, family->cell_count);
-    float *drag = rs_drag_of(&search->remedies, family, RS_KERNELS);
-    for (size_t i = 0; i < family->count; i++) {
-        double was_ns = 1, now_ns = 1;
-        RS_EACH_CELL (cell, category, &family->stretches[i], search->work->sorts[RS_KERNELS]) {
-            was_ns += family->means_ns[cell];
-            now_ns += family->means_ns[cell] =
-                (float)((double)sums_ns[cell] / (double)family->family->size);
-        }
-        drag[i] = (float)(was_ns / now_ns);
-    }
-    free(sums_ns);
+static void update_means(struct rs_search *search, struct rs_family_work *family) {
+    uint32_t kernels = search->work->sorts[RS_KERNELS];
+    float *was_ns = family->means_ns, *drag = rs_drag_of(&search->remedies, family, RS_KERNELS);
+    family->means_ns = rs_find_mean_cells(search->graph, search->work, family);
+    for (size_t i = 0; i < family->count; i++)
+        drag[i] = (float)((1 + rs_sum_cells(was_ns, &family->stretches[i], kernels)) /
+                          (1 + rs_sum_cells(family->means_ns, &family->stretches[i], kernels)));
+    free(was_ns);
 }
 
 /* Collective. */
@@ -252,7 +241,7 @@ static void examine_family(struct speeds *speeds, struct rs_suspect *suspects) {
         slow += search->remedies.own[*own].speed != NULL;
     rs_team_sum(search->graph->team, &slow, 1);
     if (slow)
-        update_sums(speeds);
+        update_means(speeds->search, speeds->family);
 }
 
 /* Collective. Each process has changed only its own ranks'. */

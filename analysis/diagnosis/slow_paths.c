@@ -4,7 +4,6 @@
  * would seem to have a slow network. */
 #include "analysis/diagnosis/links.h"
 #include "analysis/support/exchange.h"
-#include "analysis/support/thresholds.h"
 
 enum { EXPOSED, HIDDEN, SITUATIONS, LEAST_CALLS = 3 };
 

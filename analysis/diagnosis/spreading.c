@@ -83,7 +83,6 @@ static float movable_ns(const struct rs_comparison *c, size_t row, size_t place,
     return (float)(rs_row_of(series, row)[place] - series->medians[place] - excess_ns);
 }
 
-/* Collective. Moving work is evened out after a cut, so a balance must deal that back out. */
 void rs_keep_cut_work(const struct rs_comparison *c, const float *excess_ns) {
     const struct rs_series *series = &c->one.series;
     float *cut_ns = rs_means_of_rows(c, series, excess_ns);
@@ -95,10 +94,6 @@ void rs_keep_cut_work(const struct rs_comparison *c, const float *excess_ns) {
                 (float)(mean_ns / (mean_ns - cut_ns[i]));
     }
     free(cut_ns);
-}
-
-static bool is_in_steps(const struct rs_comparison *c, const struct rs_stretch *stretch) {
-    return stretch->step && stretch->step <= c->search->steps->group_count;
 }
 
 /* A piece of host code is known by the call after it. That does not tell which of a light rank's
@@ -113,13 +108,12 @@ static bool fills_waiting(const struct rs_comparison *c) {
     double busiest_ns = 0;
     for (const struct rs_stretch *stretch = family->stretches;
          stretch < family->stretches + family->count; stretch++)
-        if (is_in_steps(c, stretch))
+        if (rs_is_in_steps(c->search->steps, stretch))
             busiest_ns +=
                 rs_sum_cells(family->means_ns, stretch, UINT32_MAX) + stretch->imbalance_ns;
     return busiest_ns >= RS_LEAST_BUSY_SHARE * (double)c->search->steps->steady_ns;
 }
 
-/* Collective. Sets the factors that spread the work, and overwrites `excess_ns`. */
 void rs_spread_work(const struct rs_comparison *c, float *excess_ns) {
     const struct rs_series *series = &c->one.series;
     for (size_t row = 0; row < c->family->owns.count; row++)
@@ -135,7 +129,8 @@ void rs_spread_work(const struct rs_comparison *c, float *excess_ns) {
             size_t kind = rs_stretch_at(series, i)->kind;
             double change_ns = (double)means_ns[i] - excess_ns[row * series->count + i];
             if (change_ns < 0 ||
-                (change_ns > 0 && !(is_free && is_in_steps(c, rs_stretch_at(series, i)))))
+                (change_ns > 0 &&
+                 !(is_free && rs_is_in_steps(c->search->steps, rs_stretch_at(series, i)))))
                 rs_set_factors(c, row, i, change_ns, c->is_moving[kind] ? factors->cut : NULL,
                                &factors->even);
             moved_ns += c->is_moving[kind] ? RS_MAX(-change_ns, 0) : 0;
@@ -148,7 +143,6 @@ void rs_spread_work(const struct rs_comparison *c, float *excess_ns) {
                                     .detail = c->sort == RS_HOST_CODE ? RS_IN_HOST_CODE
                                               : c->sizes.values       ? RS_MORE_BLOCKS
                                                                       : RS_PLAIN,
-
                                     .name = -1,
                                     .site = -1};
     }

@@ -23,7 +23,7 @@ static void add_load(const struct rs_search *search, size_t own, uint32_t fixes,
     double sums_ns[RS_MOST_CATEGORIES] = {0};
     for (const struct rs_stretch *stretch = family->stretches;
          stretch < family->stretches + family->count; stretch++) {
-        bool is_step = stretch->step && stretch->step <= search->steps->group_count;
+        bool is_step = rs_is_in_steps(search->steps, stretch);
         if (!stretch->categories ||
             (family->kinds.items[stretch->kind].is_rare && !(is_step && family->family->has_gpu)))
             continue;

@@ -1,6 +1,6 @@
 #include "analysis/diagnosis/tasks.h"
 
-#include "analysis/structure/boundaries.h"
+#include "analysis/structure/steps.h"
 #include "analysis/support/exchange.h"
 
 static void read_calls(const struct rs_graph *graph, const struct rs_own_rank *own,

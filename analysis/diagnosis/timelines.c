@@ -34,13 +34,13 @@ static struct rs_span choose_late_rank(const struct rs_diagnosis_input *input,
     int32_t rank = finding->usual_rank >= 0 && named[finding->usual_rank] ? finding->usual_rank
                    : finding->ranks.count                                 ? finding->worst_rank
                                           : input->roles->members[0];
-    const struct rs_rank *late = &graph->ranks[rank];
+    const struct rs_own_rank *late = rs_own_rank_of(graph, rank);
     size_t stretch = rank == finding->usual_rank ? finding->usual_stretch : 0;
     timeline->ranks[RS_LATE] = rank;
 
     int64_t latest_ns[2] = {-graph->run.end, graph->run.start}; /* the start is negated */
-    if (late->owner == graph->team->rank && late->has_data) {
-        RS_EACH_NODE (node, graph, &graph->own.items[late->own]) {
+    if (late) {
+        RS_EACH_NODE (node, graph, late) {
             if (node->kind < RS_NODE_JUNCTION &&
                 (stretch ? node->stretch == stretch : node->step == finding->usual_group + 1)) {
                 latest_ns[RS_START] = RS_MAX(latest_ns[RS_START], -node->at[RS_START]);
@@ -258,10 +258,11 @@ static void draw_side(const struct rs_diagnosis_input *input, const struct rs_fi
                       struct rs_timeline *timeline, uint8_t side) {
     const struct rs_graph *graph = input->graph;
     int32_t rank = timeline->ranks[side];
-    if (rank < 0 || graph->ranks[rank].owner != graph->team->rank || !graph->ranks[rank].has_data)
+    const struct rs_own_rank *own = rank < 0 ? NULL : rs_own_rank_of(graph, rank);
+    if (!own)
         return;
     struct drawing drawing = {input, finding, timeline, side, {0}};
-    RS_EACH_NODE (node, graph, &graph->own.items[graph->ranks[rank].own])
+    RS_EACH_NODE (node, graph, own)
         if (node->kind < RS_NODE_JUNCTION && node->at[RS_END] > timeline->time.start)
             add_node(&drawing, node);
     merge_pieces(&drawing);

@@ -173,7 +173,6 @@ static struct rs_suspect suspect_of(const struct rs_comparison *c, size_t row,
         return suspect;
     suspect.gpu = rs_main_gpu(c->search->graph, rs_rank_at(c, row));
     suspect.group = tally->cut_ns[most] >= RS_NEARLY_ALL * cut_ns ? (int64_t)most : 0;
-
     suspect.own = rs_whole(tally->own_ns[most]);
     suspect.typical = rs_whole(tally->own_ns[most] - tally->cut_ns[most]);
     const struct rs_total *totals = rs_totals_of(work, rs_rank_at(c, row)->rank);

@@ -30,7 +30,9 @@ rs_status rs_waits_add(struct rs_waits *waits, int32_t rank, const struct rs_row
 /* nccl.c: after all ranks, adds what they do in NCCL, to their places too. */
 rs_status rs_place_in_nccl(struct rs_waits *waits, struct rs_ending *ending);
 
-/* For that. The second longest of the recent pauses between calls; the longest may be start-up. */
+/* What nccl.c needs for that. */
+
+/* The second longest of the recent pauses between calls; the longest may be start-up. */
 int64_t rs_usual_pause(const struct rs_rows *calls);
 struct rs_wait rs_wait_in_row(const struct rs_rows *rows, enum rs_table_id table, size_t i);
 void rs_waits_count(struct rs_waits *waits, int32_t rank, const struct rs_rows *rows,
@@ -46,7 +48,8 @@ bool rs_waits_lacks_data(struct rs_waits *waits, const struct rs_wait *wait);
 /* Since when nothing of the rank is missing; INT64_MAX if it ended outside a window. */
 rs_status rs_whole_since(const struct rs_trace *trace, int32_t rank, int64_t *since_ns);
 
-/* Follows the waits of the stuck ranks, and fills in `never_arrived`, `certain` and `deadlock`. */
+/* Follows the waits of the stuck ranks, and fills in `never_arrived`, `certain`, `deadlock` and
+ * each rank's `is_first_held`. */
 void rs_waits_follow(const struct rs_waits *waits, struct rs_ending *ending);
 
 void rs_waits_free(struct rs_waits *waits);

@@ -50,7 +50,7 @@ const char *rs_stall_meaning(const char *reason) {
 const char *rs_verdict_key(enum rs_verdict verdict) {
     static const char *const keys[] = {[RS_ALIKE] = "alike",
                                        [RS_EXECUTES_MORE] = "executes_more",
-                                       [RS_RANK_WAITS_MORE] = "stalls_more",
+                                       [RS_STALLS_MORE] = "stalls_more",
                                        [RS_DOES_BOTH] = "both",
                                        [RS_DOES_NEITHER] = "neither"};
     return keys[verdict];
@@ -162,7 +162,7 @@ static void compare(const struct profiles *profiles, const struct profile *slow,
                   excess > RS_HARDLY_EXPLAINED * (1 - explained) * slowness * usual;
     kernel->reason = stalls && reason ? rs_non_null(strdup(reason)) : NULL;
     kernel->verdict = explained > RS_HARDLY_EXPLAINED ? (stalls ? RS_DOES_BOTH : RS_EXECUTES_MORE)
-                      : stalls                        ? RS_RANK_WAITS_MORE
+                      : stalls                        ? RS_STALLS_MORE
                                                       : RS_DOES_NEITHER;
 }
 

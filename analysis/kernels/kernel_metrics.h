@@ -34,7 +34,7 @@ enum rs_verdict {
     RS_NO_VERDICT,
     RS_ALIKE,
     RS_EXECUTES_MORE,
-    RS_RANK_WAITS_MORE,
+    RS_STALLS_MORE,
     RS_DOES_BOTH,
     RS_DOES_NEITHER
 };

@@ -6,8 +6,9 @@
 
 /* What is applied to a rank. Those that are shifted by a sort of work apply to that alone. */
 enum rs_fix {
-    RS_FIX_CUT = 1,                           /* take its excess away */
-    RS_FIX_CUT_RARE = RS_FIX_CUT << RS_SORTS, /* likewise, in host code that runs once or twice */
+    RS_FIX_CUT = 1, /* take its excess away */
+    RS_FIX_CUT_RARE =
+        RS_FIX_CUT << RS_SORTS,           /* likewise, in host code that runs only a few times */
     RS_FIX_SPREAD = RS_FIX_CUT_RARE << 1, /* even out the stretches in which some rank has one */
     RS_FIX_LEVEL = RS_FIX_SPREAD << RS_SORTS,  /* even out those that are uneven anew each time */
     RS_FIX_BALANCE = RS_FIX_LEVEL << RS_SORTS, /* even out all, over ranks and stages */

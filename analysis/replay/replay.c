@@ -322,8 +322,6 @@ static bool run(const struct rs_graph *graph, const struct rs_change *changes, s
 
 void rs_replay(struct rs_graph *graph, const struct rs_change *changes, size_t count,
                int64_t *saved_ns) {
-    if (!count)
-        return;
     rs_progress("replaying", 0, 0);
     int64_t end_ns[RS_MOST_CHANGES];
     while (!run(graph, changes, count, end_ns) && graph->leniency < KEEP_NO_EDGES)

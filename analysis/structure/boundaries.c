@@ -2,27 +2,6 @@
 
 static const struct rs_steps no_steps = {RS_NO_STEPS, -1, -1, .count = 1};
 
-int64_t rs_launch_time(const struct rs_graph *graph, const struct rs_node *node) {
-    RS_EACH_EDGE (edge, graph, node)
-        if (rs_is_host(rs_node_of(graph, edge->source)->kind))
-            return rs_time_of(graph, edge->source);
-    return node->at[RS_START];
-}
-
-struct rs_span rs_computing_span(const struct rs_graph *graph, const struct rs_own_rank *own) {
-    const struct rs_node *first = NULL, *last = NULL;
-    RS_EACH_NODE (node, graph, own) {
-        if (node->kind == RS_NODE_KERNEL && !(node->flags & RS_NODE_OUTSIDE)) {
-            first = first && first->at[RS_START] <= node->at[RS_START] ? first : node;
-            last = last && last->at[RS_END] >= node->at[RS_END] ? last : node;
-        }
-    }
-    if (!first)
-        return own->lifetime;
-    return rs_span_clip((struct rs_span){rs_launch_time(graph, first), last->at[RS_END]},
-                        own->lifetime);
-}
-
 void rs_begin_first_step(rs_boundaries *boundaries, rs_boundaries *ends, size_t first_boundary) {
     size_t period = ends->count - first_boundary;
     if (first_boundary > period)

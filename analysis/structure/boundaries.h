@@ -28,7 +28,7 @@ void rs_merge_cycles(const struct rs_graph *graph, bool is_pipeline, struct rs_s
                      rs_boundaries *boundaries);
 
 /* Gives the first step as many operations as the second. It frees `ends`: those of all operations
- * up to the second mark, of which `first_mark` come up to the first. */
+ * up to the second mark, of which `first_boundary` come up to the first. */
 void rs_begin_first_step(rs_boundaries *boundaries, rs_boundaries *ends, size_t first_boundary);
 
 /* Whether two ranks' counts may be those of the same steps. Where the run is cut, ranks may be some
@@ -42,9 +42,3 @@ static inline bool rs_counts_agree(const struct rs_graph *graph, int64_t a, int6
 static inline bool rs_is_reported(const struct rs_own_rank *own, int64_t time_ns) {
     return rs_spans_contain(&own->reported, time_ns);
 }
-
-/* For the rank's `computing`. */
-struct rs_span rs_computing_span(const struct rs_graph *graph, const struct rs_own_rank *own);
-
-/* When GPU work was launched, or else when it began. */
-int64_t rs_launch_time(const struct rs_graph *graph, const struct rs_node *node);

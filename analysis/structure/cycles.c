@@ -41,7 +41,7 @@ static void read_turns(const struct rs_graph *graph, const struct rs_own_rank *o
         bool is_call = rs_is_mpi(node->kind) && (node->flags & RS_NODE_MAIN);
         if (!is_call && !node->traffic.receives && node->kind != RS_NODE_KERNEL)
             continue;
-        int64_t time_ns = is_call ? node->at[RS_START] : rs_launch_time(graph, node);
+        int64_t time_ns = rs_launch_time(graph, node);
         while (passed <= turns->count && starts[passed] <= time_ns)
             passed++;
         while (passed && starts[passed - 1] > time_ns)

@@ -75,8 +75,7 @@ static const struct rs_own_rank *middle_rank(const struct rs_graph *graph) {
     size_t rank = 0;
     for (size_t passed = 0; (passed += graph->ranks[rank].paced) <= graph->paced_count / 2;)
         rank++;
-    return graph->ranks[rank].owner == graph->team->rank ? &graph->own.items[graph->ranks[rank].own]
-                                                         : NULL;
+    return rs_own_rank_of(graph, (int32_t)rank);
 }
 
 static void list_candidates(const struct rs_graph *graph, const struct repeat *repeats,

@@ -1,7 +1,6 @@
 /* A training step has many of NCCL's operations, such as one for each bucket of gradients, but some
  * size occurs only once in it. A step ends with the launch of that one. */
 #include "analysis/structure/boundaries.h"
-#include "analysis/support/thresholds.h"
 #include "analysis/trace/scanner.h"
 #include "base/hash.h"
 

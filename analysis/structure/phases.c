@@ -195,7 +195,7 @@ static void describe_loop(const struct search *search, const struct rs_steps *st
             kernels_ns[category] += family->means_ns[cell];
         anchors[stretch->anchor].time_ns += time_ns;
         anchors[stretch->anchor].count++;
-        steady_ns += stretch->step && stretch->step <= steps->group_count ? time_ns : 0;
+        steady_ns += rs_is_in_steps(steps, stretch) ? time_ns : 0;
     }
     for (size_t i = search->work->first_kernel; i + 1 < search->work->categories; i++) {
         phase->kernel = kernels_ns[i] > most_ns ? search->work->names[i].name : phase->kernel;
@@ -263,9 +263,7 @@ rs_status rs_find_phases(const struct rs_graph *graph, const struct rs_roles *ro
     if (!work->family_count || graph->reported_ns != rs_span_length(graph->run))
         return RS_OK;
     struct rs_family_work *family = &work->families[roles->largest];
-    const struct rs_rank *first = &graph->ranks[family->family->ranks[0]];
-    const struct rs_own_rank *own =
-        first->owner == graph->team->rank ? &graph->own.items[first->own] : NULL;
+    const struct rs_own_rank *own = rs_own_rank_of(graph, family->family->ranks[0]);
     struct search search = {graph, work, family,
                             .parts = RS_NEW(struct part, family->kinds.count + 1)};
     search.ends_ns = find_ends(&search, own);
@@ -286,7 +284,7 @@ rs_status rs_find_phases(const struct rs_graph *graph, const struct rs_roles *ro
     int64_t other_ns = 0;
     for (size_t i = 0; phases->count && i < family->count; i++) {
         const struct rs_stretch *stretch = &family->stretches[i];
-        if (stretch->categories && stretch->step && stretch->step <= steps->group_count &&
+        if (stretch->categories && rs_is_in_steps(steps, stretch) &&
             phases->items[stretch->phase].kind != RS_LOOP)
             other_ns += rs_span_length(time_of(&search, i));
     }

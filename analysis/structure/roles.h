@@ -46,10 +46,11 @@ static inline const struct rs_family *rs_family_of(const struct rs_roles *roles,
     return roles->family_of[rank] < 0 ? NULL : &roles->families.items[roles->family_of[rank]];
 }
 
-/* NULL where another process holds the rank, which must have data. */
+/* NULL unless this process holds the rank's nodes. */
 static inline const struct rs_own_rank *rs_own_rank_of(const struct rs_graph *graph, int32_t rank) {
-    return graph->ranks[rank].owner == graph->team->rank ? &graph->own.items[graph->ranks[rank].own]
-                                                         : NULL;
+    const struct rs_rank *known = &graph->ranks[rank];
+    return known->has_data && known->owner == graph->team->rank ? &graph->own.items[known->own]
+                                                                : NULL;
 }
 
 /* How often a rank's most frequent activity of that kind comes. */

@@ -1,6 +1,6 @@
 #include "analysis/structure/schedule.h"
 
-#include "analysis/structure/boundaries.h"
+#include "analysis/structure/steps.h"
 #include "analysis/support/exchange.h"
 
 enum { MOST_BLOCKS_A_STAGE = 512 };
@@ -48,9 +48,8 @@ static event_list list_events(const struct rs_graph *graph, const struct rs_own_
     RS_EACH_NODE (node, graph, own) {
         if (node->kind >= RS_NODE_JUNCTION || node->step != group + 1)
             continue;
-        struct event event = {rs_is_gpu(node->kind) ? rs_launch_time(graph, node)
-                                                    : node->at[RS_START],
-                              (uint32_t)events.count, .traffic = node->traffic};
+        struct event event = {rs_launch_time(graph, node), (uint32_t)events.count,
+                              .traffic = node->traffic};
         if (node->kind == RS_NODE_KERNEL)
             event.work = rs_node_span(node);
         else if (!own->has_gpu && (node->flags & RS_NODE_MAIN))
@@ -64,9 +63,11 @@ static event_list list_events(const struct rs_graph *graph, const struct rs_own_
 
 /* A block is of the pass whose input it received, and of that whose result it sends. */
 static void add_stage(const struct rs_graph *graph, int32_t stage, struct rs_schedule *schedule) {
-    const struct rs_rank *rank = &graph->ranks[schedule->ranks.items[stage]];
+    const struct rs_own_rank *own = rs_own_rank_of(graph, schedule->ranks.items[stage]);
+    if (!own)
+        return;
     uint32_t upstream = stage ? (uint32_t)schedule->ranks.items[stage - 1] + 1 : UINT32_MAX;
-    event_list events = list_events(graph, &graph->own.items[rank->own], schedule->group);
+    event_list events = list_events(graph, own, schedule->group);
     size_t end = schedule->blocks.count + MOST_BLOCKS_A_STAGE;
     struct rs_block block = {.stage = stage};
     RS_VECTOR_EACH (event, &events) {
@@ -103,8 +104,7 @@ struct rs_schedule rs_schedule_of(const struct rs_graph *graph, const struct rs_
                                   int32_t rank, size_t group) {
     struct rs_schedule schedule = {group, choose_ranks(roles, rank), {0}};
     for (size_t stage = 0; stage < schedule.ranks.count; stage++)
-        if (graph->ranks[schedule.ranks.items[stage]].owner == graph->team->rank)
-            add_stage(graph, (int32_t)stage, &schedule);
+        add_stage(graph, (int32_t)stage, &schedule);
     RS_TEAM_JOIN(graph->team, &schedule.blocks);
     rs_vector_sort(&schedule.blocks, by_stage_then_start);
     return schedule;

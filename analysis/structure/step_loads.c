@@ -76,7 +76,7 @@ struct rs_step_loads rs_find_step_loads(const struct rs_graph *graph, const stru
         int32_t rank = graph->own.items[own].rank;
         for (size_t i = 0; cells->family && i < cells->family->count; i++) {
             const struct rs_stretch *stretch = &cells->family->stretches[i];
-            if (!stretch->step || stretch->step > steps->group_count)
+            if (!rs_is_in_steps(steps, stretch))
                 continue;
             if (graph->ranks[rank].paced)
                 all.own_ns[stretch->step - 1] +=

@@ -10,6 +10,20 @@
 /* So that what is kept by step takes little memory beside the graph. */
 enum { LEAST_GROUPS = 256, MOST_GROUPS = 16384, EVENTS_PER_GROUP = 4 };
 
+static struct rs_span computing_span(const struct rs_graph *graph, const struct rs_own_rank *own) {
+    const struct rs_node *first = NULL, *last = NULL;
+    RS_EACH_NODE (node, graph, own) {
+        if (node->kind == RS_NODE_KERNEL && !(node->flags & RS_NODE_OUTSIDE)) {
+            first = first && first->at[RS_START] <= node->at[RS_START] ? first : node;
+            last = last && last->at[RS_END] >= node->at[RS_END] ? last : node;
+        }
+    }
+    if (!first)
+        return own->lifetime;
+    return rs_span_clip((struct rs_span){rs_launch_time(graph, first), last->at[RS_END]},
+                        own->lifetime);
+}
+
 static bool has_boundaries(const struct rs_graph *graph, const struct rs_steps *steps,
                            const rs_boundaries *boundaries, size_t own) {
     return graph->ranks[graph->own.items[own].rank].paced &&
@@ -183,7 +197,7 @@ static void assign_steps(const struct rs_graph *graph, struct rs_own_rank *own,
     RS_EACH_NODE (node, graph, own) {
         if (node->kind >= RS_NODE_JUNCTION || (node->flags & RS_NODE_OUTSIDE))
             continue;
-        int64_t time_ns = rs_is_gpu(node->kind) ? rs_launch_time(graph, node) : node->at[RS_START];
+        int64_t time_ns = rs_launch_time(graph, node);
         while (passed < boundaries->count && boundaries->items[passed] <= time_ns)
             passed++;
         while (passed && boundaries->items[passed - 1] > time_ns)
@@ -257,7 +271,7 @@ rs_status rs_find_steps(struct rs_graph *graph, struct rs_roles *roles, struct r
     rs_find_families(graph, roles);
     RS_VECTOR_EACH (own, &graph->own) {
         own->steady = own->lifetime;
-        own->computing = own->has_gpu ? rs_computing_span(graph, own) : own->lifetime;
+        own->computing = own->has_gpu ? computing_span(graph, own) : own->lifetime;
     }
     if (!graph->cut[RS_START])
         rs_find_roles(graph, roles);

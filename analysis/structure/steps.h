@@ -31,6 +31,15 @@ struct rs_steps {
  * since each can need the other. The caller frees `groups`, after a failure too. */
 rs_status rs_find_steps(struct rs_graph *graph, struct rs_roles *roles, struct rs_steps *steps);
 
+/* When GPU work was launched; or else when the node began. That decides its step. */
+static inline int64_t rs_launch_time(const struct rs_graph *graph, const struct rs_node *node) {
+    if (rs_is_gpu(node->kind))
+        RS_EACH_EDGE (edge, graph, node)
+            if (rs_is_host(rs_node_of(graph, edge->source)->kind))
+                return rs_time_of(graph, edge->source);
+    return node->at[RS_START];
+}
+
 static inline int64_t rs_first_step_of(const struct rs_steps *steps, size_t group) {
     return steps->first + (int64_t)group * steps->per_group;
 }

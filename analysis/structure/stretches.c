@@ -2,9 +2,9 @@
  * call or a communication kernel that may wait, and that all its ranks make equally often in each
  * step. A pipeline's stages are in different microbatches at any time, and so have only the
  * collectives of all ranks. */
-#include "analysis/structure/boundaries.h"
 #include "analysis/structure/work.h"
 #include "analysis/support/exchange.h"
+#include "analysis/support/thresholds.h"
 #include "base/hash.h"
 
 enum { MOST_ANCHORS = UINT16_MAX };
@@ -115,7 +115,6 @@ static void list_marks(struct cutting *cutting, const struct rs_own_rank *own) {
     const struct rs_graph *graph = cutting->graph;
     bool is_sorted = true;
     cutting->marks.count = 0;
-
     RS_EACH_NODE (node, graph, own) {
         const struct rs_map_slot *known =
             may_anchor(cutting, node, cutting->first_attempt)
@@ -123,7 +122,7 @@ static void list_marks(struct cutting *cutting, const struct rs_own_rank *own) {
                 : NULL;
         if (!known)
             continue;
-        int64_t time_ns = rs_is_gpu(node->kind) ? rs_launch_time(graph, node) : node->at[RS_START];
+        int64_t time_ns = rs_launch_time(graph, node);
         struct mark mark = {time_ns, rs_node_number(graph, node),
                             step_of(cutting, own, node, time_ns), (uint16_t)known->value.number};
         enum zone zone = zone_of(cutting, mark.step);
@@ -186,7 +185,7 @@ static void assign(const struct cutting *cutting, const struct rs_own_rank *own)
     RS_EACH_NODE (node, graph, own) {
         if (node->kind >= RS_NODE_JUNCTION)
             continue;
-        int64_t time_ns = rs_is_gpu(node->kind) ? rs_launch_time(graph, node) : node->at[RS_START];
+        int64_t time_ns = rs_launch_time(graph, node);
         while (passed < cutting->marks.count && marks[passed].time_ns < time_ns)
             passed++;
         while (passed && marks[passed - 1].time_ns >= time_ns)

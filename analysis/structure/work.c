@@ -96,6 +96,7 @@ static double find_kernel_share(const struct rs_graph *graph, const struct rs_ow
 struct row {
     struct rs_own_work *own;
     struct rs_total *totals;
+    double kernel_share;
 };
 
 static void add(struct row row, const struct rs_stretch *stretch, int category, double time_ns,
@@ -107,11 +108,6 @@ static void add(struct row row, const struct rs_stretch *stretch, int category, 
     row.totals[category].count++;
 }
 
-static double own_time_of(const struct rs_graph *graph, const struct rs_node *node) {
-    uint32_t end = rs_point(rs_node_number(graph, node), RS_END);
-    return (double)(node->at[RS_END] - rs_binding_of(graph, end, RS_ALL_EDGES).ready_ns);
-}
-
 static void add_node(struct filling *filling, struct row row, const struct rs_node *node,
                      const struct rs_stretch *stretch) {
     const struct rs_graph *graph = filling->graph;
@@ -119,7 +115,7 @@ static void add_node(struct filling *filling, struct row row, const struct rs_no
         double own_ns = rs_kernel_own_ns(graph, node);
         const struct shape *shape = shape_of(filling, node);
         add(row, stretch, rs_activity_of(graph, node)->category[RS_PART_OWN],
-            row.own->kernel_share * own_ns,
+            row.kernel_share * own_ns,
             node->amount * (double)shape->time_ns / (double)RS_MAX(shape->blocks, 1));
         if (node->flags & RS_NODE_PAGING)
             add(row, stretch, RS_CATEGORY_TRANSFERS,
@@ -132,23 +128,37 @@ static void add_node(struct filling *filling, struct row row, const struct rs_no
         rs_activity_of(graph, node)->transfers_ns +=
             node->step ? rs_span_length(rs_node_span(node)) : 0;
     if (moves_data(node))
-        add(row, stretch, RS_CATEGORY_TRANSFERS, own_time_of(graph, node), 0);
+        add(row, stretch, RS_CATEGORY_TRANSFERS, (double)rs_own_time_ns(graph, node), 0);
     if (rs_is_file_access(graph, node))
         add(row, rs_file_stretch(row.own->family, stretch, rs_activity_of(graph, node)),
-            RS_CATEGORY_FILES, own_time_of(graph, node), rs_size_bytes(node->traffic.size));
+            RS_CATEGORY_FILES, (double)rs_own_time_ns(graph, node),
+            rs_size_bytes(node->traffic.size));
+}
+
+float *rs_find_mean_cells(const struct rs_graph *graph, const struct rs_work *work,
+                          const struct rs_family_work *family) {
+    int64_t *sums_ns = RS_NEW(int64_t, family->cell_count);
+    RS_VECTOR_EACH (own, &family->owns)
+        for (size_t cell = 0; cell < family->cell_count; cell++)
+            sums_ns[cell] += rs_whole(work->own[*own].times_ns[cell]);
+    rs_team_sum(graph->team, sums_ns, family->cell_count);
+    float *means_ns = RS_NEW(float, family->cell_count);
+    for (size_t cell = 0; cell < family->cell_count; cell++)
+        means_ns[cell] = (float)((double)sums_ns[cell] / (double)family->family->size);
+    free(sums_ns);
+    return means_ns;
 }
 
 /* Collective. */
 static void fill_cells(struct filling *filling, struct rs_family_work *family) {
     const struct rs_graph *graph = filling->graph;
     struct rs_work *work = filling->work;
-    int64_t *sums_ns = RS_NEW(int64_t, family->cell_count);
     RS_VECTOR_EACH (number, &family->owns) {
         const struct rs_own_rank *own = &graph->own.items[*number];
-        struct row row = {&work->own[*number], rs_totals_of(work, own->rank)};
-        *row.own =
-            (struct rs_own_work){family, RS_NEW(float, family->cell_count),
-                                 RS_NEW(float, family->cell_count), find_kernel_share(graph, own)};
+        struct row row = {&work->own[*number], rs_totals_of(work, own->rank),
+                          find_kernel_share(graph, own)};
+        *row.own = (struct rs_own_work){family, RS_NEW(float, family->cell_count),
+                                        RS_NEW(float, family->cell_count)};
         RS_EACH_NODE (node, graph, own) {
             uint32_t stretch = node->stretch;
             if (stretch)
@@ -156,18 +166,12 @@ static void fill_cells(struct filling *filling, struct rs_family_work *family) {
         }
         for (size_t i = 0; i < family->count; i++) {
             RS_EACH_CELL (cell, category, &family->stretches[i], UINT32_MAX) {
-                int64_t time_ns = rs_whole(row.own->times_ns[cell]);
-                sums_ns[cell] += time_ns;
-                row.totals[category].time_ns += time_ns;
+                row.totals[category].time_ns += rs_whole(row.own->times_ns[cell]);
                 row.totals[category].size += rs_whole(row.own->sizes[cell]);
             }
         }
     }
-    rs_team_sum(graph->team, sums_ns, family->cell_count);
-    family->means_ns = RS_NEW(float, family->cell_count);
-    for (size_t cell = 0; cell < family->cell_count; cell++)
-        family->means_ns[cell] = (float)((double)sums_ns[cell] / (double)family->family->size);
-    free(sums_ns);
+    family->means_ns = rs_find_mean_cells(graph, work, family);
 }
 
 void rs_find_work(struct rs_graph *graph, const struct rs_roles *roles,
@@ -226,7 +230,6 @@ void rs_work_free(struct rs_work *work) {
     }
     free(work->families);
     free(work->own);
-
     free(work->totals);
     *work = (struct rs_work){0};
 }

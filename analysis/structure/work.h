@@ -57,7 +57,6 @@ struct rs_own_work {
     /* By cell. The size of kernels is the time that their grids take on a mean GPU, and that of
      * file access its bytes. */
     float *times_ns, *sizes;
-    double kernel_share; /* less than 1 where it has several GPUs, which work side by side */
 };
 
 struct rs_work {
@@ -85,7 +84,11 @@ void rs_find_work(struct rs_graph *graph, const struct rs_roles *roles,
 void rs_work_free_sizes(struct rs_work *work); /* which no replay needs */
 void rs_work_free(struct rs_work *work);
 
-/* Its parts, in this order; all but the first are collective. */
+/* Collective. By cell: the mean of the family's times. The caller frees it. */
+float *rs_find_mean_cells(const struct rs_graph *graph, const struct rs_work *work,
+                          const struct rs_family_work *family);
+
+/* The parts of rs_find_work(), in this order; all but the first are collective. */
 void rs_measure_host_code(const struct rs_graph *graph, const struct rs_own_rank *own);
 void rs_choose_categories(struct rs_graph *graph, const bool *pinned, struct rs_work *work);
 void rs_find_stretches(const struct rs_graph *graph, const struct rs_steps *steps,
@@ -98,6 +101,10 @@ static inline uint32_t rs_count_bits(uint32_t bits) {
     bits -= bits >> 1 & 0x55555555;
     bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
     return ((bits + (bits >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
+}
+
+static inline bool rs_is_in_steps(const struct rs_steps *steps, const struct rs_stretch *stretch) {
+    return stretch->step && stretch->step <= steps->group_count;
 }
 
 static inline size_t rs_cell_of(const struct rs_stretch *stretch, int category) {
@@ -125,6 +132,12 @@ static inline double rs_sum_cells(const float *cells, const struct rs_stretch *s
 
 static inline struct rs_total *rs_totals_of(const struct rs_work *work, int32_t rank) {
     return &work->totals[(size_t)rank * work->categories];
+}
+
+/* From the last thing that it waited for to its end. */
+static inline int64_t rs_own_time_ns(const struct rs_graph *graph, const struct rs_node *node) {
+    uint32_t end = rs_point(rs_node_number(graph, node), RS_END);
+    return node->at[RS_END] - rs_binding_of(graph, end, RS_ALL_EDGES).ready_ns;
 }
 
 /* Of the host code before a call. */

@@ -2,7 +2,7 @@
 
 RS_INLINE void add_leg(struct rs_walk *walk, const struct rs_node *node, enum rs_part part,
                        struct rs_span time) {
-    rs_profile_add(&walk->times, node->activity, part, rs_span_length(time));
+    rs_slot_times_add(&walk->times, node->activity, part, rs_span_length(time));
     if (walk->keeps_legs && time.end > time.start)
         RS_PUSH(&walk->legs, (struct rs_leg){time, (size_t)node->activity * RS_PARTS + part});
 }

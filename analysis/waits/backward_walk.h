@@ -5,25 +5,25 @@
 #include "analysis/graph/graph.h"
 
 /* Times by activity or label, and part. It remembers which slots are in use. */
-struct rs_profile {
+struct rs_slot_times {
     int64_t *times_ns;
     RS_VECTOR(size_t) used;
 };
 
-static inline void rs_profile_add(struct rs_profile *profile, size_t number, enum rs_part part,
-                                  int64_t time_ns) {
+static inline void rs_slot_times_add(struct rs_slot_times *times, size_t number, enum rs_part part,
+                                     int64_t time_ns) {
     size_t slot = number * RS_PARTS + part;
     if (time_ns <= 0)
         return;
-    if (!profile->times_ns[slot])
-        RS_PUSH(&profile->used, slot);
-    profile->times_ns[slot] += time_ns;
+    if (!times->times_ns[slot])
+        RS_PUSH(&times->used, slot);
+    times->times_ns[slot] += time_ns;
 }
 
-static inline void rs_profile_clear(struct rs_profile *profile) {
-    RS_VECTOR_EACH (slot, &profile->used)
-        profile->times_ns[*slot] = 0;
-    profile->used.count = 0;
+static inline void rs_slot_times_clear(struct rs_slot_times *times) {
+    RS_VECTOR_EACH (slot, &times->used)
+        times->times_ns[*slot] = 0;
+    times->used.count = 0;
 }
 
 /* A stretch of a walk, and the slot that it counts for. */
@@ -33,7 +33,7 @@ struct rs_leg {
 };
 
 struct rs_walk {
-    struct rs_profile times; /* by activity */
+    struct rs_slot_times times; /* by activity */
     bool keeps_legs;
     RS_VECTOR(struct rs_leg) legs; /* of the last walk */
 };

@@ -57,7 +57,7 @@ struct flow {
     struct waiter *waiters; /* by own rank */
     RS_VECTOR(size_t) ready;
     struct rs_walk walk;
-    struct rs_profile offsets; /* the waiting rank's times, by label */
+    struct rs_slot_times offsets; /* the waiting rank's times, by label */
     struct rs_exchange exchange;
     struct rs_overview *map;    /* or NULL */
     struct rs_map pair_numbers; /* of the rank whose waits are being listed */
@@ -159,8 +159,8 @@ static void take_charged(struct flow *flow, struct waiter *late, size_t end,
     if (indirect_ns < charged->wait_ns)
         charge(flow, &flow->graph->own.items[late - flow->waiters], charged->wait_ns - indirect_ns,
                charged->cost_ns - passed_ns);
-    rs_profile_clear(&flow->walk.times);
-    rs_profile_clear(&flow->offsets);
+    rs_slot_times_clear(&flow->walk.times);
+    rs_slot_times_clear(&flow->offsets);
     if (is_awaited && --waits[end - 1].pending == 0)
         list_ready(flow, late);
 }
@@ -172,8 +172,8 @@ static void take_message(void *context, const void *item) {
     if (message->kind == TIME) {
         const struct rs_map_slot *label = rs_map_find(&graph->label_numbers, message->key);
         if (label)
-            rs_profile_add(&flow->offsets, label->value.number - 1, message->part,
-                           message->time_ns);
+            rs_slot_times_add(&flow->offsets, label->value.number - 1, message->part,
+                              message->time_ns);
         return;
     }
     struct waiter *late = &flow->waiters[graph->ranks[message->late.rank].own];
@@ -268,7 +268,7 @@ static void settle(struct flow *flow, struct waiter *waiter) {
                                .part = *slot % RS_PARTS};
         rs_exchange_send(&flow->exchange, owner, &time);
     }
-    rs_profile_clear(&flow->walk.times);
+    rs_slot_times_clear(&flow->walk.times);
     rs_exchange_send(&flow->exchange, owner, &charged);
 }
 

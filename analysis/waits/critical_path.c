@@ -22,8 +22,8 @@ static void follow(void *context, const void *item) {
         const struct rs_node *node = rs_node_of(graph, at.point);
         bool is_end = at.point % 2 == RS_END;
         struct rs_binding binding = rs_binding_of(graph, at.point, RS_ALL_EDGES);
-        if (rs_is_on_path(graph,
-                          at.point)) /* a cycle, which a thread or a stream alone cannot have */
+        /* A cycle, which a thread or a stream alone cannot have. */
+        if (rs_is_on_path(graph, at.point))
             binding = rs_binding_of(graph, at.point, 0);
         graph->on_path[at.point / 64] |= UINT64_C(1) << at.point % 64;
         int64_t ready_ns = RS_MAX(RS_MIN(binding.ready_ns, at.time_ns), graph->run.start);

@@ -13,8 +13,8 @@ struct rs_matrix {
     int64_t (*cells)[RS_PAIR_AMOUNTS]; /* by `from`, and then by `to` */
     int64_t pair_count, totals[RS_PAIR_AMOUNTS];
     int64_t inner[RS_PAIR_AMOUNTS]; /* of the pairs whose two ends are the same */
-    rs_pairs
-        pairs; /* all, or the heaviest by each amount; most bytes first; in the first process */
+    /* All, or the heaviest by each amount; most bytes first; in the first process. */
+    rs_pairs pairs;
 };
 
 /* Collective. The graph must have its blame. */

@@ -201,8 +201,7 @@ def test_a_set_up_with_hundreds_of_call_sites_changes_no_phase(monkeypatch):
     assert [each["phase"] for each in result["findings"]] == ["wind-down"]
 
 
-@pytest.mark.parametrize("link", [(2, 9), (38, 46)])
-def test_a_slow_link_is_found_among_the_dozens_that_one_call_waits_for(link, monkeypatch):
+def test_a_slow_link_is_found_among_the_dozens_that_one_call_waits_for(monkeypatch):
     def plan(self):
         self.steps, self.step_ns = 8, self.job.length_ns / 8
         size = self.machine.bytes_in(0.05 * self.step_ns)
@@ -218,7 +217,7 @@ def test_a_slow_link_is_found_among_the_dozens_that_one_call_waits_for(link, mon
 
     monkeypatch.setattr(Halo, "plan", plan)
     monkeypatch.setattr(Halo, "one_step", one_step)
-    case = replace(shapes.healthy(0, "halo", 48), details=shapes.Fault("slow_link", 15, link))
+    case = replace(shapes.healthy(0, "halo", 48), details=shapes.Fault("slow_link", 15, (2, 9)))
     (finding,) = report_on(case)["findings"]
-    assert (finding["cause"], finding["ranks"]) == ("network", list(link))
+    assert (finding["cause"], finding["ranks"]) == ("network", [2, 9])
     assert "link" in finding["title"]

@@ -41,7 +41,6 @@ class Case:
     shape: str
     ranks: int
     steps: int | None  # as the user would count them
-    roles: int | None
     run_ns: int
     fault: str | None = None
     cause: str | None = None
@@ -81,9 +80,8 @@ def run_of(job, fault, record=False):
 def describe(seed, run, **truth):
     job = run.job
     steps = run.steps if run.COUNTS_STEPS else None
-    roles = len(run.roles()) if run.COUNTS_ROLES else None
     truth |= {"run_ns": round(run.run_ns), "job": job, "details": run.fault}
-    return Case(seed, job.shape, job.ranks, steps, roles, **truth)
+    return Case(seed, job.shape, job.ranks, steps, **truth)
 
 
 def healthy(seed, shape=None, ranks=None):

@@ -13,7 +13,6 @@ def sides_of(ranks):
 
 
 class Halo(Program):
-    COUNTS_ROLES = False  # Corners, edges and faces may or may not be roles.
     OWN_FAULTS = ("slow_link", "slow_nic", "slow_nic")
     MEMORY_BOUND = ("pack", "unpack", "boundary_condition", "update")
 

@@ -46,7 +46,7 @@ class Program:
 
     LIBRARY = MPI
     RANKS_MULTIPLE = 1
-    COUNTS_STEPS = COUNTS_ROLES = True  # whether there is one right number
+    COUNTS_STEPS = True  # whether there is one right number
     COMMON_FAULTS = (*SLOW_GPUS, "more_work", *HOST_WORK)
     OWN_FAULTS = ()  # One that is listed twice is drawn twice as often.
     MEMORY_BOUND = ()  # kernels; the others are compute-bound
@@ -175,7 +175,7 @@ class Program:
             extra = self.extra(self.fault.name, who) * self.fault.period
             self.machine.now[who] += extra * self.step_ns
 
-    def kernel(self, who, name, time_ns, stream=0, noise=None):
+    def kernel(self, who, name, time_ns, noise=None):
         """The grid grows with `time_ns`, which is what the work takes on a usual GPU."""
         machine, fault = self.machine, self.fault
         mark = zlib.crc32(name.encode())
@@ -189,10 +189,10 @@ class Program:
         if more is not None and fault.way != "launches":
             time_ns *= 1 + more
             blocks = blocks * (1 + more) if fault.way == "blocks" else blocks
-        machine.launch(who, name, time_ns, np.ceil(blocks), stream)
+        machine.launch(who, name, time_ns, np.ceil(blocks))
         if more is not None and fault.way == "launches" and (again := more > 0).any():
             blocks = np.ceil(blocks * more)[again]
-            machine.launch(who[again], name, (time_ns * more)[again], blocks, stream)
+            machine.launch(who[again], name, (time_ns * more)[again], blocks)
 
     def loads(self, teams, members):
         """By step and rank. A team's total is the same in each step, and nobody is favoured."""

@@ -18,8 +18,11 @@ void rs_judge_network(struct rs_judge *judge, int64_t now_ns) {
     struct rs_alarm *alarm = NULL;
     RS_VECTOR_EACH (each, &judge->alarms)
         alarm = !each->is_hang && each->cause == RS_NETWORK ? each : alarm;
-    if (usual->phase != judge->phases.latest && alarm)
+    /* Another phase has nothing to compare with, so the alarm ends unless its own comes back. */
+    if (usual->phase != judge->phases.latest && alarm) {
+        rs_alarm_follow(alarm, true, now_ns);
         return;
+    }
     if (usual->phase != judge->phases.latest)
         *usual = (struct rs_usual_pace){.phase = judge->phases.latest};
     double waiting = 1;

@@ -141,7 +141,7 @@ static void compare_ranks(struct rs_judge *judge, bool is_new_phase) {
     struct role roles[MOST_ROLES] = {0};
     find_roles(judge, roles);
     EACH_SAMPLED (rank, judge)
-        rank->samples = is_new_phase && !rank->alarm ? 0 : rank->samples;
+        rank->samples = is_new_phase ? 0 : rank->samples;
     float common = common_growth(judge);
     EACH_SAMPLED (rank, judge) {
         const struct role *role = rank->role >= 0 ? &roles[rank->role] : NULL;

@@ -115,6 +115,35 @@ def test_a_second_slow_rank_gets_an_alarm_of_its_own():
     assert [each.ranks for each in alarms_of(loop(MINUTE, slow=[5], more=0.2), later)] == [[5], [2]]
 
 
+def second_solver(count, **options):
+    """Its calls are fewer and larger."""
+    added = loop(count, **options)
+    added["calls"] //= 3
+    added["bytes"] *= 10
+    return added
+
+
+def slow_network(count):
+    added = loop(count)
+    added["mpi"] = (INTERVAL_NS + added["mpi"]) // 2
+    added["calls"] //= 2
+    added["bytes"] //= 2
+    return added
+
+
+@pytest.mark.parametrize(
+    ("trouble", "still_slow", "causes"),
+    [
+        (loop(2 * MINUTE, slow=[5], more=0.3), [], ["host_work", "over"]),
+        (loop(2 * MINUTE, slow=[5], more=0.3), [5], ["host_work"]),
+        (slow_network(2 * MINUTE), [], ["network", "over"]),
+    ],
+)
+def test_an_alarm_ends_when_the_next_phase_is_healthy(trouble, still_slow, causes):
+    later = second_solver(10 * MINUTE, slow=still_slow, more=0.3)
+    assert [each.cause for each in alarms_of(loop(2 * MINUTE), trouble, later)] == causes
+
+
 def test_start_up_checkpoints_and_evaluation_give_no_alarm():
     handing_out, evaluation = standstill(3 * MINUTE), loop(2 * MINUTE, slow=[0], more=0.5)
     handing_out["calls"][..., FROM_ROOT] = 10

@@ -245,10 +245,20 @@ static void follow_collective(struct search *search, int32_t rank, const struct 
     }
 }
 
-static bool was_sent(const struct rs_waits *waits, int32_t rank, const struct rs_wait *wait) {
+/* Each message serves one receive. `posted` counts, by channel, those that were asked about. */
+static bool was_sent(const struct rs_waits *waits, int32_t rank, const struct rs_wait *wait,
+                     struct rs_map *posted) {
+    uint64_t key = count_key(RS_EVENT_RECEIVED, wait->comm, rank, wait->peer, wait->tag);
     return exceeds(
         count_of(waits, count_key(RS_EVENT_SENT, wait->comm, wait->peer, rank, wait->tag)),
-        count_of(waits, count_key(RS_EVENT_RECEIVED, wait->comm, rank, wait->peer, wait->tag)));
+        count_of(waits, key) + (int64_t)rs_map_at(posted, key)->number++);
+}
+
+/* NCCL's receives count from their launch, and may yet be queued behind another operation. */
+static bool was_received(const struct search *search, int32_t rank, const struct rs_wait *wait) {
+    uint64_t key = count_key(RS_EVENT_RECEIVED, wait->comm, wait->peer, rank, wait->tag);
+    return !search->ending->ranks[rank].in_nccl && wait->sequence >= 0 &&
+           exceeds(count_of(search->waits, key), wait->sequence);
 }
 
 static void follow_rank(struct search *search, int32_t rank) {
@@ -260,18 +270,20 @@ static void follow_rank(struct search *search, int32_t rank) {
     /* A send may be done without having been waited for, so sends count only if nothing else does.
      */
     int reasons = 0;
+    struct rs_map posted = {0};
     RS_VECTOR_EACH (wait, &waits->ranks[rank].open) {
         if (wait->event == RS_EVENT_COLLECTIVE)
             follow_collective(search, rank, wait);
-        else if (wait->event != RS_EVENT_SENT && !was_sent(waits, rank, wait))
+        else if (wait->event != RS_EVENT_SENT && !was_sent(waits, rank, wait, &posted))
             await(search, wait->peer);
         else
             continue;
         reasons++;
     }
+    rs_map_free(&posted);
     search->ambiguous |= reasons > 1 && waits->ranks[rank].for_some;
     RS_VECTOR_EACH (wait, &waits->ranks[rank].open)
-        if (!reasons && wait->event == RS_EVENT_SENT)
+        if (!reasons && wait->event == RS_EVENT_SENT && !was_received(search, rank, wait))
             await(search, wait->peer);
 }
 

@@ -79,6 +79,25 @@ def test_a_kernel_that_never_ends_is_told_from_a_busy_cpu():
         (["world.Barrier()", "world.Bcast(box, 0)", "world.Barrier()"], [1], True),
         (["world.Recv(box)", SLEEP], [1], False),
         (["world.Sendrecv_replace(box, 1, 0, 2)", SLEEP, SLEEP, "pass"], [2], False),
+        (
+            [
+                "halves = [world.Irecv(bytearray(8), 1) for _ in range(2)]\n"
+                "MPI.Request.Waitall([*halves, world.Issend(box, 2)])",
+                "world.Send(box, 0); " + SLEEP,
+                "world.Recv(box, 0); " + SLEEP,
+            ],
+            [1],
+            False,
+        ),
+        (
+            [
+                "MPI.Request.Waitall([world.Issend(box, peer) for peer in (1, 2)])",
+                "world.Recv(box, 0); " + SLEEP,
+                SLEEP,
+            ],
+            [2],
+            False,
+        ),
     ],
     ids=[
         "chain",
@@ -90,6 +109,8 @@ def test_a_kernel_that_never_ends_is_told_from_a_busy_cpu():
         "mismatch",
         "wildcard",
         "sendrecv",
+        "second message",
+        "one send taken",
     ],
 )
 def test_waits_are_followed_to_their_cause(statements, never_arrived, deadlock):

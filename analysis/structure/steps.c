@@ -5,6 +5,7 @@
 #include "analysis/support/exchange.h"
 #include "analysis/support/progress.h"
 #include "analysis/support/thresholds.h"
+#include "base/hash.h"
 #include "base/statistics.h"
 
 /* So that what is kept by step takes little memory beside the graph. */
@@ -143,19 +144,38 @@ static struct rs_span find_fair_time(const struct rs_graph *graph) {
     return (struct rs_span){latest_ns[RS_START], -latest_ns[RS_END]};
 }
 
-/* Where earlier steps are missing, only a barrier in each step shows that the ranks are level. */
+/* Of its barriers, each known by when the last rank came, and of the steps that they are in. It is
+ * 0 without any. The steps at the cuts may lack some. */
+static int64_t hash_barriers(const struct rs_graph *graph, const struct rs_steps *steps,
+                             const struct rs_own_rank *own) {
+    uint64_t hash = 0;
+    size_t left_out = steps->group_count > 2;
+    RS_EACH_NODE (node, graph, own) {
+        if (!(node->flags & RS_NODE_SYNCHRONISES) || node->step <= left_out ||
+            node->step > steps->group_count - left_out)
+            continue;
+        RS_EACH_EDGE (edge, graph, node)
+            if (edge->kind == RS_EDGE_COLLECTIVE)
+                hash += rs_hash_combine(node->step, (uint64_t)rs_time_of(graph, edge->source));
+    }
+    return (int64_t)(hash >> 1);
+}
+
+/* Collective. Where earlier steps are missing, only barriers show that the ranks are level: each
+ * must lie in the same step on all of them. */
 static bool may_be_offset(const struct rs_graph *graph, const struct rs_steps *steps) {
     if (!graph->cut[RS_START] || rs_knows_earlier_steps(graph))
         return false;
-    int64_t fewest = INT64_MAX;
+    int64_t most[2] = {0, -INT64_MAX}; /* the second is of the negated hashes */
     RS_VECTOR_EACH (own, &graph->own) {
-        int64_t barriers = 0;
-        RS_EACH_CALL (call, graph, own)
-            barriers += (call->flags & RS_NODE_SYNCHRONISES) != 0;
-        fewest = graph->ranks[own->rank].paced ? RS_MIN(fewest, barriers) : fewest;
+        if (!graph->ranks[own->rank].paced)
+            continue;
+        int64_t hash = hash_barriers(graph, steps, own);
+        most[0] = RS_MAX(most[0], hash);
+        most[1] = RS_MAX(most[1], -hash);
     }
-    rs_team_reduce(graph->team, &fewest, 1, MPI_MIN);
-    return fewest < steps->count;
+    rs_team_reduce(graph->team, most, 2, MPI_MAX);
+    return !most[0] || most[0] != -most[1];
 }
 
 /* A rank without kernels starts up for as long as the slowest one with kernels. */
@@ -283,7 +303,6 @@ rs_status rs_find_steps(struct rs_graph *graph, struct rs_roles *roles, struct r
         mark_one_step(graph, boundaries);
     else
         skipped = find_steady_steps(graph, steps, boundaries);
-    steps->may_be_offset = steps->source != RS_NO_STEPS && may_be_offset(graph, steps);
     int64_t most_groups = graph->events / (int64_t)graph->rank_count / EVENTS_PER_GROUP;
     most_groups = RS_MIN(RS_MAX(most_groups, LEAST_GROUPS), MOST_GROUPS);
     steps->per_group = (steps->count + most_groups - 1) / most_groups;
@@ -306,6 +325,7 @@ rs_status rs_find_steps(struct rs_graph *graph, struct rs_roles *roles, struct r
         rs_vector_free(&boundaries[i]);
     }
     free(boundaries);
+    steps->may_be_offset = steps->source != RS_NO_STEPS && may_be_offset(graph, steps);
     time_groups(graph, steps);
     follow_paced(graph, steps);
     if (graph->cut[RS_START])

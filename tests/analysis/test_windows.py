@@ -86,6 +86,18 @@ def test_periodic_windows_of_a_balanced_job_make_no_finding(seed):
     assert (found(result), len(result["windows"]["surveyed"])) == ([], 4)
 
 
+@pytest.mark.parametrize("nvtx", [False, True])
+@pytest.mark.parametrize("shape", ["allreduce", "data_parallel"])
+def test_spikes_are_found_in_a_window_and_heavy_steps_of_all_are_not(shape, nvtx):
+    spikes = fault_on([CULPRIT], "host_work", 2, range(0, STEPS, 5))
+    heavy = fault_on(range(RANKS), "slower_gpu", 1, range(2, STEPS, 5))
+    for fault, expected in (heavy, []), (spikes, [("host_work", [CULPRIT])]):
+        job = Job(shape, RANKS, STEPS, nvtx=nvtx, faults=(fault,))
+        result = report(simulate(job, edit=periodic(0)))
+        assert found(result) == expected
+    assert json.loads(mpirun(3, RANKSCOPE, "report", "--json", "job.h5").stdout) == result
+
+
 @pytest.mark.sanitized
 @pytest.mark.parametrize("seed", range(6))
 def test_a_straggler_that_begins_late_is_found_in_the_last_window(seed):

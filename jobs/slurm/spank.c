@@ -91,42 +91,37 @@ static bool is_set(spank_t spank, const char *name) {
     return *value;
 }
 
+/* A step inherits that from its batch script. */
+static bool is_watched_by_site(spank_t spank) {
+    char watch[sizeof RS_WATCH_BY_SITE] = "";
+    spank_getenv(spank, RS_WATCH_VARIABLE, watch, sizeof watch);
+    return strcmp(watch, RS_WATCH_BY_SITE) == 0;
+}
+
 /* Its arguments in plugstack.conf. A user who has chosen anything keeps that choice. */
 static rs_status watch_by_default(spank_t spank, int count, char **arguments) {
-    static const char *const settings[][2] = {{"output=", "RANKSCOPE_OUTPUT"},
-                                              {"on-alarm=", "RANKSCOPE_ON_ALARM"},
-                                              {"prometheus=", "RANKSCOPE_PROMETHEUS"}};
+    static const char *const settings[][2] = {{"output=", RS_SITE_PREFIX "OUTPUT"},
+                                              {"on-alarm=", RS_SITE_PREFIX "ON_ALARM"},
+                                              {"prometheus=", RS_SITE_PREFIX "PROMETHEUS"}};
     bool watches = false;
     for (int i = 0; i < count; i++)
         watches |= strcmp(arguments[i], "watch") == 0;
-    char watch[sizeof RS_WATCH_BY_SITE] = "";
-    spank_getenv(spank, RS_WATCH_VARIABLE, watch, sizeof watch);
     if (!watches || is_set(spank, "RANKSCOPE_OFF") ||
-        (strcmp(watch, RS_WATCH_BY_SITE) != 0 &&
+        (!is_watched_by_site(spank) &&
          (is_set(spank, RS_WATCH_VARIABLE) || is_set(spank, "RANKSCOPE_OUTPUT"))))
         return RS_OK;
     for (int i = 0; i < count; i++)
         for (size_t j = 0; j < RS_COUNT_OF(settings); j++)
             if (rs_text_begins_with_any(arguments[i], settings[j], 1))
-                (void)set(spank, settings[j][1], arguments[i] + strlen(settings[j][0]), false);
+                (void)set(spank, settings[j][1], arguments[i] + strlen(settings[j][0]), true);
     return set(spank, RS_WATCH_VARIABLE, RS_WATCH_BY_SITE, true) == RS_OK
                ? prepare(spank, "", false)
                : RS_FAILED;
 }
 
-/* A step that asks for a full recording has inherited the site's settings from its batch script. */
-static void set_site_default_aside(spank_t spank) {
-    static const char *const variables[] = {RS_WATCH_VARIABLE, "RANKSCOPE_OUTPUT",
-                                            "RANKSCOPE_ON_ALARM", "RANKSCOPE_PROMETHEUS"};
-    char watch[sizeof RS_WATCH_BY_SITE] = "";
-    spank_getenv(spank, RS_WATCH_VARIABLE, watch, sizeof watch);
-    for (size_t i = 0; i < RS_COUNT_OF(variables) && strcmp(watch, RS_WATCH_BY_SITE) == 0; i++)
-        spank_unsetenv(spank, variables[i]);
-}
-
 static rs_status obey(spank_t spank, const char *file) {
-    if (spank_remote(spank))
-        set_site_default_aside(spank);
+    if (spank_remote(spank) && is_watched_by_site(spank))
+        spank_unsetenv(spank, RS_WATCH_VARIABLE);
     return strcmp(file, "off") == 0 ? set(spank, "RANKSCOPE_OFF", "1", true)
                                     : prepare(spank, file, true);
 }

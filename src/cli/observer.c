@@ -12,7 +12,6 @@
 #include "system/process.h"
 #include "system/timed_call.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -209,21 +208,9 @@ static bool observe(struct observer *observer) {
     return !is_released(observer, -1, 0) && !has_left_output(observer);
 }
 
-/* It keeps nothing open that the program or its launcher could be waiting on, but for stderr. */
-static void close_other_files(int kept) {
-    DIR *listing = opendir("/proc/self/fd");
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        int number = *entry->d_name == '.' ? kept : (int)strtol(entry->d_name, NULL, 10);
-        if (number != kept && number != STDERR_FILENO && number != dirfd(listing))
-            close(number);
-    }
-    if (listing)
-        closedir(listing);
-}
-
 static _Noreturn void run(struct observer *observer) {
     prctl(PR_SET_NAME, "rankscope-run");
-    close_other_files(observer->host_lock);
+    rs_close_other_files(observer->host_lock); /* the program or its launcher may wait on them */
     if (observe(observer))
         rs_message(
             "nothing %s recorded%s: %s", observer->is_certain && rs_launcher_step() ? "is" : "was",

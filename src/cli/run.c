@@ -40,18 +40,10 @@ static int code_of(int index) {
     return rs_option_table[index].letter ? rs_option_table[index].letter : FIRST_CODE + index;
 }
 
-static void set_site_default_aside(void) {
-    const char *watch = getenv(RS_WATCH_VARIABLE);
-    if (!watch || strcmp(watch, RS_WATCH_BY_SITE) != 0)
-        return;
-    for (size_t i = 0; i < RS_OPTION_COUNT; i++)
-        if (rs_option_is_for_watching(&rs_option_table[i]) || rs_option_table[i].letter == 'o')
-            unsetenv(rs_option_table[i].variable);
-}
-
 static void apply(const struct rs_option *option, const char *value) {
     struct rs_options unused;
-    set_site_default_aside();
+    if (rs_is_watched_by_site())
+        unsetenv(RS_WATCH_VARIABLE);
     if (!*value)
         rs_usage_error(&rs_subcommand_run, "--%s needs a value", option->flag);
     if (option->parse(value, &unused) != RS_OK)
@@ -71,9 +63,10 @@ static void read_options(int argc, char **argv) {
                 apply(&rs_option_table[i], optarg ? optarg : "1");
 }
 
-/* The program may be a script that changes its folder before it starts the real one. */
+/* The program may be a script that changes its folder before it starts the real one. A site's
+ * default does not become the user's choice. */
 static void make_absolute(const char *variable, const char *path, char *(*convert)(const char *)) {
-    char *absolute = path ? convert(path) : NULL;
+    char *absolute = path && getenv(variable) ? convert(path) : NULL;
     if (absolute)
         setenv(variable, absolute, 1);
     free(absolute);
@@ -93,8 +86,8 @@ static rs_status check_output(void *path) {
 
 static rs_status prepare(const char *program, const struct rs_options *options) {
     char *output = options->output ? rs_pattern_absolute(options->output) : NULL;
-    /* Of a disk that does not answer, the job will tell. */
-    if (output &&
+    /* Of a disk that does not answer, the job will tell; and of a site's folder. */
+    if (output && getenv("RANKSCOPE_OUTPUT") &&
         rs_timed_call(check_output, (char *)options->output, strlen(options->output) + 1,
                       OUTPUT_TIMEOUT_NS) != RS_OK &&
         !rs_timed_call_is_overdue())

@@ -1,6 +1,8 @@
 #include "system/descriptor.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,4 +33,15 @@ void rs_descriptor_close(struct rs_descriptor *descriptor) {
     if (rs_descriptor_number(descriptor) >= 0)
         close(descriptor->number);
     descriptor->is_open = false;
+}
+
+void rs_close_other_files(int kept) {
+    DIR *listing = opendir("/proc/self/fd");
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        int number = *entry->d_name == '.' ? kept : (int)strtol(entry->d_name, NULL, 10);
+        if (number != kept && number != STDERR_FILENO && number != dirfd(listing))
+            close(number);
+    }
+    if (listing)
+        closedir(listing);
 }

@@ -17,6 +17,9 @@ struct rs_descriptor {
  * number if it has that of a closed standard stream, which the program may still print to. */
 struct rs_descriptor rs_descriptor_of(int number);
 
+/* For a helper process of ours: closes all but the standard error and that one. */
+void rs_close_other_files(int kept);
+
 /* Its number, or -1 if it is closed or no longer ours. */
 int rs_descriptor_number(const struct rs_descriptor *descriptor);
 

@@ -170,15 +170,24 @@ const struct rs_option rs_option_table[RS_OPTION_COUNT] = {
      parse_pc_sampling},
 };
 
-bool rs_option_is_for_watching(const struct rs_option *option) {
-    return option->parse == parse_watch || option->parse == parse_on_alarm ||
-           option->parse == parse_prometheus;
-}
-
 static const char *read_variable(const char *name) {
     char inherited[64];
     snprintf(inherited, sizeof inherited, RS_SPAWN_PREFIX "%s", name);
     return getenv(name) || !getenv("OMPI_PARENT_PORT") ? getenv(name) : getenv(inherited);
+}
+
+bool rs_is_watched_by_site(void) {
+    const char *watch = read_variable(RS_WATCH_VARIABLE);
+    return watch && strcmp(watch, RS_WATCH_BY_SITE) == 0;
+}
+
+static const char *value_of(const struct rs_option *option) {
+    const char *value = read_variable(option->variable);
+    if ((value && *value) || !rs_is_watched_by_site())
+        return value;
+    char of_site[64];
+    snprintf(of_site, sizeof of_site, RS_SITE_PREFIX "%s", strchr(option->variable, '_') + 1);
+    return read_variable(of_site);
 }
 
 /* What is in conflict is switched off. */
@@ -229,7 +238,7 @@ rs_status rs_options_from_environment(struct rs_options *options) {
                                    .sample_interval_ns = DEFAULT_SAMPLE_INTERVAL_NS};
     for (size_t i = 0; i < RS_OPTION_COUNT; i++) {
         const struct rs_option *option = &rs_option_table[i];
-        const char *value = read_variable(option->variable);
+        const char *value = value_of(option);
         if (value && *value && option->parse(value, options) != RS_OK)
             status = rs_fail("%s: %s", option->variable, rs_failure());
     }
@@ -282,6 +291,7 @@ rs_status rs_options_check_names(void) {
     static const char *const others[] = {RS_PROCESS_TREE_VARIABLE "=",
                                          RS_OBSERVER_VARIABLE "=",
                                          RS_LAUNCH_VARIABLE "=",
+                                         RS_SITE_PREFIX,
                                          "RANKSCOPE_REPORT_SBATCH=",
                                          "RANKSCOPE_TEST_",
                                          "RANKSCOPE_ROOT=",

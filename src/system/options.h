@@ -65,14 +65,16 @@ struct rs_option {
 /* And when the outermost `rankscope run` began, by the wall clock. */
 #define RS_LAUNCH_VARIABLE "RANKSCOPE_LAUNCH"
 
-/* This value of it is a site's default, which yields to any option of `rankscope run`. */
+/* This value of it is a site's default, which yields to any option of `rankscope run`. While it
+ * holds, an option that the user has not set comes from the variable with this prefix. */
 #define RS_WATCH_VARIABLE "RANKSCOPE_WATCH"
 #define RS_WATCH_BY_SITE "site"
+#define RS_SITE_PREFIX "RANKSCOPE_SITE_"
 
 enum { RS_OPTION_COUNT = 26 };
 extern const struct rs_option rs_option_table[RS_OPTION_COUNT];
 
-bool rs_option_is_for_watching(const struct rs_option *option);
+bool rs_is_watched_by_site(void);
 
 /* An empty variable counts as unset. A wrong one keeps its default and fails the call; the other
  * options are still set. Paths point into the environment. */

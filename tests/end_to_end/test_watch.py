@@ -373,6 +373,19 @@ def test_what_the_watcher_cannot_do_gets_one_line_and_no_file_is_lost():
     assert "need --watch" in rankscope("run", "--on-alarm", "true", "true", status=2).stderr
 
 
+def test_a_sites_default_yields_to_the_user_and_never_fails_the_job():
+    def run_ring(*flags, **variables):
+        site = {"RANKSCOPE_WATCH": "site", "RANKSCOPE_SITE_OUTPUT": "site.h5"}
+        agent = [RANKSCOPE, "run", "--"]
+        command = [*agent, RANKSCOPE, "run", *flags, program("ring"), 0, 0]
+        return our_lines(mpirun(1, *command, env=site | variables))
+
+    assert run_ring() == run_ring("--no-stacks", RANKSCOPE_OUTPUT="own.h5") == []
+    assert [bool(Trace(name).rows("sums")) for name in ("site.h5", "own.h5")] == [True, False]
+    (line,) = run_ring(RANKSCOPE_SITE_OUTPUT="/proc/site.h5")
+    assert "/proc/site.h5" in line
+
+
 def test_the_program_has_no_child_of_ours_and_the_spool_is_written_rarely():
     source = (
         LOOP

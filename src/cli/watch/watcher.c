@@ -171,18 +171,11 @@ static void leave_rank(void) {
     cpu_set_t all[8];
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
-    DIR *listing = opendir("/proc/self/fd");
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        int file = (int)strtol(entry->d_name, NULL, 10);
-        if (file > STDERR_FILENO && file != dirfd(listing))
-            close(file);
-    }
-    if (listing)
-        closedir(listing);
+    rs_close_other_files(STDIN_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     sched_setaffinity(0, sizeof all, memset(all, -1, sizeof all));
     setpriority(PRIO_PROCESS, 0, NICENESS);
-    signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     setenv("RANKSCOPE_OFF", "1", true);
 }

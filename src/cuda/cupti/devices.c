@@ -4,6 +4,7 @@
 #include "cuda/cupti/nvml.h"
 #include "preload/interface.h"
 #include "system/host_lock.h"
+#include "system/process.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -34,15 +35,16 @@ struct rs_descriptor rs_device_lock(const char *purpose, const char *uuid) {
 }
 
 static void journal_device(uint32_t ordinal, int16_t number) {
-    char host[256] = "", uuid_text[TEXT_BYTES], model[TEXT_BYTES] = "", bus[TEXT_BYTES] = "";
-    gethostname(host, sizeof host - 1);
+    char uuid_text[TEXT_BYTES], model[TEXT_BYTES] = "", bus[TEXT_BYTES] = "";
+    struct rs_host_name host = rs_host_name();
     CUdevice device;
     if (rs_cuda.cuDeviceGet(&device, (int)ordinal) == CUDA_SUCCESS &&
         rs_device_uuid(ordinal, uuid_text)) {
         rs_cuda.cuDeviceGetName(model, sizeof model, device);
         rs_cuda.cuDeviceGetPCIBusId(bus, sizeof bus, device);
     } else {
-        snprintf(uuid_text, sizeof uuid_text, "unknown-%s-%d-%u", host, (int)getpid(), ordinal);
+        snprintf(uuid_text, sizeof uuid_text, "unknown-%.64s-%d-%u", host.text, (int)getpid(),
+                 ordinal);
         rankscope_runtime.problem(RS_GAP_OTHER, rankscope_runtime.ticks(),
                                   "the driver did not give a GPU's UUID, so ranks that share it "
                                   "appear to have one each");
@@ -52,7 +54,7 @@ static void journal_device(uint32_t ordinal, int16_t number) {
         visible = -1;
     struct rs_gpus_record record = {.uuid = rankscope_runtime.string(uuid_text),
                                     .model = rankscope_runtime.string(model),
-                                    .host = rankscope_runtime.string(host),
+                                    .host = rankscope_runtime.string(host.text),
                                     .pci_bus = rankscope_runtime.string(bus),
                                     .visible = visible};
     rankscope_runtime.define(rs_table_gpus, &record, sizeof record);

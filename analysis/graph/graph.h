@@ -278,6 +278,13 @@ static inline struct rs_activity *rs_activity_of(const struct rs_graph *graph,
     return &graph->activities.items[node->activity];
 }
 
+/* NULL unless this process holds the rank's nodes. */
+static inline const struct rs_own_rank *rs_own_rank_of(const struct rs_graph *graph, int32_t rank) {
+    const struct rs_rank *known = &graph->ranks[rank];
+    return known->has_data && known->owner == graph->team->rank ? &graph->own.items[known->own]
+                                                                : NULL;
+}
+
 static inline bool rs_is_cut(const struct rs_graph *graph) {
     return graph->cut[RS_START] || graph->cut[RS_END];
 }

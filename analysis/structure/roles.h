@@ -46,13 +46,6 @@ static inline const struct rs_family *rs_family_of(const struct rs_roles *roles,
     return roles->family_of[rank] < 0 ? NULL : &roles->families.items[roles->family_of[rank]];
 }
 
-/* NULL unless this process holds the rank's nodes. */
-static inline const struct rs_own_rank *rs_own_rank_of(const struct rs_graph *graph, int32_t rank) {
-    const struct rs_rank *known = &graph->ranks[rank];
-    return known->has_data && known->owner == graph->team->rank ? &graph->own.items[known->own]
-                                                                : NULL;
-}
-
 /* How often a rank's most frequent activity of that kind comes. */
 static inline int64_t rs_highest_count(const struct rs_graph *graph, const struct rs_own_rank *own,
                                        enum rs_node_kind kind) {

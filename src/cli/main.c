@@ -9,6 +9,7 @@
 #include "system/libraries.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -126,6 +127,13 @@ static void print_help(void) {
          "'rankscope COMMAND --help' says more; 'rankscope --version' gives the version.");
 }
 
+/* A limit on file size is an error like a full disk. Programs that we start would inherit that. */
+static int run(const struct rs_subcommand *subcommand, int argc, char **argv) {
+    if (subcommand != &rs_subcommand_run && subcommand != &rs_subcommand_doctor)
+        signal(SIGXFSZ, SIG_IGN);
+    return subcommand->run(argc, argv);
+}
+
 int main(int argc, char **argv) {
     command_line = calloc((size_t)argc + 1, sizeof *command_line);
     for (int i = 0; command_line && i < argc; i++)
@@ -134,7 +142,7 @@ int main(int argc, char **argv) {
         rs_usage_error(NULL, "a command is needed");
     for (size_t i = 0; i < RS_COUNT_OF(subcommands); i++)
         if (strcmp(argv[1], subcommands[i]->name) == 0)
-            return subcommands[i]->run(argc - 1, argv + 1);
+            return run(subcommands[i], argc - 1, argv + 1);
     if (strcmp(argv[1], "--version") == 0)
         puts("rankscope " RS_VERSION);
     else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))

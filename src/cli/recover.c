@@ -11,7 +11,6 @@
 #include "store/write/publish.h"
 #include "system/path.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -140,7 +139,6 @@ rs_status rs_recover_if_due(const struct rs_team *team, const char *path, char *
     if (status == RS_OK && folder.count) {
         if (team->rank == 0)
             rs_message("building %s from the spool that its job has left", path);
-        signal(SIGXFSZ, SIG_IGN);
         struct rs_recovery recovery = {*team, path, "recover", .written = &written};
         status = rs_team_agree(team, recover_run(&recovery, (const char *)folder.items));
     }
@@ -193,7 +191,6 @@ static int run(int argc, char **argv) {
         rs_usage_error(&rs_subcommand_recover, "--if-due takes neither --from nor --ended");
     recovery.at_exit = at_exit && from;
     recovery.deadline_ns = recovery.at_exit ? strtoll(at_exit, NULL, 10) : 0;
-    signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error like a full disk */
 
     recovery.team = rs_subcommand_team();
     rs_status status = RS_OK;

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import RANKSCOPE, STIFF, files_here, mpirun, our_lines, rankscope, start
+from harness import RANKSCOPE, STIFF, files_here, mpirun, our_lines, rankscope, run, start
 from simulator import Job, cases, simulate
 
 pytestmark = pytest.mark.sanitized
@@ -101,4 +101,11 @@ def test_several_processes_draw_the_same_page(seed):
 )
 def test_options_that_do_not_go_together_are_refused(options, words):
     assert words in rankscope("export", "job.h5", *options.split(), status=2).stderr
+    assert files_here() == ["job.h5"]
+
+
+@pytest.mark.parametrize("writer", [*WRITERS, "export job.h5 --paraview"])
+def test_a_limit_on_file_size_is_named_and_leaves_no_part(writer):
+    result = run("prlimit", "--fsize=4096", RANKSCOPE, *writer.split(), "out", status=1)
+    assert our_lines(result) == ["rankscope: cannot write out: File too large"]
     assert files_here() == ["job.h5"]

@@ -6,7 +6,6 @@
 #include "store/write/publish.h"
 #include "system/path.h"
 
-#include <signal.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -128,7 +127,6 @@ static int run(int argc, char **argv) {
     if (follows)
         return rs_exit_status(follow(output, from, timeout_ns, json));
 
-    signal(SIGXFSZ, SIG_IGN);
     rs_hdf5_silence();
     rs_status status = rs_ctl_request_run(output, from, timeout_ns, &request);
     rs_find_nccl_places(&request);

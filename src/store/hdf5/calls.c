@@ -1,6 +1,7 @@
 #include "store/hdf5/calls.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -31,6 +32,10 @@ rs_status rs_hdf5_check(int64_t result) {
         return RS_OK;
     char words[RS_MESSAGE_BYTES] = "HDF5 failed";
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, words);
+    /* Of a failed system call, it also lists the time, the descriptor and the buffer. */
+    const char *error = strstr(words, "errno = ");
+    if (error)
+        return rs_fail("%s", strerror((int)strtol(error + strlen("errno = "), NULL, 10)));
     for (char *end = strchr(words, '\n'); end; end = strchr(end, '\n'))
         *end = ' ';
     return rs_fail("%s", words);

@@ -5,8 +5,8 @@ import json
 import os
 import random
 import signal
-import time
 import statistics
+import time
 from pathlib import Path
 
 import pytest

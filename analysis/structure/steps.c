@@ -2,6 +2,7 @@
 #include "analysis/structure/steps.h"
 
 #include "analysis/structure/boundaries.h"
+#include "analysis/structure/hash_range.h"
 #include "analysis/support/exchange.h"
 #include "analysis/support/progress.h"
 #include "analysis/support/thresholds.h"
@@ -146,8 +147,8 @@ static struct rs_span find_fair_time(const struct rs_graph *graph) {
 
 /* Of its barriers, each known by when the last rank came, and of the steps that they are in. It is
  * 0 without any. The steps at the cuts may lack some. */
-static int64_t hash_barriers(const struct rs_graph *graph, const struct rs_steps *steps,
-                             const struct rs_own_rank *own) {
+static uint64_t hash_barriers(const struct rs_graph *graph, const struct rs_steps *steps,
+                              const struct rs_own_rank *own) {
     uint64_t hash = 0;
     size_t left_out = steps->group_count > 2;
     RS_EACH_NODE (node, graph, own) {
@@ -158,7 +159,7 @@ static int64_t hash_barriers(const struct rs_graph *graph, const struct rs_steps
             if (edge->kind == RS_EDGE_COLLECTIVE)
                 hash += rs_hash_combine(node->step, (uint64_t)rs_time_of(graph, edge->source));
     }
-    return (int64_t)(hash >> 1);
+    return hash;
 }
 
 /* Collective. Where earlier steps are missing, only barriers show that the ranks are level: each
@@ -166,16 +167,12 @@ static int64_t hash_barriers(const struct rs_graph *graph, const struct rs_steps
 static bool may_be_offset(const struct rs_graph *graph, const struct rs_steps *steps) {
     if (!graph->cut[RS_START] || rs_knows_earlier_steps(graph))
         return false;
-    int64_t most[2] = {0, -INT64_MAX}; /* the second is of the negated hashes */
-    RS_VECTOR_EACH (own, &graph->own) {
-        if (!graph->ranks[own->rank].paced)
-            continue;
-        int64_t hash = hash_barriers(graph, steps, own);
-        most[0] = RS_MAX(most[0], hash);
-        most[1] = RS_MAX(most[1], -hash);
-    }
-    rs_team_reduce(graph->team, most, 2, MPI_MAX);
-    return !most[0] || most[0] != -most[1];
+    struct rs_hash_range hashes = RS_EMPTY_HASH_RANGE;
+    RS_VECTOR_EACH (own, &graph->own)
+        if (graph->ranks[own->rank].paced)
+            rs_hash_range_add(&hashes, hash_barriers(graph, steps, own));
+    rs_hash_ranges_join(graph->team, &hashes, 1);
+    return hashes.most <= 0 || !rs_is_one_hash(hashes);
 }
 
 /* A rank without kernels starts up for as long as the slowest one with kernels. */

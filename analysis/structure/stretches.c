@@ -2,6 +2,7 @@
  * call or a communication kernel that may wait, and that all its ranks make equally often in each
  * step. A pipeline's stages are in different microbatches at any time, and so have only the
  * collectives of all ranks. */
+#include "analysis/structure/hash_range.h"
 #include "analysis/structure/work.h"
 #include "analysis/support/exchange.h"
 #include "analysis/support/thresholds.h"
@@ -140,27 +141,12 @@ static void list_marks(struct cutting *cutting, const struct rs_own_rank *own) {
         rs_vector_sort(&cutting->marks, by_time);
 }
 
-/* The least and the greatest of some hashes. */
-struct range {
-    RS_SUMMED(most, negated_least);
-};
-static const struct range empty_range = {-INT64_MAX, .negated_least = -INT64_MAX};
-
-static bool is_one_value(struct range range) {
-    return range.most == -range.negated_least;
-}
-
-static void widen(struct range *range, uint64_t hash) {
-    range->most = RS_MAX(range->most, (int64_t)(hash >> 1));
-    range->negated_least = RS_MAX(range->negated_least, -(int64_t)(hash >> 1));
-}
-
 /* Collective. */
 static void keep_common(struct cutting *cutting) {
     size_t count = (cutting->numbers.count + 1) * ZONES;
-    struct range *ranges = RS_NEW(struct range, count);
+    struct rs_hash_range *ranges = RS_NEW(struct rs_hash_range, count);
     for (size_t i = 0; i < count; i++)
-        ranges[i] = empty_range;
+        ranges[i] = RS_EMPTY_HASH_RANGE;
     RS_VECTOR_EACH (own, &cutting->family->owns) {
         uint64_t *hashes = RS_NEW(uint64_t, count);
         list_marks(cutting, &cutting->graph->own.items[*own]);
@@ -168,13 +154,13 @@ static void keep_common(struct cutting *cutting) {
             hashes[mark->anchor * ZONES + zone_of(cutting, mark->step)] +=
                 rs_hash_combine(0, pace_of(cutting, mark->step));
         for (size_t i = 0; i < count; i++)
-            widen(&ranges[i], hashes[i]);
+            rs_hash_range_add(&ranges[i], hashes[i]);
         free(hashes);
     }
-    rs_team_reduce(cutting->graph->team, (void *)ranges, 2 * (int)count, MPI_MAX);
+    rs_hash_ranges_join(cutting->graph->team, ranges, count);
     cutting->is_uncommon = RS_NEW(bool, count);
     for (size_t i = 0; i < count; i++)
-        cutting->is_uncommon[i] = !is_one_value(ranges[i]);
+        cutting->is_uncommon[i] = !rs_is_one_hash(ranges[i]);
     free(ranges);
 }
 
@@ -246,9 +232,9 @@ static bool try_anchors(struct cutting *cutting, bool agrees[ZONES]) {
     const struct rs_graph *graph = cutting->graph;
     struct rs_family_work *family = cutting->family;
     enum { COUNT = ZONES, RANGES };
-    struct range ranges[RANGES];
+    struct rs_hash_range ranges[RANGES];
     for (size_t i = 0; i < RANGES; i++)
-        ranges[i] = empty_range;
+        ranges[i] = RS_EMPTY_HASH_RANGE;
     /* The first rank comes last. */
     for (size_t row = family->owns.count; row-- > 0;) {
         const struct rs_own_rank *own = &graph->own.items[family->owns.items[row]];
@@ -259,16 +245,16 @@ static bool try_anchors(struct cutting *cutting, bool agrees[ZONES]) {
             *hash = *hash * 1000003 + order_of(cutting, mark);
         }
         for (size_t zone = 0; zone < ZONES; zone++)
-            widen(&ranges[zone], 2 * hashes[zone]);
-        widen(&ranges[COUNT], 2 * cutting->marks.count);
+            rs_hash_range_add(&ranges[zone], 2 * hashes[zone]);
+        rs_hash_range_add(&ranges[COUNT], 2 * cutting->marks.count);
         assign(cutting, own);
     }
-    rs_team_reduce(graph->team, (void *)ranges, 2 * RANGES, MPI_MAX);
+    rs_hash_ranges_join(graph->team, ranges, RANGES);
     family->count =
         (size_t)ranges[COUNT].most + (cutting->is_paced ? cutting->steps->group_count + 2 : 1);
     bool all_agree = true;
     for (size_t zone = 0; zone < ZONES; zone++)
-        all_agree &= agrees[zone] = is_one_value(ranges[zone]);
+        all_agree &= agrees[zone] = rs_is_one_hash(ranges[zone]);
     return all_agree;
 }
 

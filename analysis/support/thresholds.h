@@ -398,11 +398,12 @@
 
 /* ==== Watching ==== */
 
-/* A trouble must show in so many samples in a row. A checkpoint shows in one or two. */
+/* A trouble must show in so many samples in a row. A checkpoint shows in one or two. It is over
+ * after twice as many calm ones. */
 #define RS_LASTING_SAMPLES 4
 
 /* The share of the time that a job must lose for an alarm. A slowdown of 10% is a loss of 9%. Each
- * sample must show the second, and an alarm is over once twice as many have shown less. */
+ * sample must show the second. */
 #define RS_LEAST_ALARMING_LOSS 0.07
 #define RS_LEAST_SAMPLED_EXCESS 0.035
 

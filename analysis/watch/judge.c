@@ -24,7 +24,10 @@ struct rs_alarm *rs_judge_raise(struct rs_judge *judge, struct rs_alarm alarm) {
     return RS_LAST(&judge->alarms);
 }
 
-void rs_alarm_follow(struct rs_alarm *alarm, bool is_calm, int64_t now_ns) {
+/* A lesser trouble prolongs an alarm only if it would deserve one of its own. */
+void rs_alarm_follow(struct rs_alarm *alarm, double loss, int64_t now_ns) {
+    alarm->alarming_samples = loss >= RS_LEAST_ALARMING_LOSS ? alarm->alarming_samples + 1 : 0;
+    bool is_calm = 2 * loss < alarm->loss && alarm->alarming_samples < RS_LASTING_SAMPLES;
     alarm->calm_samples = is_calm ? alarm->calm_samples + 1 : 0;
     alarm->until_ns = is_calm ? alarm->until_ns : now_ns;
     alarm->is_over = alarm->calm_samples >= 2 * RS_LASTING_SAMPLES;

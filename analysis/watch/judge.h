@@ -22,8 +22,8 @@ struct rs_alarm {
     double slowness; /* the first rank's work, as a multiple of its peers' */
     bool has_peers;  /* or else of its own earlier work */
 
-    bool has_waiting_ranks; /* in a hang: as far as the sums show */
-    int calm_samples;
+    bool has_waiting_ranks;             /* in a hang: as far as the sums show */
+    int calm_samples, alarming_samples; /* in a row */
 };
 typedef RS_VECTOR(struct rs_alarm) rs_alarms;
 
@@ -90,4 +90,4 @@ static inline double rs_waiting_share(const struct rs_sums *sums) {
 void rs_judge_sample(struct rs_judge *judge, int64_t now_ns);
 struct rs_alarm *rs_judge_raise(struct rs_judge *judge, struct rs_alarm alarm);
 void rs_judge_network(struct rs_judge *judge, int64_t now_ns);
-void rs_alarm_follow(struct rs_alarm *alarm, bool is_calm, int64_t now_ns); /* after a sample */
+void rs_alarm_follow(struct rs_alarm *alarm, double loss, int64_t now_ns); /* of a sample */

@@ -20,7 +20,7 @@ void rs_judge_network(struct rs_judge *judge, int64_t now_ns) {
         alarm = !each->is_hang && each->cause == RS_NETWORK ? each : alarm;
     /* Another phase has nothing to compare with, so the alarm ends unless its own comes back. */
     if (usual->phase != judge->phases.latest && alarm) {
-        rs_alarm_follow(alarm, true, now_ns);
+        rs_alarm_follow(alarm, 0, now_ns);
         return;
     }
     if (usual->phase != judge->phases.latest)
@@ -33,7 +33,7 @@ void rs_judge_network(struct rs_judge *judge, int64_t now_ns) {
         usual->samples >= 2 * RS_LASTING_SAMPLES &&
         waiting - usual->waiting >= RS_LEAST_SAMPLED_EXCESS + RS_PACE_DEVIATIONS * usual->scatter;
     if (alarm) {
-        rs_alarm_follow(alarm, !is_slow, now_ns);
+        rs_alarm_follow(alarm, is_slow ? loss : 0, now_ns);
         judge->loss = fmax(judge->loss, is_slow ? loss : 0);
     }
     if (!is_slow) {

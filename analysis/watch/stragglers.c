@@ -136,6 +136,11 @@ static void learn_cost(struct rs_watched_rank *rank) {
     usual->kernels += (cost.kernels - usual->kernels) / (float)rank->samples;
 }
 
+/* A rank may have been a little late all along. */
+static bool is_onset(float last_excess, float excess) {
+    return last_excess < fmax(RS_LEAST_SAMPLED_EXCESS, fmin(excess / 2, RS_LEAST_ALARMING_LOSS));
+}
+
 /* Each rank is compared with its peers, and with its own past in this phase. */
 static void compare_ranks(struct rs_judge *judge, bool is_new_phase) {
     struct role roles[MOST_ROLES] = {0};
@@ -157,11 +162,9 @@ static void compare_ranks(struct rs_judge *judge, bool is_new_phase) {
         rank->shares[0] = (struct rs_sampled_shares){
             busy, rank->is_unlike_peers ? over_peers : over_past, host - usual_host,
             (float)rank->sample.queued_ns / (float)rank->sample.time_ns};
-        bool is_late = rank->shares[0].excess >= RS_LEAST_SAMPLED_EXCESS;
-        rank->late_since_ns = !is_late              ? 0
-                              : rank->late_since_ns ? rank->late_since_ns
-                                                    : judge->sample_start_ns;
-        if (!rank->alarm || !is_late)
+        if (is_onset(rank->shares[1].excess, rank->shares[0].excess))
+            rank->late_since_ns = judge->sample_start_ns;
+        if (!rank->alarm || rank->shares[0].excess < RS_LEAST_SAMPLED_EXCESS)
             learn_cost(rank);
     }
     for (struct role *role = roles; role < roles + MOST_ROLES; role++) {
@@ -282,14 +285,15 @@ static void find_late_ranks(struct rs_judge *judge, int64_t now_ns) {
 }
 
 static void follow_alarm(struct rs_judge *judge, struct rs_alarm *alarm, int64_t now_ns) {
-    bool is_calm = true, is_seen = false;
+    bool is_seen = false;
+    float excess = 0;
     RS_VECTOR_EACH (number, &alarm->ranks) {
         const struct rs_watched_rank *rank = &judge->ranks.items[*number];
         is_seen |= rank->is_sampled;
-        is_calm &= !rank->is_sampled || rank->shares[0].excess < RS_LEAST_SAMPLED_EXCESS;
+        excess = fmaxf(excess, rank->is_sampled ? rank->shares[0].excess : 0);
     }
     if (is_seen)
-        rs_alarm_follow(alarm, is_calm, now_ns);
+        rs_alarm_follow(alarm, excess, now_ns);
     RS_VECTOR_EACH (number, &alarm->ranks)
         judge->ranks.items[*number].alarm = alarm->is_over ? 0 : alarm->number;
 }

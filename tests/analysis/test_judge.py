@@ -52,7 +52,7 @@ def verdict(case, alarms, onset):
 
 
 def test_simulated_jobs_get_alarms_for_their_faults_and_none_before():
-    false_alarms, counts = [], Counter()
+    false_alarms, early_ends, counts = [], [], Counter()
     for seed in SEEDS:
         case = shapes.planted(seed)
         if case.fault in PASSING or case.lost_ns < case.run_ns / 11:
@@ -67,10 +67,12 @@ def test_simulated_jobs_get_alarms_for_their_faults_and_none_before():
             if case.fault in IN_FEW_RANKS and case.shape != "farm_on_demand"
             else case.cause
         )
-        counts[kind, "later", verdict(case, alarms_of(healthy, faulty), len(healthy))] += 1
+        later = alarms_of(healthy, faulty)
+        counts[kind, "later", verdict(case, later, len(healthy))] += 1
+        early_ends += [seed for each in later if each.cause == "over" and kind == "few ranks"]
         counts[kind, "at once", verdict(case, alarms_of(faulty), 1)] += 1
     print(*sorted(counts.items()), sep="\n")
-    assert false_alarms == []
+    assert false_alarms == early_ends == []
     own = {key[2]: count for key, count in counts.items() if key[:2] == ("few ranks", "later")}
     assert own["right"] + own.get("right but late", 0) >= 0.9 * sum(own.values())
 
@@ -123,12 +125,37 @@ def second_solver(count, **options):
     return added
 
 
-def slow_network(count):
+def slow_network(count, pace=0.5):
     added = loop(count)
-    added["mpi"] = (INTERVAL_NS + added["mpi"]) // 2
-    added["calls"] //= 2
-    added["bytes"] //= 2
+    added["mpi"] = INTERVAL_NS - pace * (INTERVAL_NS - added["mpi"])
+    for name in "calls", "bytes":
+        added[name] = pace * added[name]
     return added
+
+
+def slow_rank(count, pace=0.5):
+    return loop(count, slow=[5], more=1.1 / pace - 1.1, noise=0.002)
+
+
+@pytest.mark.parametrize("trouble", [slow_rank, slow_network])
+@pytest.mark.parametrize("calm", [1, 6])
+def test_a_hiccup_soon_after_a_trouble_does_not_move_its_end(trouble, calm):
+    parts = [loop(MINUTE), trouble(MINUTE), loop(calm), trouble(2, pace=0.85), loop(MINUTE)]
+    _, ended = alarms_of(*parts)
+    assert (ended.since, ended.until) == (MINUTE, 2 * MINUTE)
+
+
+@pytest.mark.parametrize("trouble", [slow_rank, slow_network])
+def test_a_trouble_that_shrinks_or_pauses_goes_on(trouble):
+    parts = [trouble(MINUTE), loop(2), trouble(1), loop(2), trouble(2 * MINUTE, pace=0.85)]
+    _, ended = alarms_of(loop(MINUTE), *parts, loop(MINUTE))
+    assert (ended.since, ended.until) == (MINUTE, 4 * MINUTE + 5)
+
+
+def test_a_rank_that_is_always_a_little_late_has_an_alarm_only_for_its_trouble():
+    usual = slow_rank(10 * MINUTE, pace=0.95)
+    began, ended = alarms_of(usual, slow_rank(MINUTE), usual)
+    assert (began.since, ended.until) == (10 * MINUTE, 11 * MINUTE)
 
 
 @pytest.mark.parametrize(

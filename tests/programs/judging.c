@@ -15,8 +15,10 @@ int main(void) {
         RS_VECTOR_EACH (alarm, &judge.alarms) {
             if (alarm->number <= told && !alarm->is_over)
                 continue;
-            printf("%d %s %f", (int)round - 1, alarm->is_over ? "over" : rs_alarm_cause_key(alarm),
-                   alarm->loss);
+            printf("%d %s %f %d %d", (int)round - 1,
+                   alarm->is_over ? "over" : rs_alarm_cause_key(alarm), alarm->loss,
+                   (int)(alarm->since_ns / judge.interval_ns),
+                   (int)(alarm->until_ns / judge.interval_ns));
             RS_VECTOR_EACH (rank, &alarm->ranks)
                 printf(" %d", *rank);
             putchar('\n');

@@ -40,7 +40,7 @@ KINDS = {
     "Wait": COMPLETING,
     "": OTHER,
 }
-Alarm = namedtuple("Alarm", "interval cause loss ranks")
+Alarm = namedtuple("Alarm", "interval cause loss since until ranks")
 
 
 def intervals(count, ranks):
@@ -58,7 +58,10 @@ def judge(program, added):
         rounds["readings"][name] = added[name].cumsum(axis=0)
     result = subprocess.run([program], input=rounds.tobytes(), capture_output=True, check=True)
     *lines, (seconds,) = (line.split() for line in result.stdout.decode().splitlines())
-    alarms = [Alarm(int(a), b, float(c), sorted(map(int, rest))) for a, b, c, *rest in lines]
+    alarms = [
+        Alarm(int(at), cause, float(loss), int(since), int(until), sorted(map(int, ranks)))
+        for at, cause, loss, since, until, *ranks in lines
+    ]
     return alarms, float(seconds)
 
 

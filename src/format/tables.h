@@ -261,7 +261,7 @@
     RS_SPAN_COLUMNS(X, T, "the interval") \
     X(T, running, int64_t, I64, PLAIN, 0, "ns", "the thread's time on a core; 0 if the kernel does not tell") \
     X(T, queued, int64_t, I64, PLAIN, 0, "ns", "the time that it was ready and waited for a core; likewise") \
-    X(T, process, int64_t, I64, PLAIN, 0, "ns", "the CPU time of all threads of its process") \
+    X(T, process, int64_t, I64, PLAIN, 0, "ns", "the CPU time of its process, without the thread that writes the spool") \
     X(T, preemptions, int64_t, I64, PLAIN, 0, "", "how often it had to give up its core") \
     X(T, cores, int32_t, I32, STRING, 0, "", "those that it is bound to, such as 0-3,8") \
     X(T, usable_cores, int32_t, I32, STRING, 0, "", "those that it could be bound to, or empty") \

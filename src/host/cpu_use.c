@@ -50,7 +50,7 @@ static const char *field_of(char *status, const char *name) {
 
 static struct reading read_thread(int thread) {
     char text[STATUS_BYTES], *rest = text;
-    struct reading reading = {rs_ticks(), .process_ns = rs_clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
+    struct reading reading = {rs_ticks(), .process_ns = rs_process_others_cpu_ns()};
     read_file(thread, "schedstat", text, sizeof text);
     reading.run_ns = strtoll(rest, &rest, 10);
     reading.queued_ns = strtoll(rest, NULL, 10);
@@ -82,7 +82,7 @@ static void flush(bool forced) {
                                     now.ticks - last.ticks,
                                     now.run_ns - last.run_ns,
                                     now.queued_ns - last.queued_ns,
-                                    now.process_ns - last.process_ns,
+                                    RS_MAX(now.process_ns - last.process_ns, 0),
                                     now.preemptions - last.preemptions,
                                     now.cores,
                                     use.usable_cores,
@@ -131,6 +131,7 @@ void rs_cpu_use_begin(void) {
     if (!atomic_compare_exchange_strong(&use.thread, &(int){0}, gettid()))
         return;
     use.last = read_thread(use.thread);
+    use.last.process_ns += rs_clock_ns(CLOCK_THREAD_CPUTIME_ID); /* the caller is the program's */
     rs_collector_register(RS_COLLECTOR_CPU_USE, &collector);
 }
 

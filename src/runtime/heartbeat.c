@@ -39,17 +39,13 @@ static void read_clocks(void (*put)(unsigned, const void *, size_t)) {
     }
 }
 
-static int64_t application_cpu_ns(void) {
-    return rs_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - rs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
 void rs_heartbeat_start(void) {
     heartbeat.beat =
         (struct rs_heartbeat){.pid = getpid(), .birth = rs_process_birth(getpid()), .cpu_use = -1};
     gethostname(heartbeat.beat.host, sizeof heartbeat.beat.host - 1);
     uint64_t id_space = rs_process_id_space();
     memcpy(heartbeat.beat.id_space, &id_space, sizeof id_space);
-    heartbeat.cpu_ns = application_cpu_ns();
+    heartbeat.cpu_ns = rs_process_others_cpu_ns();
     heartbeat.cpu_read_ns = rs_read_monotonic();
     read_clocks(rs_journal_put);
 }
@@ -58,7 +54,7 @@ void rs_heartbeat_read_clocks(void) {
     read_clocks(rs_journal_put_row);
     int64_t elapsed_ns = rs_read_monotonic() - heartbeat.cpu_read_ns;
     if (elapsed_ns >= RS_SECOND / 2) {
-        int64_t used_ns = application_cpu_ns() - heartbeat.cpu_ns;
+        int64_t used_ns = rs_process_others_cpu_ns() - heartbeat.cpu_ns;
         heartbeat.beat.cpu_use = (int32_t)(RS_MAX(used_ns, 0) * 100 / elapsed_ns);
         heartbeat.cpu_ns += used_ns;
         heartbeat.cpu_read_ns += elapsed_ns;

@@ -170,3 +170,7 @@ bool rs_process_await_turns(int64_t timeout_ns) {
     rs_map_free(&due);
     return good_looks == LOOKS;
 }
+
+int64_t rs_process_others_cpu_ns(void) {
+    return rs_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - rs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}

@@ -38,6 +38,9 @@ bool rs_process_inherits(const char *variable);
 /* A hash of the word after that option in the process's command line, or 0. */
 uint64_t rs_process_hash_option(int pid, const char *option);
 
+/* Of all threads of this process but the calling one. */
+int64_t rs_process_others_cpu_ns(void);
+
 /* Returns true once each other thread of this process is asleep, or has run for 10 ms since the
  * call. None is then still preempted in a short piece of work that it began before. */
 bool rs_process_await_turns(int64_t timeout_ns);

@@ -23,6 +23,7 @@ from harness import (
     report_text,
     run,
 )
+from reading import Trace
 
 MS = 10**6
 
@@ -187,6 +188,16 @@ def test_ranks_or_threads_that_share_a_core_are_a_fact(core, threads, shared):
     assert [each["cores"]["shared"] for each in result["ranks"]] == [shared] * 2, TIMING
     found = [each["ranks"] for each in result["findings"] if each["cause"] == "shared_core"]
     assert found == ([[0, 1]] if shared else []), TIMING
+
+
+@pytest.mark.skipif(CORES < 2, reason="it takes two cores")
+def test_writing_the_spool_does_not_pass_for_a_busy_thread_of_the_program():
+    job = [RANKSCOPE, "run", "--no-stacks", "-o", "job.h5", program("ring"), 0.3, 0]
+    run("mpirun", "-n", 1, "--bind-to", "core", *job)
+    rows = Trace().rows("cpu_use", 0)
+    others_ns = sum(row.process - row.running for row in rows)
+    assert abs(others_ns) < 0.08 * sum(row.running for row in rows)
+    assert report()["ranks"][0]["cores"]["shared"] is None
 
 
 @pytest.mark.skipif(CORES < 2, reason="it takes two cores")

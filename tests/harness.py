@@ -243,7 +243,8 @@ def nccl_variables():
     """Those that keep NCCL and PyTorch's rendezvous on the loopback interface."""
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": unused.getsockname()[1]}
-    return address | {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1}
+    shim = {"LD_PRELOAD": built("tests/libloopback_only.so")}
+    return address | shim | {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1}
 
 
 def rankscope(*arguments, **options):

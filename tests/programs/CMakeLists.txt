@@ -9,8 +9,8 @@ foreach(name languages late_ring newer_mpi odd_arguments own_generator reruns ri
 endforeach()
 target_compile_options(languages PRIVATE -g)
 
-foreach(name altered_column failing_allocation fast_clock file_system lost_writes no_pmix pmpi_tool skewed_clock
-             slow_pmix stalled_disk)
+foreach(name altered_column failing_allocation fast_clock file_system loopback_only lost_writes no_pmix pmpi_tool
+             skewed_clock slow_pmix stalled_disk)
   add_library(${name} MODULE ${name}.c)
 endforeach()
 foreach(version 3 4 5 6 8)

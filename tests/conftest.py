@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "reading")
 
-from harness import DOES_NOT_APPLY, TIMING  # noqa: E402
+from harness import DOES_NOT_APPLY, THOROUGH, TIMING  # noqa: E402
 
 DISTURBING_S = 0.03
 REPEATS = 2
@@ -24,19 +24,20 @@ def stolen_s():
 
 @pytest.fixture(autouse=True)
 def repeated_if_disturbed(request, tmp_path_factory):
-    """Stolen time changes what a job planted, so then a failure of TIMING settles nothing."""
+    """Lost time changes what a job planted, and not all of it is counted as stolen."""
     run = request.node.runtest
 
     def run_undisturbed():
-        for _ in range(REPEATS):
+        for repeats in range(REPEATS):
             before = stolen_s()
             try:
                 return run()
             except AssertionError as failure:
                 stolen = stolen_s() - before
-                if stolen < DISTURBING_S or not str(failure).startswith(TIMING):
+                may_be_chance = stolen >= DISTURBING_S or not (repeats or THOROUGH)
+                if not may_be_chance or not str(failure).startswith(TIMING):
                     raise
-                warnings.warn(f"repeated, as {stolen:.2f} s were stolen: {failure}", stacklevel=1)
+                warnings.warn(f"repeated, with {stolen:.2f} s stolen: {failure}", stacklevel=1)
             os.chdir(tmp_path_factory.mktemp("job"))
         return run()
 

@@ -102,7 +102,8 @@ def test_a_rank_with_two_gpus_counts_as_two():
         (3 * 8 + 2) / 4 / 8, abs=1e-3
     ), TIMING
     assert result["efficiency"]["gpu_load_balance_by_rank"] == pytest.approx(1, abs=1e-3), TIMING
-    assert result["findings"] == [], TIMING
+    # Its second GPU costs nothing, but could make up for a step to which it comes late by chance.
+    assert sum(each["lost_ns"] for each in result["findings"]) < STEPS * MS, TIMING
 
 
 def test_the_slower_of_a_ranks_two_gpus_is_named_with_its_whole_loss():

@@ -48,10 +48,10 @@ def test_a_sum_or_a_sort_of_the_wrong_type_does_not_compile(fields, use, compile
     assert (result.returncode == 0) == compiles, result.stderr
 
 
-def outcome_of(body, folder=".", **variables):
+def outcome_of(body, folder=".", stolen="time.monotonic_ns()", **variables):
     """Of a quiet test under the project's conftest.py, on a machine whose time is being stolen."""
     Path(folder).mkdir(exist_ok=True)
-    stealing = "\nimport time\ndef stolen_s(): return time.monotonic_ns()\n"
+    stealing = f"\nimport time\ndef stolen_s(): return {stolen}\n"
     Path("conftest.py").write_text((TESTS / "conftest.py").read_text() + stealing)
     Path(folder, "test_it.py").write_text(
         "import pytest\nfrom harness import TIMING, run\ntries = []\n"
@@ -74,6 +74,14 @@ def outcome_of(body, folder=".", **variables):
 )
 def test_only_a_judgement_of_times_is_repeated_after_stolen_time(body, outcome):
     assert outcome_of(body) == outcome
+
+
+@pytest.mark.parametrize(
+    ("tries", "thorough", "outcome"), [(2, "", "passed"), (3, "", "failed"), (2, "1", "failed")]
+)
+def test_without_stolen_time_it_is_repeated_once_and_never_if_thorough(tries, thorough, outcome):
+    body = f"assert len(tries) == {tries}, TIMING"
+    assert outcome_of(body, stolen=0, RANKSCOPE_TEST_THOROUGH=thorough) == outcome
 
 
 def test_in_ci_a_missing_dependency_fails_unless_it_is_the_gpu():

@@ -25,6 +25,8 @@
 /* Keeps an edge apart from the calls around it, whose times CUPTI converts from another clock. */
 #define EDGE_MARGIN_NS (5 * RS_US)
 
+#define NO_MEMORY_FOR_WAITS "there was no memory for the rows of waits"
+
 /* After the start, the control thread's. */
 static struct {
     int64_t stopped_ticks; /* buffers that were lent later are not read */
@@ -158,6 +160,7 @@ static void flush(bool forced) {
     if (dropped && !was_closed)
         log_loss(dropped, 0,
                  rs_activity_buffers_failed() ? "there was no memory for CUPTI's buffers"
+                 : rs_waits_lack_memory       ? NO_MEMORY_FOR_WAITS
                                               : "CUPTI ran out of buffers (raise --buffer)");
     int64_t missed = rs_tracing_take_missed();
     if (missed)
@@ -215,6 +218,10 @@ static bool drain(void) {
         rs_callbacks_service(false);
     struct rs_activity_buffer *buffer = rs_activity_buffers_take();
     rs_synchronizations_take_notes(&state.lost_notes);
+    if (has_left() && rs_waits_lack_memory && state.lost_notes) { /* no flush will follow */
+        log_loss(state.lost_notes, 0, NO_MEMORY_FOR_WAITS);
+        state.lost_notes = 0;
+    }
     if (!buffer) {
         rs_synchronizations_forget_strays();
         rs_callbacks_check_captures();

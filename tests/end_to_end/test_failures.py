@@ -113,7 +113,7 @@ def test_each_cupti_call_and_allocation_may_fail_beside_an_instrument(mode, vari
 
 @pytest.mark.parametrize("cupti_version", [22, 130001])
 def test_each_allocation_may_fail(cupti_version):
-    numbers = itertools.count(1, 1 if THOROUGH else 5)
+    numbers = itertools.count(1)
     variables = {"LD_PRELOAD": built("tests/libfailing_allocation.so")}
     variables |= {"DOUBLE_VERSION": cupti_version}
     libraries = set()

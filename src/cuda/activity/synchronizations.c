@@ -60,6 +60,7 @@ static void keep(struct half half) {
         slot->value.pointer = kept;
     } else {
         free(kept);
+        rs_waits_lack_memory = true;
         pending.lost++;
     }
 }

@@ -52,14 +52,20 @@ static _Thread_local struct {
     int64_t due_ns, pause_ns;
 } queries;
 
+atomic_bool rs_waits_lack_memory;
+
 size_t rs_waits_most_notes(void) {
     return waits.most_notes;
 }
 
 static void keep(struct rs_wait_note note) {
     rs_lock_take(&waits.lock);
-    waits.lost +=
-        waits.notes.count >= waits.most_notes || rs_vector_push(&waits.notes, note) != RS_OK;
+    if (waits.notes.count >= waits.most_notes) {
+        waits.lost++;
+    } else if (rs_vector_push(&waits.notes, note) != RS_OK) {
+        rs_waits_lack_memory = true;
+        waits.lost++;
+    }
     rs_lock_release(&waits.lock);
 }
 

@@ -9,6 +9,8 @@
 #include "base/vector.h"
 #include "cuda/cupti/library.h"
 
+#include <stdatomic.h>
+
 enum rs_wait_kind {
     RS_WAIT_UNKNOWN,
     RS_WAIT_FOR_EVENT,
@@ -45,3 +47,6 @@ bool rs_waits_release_subscription(void);
 int64_t rs_waits_take(rs_wait_notes *notes);
 
 void rs_waits_stop(void);
+
+/* Whether a note has been lost for want of memory, and not to the limit. */
+extern atomic_bool rs_waits_lack_memory;

@@ -25,14 +25,12 @@
 /* Keeps an edge apart from the calls around it, whose times CUPTI converts from another clock. */
 #define EDGE_MARGIN_NS (5 * RS_US)
 
-#define NO_MEMORY_FOR_WAITS "there was no memory for the rows of waits"
-
 /* After the start, the control thread's. */
 static struct {
     int64_t stopped_ticks; /* buffers that were lent later are not read */
     int64_t previous_flush, last_flush;
-    int64_t held_since;     /* at the last flush */
-    int64_t lost_notes;     /* since then */
+    int64_t held_since; /* at the last flush */
+
     uint32_t flushed_edges; /* at the last flush */
     char failure[256];      /* the first */
 } state;
@@ -153,14 +151,13 @@ static void flush(bool forced) {
     size_t refused = 0;
     note(rs_cupti_check(rs_cuda.cuptiActivityGetNumDroppedRecords(NULL, 0, &refused),
                         "count dropped records"));
-    int64_t dropped = (int64_t)refused + rs_activity_buffers_discarded() + state.lost_notes;
-    state.lost_notes = 0;
+    int64_t dropped = (int64_t)refused + rs_activity_buffers_discarded();
     bool was_closed = rs_edges_is_closed_since(state.flushed_edges);
     state.flushed_edges = edges;
     if (dropped && !was_closed)
         log_loss(dropped, 0,
                  rs_activity_buffers_failed() ? "there was no memory for CUPTI's buffers"
-                 : rs_waits_lack_memory       ? NO_MEMORY_FOR_WAITS
+
                                               : "CUPTI ran out of buffers (raise --buffer)");
     int64_t missed = rs_tracing_take_missed();
     if (missed)
@@ -217,11 +214,11 @@ static bool drain(void) {
     if (!has_left() && rs_counter_sessions_are_overdue())
         rs_callbacks_service(false);
     struct rs_activity_buffer *buffer = rs_activity_buffers_take();
-    rs_synchronizations_take_notes(&state.lost_notes);
-    if (has_left() && rs_waits_lack_memory && state.lost_notes) { /* no flush will follow */
-        log_loss(state.lost_notes, 0, NO_MEMORY_FOR_WAITS);
-        state.lost_notes = 0;
-    }
+    int64_t lost_waits = rs_synchronizations_take_notes();
+    if (lost_waits)
+        log_loss(lost_waits, 0,
+                 rs_waits_lack_memory ? "there was no memory for the rows of waits"
+                                      : "there was no room for the rows of waits (raise --buffer)");
     if (!buffer) {
         rs_synchronizations_forget_strays();
         rs_callbacks_check_captures();

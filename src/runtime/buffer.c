@@ -21,6 +21,7 @@ static struct pool {
     struct rs_chunk *spare, *in_use, **in_use_end;
     int64_t capacity, allocated, wake_at, retired; /* in chunks */
     struct rs_gaps_record gap;
+    bool lacks_memory; /* for some of the gap's drops */
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .in_use_end = &pool.in_use};
 
 /* Returns whether the control thread should be woken. */
@@ -94,6 +95,7 @@ struct rs_chunk *rs_buffer_renew(int64_t start_ticks) {
         *pool.in_use_end = chunk;
         pool.in_use_end = &chunk->next;
     } else {
+        pool.lacks_memory |= pool.allocated < pool.capacity;
         count_drop(start_ticks);
     }
     pthread_mutex_unlock(&pool.lock);
@@ -174,10 +176,12 @@ void rs_buffer_release(const struct rs_portion *portions, size_t count) {
         pool.wake();
 }
 
-struct rs_gaps_record rs_buffer_take_gap(void) {
+struct rs_gaps_record rs_buffer_take_gap(bool *lacked_memory) {
     pthread_mutex_lock(&pool.lock);
     struct rs_gaps_record gap = pool.gap;
+    *lacked_memory = pool.lacks_memory;
     pool.gap.dropped = 0;
+    pool.lacks_memory = false;
     pthread_mutex_unlock(&pool.lock);
     return gap;
 }

@@ -107,4 +107,4 @@ size_t rs_buffer_collect(bool all, struct rs_portion *portions, size_t most);
 void rs_buffer_release(const struct rs_portion *portions, size_t count);
 
 /* The drops since the last call, as a gap without its reason. */
-struct rs_gaps_record rs_buffer_take_gap(void);
+struct rs_gaps_record rs_buffer_take_gap(bool *lacked_memory);

@@ -39,11 +39,14 @@ static rs_status drain(bool all) {
 }
 
 static void journal_drops(void) {
-    struct rs_gaps_record gap = rs_buffer_take_gap();
+    bool lacked_memory;
+    struct rs_gaps_record gap = rs_buffer_take_gap(&lacked_memory);
     if (!gap.dropped)
         return;
-    gap.reason = rs_journal_string("the record buffer was full (raise --buffer, or use --spool "
-                                   "with a faster disk)");
+    gap.reason = rs_journal_string(
+        lacked_memory ? "there was no memory for the record buffer"
+                      : "the record buffer was full (raise --buffer, or use --spool "
+                        "with a faster disk)");
     rs_journal_put_row(rs_table_gaps, &gap, sizeof gap);
 }
 

@@ -63,7 +63,7 @@ def assert_whole_or_explained(result, process=0):
         recovered()
     trace = Trace()
     assert all(send.bytes == receive.bytes for send, receive in trace.messages()[0])
-    assert not any("CUPTI ran out of buffers" in gap.reason for gap in trace.rows("gaps"))
+    assert not any("raise --buffer" in gap.reason for gap in trace.rows("gaps"))
     if trace.launches(process) != KERNELS:
         assert lines
         assert report()["warnings"] or lines[0].endswith("GPU work is not recorded: out of memory")

@@ -110,3 +110,18 @@ def test_what_mpi_copies_in_a_test_is_communication_and_its_queries_leave_no_row
     assert {row.kind for row in trace.rows("synchronizations")} == {"event record", "context"}
     assert rank["copies_ns"] == pytest.approx(10 * 1e6, rel=0.01)
     assert rank["gpu_communication_ns"] == pytest.approx(10 * 3e6, rel=0.01)
+
+
+def test_waits_beyond_the_buffer_are_counted_under_their_own_reason():
+    events = 50_000
+    source = f"""
+        gpu.start(0); gpu.launch("holds the calls back", 700 * MS)
+        for _ in range({events}):
+            gpu.record_event(5)
+        gpu.synchronize()
+    """
+    profile_on_double(1, source, flags=["--buffer", "256KiB"])
+    trace = Trace()
+    gaps = [gap for gap in trace.rows("gaps") if "rows of waits (raise --buffer)" in gap.reason]
+    missing = events + 1 - len(trace.rows("synchronizations"))
+    assert 0.7 * missing < sum(gap.dropped for gap in gaps) <= missing

@@ -97,16 +97,18 @@ static void add_note(struct rs_wait_note note) {
         keep(half);
 }
 
-void rs_synchronizations_take_notes(int64_t *lost) {
+int64_t rs_synchronizations_take_notes(void) {
     static rs_wait_notes notes;
-    *lost += rs_waits_take(&notes) + pending.lost;
-    pending.lost = 0;
+    int64_t lost = rs_waits_take(&notes);
     RS_VECTOR_EACH (note, &notes) {
         if (note->start_ns)
             put(note);
         else
             add_note(*note);
     }
+    lost += pending.lost;
+    pending.lost = 0;
+    return lost;
 }
 
 void rs_synchronizations_forget_strays(void) {

@@ -4,8 +4,9 @@
 
 #include "cuda/cupti/library.h"
 
-/* Before each buffer, and when there is none. Adds the rows that are lost to `lost`. */
-void rs_synchronizations_take_notes(int64_t *lost);
+/* Before each buffer, and when there is none. Returns how many rows were lost since the last call.
+ */
+int64_t rs_synchronizations_take_notes(void);
 
 /* When all buffers have been read: forgets the halves whose other half can no longer come. */
 void rs_synchronizations_forget_strays(void);

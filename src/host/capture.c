@@ -140,6 +140,16 @@ bool rs_capture_prepare(void) {
     return clock_kind;
 }
 
+/* A timer that began anew with each change would never expire for a thread that seldom runs. */
+static void set_timer(const struct rs_sampled_thread *thread, int64_t old_ns, int64_t period_ns) {
+    struct itimerspec times = {{0, 0}, {0, 0}};
+    syscall(SYS_timer_gettime, thread->timer, &times);
+    int64_t left_ns = rs_timespec_ns(times.it_value),
+            first_ns = left_ns && old_ns ? RS_MAX(left_ns * period_ns / old_ns, 1) : period_ns;
+    times = (struct itimerspec){rs_timespec_of(period_ns), rs_timespec_of(first_ns)};
+    syscall(SYS_timer_settime, thread->timer, 0, &times, NULL);
+}
+
 void rs_capture_set_period(struct rs_sampled_thread *thread, int64_t period_ns) {
     if (period_ns == thread->period_ns)
         return;
@@ -151,10 +161,9 @@ void rs_capture_set_period(struct rs_sampled_thread *thread, int64_t period_ns) 
                                     &thread->timer) == 0;
     if (!thread->period_ns)
         thread->cpu_ns = rs_thread_cpu_ns(thread->id);
-    thread->period_ns = period_ns;
-    struct timespec period = rs_timespec_of(period_ns);
+    int64_t old_ns = atomic_exchange(&thread->period_ns, period_ns);
     if (thread->has_timer)
-        syscall(SYS_timer_settime, thread->timer, 0, &(struct itimerspec){period, period}, NULL);
+        set_timer(thread, old_ns, period_ns);
 }
 
 void rs_capture_close(struct rs_sampled_thread *thread) {

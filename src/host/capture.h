@@ -50,7 +50,7 @@ struct rs_sampled_thread {
 /* Any thread, once ours has been started. Returns whether signals are safe on this system. */
 bool rs_capture_prepare(void);
 
-/* The period is in CPU time; 0 stops the signals. */
+/* The period is in CPU time, and is at most 3 s. */
 void rs_capture_set_period(struct rs_sampled_thread *thread, int64_t period_ns);
 void rs_capture_close(struct rs_sampled_thread *thread);
 

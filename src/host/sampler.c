@@ -4,6 +4,7 @@
 #include "clock/ticks.h"
 #include "host/call_tree.h"
 #include "host/cpu_use.h"
+#include "host/pace.h"
 #include "host/peek.h"
 #include "host/python_code.h"
 #include "runtime/collectors.h"
@@ -17,14 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The period doubles until sampling takes no more than its share of one core. A short run may take
- * more, up to the allowance, since it has few samples anyway. */
-#define LEAST_PERIOD_NS (10 * RS_MS)
-#define PAUSED_PERIOD_NS (32 * LEAST_PERIOD_NS)
-#define LONGEST_PERIOD_NS (64 * LEAST_PERIOD_NS)
-#define COST_SHARE 0.003
-#define ALLOWANCE_NS (30 * RS_MS)
-#define RECKONING_NS RS_SECOND
+#define PAUSED_PERIOD_NS (32 * RS_LEAST_SAMPLE_PERIOD_NS)
 
 /* A thread is busy once it has had this share of a core, between any two looks, for this long. */
 #define BUSY_SHARE 0.9
@@ -52,7 +46,7 @@ static struct sampler {
     pthread_mutex_t lock;           /* of the tree and of this; held for one sample at a time */
     struct rs_stacks_record latest; /* of the first thread */
 
-    int64_t period_ns, credit_ns, reckoned_ns, cost_ns;
+    struct rs_pace pace;
     int64_t looked_ns, running_ns, idle_ns; /* of the first thread */
 } sampler = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -122,22 +116,14 @@ static void sample(size_t slot, int64_t period_ns, int64_t waited_ns) {
     }
 }
 
-static void reckon(int64_t now_ns) {
-    int64_t cost_ns = rs_clock_ns(CLOCK_THREAD_CPUTIME_ID),
-            elapsed_ns = now_ns - sampler.reckoned_ns;
+/* The cost outside a window says nothing about the period inside. */
+static void reckon(void) {
+    int64_t cost_ns = rs_clock_ns(CLOCK_THREAD_CPUTIME_ID), period_ns = sampler.pace.period_ns;
     for (size_t i = 0; i < MOST_THREADS; i++)
         cost_ns += sampler.slots->threads[i].handler_ns;
-    double due_ns = COST_SHARE * (double)elapsed_ns, spent_ns = (double)(cost_ns - sampler.cost_ns);
-    sampler.credit_ns = RS_MAX(sampler.credit_ns + (int64_t)(due_ns - spent_ns), 0);
-    sampler.credit_ns = RS_MIN(sampler.credit_ns, ALLOWANCE_NS);
-    double wanted_ns = (double)sampler.period_ns * spent_ns / (due_ns + (double)sampler.credit_ns);
-    int64_t period_ns = LEAST_PERIOD_NS;
-    while ((double)period_ns < wanted_ns && period_ns < LONGEST_PERIOD_NS)
-        period_ns *= 2;
-    if (rs_state() == RS_RECORDING)
-        sampler.period_ns = period_ns;
-    sampler.cost_ns = cost_ns;
-    sampler.reckoned_ns = now_ns;
+    rs_pace_reckon(&sampler.pace, rs_clock_ns(CLOCK_MONOTONIC), cost_ns);
+    if (rs_state() != RS_RECORDING)
+        sampler.pace.period_ns = period_ns;
 }
 
 /* The moment in that period of the wall clock at which to look. It falls by chance, so that looks
@@ -146,8 +132,8 @@ static void reckon(int64_t now_ns) {
 static int64_t moment_in(int64_t start_ns, int64_t period_ns) {
     for (;; period_ns /= 2) {
         uint64_t chance = rs_hash_combine((uint64_t)start_ns, (uint64_t)period_ns) >> 16;
-        if (period_ns == LEAST_PERIOD_NS)
-            return start_ns + (int64_t)(chance % LEAST_PERIOD_NS);
+        if (period_ns == RS_LEAST_SAMPLE_PERIOD_NS)
+            return start_ns + (int64_t)(chance % RS_LEAST_SAMPLE_PERIOD_NS);
         start_ns += chance % 2 ? period_ns / 2 : 0;
     }
 }
@@ -160,7 +146,7 @@ static int64_t time_until_look(int64_t period_ns) {
 
 /* Outside a window, it only keeps the latest stack. */
 static int64_t current_period(void) {
-    return rs_state() == RS_RECORDING ? sampler.period_ns : PAUSED_PERIOD_NS;
+    return rs_state() == RS_RECORDING ? sampler.pace.period_ns : PAUSED_PERIOD_NS;
 }
 
 /* Signals then give all its samples. Waking up is most of our cost, so that can be rarer. */
@@ -177,7 +163,7 @@ static bool is_first_thread_busy(int64_t now_ns) {
 
 static void *run(void *unused) {
     rs_peek_claim();
-    sampler.reckoned_ns = rs_clock_ns(CLOCK_MONOTONIC);
+    sampler.pace = rs_pace_begin(rs_clock_ns(CLOCK_MONOTONIC));
     for (int64_t turn = 0; rs_state_is_running() && rs_peek_open(); turn++) {
         bool is_sparse = is_first_thread_busy(rs_clock_ns(CLOCK_MONOTONIC)) &&
                          SPARSE_PERIODS * current_period() <= PAUSED_PERIOD_NS;
@@ -192,8 +178,7 @@ static void *run(void *unused) {
         for (size_t slot = 1; slot < MOST_THREADS; slot++)
             sample(slot, others_ns,
                    looks && (is_sparse || turn % SPARSE_PERIODS == 0) ? others_ns : 0);
-        if (wake_ns - sampler.reckoned_ns > RECKONING_NS)
-            reckon(rs_clock_ns(CLOCK_MONOTONIC));
+        reckon();
     }
     for (size_t slot = 0; slot < MOST_THREADS; slot++)
         rs_capture_close(&sampler.slots->threads[slot]);
@@ -289,8 +274,6 @@ void rs_sampler_start(void) {
             "the stacks of this Python (%.*s) cannot be read, so only native ones are recorded",
             (int)strcspn(unknown, " "), unknown);
     sem_init(&sampler.wake, 0, 0);
-    sampler.period_ns = LEAST_PERIOD_NS;
-    sampler.credit_ns = ALLOWANCE_NS;
     sampler.wanted[0] = gettid();
     slots->threads[0].self = (uintptr_t)pthread_self();
     sampler.slots = slots;

@@ -89,6 +89,22 @@ def test_a_callback_is_named_under_the_library_that_calls_it_however_many_proces
 
 
 @pytest.mark.quiet
+def test_a_short_loop_after_deep_stacks_like_those_of_imports_is_named():
+    source = """
+        def descend(depth):
+            return list(map(descend, [depth - 1])) if depth else time.sleep(1.2)
+        def load_slowly():
+            time.sleep(0.03 * rank)
+        descend(150)
+        for _ in range(40):
+            load_slowly()
+            world.Barrier()
+    """
+    profile(2, *python(source))
+    assert [each["function"] for each in first_finding()["functions"]] == ["load_slowly"], TIMING
+
+
+@pytest.mark.quiet
 def test_the_garbage_collector_is_a_cause_wherever_it_strikes():
     source = """
         import gc

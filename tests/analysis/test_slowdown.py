@@ -1,12 +1,13 @@
 """`diff --fail-above`, on simulated jobs."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from harness import RANKSCOPE, mpirun, our_lines, rankscope
+from harness import RANKSCOPE, THOROUGH, mpirun, our_lines, rankscope
 from simulator import Job, Run, fault_on, simulate, write
 
 JOB = Job("allreduce", 2, 40)
@@ -60,6 +61,18 @@ def test_noisy_reruns_pass_even_without_a_limit_and_a_slowdown_among_them_fails(
     assert 2 < np.mean([each["noise"] for each in verdicts]) / scatter < 5
     slower = rerun("slower.h5", 0.15, seed=16, jitter=0.1)
     assert {gate("5", path, slower)["status"] for path in paths[:5]} == {3}
+
+
+def test_no_rerun_fails_and_most_slower_runs_do_whatever_their_jitter():
+    jobs, again, slower = 200 if THOROUGH else 10, Counter(), Counter()
+    for number, jitter in enumerate(np.linspace(0.01, 0.2, jobs)):
+        before = rerun("a.h5", seed=3 * number, jitter=jitter)
+        for seed, change, verdicts in (1, 0, again), (2, 0.1, slower):
+            after = rerun("b.h5", change, seed=3 * number + seed, jitter=jitter)
+            verdicts[gate("5", before, after)["verdict"]] += 1
+    print(f"unchanged: {again}; 10% slower: {slower}")
+    assert set(again) <= {"within_limit", "within_noise"}
+    assert slower["slower"] >= 0.9 * jobs
 
 
 def test_a_checkpoint_in_both_runs_is_no_noise():

@@ -4,6 +4,7 @@ timers."""
 import json
 import statistics
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from launching import output_of, parser_of, pinned
@@ -28,21 +29,20 @@ def record(tool, command, folder, output, ranks=2, flags=()):
 
 
 def judge(tool, name, command_for, flags, runs, folder):
-    verdicts, errors, also_slower = {1: [], MORE_WORK: []}, [], 0
+    verdicts, errors, also_slower = {1: Counter(), MORE_WORK: Counter()}, [], 0
     for _ in range(runs):
         before = record(tool, command_for(1), folder, "before.h5", flags=flags)
-        for work, results in verdicts.items():
+        for work, counts in verdicts.items():
             change = record(tool, command_for(work), folder, "after.h5", flags=flags) / before - 1
             words = "diff", "--json", "--fail-above", f"{LIMIT:%}", "before.h5", "after.h5"
             result = json.loads(output_of(tool, *words, check=False, cwd=folder))["fail_above"]
-            results.append(result["verdict"])
+            counts[result["verdict"]] += 1
             if result["change"] is not None:
                 errors.append(abs(result["change"] - change))
             also_slower += work == 1 and result["verdict"] == "slower" and change > LIMIT
     print(name)
-    for work, results in verdicts.items():
-        counts = {each: results.count(each) for each in sorted(set(results))}
-        print(f"  with {work} times the work: {counts}")
+    for work, counts in verdicts.items():
+        print(f"  with {work} times the work: {dict(counts)}")
     print(f"  failed unchanged runs that its own timer also puts above the limit: {also_slower}")
     print(f"  off its own timer by {statistics.median(errors):.2%}, at most {max(errors):.2%}")
 
